@@ -1,0 +1,1 @@
+"""A joint CMB, lensing and tau_NL likelihood for cobaya."""

@@ -1,0 +1,1 @@
+"""From settings, maps and simulations to a data set."""

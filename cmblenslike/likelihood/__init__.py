@@ -1,0 +1,1 @@
+"""Gaussian and Hamimeche-Lewis blocks, and the cobaya classes over them."""

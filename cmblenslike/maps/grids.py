@@ -1,0 +1,93 @@
+"""Pixel grids made of rings, and spherical-harmonic transforms on them.
+
+Harmonics are stored as healpy stores them, with mmax = lmax, one row a field. A transform
+keeps the precision of its input.
+"""
+
+from dataclasses import dataclass
+from math import isqrt
+from typing import Any, Self, TypeAlias
+
+import ducc0
+import numpy as np
+from numpy.typing import NDArray
+
+from cmblenslike.theory.spectra import Array
+
+Harmonics: TypeAlias = NDArray[np.complexfloating[Any, Any]]
+"""Rows of harmonics: T alone, or T, E and B, unless a function says otherwise."""
+Maps: TypeAlias = NDArray[np.floating[Any]]
+"""Rows of pixels: T alone, or T, Q and U, unless a function says otherwise."""
+
+
+def lmax_of(harmonics: Harmonics) -> int:
+    """Return the band limit that the length of the last axis implies."""
+    return (isqrt(8 * harmonics.shape[-1] + 1) - 3) // 2
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """Rings of equally spaced pixels, in ducc0's terms, with the area of each ring's pixels."""
+
+    theta: Array
+    nphi: NDArray[np.uint64]
+    phi0: Array
+    ringstart: NDArray[np.uint64]
+    pixel_area: Array
+
+    @classmethod
+    def healpix(cls, nside: int) -> Self:
+        """Return the HEALPix grid in RING order."""
+        rings = ducc0.healpix.Healpix_Base(nside, "RING").sht_info()
+        return cls(**rings, pixel_area=np.full(4 * nside - 1, np.pi / (3 * nside**2)))
+
+    @property
+    def npix(self) -> int:
+        """The length of a map."""
+        return int(np.max(self.ringstart + self.nphi))
+
+    @property
+    def rings(self) -> dict[str, NDArray[Any]]:
+        """The geometry, as keyword arguments of ducc0's functions."""
+        return {name: getattr(self, name) for name in ("theta", "nphi", "phi0", "ringstart")}
+
+    def synthesize(self, harmonics: Harmonics, *, spin: int, threads: int) -> Maps:
+        """Return the maps of one spin. For spin > 0, a single row means no curl part."""
+        mode = "GRAD_ONLY" if spin and len(harmonics) == 1 else "STANDARD"
+        maps: Maps = ducc0.sht.synthesis(
+            alm=harmonics,
+            lmax=lmax_of(harmonics),
+            spin=spin,
+            mode=mode,
+            nthreads=threads,
+            **self.rings,
+        )
+        return maps
+
+    def analyze(self, maps: Maps, *, spin: int, lmax: int, threads: int) -> Harmonics:
+        """Integrate maps of one spin against the harmonics, with each pixel's area as weight."""
+        harmonics: Harmonics = ducc0.sht.adjoint_synthesis(
+            map=maps,
+            lmax=lmax,
+            spin=spin,
+            ringfactor=self.pixel_area,
+            nthreads=threads,
+            **self.rings,
+        )
+        return harmonics
+
+    def synthesize_stokes(self, harmonics: Harmonics, *, threads: int) -> Maps:
+        """Return T, or T, Q and U in HEALPix's convention."""
+        parts = _by_spin(harmonics)
+        return np.concatenate([self.synthesize(p, spin=s, threads=threads) for s, p in parts])
+
+    def analyze_stokes(self, maps: Maps, *, lmax: int, threads: int) -> Harmonics:
+        """Return T, or T, E and B, by :meth:`analyze`."""
+        parts = _by_spin(maps)
+        return np.concatenate(
+            [self.analyze(p, spin=s, lmax=lmax, threads=threads) for s, p in parts]
+        )
+
+
+def _by_spin(rows: NDArray[Any]) -> list[tuple[int, NDArray[Any]]]:
+    return [(0, rows)] if len(rows) == 1 else [(0, rows[:1]), (2, rows[1:])]

@@ -1,0 +1,1 @@
+"""Figures of data sets, builds and chains."""

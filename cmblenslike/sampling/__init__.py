@@ -1,0 +1,1 @@
+"""Sampling with a checked surrogate for CAMB."""

@@ -1,0 +1,1 @@
+"""Spectra in, spectra out. Imports nothing else of ours."""

@@ -1,0 +1,93 @@
+"""The description of a quadratic estimator on an isotropic sky."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, Self, TypeAlias
+
+import numpy as np
+
+from cmblenslike.theory.sources import Source
+from cmblenslike.theory.spectra import FIELDS, Matrices, Spectra, to_matrices
+
+Fields: TypeAlias = Literal["temperature", "polarization", "minimum_variance"]
+FIELDS_OF: dict[Fields, str] = {"temperature": "t", "polarization": "eb", "minimum_variance": "teb"}
+
+
+@dataclass(frozen=True, eq=False)
+class QuadraticEstimator:
+    """An estimator of ``source`` from one map, or across two splits.
+
+    Each map X is filtered to Xbar = F X. With delta C the change that the source makes in a
+    covariance whose spectra are ``weights``, the unnormalized estimate from maps a and b is
+    (1/2) Xbar_a^dagger delta C Xbar_b (Marzouk et al. Eqs. 2.12 and 2.20).
+    """
+
+    source: Source
+    weights: Matrices
+    """The spectra in the weights, and in the response of the fiducial sky."""
+    signal: Matrices
+    """The lensed spectra that all maps share."""
+    noises: tuple[Matrices, ...]
+    """The beam-deconvolved noise of each map, independent between maps."""
+    filters: tuple[Matrices, ...]
+    """F for each map. It is zero for the fields and multipoles that are left out."""
+
+    @classmethod
+    def from_spectra(
+        cls,
+        source: Source,
+        lensed: Spectra,
+        noise: Spectra | Sequence[Spectra],
+        *,
+        ell_range: tuple[int, int],
+        fields: Fields = "minimum_variance",
+        joint: bool = True,
+        weights: Spectra | None = None,
+        polarization_ell_range: tuple[int, int] | None = None,
+    ) -> Self:
+        """Describe the estimator on inverse-variance filtered maps.
+
+        ``noise`` holds the spectra of one map, or a pair for two splits. ``ell_range`` includes
+        both ends, and applies to E and B too unless they have their own. ``joint`` keeps TE in
+        the filter. ``weights`` defaults to ``lensed``; gradient spectra are more accurate.
+        """
+        used = FIELDS_OF[fields]
+        ranges = [ell_range] + 2 * [polarization_ell_range or ell_range]
+        lmax = max(ranges[FIELDS.index(field)][1] for field in used)
+        ell = np.arange(lmax + 1)
+        kept = np.stack(
+            [
+                (field in used) & (ell >= max(low, 2)) & (ell <= high)
+                for field, (low, high) in zip(FIELDS, ranges, strict=True)
+            ],
+            axis=1,
+        )
+        coupled = kept[:, :, None] & kept[:, None, :] & (joint | np.eye(3, dtype=bool))
+        signal = to_matrices(lensed, lmax)
+        splits = noise if isinstance(noise, Sequence) else [noise]
+        noises = tuple(to_matrices(split, lmax) for split in splits)
+        # Ones on the diagonal of the fields left out keep each matrix invertible.
+        filler = np.eye(3) * ~kept[:, :, None]
+        filters = tuple(np.linalg.inv(np.where(coupled, signal + n, filler)) for n in noises)
+        in_use = np.array([field in used for field in FIELDS])
+        return cls(
+            source=source,
+            weights=to_matrices(weights or lensed, lmax) * np.outer(in_use, in_use),
+            signal=signal,
+            noises=noises,
+            filters=tuple(inverse * coupled for inverse in filters),
+        )
+
+    @property
+    def lmax(self) -> int:
+        """The highest CMB multipole that enters."""
+        return len(self.weights) - 1
+
+    @property
+    def leg_maps(self) -> tuple[int, int]:
+        """Which map feeds each of the two legs."""
+        return 0, len(self.filters) - 1
+
+    def observed(self, first: int, second: int) -> Matrices:
+        """Return the expected cross-spectra of two maps, noise included where they are one."""
+        return self.signal + self.noises[first] if first == second else self.signal

@@ -1,0 +1,86 @@
+"""Names, types and conventions of power spectra.
+
+Spectra are raw C_l, indexed from l = 0, with T, E and B in uK.
+"""
+
+from collections.abc import Mapping
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[np.float64]
+Spectra: TypeAlias = Mapping[str, Array]
+"""Spectra by name: ``tt``, ``te``, ``ee``, ``bb``, and ``pp``, ``tp``, ``ep`` for phi."""
+Matrices: TypeAlias = NDArray[np.float64]
+"""One 3 x 3 matrix over (T, E, B) for each l, with shape ``(..., lmax + 1, 3, 3)``."""
+
+FIELDS = "teb"
+CMB_SPECTRA = ("tt", "te", "ee", "bb")
+ARCMIN = np.pi / 10800
+
+
+def field_indices(spectrum: str) -> tuple[int, int]:
+    """Return the row and column of a CMB spectrum in a (T, E, B) matrix."""
+    return FIELDS.index(spectrum[0]), FIELDS.index(spectrum[1])
+
+
+def up_to(spectrum: Array, lmax: int, name: str = "a spectrum") -> Array:
+    """Cut the last axis to l = 0..lmax. A shorter one is an error, never padded."""
+    if spectrum.shape[-1] <= lmax:
+        raise ValueError(f"{name} ends at l = {spectrum.shape[-1] - 1}; l = {lmax} is needed")
+    return spectrum[..., : lmax + 1]
+
+
+def padded(windows: Array, lmax: int) -> Array:
+    """Extend the last axis with zeros to l = lmax. For weights, which vanish past their end."""
+    extended = np.zeros((*windows.shape[:-1], lmax + 1))
+    extended[..., : windows.shape[-1]] = windows
+    return extended
+
+
+def to_matrices(spectra: Spectra, lmax: int) -> Matrices:
+    """Arrange the CMB spectra as symmetric matrices. An absent spectrum is zero."""
+    matrices = np.zeros((lmax + 1, 3, 3))
+    for name in CMB_SPECTRA:
+        if name in spectra:
+            row, column = field_indices(name)
+            matrices[:, row, column] = matrices[:, column, row] = up_to(spectra[name], lmax, name)
+    return matrices
+
+
+def from_matrices(matrices: Matrices) -> dict[str, Array]:
+    """Read the CMB spectra off the symmetric part of ``matrices``."""
+    pairs = {name: field_indices(name) for name in CMB_SPECTRA}
+    return {n: (matrices[..., i, j] + matrices[..., j, i]) / 2 for n, (i, j) in pairs.items()}
+
+
+def gradient_by_spectrum(gradient: Matrices) -> dict[str, Array]:
+    """Turn a derivative by matrix element into one by spectrum: TE fills two elements."""
+    return {n: part * len(set(n)) for n, part in from_matrices(gradient).items()}
+
+
+def ell_factor(spectrum: str, lmax: int) -> Array:
+    """Return D_l / C_l: l(l+1)/2pi for the CMB, with one more sqrt(l(l+1)) for each phi."""
+    ell = np.arange(lmax + 1.0)
+    return np.asarray((ell * (ell + 1)) ** (1 + spectrum.count("p") / 2) / (2 * np.pi))
+
+
+def raw_per_scaled(spectrum: str, lmax: int) -> Array:
+    """Return C_l / D_l, taken as zero at l = 0."""
+    return np.concatenate([[0.0], 1 / ell_factor(spectrum, lmax)[1:]])
+
+
+def gaussian_beam(fwhm_arcmin: float, lmax: int) -> Array:
+    """Return the transfer function of a Gaussian beam, the same for T, E and B."""
+    ell = np.arange(lmax + 1.0)
+    return np.asarray(np.exp(-ell * (ell + 1) * (fwhm_arcmin * ARCMIN) ** 2 / (16 * np.log(2))))
+
+
+def white_noise(
+    *, temperature: float, polarization: float, fwhm_arcmin: float, lmax: int
+) -> dict[str, Array]:
+    """Return beam-deconvolved white noise from levels in uK-arcmin (Schmittfull Eq. 18)."""
+    shape = (ARCMIN / gaussian_beam(fwhm_arcmin, lmax)) ** 2
+    levels = {"tt": temperature, "ee": polarization, "bb": polarization}
+    return {name: level**2 * shape for name, level in levels.items()}
