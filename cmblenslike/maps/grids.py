@@ -41,6 +41,23 @@ class Grid:
         rings = ducc0.healpix.Healpix_Base(nside, "RING").sht_info()
         return cls(**rings, pixel_area=np.full(4 * nside - 1, np.pi / (3 * nside**2)))
 
+    @classmethod
+    def gauss_legendre(cls, *, degree: int) -> Self:
+        """Return the smallest Gauss-Legendre grid that integrates up to this ``degree``.
+
+        Any product of spin harmonics of total spin zero, whose multipoles sum to at most
+        ``degree``, is integrated to better than 1e-6. To analyze to L a product of two fields
+        band-limited at lmax, ``degree`` is 2 lmax + L. Rings are thinned towards the poles.
+        """
+        count = degree // 2 + 1
+        theta = ducc0.misc.GL_thetas(count)
+        # Y_lm dies off as an Airy function once m is past l sin(theta).
+        turning = (degree + 0.5) * np.sin(theta)
+        highest_m = np.minimum(degree, turning + 6 * np.cbrt(turning) + 3).astype(int)
+        nphi = np.array([ducc0.fft.good_size(m + 1, True) for m in highest_m], dtype=np.uint64)
+        area = ducc0.misc.GL_weights(count, 1) / nphi
+        return cls(theta, nphi, np.zeros(count), np.cumsum(nphi) - nphi, area)
+
     @property
     def npix(self) -> int:
         """The length of a map."""
