@@ -105,6 +105,17 @@ class Grid:
             [self.analyze(p, spin=s, lmax=lmax, threads=threads) for s, p in parts]
         )
 
+    def cosine_from(self, longitude: float, latitude: float) -> Maps:
+        """Return one single-precision row: the cosine of the angle from a direction in degrees."""
+        return self.synthesize(dipole(longitude, latitude).astype(np.complex64), spin=0, threads=1)
+
+
+def dipole(longitude: float, latitude: float) -> Harmonics:
+    """Return one row of harmonics: the cosine of the angle from a direction in degrees."""
+    longitude, latitude = np.radians([longitude, latitude])
+    across = -np.cos(latitude) * np.exp(-1j * longitude) / np.sqrt(2)
+    return np.asarray(np.sqrt(4 * np.pi / 3) * np.array([[0, np.sin(latitude), across]]))
+
 
 def _by_spin(rows: NDArray[Any]) -> list[tuple[int, NDArray[Any]]]:
     return [(0, rows)] if len(rows) == 1 else [(0, rows[:1]), (2, rows[1:])]

@@ -1,0 +1,161 @@
+"""Lensed, boosted and modulated skies, by remapping on the sphere."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import ducc0
+import numpy as np
+
+from cmblenslike.errors import InputError
+from cmblenslike.maps.grids import Grid, Harmonics, Maps, dipole, lmax_of
+from cmblenslike.maps.harmonics import extend, multipoles
+from cmblenslike.theory.spectra import Array
+
+ALIAS_MARGIN = 512
+"""How far past the unlensed band limit the lensed sky is integrated without aliasing."""
+
+
+@dataclass(frozen=True)
+class Doppler:
+    """The observer's motion, to first order in v/c (Planck 2013 XXVII, arXiv:1303.5087).
+
+    The anisotropies become X(n - grad(beta . n)) (1 + boost_factor beta . n). The dipole that
+    the monopole gives is left out. The defaults are the Sun's motion, in galactic coordinates.
+    """
+
+    beta: float = 1.2336e-3
+    """The speed, over that of light."""
+    longitude: float = 264.021
+    """Degrees, as is ``latitude``."""
+    latitude: float = 48.253
+    boost_factor: float = 1.0
+    """x coth(x/2) - 1 with x = h nu / k T for an intensity map; 1 for true temperature."""
+
+
+@dataclass(frozen=True, eq=False)
+class LensedSky:
+    """One remapping, from which the plain sky and any number of modulated ones are read."""
+
+    grid: Grid
+    maps: Maps
+    lmax: int
+
+    @classmethod
+    def from_unlensed(
+        cls,
+        unlensed: Harmonics,
+        phi: Harmonics,
+        *,
+        lmax: int,
+        doppler: Doppler | None = None,
+        accuracy: float = 1e-5,
+        threads: int,
+    ) -> Self:
+        """Remap as :func:`remap` does, on a grid from which l <= ``lmax`` can be read.
+
+        The lensed power at lmax is right only if ``unlensed`` and ``phi`` reach about 1000
+        multipoles further. Lensed power beyond ``ALIAS_MARGIN`` past ``unlensed`` aliases.
+        """
+        band_limit = max(lmax, lmax_of(unlensed))
+        grid = Grid.gauss_legendre(degree=lmax + band_limit + min(band_limit, ALIAS_MARGIN))
+        maps = remap(unlensed, phi, grid, doppler=doppler, accuracy=accuracy, threads=threads)
+        return cls(grid, maps, lmax)
+
+    def harmonics(self, *, threads: int) -> Harmonics:
+        """Return T, or T, E and B."""
+        return self.grid.analyze_stokes(self.maps, lmax=self.lmax, threads=threads)
+
+    def modulation(self, field: Harmonics, *, threads: int) -> Harmonics:
+        """Return the harmonics of f X, for one row of harmonics of a large-scale field f.
+
+        The modulated sky (1 + a f) X is ``harmonics() + a * modulation(f)``, for any a.
+        """
+        single = np.atleast_2d(field).astype(np.complex64)
+        product = self.maps * self.grid.synthesize(single, spin=0, threads=threads)
+        return self.grid.analyze_stokes(product, lmax=self.lmax, threads=threads)
+
+
+def lens(
+    unlensed: Harmonics,
+    phi: Harmonics,
+    *,
+    lmax: int,
+    doppler: Doppler | None = None,
+    accuracy: float = 1e-5,
+    threads: int,
+) -> Harmonics:
+    """Return the harmonics of :meth:`LensedSky.from_unlensed`."""
+    sky = LensedSky.from_unlensed(
+        unlensed, phi, lmax=lmax, doppler=doppler, accuracy=accuracy, threads=threads
+    )
+    return sky.harmonics(threads=threads)
+
+
+def remap(
+    unlensed: Harmonics,
+    phi: Harmonics,
+    grid: Grid,
+    *,
+    doppler: Doppler | None = None,
+    accuracy: float = 1e-5,
+    threads: int,
+) -> Maps:
+    """Return X(n + grad phi) on ``grid``, in single precision.
+
+    Points move along geodesics, and polarization is parallel-transported along them (Lewis,
+    astro-ph/0502469, Appendix A). ``unlensed`` has the rows T, or T and E, or T, E and B.
+    ``accuracy`` is the rms error of the maps, relative to their rms.
+    """
+    if not 1e-6 < accuracy < 0.1:
+        raise InputError(f"the lensing accuracy must be between 1e-6 and 0.1, not {accuracy}")
+    phi = np.atleast_2d(phi)
+    if doppler:
+        velocity = doppler.beta * dipole(doppler.longitude, doppler.latitude)
+        phi = phi - extend(velocity, lmax_of(phi))
+    polarized = len(unlensed) > 1
+    angles = ducc0.misc.get_deflected_angles(
+        deflect=_gradient(phi, grid, threads).T,
+        calc_rotation=polarized,
+        nthreads=threads,
+        **grid.rings,
+    )
+    maps = np.empty((3 if polarized else 1, grid.npix), np.float32)
+    single = unlensed.astype(np.complex64, copy=False)
+    options = {"lmax": lmax_of(single), "epsilon": accuracy, "nthreads": threads}
+    ducc0.sht.synthesis_general(alm=single[:1], map=maps[:1], spin=0, loc=angles[:, :2], **options)
+    if polarized:
+        alm, mode = (single[1:], "STANDARD") if single[2:].any() else (single[1:2], "GRAD_ONLY")
+        stokes = np.empty(grid.npix, np.complex64)
+        parts = stokes.view(np.float32).reshape(-1, 2).T
+        ducc0.sht.synthesis_general(
+            alm=alm, map=parts, spin=2, mode=mode, loc=angles[:, :2], **options
+        )
+        ducc0.misc.lensing_rotate(stokes, angles[:, 2].astype(np.float32), 2, threads)
+        maps[1:] = parts
+    if doppler:
+        cosine = grid.cosine_from(doppler.longitude, doppler.latitude)
+        maps *= 1 + doppler.boost_factor * doppler.beta * cosine
+    return maps
+
+
+def _gradient(phi: Harmonics, grid: Grid, threads: int) -> Array:
+    """Return the gradient's two components, in the double precision that angles need.
+
+    Times sin(theta), both are scalars, and two scalar transforms cost less than one of spin 1:
+    sin(theta) dY_lm/dtheta = l e_(l+1) Y_(l+1)m - (l+1) e_l Y_(l-1)m, where
+    e_l^2 = (l^2 - m^2) / (4 l^2 - 1).
+    """
+    lmax = lmax_of(phi) + 1
+    potential = extend(phi[0], lmax)
+    ell = multipoles(lmax).astype(float)
+    m = np.repeat(np.arange(lmax + 1.0), np.arange(lmax + 1, 0, -1))
+    # e_l vanishes at l = m, so shifts by one never mix neighbouring m.
+    step = np.sqrt((ell**2 - m**2) / (4 * ell**2 - 1))[1:]
+    southward = np.zeros(len(ell), complex)
+    southward[1:] = step * ell[:-1] * potential[:-1]
+    southward[:-1] -= step * (ell[1:] + 1) * potential[1:]
+    gradient = np.empty((2, grid.npix))
+    options = {"lmax": lmax, "spin": 0, "ringfactor": 1 / np.sin(grid.theta), "nthreads": threads}
+    for alm, component in zip((southward, m * potential * 1j), gradient, strict=True):
+        ducc0.sht.synthesis(alm=alm[None], map=component[None], **options, **grid.rings)
+    return gradient
