@@ -1,0 +1,127 @@
+"""Instrumental noise: white or coloured, even or uneven.
+
+A noise spectrum here is that of the map as observed: it is not divided by the beam.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from cmblenslike.errors import InputError
+from cmblenslike.maps.grids import Grid, Harmonics, Maps
+from cmblenslike.maps.harmonics import multiply, unit_normal
+from cmblenslike.theory.spectra import ARCMIN, Array, up_to
+
+ECLIPTIC_POLE = (96.384, 29.811)
+"""Galactic longitude and latitude, in degrees."""
+
+
+@dataclass(frozen=True, eq=False)
+class Noise:
+    """The noise of one HEALPix map, independent between T, Q and U.
+
+    White noise of each pixel's variance is drawn in pixels. Colour then multiplies its
+    harmonics, so it leaves the pattern of depth in place.
+    """
+
+    nside: int
+    levels: tuple[float, ...]
+    """uK-arcmin of T, or of T and of each of Q and U, from the sky's mean variance."""
+    relative_variance: Maps | None = None
+    """Variance over its mean, in RING order: one row for all fields, or rows for T, Q and U."""
+    colour: Array | None = None
+    """N_l over the white level: one row for all fields, or rows for T, E and B."""
+
+    def __post_init__(self) -> None:
+        for name in ("levels", "relative_variance", "colour"):
+            values = getattr(self, name)
+            if values is not None and not 0 <= np.min(values) <= np.max(values) < np.inf:
+                raise InputError(f"the noise's {name} must be finite and not negative")
+        pattern = self.relative_variance
+        if pattern is not None and pattern.shape[-1] != 12 * self.nside**2:
+            raise InputError(
+                f"the noise variance has {pattern.shape[-1]} pixels, but a map of nside "
+                f"{self.nside} has {12 * self.nside**2}"
+            )
+
+    @classmethod
+    def from_variance(cls, variance: Maps, *, colour: Array | None = None) -> "Noise":
+        """Describe per-pixel variances in uK^2, with the rows T, or T, Q and U."""
+        nside = round(np.sqrt(variance.shape[-1] / 12))
+        means = variance.mean(axis=1, dtype=float)
+        means[1:] = means[1:].sum() / 2
+        levels = np.sqrt(means[:2] * np.pi / 3) / (nside * ARCMIN)
+        scale = np.where(means > 0, means, 1).astype(np.float32)
+        return cls(nside, tuple(levels.tolist()), variance / scale[:, None], colour)
+
+    @cached_property
+    def _white_power(self) -> Array:
+        return (np.array([*self.levels, *self.levels[1:]])[:, None] * ARCMIN) ** 2
+
+    @cached_property
+    def _mean_variance(self) -> Maps:
+        return (self._white_power * 3 * self.nside**2 / np.pi).astype(np.float32)
+
+    def variance(self) -> Maps:
+        """Return the white variance of each pixel in uK^2, with the rows T, or T, Q and U."""
+        if self.relative_variance is None:
+            return np.repeat(self._mean_variance, 12 * self.nside**2, axis=1)
+        return np.multiply(self._mean_variance, self.relative_variance, dtype=np.float32)
+
+    def spectra(self, lmax: int) -> dict[str, Array]:
+        """Return the whole sky's mean N_l: ``tt``, and with polarization ``ee`` and ``bb``."""
+        colour = np.ones(lmax + 1) if self.colour is None else up_to(self.colour, lmax, "the noise")
+        return dict(zip(("tt", "ee", "bb"), self._white_power * colour, strict=False))
+
+    def draw_maps(self, rng: np.random.Generator, *, threads: int) -> Maps:
+        """Draw single-precision maps. Past the last multipole of ``colour`` they are white."""
+        maps = self._white_maps(rng)
+        if self.colour is not None:
+            grid, lmax = Grid.healpix(self.nside), min(self.colour.shape[-1], 3 * self.nside) - 1
+            white = grid.analyze_stokes(maps, lmax=lmax, threads=threads)
+            excess = multiply(white, np.sqrt(self.colour) - 1)
+            maps += grid.synthesize_stokes(excess, threads=threads)
+        return maps
+
+    def draw_harmonics(self, rng: np.random.Generator, *, lmax: int, threads: int) -> Harmonics:
+        """Draw the whole sky's harmonics. Even noise needs no transform."""
+        if self.relative_variance is None:
+            power = np.array(list(self.spectra(lmax).values()))
+            harmonics = multiply(unit_normal(len(power), lmax, rng), np.sqrt(power))
+            harmonics[1:, [0, 1, lmax + 1]] = 0
+            return harmonics
+        grid = Grid.healpix(self.nside)
+        white = grid.analyze_stokes(self._white_maps(rng), lmax=lmax, threads=threads)
+        return white if self.colour is None else multiply(white, np.sqrt(self.colour))
+
+    def _white_maps(self, rng: np.random.Generator) -> Maps:
+        maps = rng.standard_normal((len(self._white_power), 12 * self.nside**2), dtype=np.float32)
+        maps *= np.sqrt(self._mean_variance)
+        if self.relative_variance is not None:
+            maps *= np.sqrt(self.relative_variance)
+        return maps
+
+
+def knee_colour(*, knee: float, slope: float, lmax: int) -> Array:
+    """Return the colour 1 + (knee / l)^slope. The monopole takes the dipole's value."""
+    return np.asarray(1 + (knee / np.maximum(np.arange(lmax + 1.0), 1)) ** slope)
+
+
+def scan_variance(
+    nside: int, *, contrast: float, pole: tuple[float, float] = ECLIPTIC_POLE
+) -> Maps:
+    """Return one row of relative variance, of mean 1, for a scan in circles through two poles.
+
+    Such a scan, like Planck's, observes a pixel for a time proportional to 1 / cos(latitude).
+    That is softened near the poles, so that the variance on the scan's equator is ``contrast``
+    times that at its poles. ``pole`` is a longitude and latitude in degrees.
+    """
+    if not 1 <= contrast < np.inf:
+        raise InputError(f"the noise contrast must be at least 1, not {contrast}")
+    variance = Grid.healpix(nside).cosine_from(*pole)
+    variance **= 2
+    variance *= contrast**-2 - 1
+    np.sqrt(np.maximum(variance + 1, contrast**-2), out=variance)
+    variance /= float(variance.mean(dtype=float))
+    return variance
