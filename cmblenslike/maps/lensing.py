@@ -57,7 +57,8 @@ class LensedSky:
         multipoles further. Lensed power beyond ``ALIAS_MARGIN`` past ``unlensed`` aliases.
         """
         band_limit = max(lmax, lmax_of(unlensed))
-        grid = Grid.gauss_legendre(degree=lmax + band_limit + min(band_limit, ALIAS_MARGIN))
+        margin = min(3 * band_limit, ALIAS_MARGIN)
+        grid = Grid.gauss_legendre(degree=lmax + band_limit + margin)
         maps = remap(unlensed, phi, grid, doppler=doppler, accuracy=accuracy, threads=threads)
         return cls(grid, maps, lmax)
 

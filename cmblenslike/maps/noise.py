@@ -5,6 +5,7 @@ A noise spectrum here is that of the map as observed: it is not divided by the b
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
@@ -46,7 +47,7 @@ class Noise:
             )
 
     @classmethod
-    def from_variance(cls, variance: Maps, *, colour: Array | None = None) -> "Noise":
+    def from_variance(cls, variance: Maps, *, colour: Array | None = None) -> Self:
         """Describe per-pixel variances in uK^2, with the rows T, or T, Q and U."""
         nside = round(np.sqrt(variance.shape[-1] / 12))
         means = variance.mean(axis=1, dtype=float)
@@ -57,7 +58,7 @@ class Noise:
 
     @cached_property
     def _white_power(self) -> Array:
-        return (np.array([*self.levels, *self.levels[1:]])[:, None] * ARCMIN) ** 2
+        return np.square(np.array([*self.levels, *self.levels[1:]])[:, None] * ARCMIN, dtype=float)
 
     @cached_property
     def _mean_variance(self) -> Maps:
