@@ -133,7 +133,7 @@ def changed_by(source, sky, field, lmax):
 @pytest.mark.parametrize("fields", FIELDS)
 @pytest.mark.parametrize(("source", "row"), [(LENSING, 0), (LENSING, 1), (MODULATION, 0)])
 def test_simulated_skies_give_back_their_source(source, row, fields):
-    lmax, count, rng = 48, 24, np.random.default_rng(1)
+    lmax, count, rng = 48, 80 if fields == "temperature" else 24, np.random.default_rng(1)
     estimator = describe(source, lmax, fields=fields)
     engine = engine_of(estimator, lmax)
     gain = response(estimator, lmax, curl=bool(row))
