@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 
 from cmblenslike.errors import InputError
-from cmblenslike.maps.grids import Grid, Harmonics, Maps
+from cmblenslike.maps.grids import Grid, Harmonics, Maps, nside_of
 from cmblenslike.maps.harmonics import multiply, unit_normal
 from cmblenslike.theory.spectra import ARCMIN, Array, up_to
 
@@ -49,7 +49,7 @@ class Noise:
     @classmethod
     def from_variance(cls, variance: Maps, *, colour: Array | None = None) -> Self:
         """Describe per-pixel variances in uK^2, with the rows T, or T, Q and U."""
-        nside = round(np.sqrt(variance.shape[-1] / 12))
+        nside = nside_of(variance)
         means = variance.mean(axis=1, dtype=float)
         means[1:] = means[1:].sum() / 2
         levels = np.sqrt(means[:2] * np.pi / 3) / (nside * ARCMIN)
@@ -58,7 +58,7 @@ class Noise:
 
     @cached_property
     def _white_power(self) -> Array:
-        return np.square(np.array([*self.levels, *self.levels[1:]])[:, None] * ARCMIN, dtype=float)
+        return np.array([[(level * ARCMIN) ** 2] for level in (*self.levels, *self.levels[1:])])
 
     @cached_property
     def _mean_variance(self) -> Maps:

@@ -1,0 +1,47 @@
+"""All that is taken from healpy: pixel windows, and the geometry of masks."""
+
+from pathlib import Path
+
+import healpy
+import numpy as np
+from numpy.typing import NDArray
+
+from cmblenslike.errors import InputError
+from cmblenslike.theory.spectra import Array
+
+_WINDOW_FOLDER = "pixel_window_functions"
+
+
+def pixel_window(nside: int, lmax: int, *, folder: Path | None = None) -> Array:
+    """Return HEALPix's pixel window, with the rows T, E and B. It ends at l = 4 nside.
+
+    ``folder`` is a copy of https://github.com/healpy/healpy-data, or its folder of pixel
+    windows. Without it, healpy downloads the file once and keeps it: call this before work starts.
+    """
+    if not healpy.isnsideok(nside, nest=True):
+        raise InputError(f"HEALPix has no pixel window for nside {nside}: not a power of two")
+    if lmax > 4 * nside:
+        raise InputError(f"the pixel window of nside {nside} ends at l = {4 * nside}, not {lmax}")
+    if folder is not None and folder.name == _WINDOW_FOLDER:
+        folder = folder.parent
+    try:
+        temperature, polarization = healpy.pixwin(nside, pol=True, lmax=lmax, datapath=folder)
+    except (OSError, ValueError, TypeError) as error:
+        if folder is not None:
+            raise InputError(f"cannot read a pixel window from {folder}: {error}") from error
+        raise InputError(
+            f"cannot download the pixel window of nside {nside} ({error}). Run once on a machine "
+            f"with a network, or give a folder that holds {_WINDOW_FOLDER}/"
+            f"pixel_window_n{nside:04d}.fits from https://github.com/healpy/healpy-data"
+        ) from error
+    return np.array([temperature, polarization, polarization], dtype=float)
+
+
+def distance_to_masked(kept: NDArray[np.bool_], limit: float) -> Array:
+    """Return the radians from each pixel to the nearest one not ``kept``, or at most ``limit``."""
+    return np.asarray(healpy.dist2holes(kept.astype(float), limit))
+
+
+def disc(nside: int, centre: Array, radius: float) -> NDArray[np.int64]:
+    """Return the RING pixels centred within ``radius`` radians of a vector, and the one at it."""
+    return np.append(healpy.query_disc(nside, centre, radius), healpy.vec2pix(nside, *centre))
