@@ -1,0 +1,166 @@
+"""The estimator's weights at one L, on a lattice in the flat-sky Fourier plane.
+
+The two legs are l1 = L/2 + q and l2 = L/2 - q, with L along x. Mirror symmetry and the exchange
+of the legs leave one quadrant of q. Matrices over fields are in the T, Q, U basis, where lensing
+acts on each field alike, and have shape ``(fields, fields, x, y)``.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from cmblenslike.theory.estimator import QuadraticEstimator
+from cmblenslike.theory.spectra import Array
+
+MAX_STEP = 40.0
+"""The coarsest lattice step, which still resolves the acoustic peaks."""
+MIN_POINTS = 32
+"""The least number of steps across a quadrant, as a geometric mean of its two sides."""
+MARGIN = int(MAX_STEP)
+"""How far tables reach past the last multipole, for the cells that the edge cuts."""
+
+
+def product(left: Array, right: Array) -> Array:
+    """Multiply two matrices over fields at each lattice point."""
+    return np.asarray(np.einsum("ijxy,jkxy->ikxy", left, right))
+
+
+def transposed(matrix: Array) -> Array:
+    """Transpose a matrix over fields at each lattice point."""
+    return matrix.swapaxes(0, 1)
+
+
+@dataclass(frozen=True, eq=False)
+class Tables:
+    """An estimator's TT, TE, EE and BB elements, as rows that reach ``MARGIN`` past ``lmax``."""
+
+    spectra: Array
+    filters: Array
+    edges: tuple[int, ...]
+    """The multipoles at which the set of filtered fields changes."""
+    fields: slice
+    """Which of T, Q and U are in use."""
+
+    @classmethod
+    def from_estimator(cls, estimator: QuadraticEstimator) -> Self:
+        """Tabulate the weights' spectra and each map's filter."""
+        rows, columns = [0, 0, 1, 2], [0, 1, 1, 2]
+        filters = np.stack([matrices[:, rows, columns].T for matrices in estimator.filters])
+        filters = np.pad(filters, [(0, 0), (0, 0), (0, MARGIN)])
+        spectra = estimator.weights[:, rows, columns].T
+        # The weights at low L are differences of spectra, so the slope has to carry on too.
+        spectra = np.pad(spectra, [(0, 0), (0, MARGIN)], mode="reflect", reflect_type="odd")
+        kept = filters != 0
+        edges = np.flatnonzero(np.diff(kept).any(axis=(0, 1))) + 1
+        if not edges.size:
+            raise ValueError("the estimator's filters leave out every multipole")
+        fields = slice(0 if kept[:, 0].any() else 1, 3 if kept[:, 2:].any() else 1)
+        return cls(spectra, filters, tuple(edges.tolist()), fields)
+
+    @property
+    def lmax(self) -> int:
+        """The highest multipole that a filter keeps."""
+        return self.edges[-1] - 1
+
+    def softened_filters(self, step: float) -> Array:
+        """Turn each cut into a ramp, so that a cell counts by the part of it that is kept."""
+        filters = self.filters.copy()
+        for edge in self.edges:
+            width = min(step, edge)  # Keeps clear of the steep spectra near l = 0.
+            ell = np.arange(int(edge - width / 2), int(edge + width / 2) + 1)
+            ramp = np.clip(0.5 + (ell + 0.5 - edge) / width, 0, 1)
+            jump = self.filters[..., edge] - self.filters[..., edge - 1]
+            filters[..., ell] += jump[..., None] * (ramp - (ell >= edge))
+        return filters
+
+
+@dataclass(frozen=True, eq=False)
+class Leg:
+    """One leg's wavevectors. Multipole l stands for the length l + 1/2."""
+
+    x: Array
+    y: Array
+    below: np.ndarray[tuple[int, ...], np.dtype[np.intp]]
+    fraction: Array
+    cos: Array
+    """The cosine of twice the wavevector's angle."""
+    sin: Array
+    fields: slice
+
+    @classmethod
+    def at(cls, x: Array, y: Array, tables: Tables) -> Self:
+        """Locate wavevectors between the multipoles of ``tables``."""
+        squared = x**2 + y**2
+        ell = np.clip(np.sqrt(squared) - 0.5, 0, tables.spectra.shape[-1] - 2)
+        below = ell.astype(np.intp)
+        cos, sin = (x**2 - y**2) / squared, 2 * x * y / squared
+        return cls(x, y, below, ell - below, cos, sin, tables.fields)
+
+    def matrix(self, table: Array) -> Array:
+        """Interpolate TT, TE, EE and BB rows, and rotate them to T, Q, U."""
+        values = table.take(self.below, axis=1)
+        tt, te, ee, bb = values + self.fraction * np.diff(table).take(self.below, axis=1)
+        tq, tu = te * self.cos, te * self.sin
+        qq, qu = bb + (ee - bb) * self.cos**2, (ee - bb) * self.cos * self.sin
+        matrix = np.array([[tt, tq, tu], [tq, qq, qu], [tu, qu, ee + bb - qq]])
+        return matrix[self.fields, self.fields]
+
+    def table_gradient(self, gradient: Array, size: int) -> Array:
+        """Apply the adjoint of ``matrix``, for a table of ``size`` multipoles."""
+        full = np.zeros((3, 3, *self.below.shape))
+        full[self.fields, self.fields] = gradient
+        (tt, tq, tu), (qt, qq, qu), (ut, uq, uu) = full
+        te = (tq + qt) * self.cos + (tu + ut) * self.sin
+        ee = uu + (qq - uu) * self.cos**2 + (qu + uq) * self.cos * self.sin
+        below, fraction = self.below.ravel(), self.fraction.ravel()
+        return np.array(
+            [
+                np.bincount(below, row.ravel() * (1 - fraction), size)
+                + np.bincount(below + 1, row.ravel() * fraction, size)
+                for row in (tt, te, ee, qq + uu - ee)
+            ]
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Plane:
+    """The normalized estimator at one L: a sum of X(l1)^T ``weight`` X(l2) over all q."""
+
+    step: float
+    legs: tuple[Leg, Leg]
+    spectra: tuple[Array, Array]
+    weight: Array
+    curl: bool
+
+    @classmethod
+    def at(cls, tables: Tables, ell: int, *, curl: bool) -> Self | None:
+        """Lay out the weights of Hu and Okamoto (astro-ph/0111606), or None if all vanish."""
+        if not 0 < ell <= 2 * tables.lmax:
+            return None
+        half = np.sqrt(ell * (ell + 1.0)) / 2
+        step, x, y = _lattice(tables.lmax + 1, half)
+        first, second = Leg.at(half + x, y, tables), Leg.at(half - x, -y, tables)
+        spectra = first.matrix(tables.spectra), second.matrix(tables.spectra)
+        along = (first.y, second.y) if curl else (first.x, second.x)
+        response = 2 * half * (along[0] * spectra[0] + along[1] * spectra[1])
+        filters = tables.softened_filters(step)
+        # The two splits take each leg in turn.
+        weight = sum(
+            product(product(first.matrix(one), response), second.matrix(other))
+            for one, other in zip(filters, filters[::-1], strict=True)
+        )
+        total = 4 * np.vdot(weight, response)
+        if total == 0:
+            return None
+        return cls(step, (first, second), spectra, np.asarray(weight / total), curl)
+
+
+def _lattice(radius: float, half: float) -> tuple[float, Array, Array]:
+    """Return the step and the cell centres that cover the q with both legs within ``radius``."""
+    area = (radius - half) * np.sqrt(radius**2 - half**2)
+    step = min(MAX_STEP, float(np.sqrt(area)) / MIN_POINTS)
+    reach = radius + step / 2
+    x = np.arange(step / 2, reach - half, step)
+    y = np.arange(step / 2, np.sqrt(reach**2 - half**2), step)
+    return step, x[:, None], y[None, :]
