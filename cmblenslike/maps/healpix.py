@@ -1,10 +1,9 @@
-"""All that is taken from healpy: pixel windows, and the geometry of masks."""
+"""HEALPix's pixel windows: all that is taken from healpy."""
 
 from pathlib import Path
 
 import healpy
 import numpy as np
-from numpy.typing import NDArray
 
 from cmblenslike.errors import InputError
 from cmblenslike.theory.spectra import Array
@@ -35,13 +34,3 @@ def pixel_window(nside: int, lmax: int, *, folder: Path | None = None) -> Array:
             f"pixel_window_n{nside:04d}.fits from https://github.com/healpy/healpy-data"
         ) from error
     return np.array([temperature, polarization, polarization], dtype=float)
-
-
-def distance_to_masked(kept: NDArray[np.bool_], limit: float) -> Array:
-    """Return the radians from each pixel to the nearest one not ``kept``, or at most ``limit``."""
-    return np.asarray(healpy.dist2holes(kept.astype(float), limit))
-
-
-def disc(nside: int, centre: Array, radius: float) -> NDArray[np.int64]:
-    """Return the RING pixels centred within ``radius`` radians of a vector, and the one at it."""
-    return np.append(healpy.query_disc(nside, centre, radius), healpy.vec2pix(nside, *centre))

@@ -3,17 +3,21 @@
 For holes with a narrower taper than the galaxy's, apodize the two masks and multiply them.
 """
 
+from collections.abc import Iterator
 from typing import Any, TypeAlias
 
 import numpy as np
+from ducc0.healpix import Healpix_Base, vec2ang
 from numpy.typing import NDArray
+from scipy.spatial import KDTree
 
 from cmblenslike.errors import InputError
-from cmblenslike.maps.grids import Grid
-from cmblenslike.maps.healpix import disc, distance_to_masked
-from cmblenslike.theory.spectra import ARCMIN
+from cmblenslike.maps.grids import Grid, nside_of
+from cmblenslike.theory.spectra import ARCMIN, Array
 
 Mask: TypeAlias = NDArray[np.floating[Any]]
+_Pixels: TypeAlias = NDArray[np.int64]
+_CHUNK = 1 << 20
 
 
 def galactic_cut(nside: int, *, sky_fraction: float) -> Mask:
@@ -34,19 +38,54 @@ def source_holes(nside: int, *, count: int, radius_arcmin: float, rng: np.random
             f"source holes need a count of 0 or more and a positive radius, "
             f"not {count} and {radius_arcmin}"
         )
-    mask = np.ones(12 * nside**2, np.float32)
-    for centre in rng.standard_normal((count, 3)):
-        mask[disc(nside, centre / np.linalg.norm(centre), radius_arcmin * ARCMIN)] = 0
-    return mask
+    base, centres = Healpix_Base(nside, "RING"), vec2ang(rng.standard_normal((count, 3)))
+    cut = _within(base, centres, radius_arcmin * ARCMIN)
+    cut[base.ang2pix(centres)] = True
+    return np.asarray(~cut, dtype=np.float32)
 
 
 def apodize(mask: Mask, *, width_arcmin: float) -> Mask:
     """Multiply by (1 - cos(pi d / width)) / 2 where the nearest zero is at a distance d < width."""
     if not 0 <= width_arcmin <= 10800:
         raise InputError(f"the apodization must be 0 to 10800 arcmin wide, not {width_arcmin}")
-    tapered, kept, width = mask.astype(np.float32), mask > 0, width_arcmin * ARCMIN
-    if width > 0 and not kept.all():
-        distance = distance_to_masked(kept, width)
-        edge = kept & (distance < width)
-        tapered[edge] *= np.sin(np.pi / 2 * distance[edge] / width) ** 2
-    return tapered
+    tapered, width = mask.astype(np.float32).reshape(-1), width_arcmin * ARCMIN
+    base, kept = Healpix_Base(nside_of(mask), "RING"), tapered > 0
+    if width == 0 or kept.all() or not kept.any():
+        return tapered.reshape(mask.shape)
+    rim = _rim(base, kept)
+    tree = KDTree(base.pix2vec(rim), leafsize=32)
+    for pixels in _chunks(_around(base, rim, width) & kept):
+        chord, _ = tree.query(base.pix2vec(pixels), distance_upper_bound=width)
+        distance = 2 * np.arcsin(np.minimum(chord / 2, 1))
+        tapered[pixels] *= np.sin(np.pi / 2 * np.minimum(distance / width, 1)) ** 2
+    return tapered.reshape(mask.shape)
+
+
+def _chunks(chosen: NDArray[np.bool_]) -> Iterator[_Pixels]:
+    for start in range(0, len(chosen), _CHUNK):
+        if len(pixels := np.flatnonzero(chosen[start : start + _CHUNK])):
+            yield start + pixels
+
+
+def _rim(base: Healpix_Base, kept: NDArray[np.bool_]) -> _Pixels:
+    """Return the masked pixels that touch a kept one."""
+    rim = []
+    for pixels in _chunks(~kept):
+        neighbours = base.neighbors(pixels)
+        rim.append(pixels[(kept[neighbours] & (neighbours >= 0)).any(axis=1)])
+    return np.concatenate(rim)
+
+
+def _around(base: Healpix_Base, pixels: _Pixels, radius: float) -> NDArray[np.bool_]:
+    """Mark everything within ``radius`` of ``pixels``, and a little more, with few discs."""
+    coarse = Healpix_Base(int(np.clip(3 / radius, 1, base.nside())), "RING")
+    centres = coarse.pix2ang(np.unique(coarse.vec2pix(base.pix2vec(pixels))))
+    return _within(base, centres, radius + coarse.max_pixrad())
+
+
+def _within(base: Healpix_Base, centres: Array, radius: float) -> NDArray[np.bool_]:
+    inside = np.zeros(base.npix(), bool)
+    for centre in centres:
+        for start, stop in base.query_disc(centre, radius).tolist():
+            inside[start:stop] = True
+    return inside

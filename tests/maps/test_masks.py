@@ -56,3 +56,7 @@ def test_bad_settings_are_refused():
         holes(8, 3, -1)
     with pytest.raises(InputError, match="apodization"):
         apodize(np.ones(12), width_arcmin=-1)
+
+
+def test_no_holes():
+    assert holes(4, 0, 10).all()
