@@ -1,0 +1,212 @@
+"""Triangle plots of cobaya chains, and the table of their limits."""
+
+import contextlib
+import io
+import logging
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+from getdist import MCSamples
+from getdist.chains import WeightedSampleError, chainFiles
+from getdist.plots import get_subplot_plotter
+from matplotlib import pyplot
+from matplotlib.backend_bases import FigureCanvasBase
+from matplotlib.mathtext import MathTextParser
+from yaml import YAMLError, safe_load
+
+from cmblenslike.errors import InputError, require_choice
+from cmblenslike.files import atomic_write, require_writable
+
+_MOST_CORRELATED = 8
+_FEWEST_ROWS = 20
+
+
+def plot_chains(
+    roots: Sequence[Path],
+    output: Path,
+    *,
+    params: Sequence[str] | None = None,
+    burn_in: float = 0.3,
+) -> str:
+    """Draw a triangle of the chains at ``roots`` into ``output``, and return their table.
+
+    ``params`` defaults to the sampled parameters. ``burn_in`` is the fraction dropped from the
+    start of each chain file, unless ``cobaya-post`` has dropped one already.
+    """
+    if not roots:
+        raise InputError("no chain was given")
+    require_writable(output)
+    file_format = output.suffix.removeprefix(".").lower()
+    require_choice(f"the format of {output}", file_format, FigureCanvasBase.filetypes)
+    chains = [load_chain(root, burn_in=burn_in) for root in roots]
+    titles = _titles(roots)
+    names = _choose_parameters(chains, params)
+    with _quiet_getdist():
+        table = _table(chains, titles, names)
+        _draw(chains, titles, names, output, file_format)
+    return table
+
+
+def load_chain(root: Path, *, burn_in: float = 0.3) -> MCSamples:
+    """Read a cobaya chain from its prefix, or from the name of one of its files."""
+    if not 0 <= burn_in < 1:
+        raise InputError(f"burn_in is {burn_in}; give a fraction from 0 up to, not including, 1")
+    prefix = str(_prefix(root).absolute())
+    files = chainFiles(prefix, separator=".") if Path(prefix).parent.is_dir() else []
+    if not files or not Path(f"{prefix}.updated.yaml").is_file():
+        raise InputError(f"no chain at {root}: it needs {root}.1.txt and {root}.updated.yaml")
+    try:
+        # getdist's YAML reader would run Python tags, so refuse them first.
+        safe_load(Path(f"{prefix}.updated.yaml").read_bytes())
+        with _quiet_getdist():
+            # getdist's own loadMCSamples would unpickle a cache.
+            chain = MCSamples(prefix, settings={"ignore_rows": burn_in})
+            chain.readChains(files)
+    except (OSError, ValueError, IndexError, WeightedSampleError, YAMLError) as error:
+        raise InputError(f"cannot read the chain {root}: {error}") from error
+    if chain.numrows < _FEWEST_ROWS:
+        raise InputError(f"the chain {root} has only {chain.numrows} rows after burn-in")
+    return chain
+
+
+def _prefix(root: Path) -> Path:
+    root = root.expanduser()
+    if not root.is_file():
+        return root
+    return root.with_name(re.sub(r"(\.\d+)?\.txt$|\.(input|updated)\.yaml$", "", root.name))
+
+
+@contextlib.contextmanager
+def _quiet_getdist() -> Iterator[None]:
+    """Hold back getdist's running commentary, which it prints and logs."""
+    previous = logging.root.manager.disable
+    logging.disable(logging.WARNING)
+    try:
+        with contextlib.redirect_stdout(io.StringIO()):
+            yield
+    finally:
+        logging.disable(previous)
+
+
+def _titles(roots: Sequence[Path]) -> list[str]:
+    prefixes = [_prefix(root) for root in roots]
+    names = [prefix.name for prefix in prefixes]
+    return names if len(set(names)) == len(names) else [str(prefix) for prefix in prefixes]
+
+
+def _choose_parameters(chains: Sequence[MCSamples], params: Sequence[str] | None) -> list[str]:
+    if not params:
+        sampled = (name for chain in chains for name in chain.paramNames.getRunningNames())
+        return list(dict.fromkeys(sampled))
+    known = dict.fromkeys(name for chain in chains for name in chain.paramNames.list())
+    for name in params:
+        require_choice("parameter", name, known)
+    return list(dict.fromkeys(params))
+
+
+def _table(chains: Sequence[MCSamples], titles: Sequence[str], names: Sequence[str]) -> str:
+    sections = []
+    for chain, title in zip(chains, titles, strict=True):
+        held = [name for name in names if name in chain.index]
+        sections.append(f"{title}\n{_limits(chain, held)}")
+        if 2 <= len(held) <= _MOST_CORRELATED:
+            sections.append(f"{title}: correlations\n{_correlations(chain, held)}")
+    for chain, title in zip(chains[1:], titles[1:], strict=True):
+        shared = [name for name in names if name in chain.index and name in chains[0].index]
+        sections.append(f"{title} against {titles[0]}\n{_changes(chains[0], chain, shared)}")
+    return "\n\n".join(sections)
+
+
+def _limits(chain: MCSamples, names: Sequence[str]) -> str:
+    rows = [["parameter", "mean", "error", "68%", "95%"]]
+    statistics = chain.getMargeStats()
+    for name in names:
+        found = statistics.parWithName(name)
+        cells = [_rounded(value, found.err) for value in (found.mean, found.err)]
+        for limit in found.limits[:2]:
+            lower, upper = _rounded(limit.lower, found.err), _rounded(limit.upper, found.err)
+            if limit.twotail:
+                cells.append(f"[{lower}, {upper}]")
+            elif limit.onetail_upper:
+                cells.append(f"< {upper}")
+            else:
+                cells.append(f"> {lower}" if limit.onetail_lower else "prior")
+        rows.append([name, *cells])
+    return _aligned(rows)
+
+
+def _correlations(chain: MCSamples, names: Sequence[str]) -> str:
+    matrix = chain.corr([chain.index[name] for name in names])
+    rows = [[name, *(f"{r:.3f}" for r in row)] for name, row in zip(names, matrix, strict=True)]
+    return _aligned([["", *names], *rows])
+
+
+def _changes(first: MCSamples, chain: MCSamples, names: Sequence[str]) -> str:
+    """Tabulate each change beside the sampling noise that two independent chains give it."""
+    rows = [["parameter", "shift of mean / sigma", "change of error"]]
+    for name in names:
+        shift = (chain.mean(name) - first.mean(name)) / first.std(name)
+        change = chain.std(name) / first.std(name) - 1
+        noise = np.sqrt(sum(1 / c.getEffectiveSamples(c.index[name]) for c in (first, chain)))
+        rows.append(
+            [name, f"{shift:+.3f} +- {noise:.3f}", f"{change:+.1%} +- {noise / np.sqrt(2):.1%}"]
+        )
+    return _aligned(rows) + "\n  (+- is the sampling noise of two independent chains)"
+
+
+def _rounded(value: float, error: float) -> str:
+    """Write ``value`` down to the third significant digit of ``error``."""
+    last = int(np.floor(np.log10(error))) - 2
+    if last >= -7:
+        return f"{value:.{max(-last, 0)}f}"
+    first = int(np.floor(np.log10(max(abs(value), error))))
+    return f"{value:.{first - last}e}"
+
+
+def _aligned(rows: Sequence[Sequence[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join(
+        "  ".join(["", row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])])
+        for row in rows
+    )
+
+
+def _math_label(name: str, label: str) -> str:
+    """Return a LaTeX label that matplotlib can draw: the run's own, or else the plain name."""
+    if label != name:
+        with contextlib.suppress(ValueError):
+            MathTextParser("path").parse(f"${label}$")
+            return label
+    return r"\mathrm{" + re.sub(r"[\W_]", r"\\_", name) + "}"
+
+
+def _draw(
+    chains: Sequence[MCSamples],
+    titles: Sequence[str],
+    names: Sequence[str],
+    output: Path,
+    file_format: str,
+) -> None:
+    parameters = {}
+    for chain in chains:
+        for found in chain.paramNames.names:
+            if found.name in names:
+                found.label = _math_label(found.name, found.label)
+                parameters.setdefault(found.name, found)
+    plotter = get_subplot_plotter(subplot_size=min(max(9 / len(names), 1.4), 3.0))
+    try:
+        plotter.triangle_plot(
+            list(chains),
+            [parameters[name] for name in names],
+            filled=True,
+            legend_labels=["chain"] * len(chains),
+            legend_loc="upper right",
+        )
+        for text, title in zip(plotter.legend.get_texts(), titles, strict=True):
+            text.set(text=title, parse_math=False, usetex=False)
+        with atomic_write(output) as stream:
+            plotter.fig.savefig(stream, format=file_format, dpi=120, bbox_inches="tight")
+    finally:
+        pyplot.close(plotter.fig)

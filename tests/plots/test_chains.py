@@ -1,0 +1,82 @@
+import re
+
+import numpy as np
+import pytest
+import yaml
+
+from cmblenslike.errors import InputError
+from cmblenslike.plots.chains import load_chain, plot_chains
+
+ROWS = 10_000
+
+
+def write_chain(root, *, shift=0.0, scale=1.0, seed=0, extra=None):
+    """Independent draws: x and y correlated by 0.6, and a half-normal amplitude."""
+    x, noise, amplitude, other = np.random.default_rng(seed).normal(size=(4, ROWS))
+    columns = {"x": shift + scale * x, "y_a_b": 1e-9 * (0.6 * x + 0.8 * noise)}
+    columns["amplitude"] = 100 * abs(amplitude)
+    params = {
+        "x": {"prior": {"min": -50, "max": 50}, "latex": r"\nosuchcommand{x}"},
+        "y_a_b": {"prior": {"min": -1, "max": 1}},
+        "amplitude": {"prior": {"min": 0, "max": 1e4}, "latex": r"\tau_\mathrm{NL}"},
+    }
+    if extra:
+        columns[extra], params[extra] = other, {"prior": {"min": -50, "max": 50}}
+    info = {"params": params, "likelihood": {"one": None}, "sampler": {"mcmc": {}}}
+    root.parent.mkdir(exist_ok=True)
+    root.with_name(f"{root.name}.updated.yaml").write_text(yaml.safe_dump(info, sort_keys=False))
+    table = [np.ones(ROWS), x**2, *columns.values(), np.zeros(ROWS), np.zeros(ROWS), x**2, x**2]
+    np.savetxt(root.with_name(f"{root.name}.1.txt"), np.transpose(table))
+    return root
+
+
+def numbers(section, name):
+    line = next(line for line in section.splitlines() if line.startswith(f"  {name} "))
+    return [float(n) for n in re.findall(r"[-+]?\d+\.?\d*(?:e[-+]\d+)?", line[len(name) + 2 :])]
+
+
+def test_table_matches_the_distributions_drawn_from(tmp_path):
+    first = write_chain(tmp_path / "_on $\\bad{$")
+    second = write_chain(tmp_path / "off", shift=0.5, scale=1.2, seed=1, extra="more")
+    table = plot_chains([first, second], tmp_path / "new" / "triangle.png", burn_in=0)
+    limits, correlations, _, _, changes = table.split("\n\n")
+    assert (tmp_path / "new" / "triangle.png").read_bytes().startswith(b"\x89PNG")
+    assert limits.startswith(first.name)
+    assert numbers(limits, "x") == pytest.approx([0, 1, -1, 1, -1.96, 1.96], abs=0.08)
+    assert numbers(limits, "y_a_b")[1] == pytest.approx(1e-9, rel=0.03, abs=0)
+    assert numbers(limits, "amplitude")[2:] == pytest.approx([99.4, 196], rel=0.04)
+    assert limits.count("<") == 2
+    assert numbers(correlations, "x")[1] == pytest.approx(0.6, abs=0.03)
+    shift, noise, change, _ = numbers(changes, "x")
+    assert noise == pytest.approx(np.sqrt(2 / ROWS), rel=0.2)
+    assert shift == pytest.approx(0.5, abs=4 * noise)
+    assert change == pytest.approx(20, abs=4)
+
+
+def test_one_parameter_of_a_chain_named_by_its_file(tmp_path):
+    write_chain(tmp_path / "run")
+    table = plot_chains([tmp_path / "run.1.txt"], tmp_path / "x.pdf", params=["x"])
+    assert table.startswith("run\n") and "amplitude" not in table
+    assert (tmp_path / "x.pdf").read_bytes().startswith(b"%PDF")
+
+
+def test_burn_in_is_dropped(tmp_path):
+    assert load_chain(write_chain(tmp_path / "run"), burn_in=0.3).numrows == 0.7 * ROWS
+
+
+@pytest.mark.parametrize(
+    ("root", "output", "options", "message"),
+    [
+        ("missing/run", "a.png", {}, "no chain at"),
+        ("run", "a.png", {"params": ["z"]}, "'z' is not one of x, y_a_b"),
+        ("run", "a.docx", {}, "'docx' is not one of"),
+        ("run", "a.png", {"burn_in": 30}, "burn_in is 30"),
+        ("empty", "a.png", {}, "chain .*empty"),
+    ],
+)
+def test_bad_input_names_its_cause(tmp_path, root, output, options, message):
+    write_chain(tmp_path / "run")
+    write_chain(tmp_path / "empty")
+    (tmp_path / "empty.1.txt").write_text("# weight minuslogpost\n")
+    with pytest.raises(InputError, match=message):
+        plot_chains([tmp_path / root], tmp_path / output, **options)
