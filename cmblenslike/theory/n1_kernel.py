@@ -19,16 +19,14 @@ from functools import cached_property, lru_cache
 from itertools import combinations_with_replacement
 
 import numpy as np
-from scipy.linalg import solveh_banded
 
+from cmblenslike.theory.n1_lags import Lags, deposit, lag_axis, node_position
 from cmblenslike.theory.n1_plane import Plane, product, transposed
 from cmblenslike.theory.spectra import Array
 
 # The terms are W, M_xx, M_yy, M_xy + M_yx, S_x, S_y, D_x and D_y. Which differ from W in parity:
 _FLIPS_X = np.array([0, 0, 0, 1, 0, 1, 1, 0])
 _FLIPS_Y = np.array([0, 0, 0, 1, 0, 1, 0, 1])
-_NODE_STEPS = 2
-"""Lattice steps between the radii at which the kernel's average over angle is fitted."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +37,7 @@ class Kernel:
 
     def by_lensing(self, lmax_phi: int) -> Array:
         """Return dN1/dC_K^phiphi for K = 0..lmax_phi."""
-        spectra = np.zeros((3, *self._lags.shape))
+        spectra = np.zeros((3, *(2 * points for points in self.plane.weight.shape[-2:])))
         for _, sign, _, (w, mxx, myy, mxy, sx, sy, dx, dy) in self._transforms():
             spectra[0] += mxx * w - sx * sx + dx * dx
             spectra[1] += myy * w - sy * sy + dy * dy
@@ -53,7 +51,7 @@ class Kernel:
         """Return dN1/dC_l in rows of TT, TE, EE and BB, as spiky as the lattice makes them."""
         position, measure = self._multipoles(len(clpp) - 1)
         inside = position < self._lags.nodes - 1
-        by_node = _deposit(position[inside], (measure * clpp)[inside], self._lags.nodes)
+        by_node = deposit(position[inside], (measure * clpp)[inside], self._lags.nodes)
         x, y = self._inverses
         xx, yy, xy = x.mT @ (self._lag_factors * self._lags.fit_adjoint(by_node)) @ y
         gradient = np.zeros((7, *self.plane.weight.shape))
@@ -111,8 +109,8 @@ class Kernel:
                 yield (row, column), sign, (x, y), x @ element @ y.mT
 
     @cached_property
-    def _lags(self) -> "_Lags":
-        return _Lags(*(2 * points for points in self.plane.weight.shape[-2:]))
+    def _lags(self) -> Lags:
+        return Lags(*(2 * points for points in self.plane.weight.shape[-2:]))
 
     @property
     def _inverses(self) -> tuple[Array, Array]:
@@ -124,63 +122,14 @@ class Kernel:
     def _lag_factors(self) -> Array:
         """-4 K_a K_b / K^4: N1 per unit of K^4 C_K varies slowly, and is finite at K = 0."""
         x, y = self._lags.x, self._lags.y
-        scale = -4 / (self.plane.step * np.maximum(x**2 + y**2, 1)) ** 2
+        scale = -4 / (self.plane.step * np.maximum(x**2 + y**2, 1e-6)) ** 2
         return np.array([x * x * scale, y * y * scale, x * y * scale])
 
     def _multipoles(self, lmax_phi: int) -> tuple[Array, Array]:
         """Return each K's place among the nodes, and K^4 times the lattice points in its ring."""
         ell = np.arange(lmax_phi + 1.0)
         squared, step = ell * (ell + 1), self.plane.step
-        return np.sqrt(squared) / (_NODE_STEPS * step), np.pi * (2 * ell + 1) * (
-            squared / step
-        ) ** 2
-
-
-class _Lags:
-    """A quadrant of lags K in lattice steps, and the piecewise-linear fit to a function of |K|.
-
-    A least-squares fit, unlike binning, has neither the scatter of lattice counts nor the bias of
-    smoothing.
-    """
-
-    def __init__(self, points_x: int, points_y: int) -> None:
-        self.shape = points_x, points_y
-        self.x, self.y = np.arange(float(points_x))[:, None], np.arange(float(points_y))[None, :]
-        self.position = np.sqrt(self.x**2 + self.y**2) / _NODE_STEPS
-        self.nodes = int(self.position[-1, -1]) + 2
-        self.copies = np.minimum(self.x + 1, 2) * np.minimum(self.y + 1, 2)
-        self.copies[0, 0] = 0
-
-    def fit(self, values: Array) -> Array:
-        """Return the fit at its nodes. Beyond the quadrant's rectangle the values are zero."""
-        return self._solve(_deposit(self.position, values * self.copies, self.nodes))
-
-    def fit_adjoint(self, by_node: Array) -> Array:
-        """Carry a gradient by the nodes back to the values."""
-        return self.copies * np.interp(self.position, np.arange(self.nodes), self._solve(by_node))
-
-    def _solve(self, moments: Array) -> Array:
-        bands = _normal_matrix(1 << self.nodes.bit_length())[:, : self.nodes]
-        return np.asarray(solveh_banded(bands, moments, lower=True, check_finite=False))
-
-
-@lru_cache(maxsize=8)
-def _normal_matrix(nodes: int) -> Array:
-    """Return the diagonal and subdiagonal of the fit's normal equations on the whole lattice."""
-    lags = _Lags(_NODE_STEPS * nodes, _NODE_STEPS * nodes)
-    fraction = lags.position % 1
-    overlaps = (lags.copies * fraction * (1 - fraction)).ravel()
-    beside = np.bincount(lags.position.astype(np.intp).ravel(), overlaps)[:nodes]
-    diagonal = _deposit(lags.position, lags.copies, lags.nodes)[:nodes] - beside
-    diagonal[1:] -= beside[:-1]
-    return np.array([diagonal, beside])
-
-
-def _deposit(position: Array, values: Array, size: int) -> Array:
-    """Share each value between the two nodes around it: the adjoint of linear interpolation."""
-    below = position.astype(np.intp).ravel()
-    upper = values.ravel() * (position.ravel() - below)
-    return np.bincount(below, values.ravel() - upper, size) + np.bincount(below + 1, upper, size)
+        return node_position(np.sqrt(squared) / step), np.pi * (2 * ell + 1) * (squared / step) ** 2
 
 
 @lru_cache(maxsize=8)
@@ -191,7 +140,7 @@ def _waves(points: int) -> tuple[Array, Array]:
     """
     frequency = np.pi * (np.arange(2 * points) + 0.5) / (2 * points)
     forward = np.outer(frequency, np.arange(points) + 0.5)
-    back = np.outer(np.arange(2 * points), frequency)
+    back = np.outer(lag_axis(2 * points)[0], frequency)
     return (
         2 * np.array([np.cos(forward), np.sin(forward)]),
         np.array([np.cos(back), np.sin(back)]) / (2 * points),
