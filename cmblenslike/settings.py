@@ -14,7 +14,8 @@ from pydantic import (
     ValidationInfo,
     model_validator,
 )
-from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
 
 from cmblenslike.errors import InputError, require_choice
 from cmblenslike.limits import MAX_ELL
@@ -61,7 +62,7 @@ class Settings(BaseModel):
         names = {name.lower(): name for name in cls.model_fields}
         matched: dict[str, Any] = {}
         for key, value in values.items():
-            name = names.get(str(key).lower(), key)
+            name = names.get(str(key).lower(), str(key))
             require_choice("unknown key", name, cls.model_fields)
             if name in matched:
                 raise ValueError(f"{name} is given twice")

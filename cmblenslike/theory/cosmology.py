@@ -1,13 +1,14 @@
 """Fiducial spectra from CAMB."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
+from scipy.integrate import simpson
 from scipy.special import spherical_jn
 
-from cmblenslike.theory.spectra import Array, Spectra
+from cmblenslike.theory.spectra import Array, Spectra, up_to
 
 LENSING_MARGIN = 1000
 """How far unlensed spectra must reach past the last lensed multipole that is used."""
@@ -34,6 +35,16 @@ class Fiducial:
         """The last multipole of every spectrum but ``zeta``."""
         return len(self.lensed["tt"]) - 1
 
+    def up_to(self, lmax: int) -> Self:
+        """Return the spectra cut at ``lmax``."""
+
+        def cut(spectra: Spectra) -> Spectra:
+            return {name: up_to(spectrum, lmax, name) for name, spectrum in spectra.items()}
+
+        return replace(
+            self, lensed=cut(self.lensed), unlensed=cut(self.unlensed), gradient=cut(self.gradient)
+        )
+
 
 def compute_fiducial(parameters: Mapping[str, Any], lmax: int) -> Fiducial:
     """Run CAMB to ``lmax`` with ``parameters``, which are arguments of ``camb.set_params``."""
@@ -58,7 +69,9 @@ def compute_fiducial(parameters: Mapping[str, Any], lmax: int) -> Fiducial:
     )
 
 
-def curvature_spectrum(primordial_power: Any, distance: float, lmax: int) -> Array:
+def curvature_spectrum(
+    primordial_power: Callable[[Array], Array], distance: float, lmax: int
+) -> Array:
     """Return C_L^zeta* = 4 pi int dlnk P(k) j_L(k distance)^2 (Marzouk et al., below Eq. 2.2).
 
     ``primordial_power`` maps k in 1/Mpc to the dimensionless P(k), which must be smooth on the
@@ -69,8 +82,8 @@ def curvature_spectrum(primordial_power: Any, distance: float, lmax: int) -> Arr
     scaled = np.empty(len(exact))
     for index, ell in enumerate(exact):
         end = 4.0 * ell + 400
-        x = np.arange(max(ell - 8 * np.cbrt(ell), 0) + 0.05, end, 0.1)
-        near = np.trapezoid(primordial_power(x / distance) * spherical_jn(ell, x) ** 2 / x, x)
+        x = np.arange(max(ell - 8 * np.cbrt(ell), 0) + 1e-3, end, 0.1)
+        near = simpson(primordial_power(x / distance) * spherical_jn(ell, x) ** 2 / x, x=x)
         # Far out, j_L^2 is replaced by its mean over an oscillation.
         x = np.geomspace(x[-1], 300 * end, 400)
         mean_square = 1 / (2 * x * np.sqrt(x**2 - (ell + 0.5) ** 2))

@@ -24,7 +24,9 @@ class QuadraticEstimator:
 
     source: Source
     weights: Matrices
-    """The spectra in the weights, and in the response of the fiducial sky."""
+    """The spectra in the weights: ``response``, for the fields in use."""
+    response: Matrices
+    """The spectra through which the fiducial sky responds to the source."""
     signal: Matrices
     """The lensed spectra that all maps share."""
     noises: tuple[Matrices, ...]
@@ -70,9 +72,11 @@ class QuadraticEstimator:
         filler = np.eye(3) * ~kept[:, :, None]
         filters = tuple(np.linalg.inv(np.where(coupled, signal + n, filler)) for n in noises)
         in_use = np.array([field in used for field in FIELDS])
+        response = to_matrices(weights or lensed, lmax)
         return cls(
             source=source,
-            weights=to_matrices(weights or lensed, lmax) * np.outer(in_use, in_use),
+            weights=response * np.outer(in_use, in_use),
+            response=response,
             signal=signal,
             noises=noises,
             filters=tuple(inverse * coupled for inverse in filters),
@@ -91,3 +95,14 @@ class QuadraticEstimator:
     def observed(self, first: int, second: int) -> Matrices:
         """Return the expected cross-spectra of two maps, noise included where they are one."""
         return self.signal + self.noises[first] if first == second else self.signal
+
+    def filtered(self, first: int, second: int) -> Matrices:
+        """Return the expected cross-spectra of two filtered maps."""
+        return self.filters[first] @ self.observed(first, second) @ self.filters[second]
+
+    @property
+    def is_optimal(self) -> bool:
+        """Whether there is one map, filtered by its inverse covariance, so that N0 = 1/R."""
+        return len(self.filters) == 1 and np.allclose(
+            self.filtered(0, 0), self.filters[0], rtol=1e-9, atol=0
+        )

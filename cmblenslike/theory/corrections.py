@@ -1,0 +1,21 @@
+"""How lensing bandpowers follow a model other than the fiducial one (arXiv:1807.06210)."""
+
+from cmblenslike.theory.estimator import QuadraticEstimator
+from cmblenslike.theory.n1 import n1_derivatives
+from cmblenslike.theory.response import response_derivatives
+from cmblenslike.theory.spectra import Array, up_to
+
+
+def linear_corrections(
+    estimator: QuadraticEstimator, windows: Array, potential: Array
+) -> dict[str, Array]:
+    """Return d(bandpowers)/dC_l beyond ``windows`` themselves, by spectrum.
+
+    The true CMB spectra change the response, and with it the signal, and they change N1; the
+    true C^phiphi changes N1. A spectrum on which nothing depends is left out.
+    """
+    signal = windows * up_to(potential, windows.shape[1] - 1, "pp")
+    corrections = n1_derivatives(estimator, potential[: 2 * estimator.lmax + 1], windows)
+    for name, slope in response_derivatives(estimator, 2 * signal).items():
+        corrections[name] = corrections[name] + slope
+    return {name: rows for name, rows in corrections.items() if rows.any()}

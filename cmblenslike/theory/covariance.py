@@ -1,0 +1,195 @@
+"""The joint covariance of CMB and lensing bandpowers, as named terms.
+
+Equation numbers are those of Schmittfull et al. Windows act on raw C_l, one row a bandpower.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+
+from cmblenslike.theory.cmb_covariance import (
+    Term,
+    Windows,
+    e_mode_variance_covariance,
+    lens_coupling_covariance,
+    lens_variance_covariance,
+)
+from cmblenslike.theory.cosmology import Fiducial
+from cmblenslike.theory.estimator import QuadraticEstimator
+from cmblenslike.theory.kernel import Kernel
+from cmblenslike.theory.lensed import Order, lensed_spectra_derivative
+from cmblenslike.theory.response import n0_filtered_gradient, normalization
+from cmblenslike.theory.spectra import Array, Matrices, from_matrices, up_to
+
+Terms: TypeAlias = dict[str, Term]
+
+
+@dataclass(frozen=True)
+class SkyCoverage:
+    """The sky fractions of the CMB spectra, of the reconstruction, and of both at once."""
+
+    cmb: float = 1.0
+    lensing: float = 1.0
+    overlap: float = 1.0
+
+    @property
+    def cross_scale(self) -> float:
+        """The factor from full-sky cross terms to these."""
+        return self.overlap / (self.cmb * self.lensing)
+
+
+def scaled(terms: Mapping[str, Term], factor: float) -> Terms:
+    """Multiply every term by ``factor``, and drop those that are empty."""
+    return {n: {p: factor * m for p, m in term.items()} for n, term in terms.items() if term}
+
+
+def merged(*groups: Mapping[str, Term]) -> Terms:
+    """Gather terms that cover different pairs of spectra, though they may share a name."""
+    terms: Terms = {}
+    for group in groups:
+        for name, term in group.items():
+            terms[name] = terms.get(name, {}) | term
+    return terms
+
+
+def lensing_induced_terms(
+    fiducial: Fiducial, windows: Windows, *, sky_fraction: float = 1.0, order: Order = "all"
+) -> Terms:
+    """Return what lensing adds to the covariance of the CMB bandpowers (Eq. 24)."""
+    terms = {
+        "lens_coupling": lens_coupling_covariance(fiducial.lensed, windows),
+        "lens_variance": lens_variance_covariance(fiducial, windows, order=order),
+        "e_mode_variance": e_mode_variance_covariance(fiducial.lensed, windows),
+    }
+    return scaled(terms, 1 / sky_fraction)
+
+
+def reconstruction_terms(
+    estimator: QuadraticEstimator,
+    windows: Array,
+    *,
+    potential: Array,
+    bias: Array,
+    realization_dependent: bool = True,
+    sky_fraction: float = 1.0,
+) -> Terms:
+    """Return the covariance of the lensing bandpowers. ``bias`` is N0 + N1.
+
+    ``gaussian`` is Eq. 29. ``n0_variance`` is Eq. 30, which realization-dependent N0 removes.
+    ``response_variance`` is the scatter that D4 implies: the realized CMB power rescales the
+    signal. Without it a low-noise joint covariance need not be positive definite.
+    """
+    lmax = windows.shape[1] - 1
+    total = up_to(potential, lmax, "pp") + up_to(bias, lmax, "N0 + N1")
+    parts = {"gaussian": (windows * 2 * total**2 / (2 * np.arange(lmax + 1) + 1)) @ windows.T}
+    cross = _signal_cross(estimator, windows, potential)
+    if not realization_dependent:
+        noise = _noise_cross(estimator, windows)
+        parts["n0_variance"] = _implied_variance(estimator, noise)
+        cross += noise
+    parts["response_variance"] = _implied_variance(estimator, cross) - parts.get("n0_variance", 0)
+    return scaled({name: {("pp", "pp"): part} for name, part in parts.items()}, 1 / sky_fraction)
+
+
+def cross_terms(
+    fiducial: Fiducial,
+    estimator: QuadraticEstimator,
+    cmb_windows: Windows,
+    lensing_windows: Array,
+    *,
+    sky: SkyCoverage = SkyCoverage(),
+    order: Order = "all",
+    realization_dependent: bool = True,
+) -> Terms:
+    """Return the covariance between CMB and lensing bandpowers.
+
+    The terms are ``E8``, ``D4``, ``ISW`` (Eq. F3) and, unless N0 is realization-dependent,
+    ``noise_cross`` (Eq. 36). If the estimator works across two splits, the CMB bandpowers are
+    taken to be their cross-spectra.
+    """
+    lmax = lensing_windows.shape[1] - 1
+    potential = up_to(fiducial.unlensed["pp"], lmax, "pp")
+    per_mode = lensing_windows * 2 / (2 * np.arange(lmax + 1) + 1)
+    cmb_lmax = max(rows.shape[1] for rows in cmb_windows.values()) - 1
+    with_lenses = {field: fiducial.unlensed[f"{field}p"][: lmax + 1] for field in "te"}
+    unbinned = {
+        "E8": lensed_spectra_derivative(
+            fiducial.unlensed, per_mode * potential**2, cmb_lmax, order=order, spectra=cmb_windows
+        ),
+        "D4": _by_spectrum(_signal_cross(estimator, lensing_windows, potential)),
+        "ISW": {a + b: per_mode * with_lenses[a] * with_lenses[b] for a, b in ("tt", "te", "ee")},
+    }
+    if not realization_dependent:
+        unbinned["noise_cross"] = _by_spectrum(_noise_cross(estimator, lensing_windows))
+    terms = {
+        name: {
+            (spectrum, "pp"): _bin(windows, parts[spectrum])
+            for spectrum, windows in cmb_windows.items()
+            if spectrum in parts
+        }
+        for name, parts in unbinned.items()
+    }
+    return scaled(terms, sky.cross_scale)
+
+
+def _bin(windows: Array, rows: Array) -> Array:
+    common = min(windows.shape[1], rows.shape[1])
+    return windows[:, :common] @ rows[:, :common].T
+
+
+# Below, a "cross" holds the covariance of each lensing bandpower with the measured spectra
+# between all the estimator's maps, stacked: its shape is (bandpower, l, 3 maps, 3 maps).
+
+
+def _stacked_spectra(estimator: QuadraticEstimator) -> Matrices:
+    maps = range(len(estimator.filters))
+    return np.block([[estimator.observed(i, j) for j in maps] for i in maps])
+
+
+def _with_filtered(estimator: QuadraticEstimator, index: int) -> Matrices:
+    """Return the cross-spectra of all the maps with one filtered map."""
+    return _stacked_spectra(estimator)[..., 3 * index : 3 * index + 3] @ estimator.filters[index]
+
+
+def _symmetrized_per_mode(matrices: Matrices) -> Matrices:
+    modes = 2 * np.arange(matrices.shape[1]) + 1
+    return np.asarray((matrices + matrices.swapaxes(2, 3)) / modes[:, None, None])
+
+
+def _noise_cross(estimator: QuadraticEstimator, windows: Array) -> Matrices:
+    """Eq. 36: the derivative of N0 times the Gaussian covariance of the spectra."""
+    parts = [
+        _with_filtered(estimator, a) @ gradient @ _with_filtered(estimator, b).swapaxes(1, 2)
+        for (a, b), gradient in n0_filtered_gradient(estimator, windows).items()
+    ]
+    return _symmetrized_per_mode(np.sum(parts, axis=0))
+
+
+def _signal_cross(estimator: QuadraticEstimator, windows: Array, potential: Array) -> Matrices:
+    """Eq. D4, with weight times response as its kernel, so that it holds for any weights."""
+    lmax = windows.shape[1] - 1
+    kernel = Kernel(estimator.source, estimator.weights, estimator.response, lmax)
+    signal = windows * 2 * up_to(potential, lmax, "pp") * normalization(estimator, lmax)
+    a, b = estimator.leg_maps
+    parts = [
+        _with_filtered(estimator, far) @ kernel.matrix_gradient(signal, estimator.filters[near])
+        for near, far in {(a, b), (b, a)}
+    ]
+    return _symmetrized_per_mode(np.tile(np.mean(parts, axis=0), len(estimator.filters)))
+
+
+def _by_spectrum(cross: Matrices) -> dict[str, Array]:
+    return from_matrices(cross[..., :3, -3:])
+
+
+def _implied_variance(estimator: QuadraticEstimator, cross: Matrices) -> Array:
+    """Return the variance of the part of the bandpowers that follows the measured spectra."""
+    used = np.concatenate([np.einsum("lii->li", f) > 0 for f in estimator.filters], axis=1)
+    both = used[:, :, None] & used[:, None, :]
+    filler = np.eye(used.shape[1]) * ~used[:, :, None]
+    whitened = np.linalg.solve(np.where(both, _stacked_spectra(estimator), filler), cross * both)
+    half_modes = (np.arange(len(used)) + 0.5)[:, None, None]
+    rows = (whitened * half_modes).reshape(len(cross), -1)
+    return np.asarray(rows @ whitened.swapaxes(2, 3).reshape(len(cross), -1).T)

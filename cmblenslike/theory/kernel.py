@@ -1,0 +1,157 @@
+"""The sum over pairs of CMB multipoles behind every response, N0 and cross term.
+
+A source changes the CMB covariance by a 3 x 3 matrix f(l1, L, l2) over (T, E, B): for lensed
+temperature, Eq. 8 of Schmittfull et al. For two such changes f and f', and matrices P and Q,
+
+    K_L[P, Q] = 1/(2L+1) sum over l1, l2 of Tr[f^dagger P(l1) f' Q(l2)^T].
+
+Each f is a short sum of 3j symbols times a vector at l1 and a vector at l2, and a product of two
+3j symbols is an integral over three d functions, so K_L costs a few sums over l.
+"""
+
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+
+from cmblenslike.theory.sources import Source
+from cmblenslike.theory.spectra import Array, Matrices
+from cmblenslike.theory.wigner import Quadrature, Spins
+
+# Each spin's combination of T, E and B. The i of E +- iB cancels in every parity-even product.
+_HELICITY = {
+    0: np.array([1.0, 0, 0]),
+    2: np.array([0, 1, 1]) / np.sqrt(2),
+    -2: np.array([0, 1, -1]) / np.sqrt(2),
+}
+_PARITY_EVEN = np.array([[1, 1, 0], [1, 1, 0], [0, 0, 1]])
+_WINDOWS_AT_ONCE = 32
+
+
+@dataclass(frozen=True, eq=False)
+class _Leg:
+    spin: int
+    vector: Array
+    per_spectra: Array | None = None
+    """The u in ``vector`` = C u, on the leg that carries the spectra C."""
+
+
+@dataclass(frozen=True, eq=False)
+class _Term:
+    """One 3j symbol (l1 L l2; left.spin, -field_spin, right.spin), and its two vectors."""
+
+    field_spin: int
+    left: _Leg
+    right: _Leg
+
+
+_Pairs = list[tuple[_Term, _Term]]
+
+
+def _terms(source: Source, spectra: Matrices, field_spin: int) -> list[_Term]:
+    ell = np.arange(len(spectra), dtype=float)
+    direction = -1 if field_spin < 0 else 1
+
+    def changed(spin: int, helicity: int, sense: int) -> _Leg:
+        unit = source.leg_weight(sense * helicity, ell)[:, None] * _HELICITY[helicity]
+        return _Leg(spin, _apply(spectra, unit), unit)
+
+    terms = []
+    for helicity, combination in _HELICITY.items():
+        plain = np.broadcast_to(combination, (len(ell), 3))
+        on_right = changed(field_spin - helicity, helicity, direction)
+        on_left = changed(field_spin + helicity, helicity, -direction)
+        if on_right.vector.any():
+            terms.append(_Term(field_spin, _Leg(helicity, plain), on_right))
+            terms.append(_Term(field_spin, on_left, _Leg(-helicity, plain)))
+    return terms
+
+
+def _apply(matrices: Matrices, vectors: Array) -> Array:
+    return np.asarray(np.einsum("lij,lj->li", matrices, vectors))
+
+
+def _contract(legs: list[tuple[_Leg, _Leg]], matrices: Matrices) -> tuple[list[Spins], Array]:
+    applied = {leg: _apply(matrices, leg.vector) for leg in {second for _, second in legs}}
+    sums = [np.einsum("li,li->l", first.vector, applied[second]) for first, second in legs]
+    return [(first.spin, second.spin) for first, second in legs], np.array(sums)
+
+
+class Kernel:
+    """K_L[P, Q] for L = 0..lmax and its derivatives; see the module's docstring.
+
+    ``first`` and ``second`` are the spectra in f and f'. With ``curl``, a source with spin
+    acts through the curl of its potential instead of the gradient.
+    """
+
+    def __init__(
+        self, source: Source, first: Matrices, second: Matrices, lmax: int, *, curl: bool = False
+    ) -> None:
+        spin = source.spin
+        self._lmax = lmax
+        self._cmb_lmax = len(first) - 1
+        self._quadrature = Quadrature(2 * self._cmb_lmax + lmax)
+        # The terms whose first field spin is negative are the mirror images of these.
+        others = [term for rho in sorted({spin, -spin}) for term in _terms(source, second, rho)]
+        self._pairs: _Pairs = list(product(_terms(source, first, spin), others))
+        self._field_spins = sorted({(-a.field_spin, -b.field_spin) for a, b in self._pairs})
+        weight = (2 if spin else 1) * source.field_weight(np.arange(lmax + 1.0)) ** 2
+        signs = [-1 if curl and m != n else 1 for m, n in self._field_spins]
+        self._field_weights = np.outer(signs, weight)
+
+    def __call__(self, left: Matrices, right: Matrices) -> Array:
+        """Return K_L[left, right]."""
+        right_legs = [(first.right, second.right) for first, second in self._pairs]
+        left_legs = [(first.left, second.left) for first, second in self._pairs]
+        left_spins, left_sums = _contract(left_legs, left)
+        right_spins, right_sums = _contract(right_legs, right)
+        sums = np.concatenate([left_sums, right_sums])
+        on_left, on_right = np.split(self._quadrature.to_angles(left_spins + right_spins, sums), 2)
+        products = np.zeros((len(self._field_spins), self._quadrature.size))
+        for index, function in zip(self._spin_index(self._pairs), on_left * on_right, strict=True):
+            products[index] += function
+        parts = self._quadrature.to_multipoles(self._field_spins, products, self._lmax)
+        return np.asarray(np.sum(self._field_weights * parts, axis=0))
+
+    def matrix_gradient(self, windows: Array, left: Matrices) -> Matrices:
+        """Return the derivative of ``windows @ K[left, Q]`` by Q, for each window and l."""
+        vectors = [(first.right.vector, second.right.vector) for first, second in self._pairs]
+        return self._gradient(windows, left, self._pairs, vectors)
+
+    def spectra_gradient(self, windows: Array, left: Matrices, right: Matrices) -> Matrices:
+        """Return the derivative of ``windows @ K[left, right]`` by the spectra of f'."""
+        units = {pair: u for pair in self._pairs if (u := pair[1].right.per_spectra) is not None}
+
+        def on_right(near: Matrices, far: Matrices) -> Matrices:
+            transposed = far.swapaxes(1, 2)
+            vectors = [(_apply(transposed, a.right.vector), u) for (a, _), u in units.items()]
+            return self._gradient(windows, near, list(units), vectors)
+
+        # The terms with the spectra at l1 are those with the spectra at l2, legs exchanged.
+        gradient = on_right(left, right)
+        return gradient + (gradient if left is right else on_right(right, left))
+
+    def _spin_index(self, pairs: _Pairs) -> list[int]:
+        return [self._field_spins.index((-a.field_spin, -b.field_spin)) for a, b in pairs]
+
+    def _gradient(
+        self, windows: Array, left: Matrices, pairs: _Pairs, vectors: list[tuple[Array, Array]]
+    ) -> Matrices:
+        """Sum each pair's ``vectors``, as an outer product, weighted by its sum over l1 and L."""
+        quadrature = self._quadrature
+        on_left = quadrature.to_angles(*_contract([(a.left, b.left) for a, b in pairs], left))
+        live = np.flatnonzero(on_left.any(axis=1))
+        on_left, pairs = on_left[live], [pairs[index] for index in live]
+        spins = [(first.right.spin, second.right.spin) for first, second in pairs]
+        modes = (2 * np.arange(self._cmb_lmax + 1) + 1)[:, None]
+        outer = np.stack([np.einsum("li,lj->lij", *vectors[index]) for index in live], axis=1)
+        outer = (outer * _PARITY_EVEN).reshape(len(modes), len(pairs), 9)
+        per_mode = self._field_weights[:, None] / (2 * np.arange(self._lmax + 1) + 1)
+        gradient = np.empty((len(windows), len(modes), 9))
+        for start in range(0, len(windows), _WINDOWS_AT_ONCE):
+            chunk = slice(start, start + _WINDOWS_AT_ONCE)
+            on_field = quadrature.to_angles(self._field_spins, per_mode * windows[chunk])
+            functions = on_field[self._spin_index(pairs)] * on_left[:, None]
+            weights = quadrature.to_multipoles(spins, functions, self._cmb_lmax)
+            gradient[chunk] = (np.ascontiguousarray(weights.T) @ outer).swapaxes(0, 1) * modes
+        return gradient.reshape(len(windows), len(modes), 3, 3)

@@ -1,0 +1,98 @@
+from dataclasses import replace
+
+import direct_sums
+import numpy as np
+import pytest
+
+from cmblenslike.theory.estimator import QuadraticEstimator
+from cmblenslike.theory.response import n0_bias, n0_derivatives, response, response_derivatives
+from cmblenslike.theory.sources import LENSING, MODULATION
+from cmblenslike.theory.spectra import CMB_SPECTRA, raw_per_scaled, to_matrices, white_noise
+
+FIELDS = ("temperature", "polarization", "minimum_variance")
+
+
+def noise(level, lmax):
+    return white_noise(temperature=level, polarization=level / 30, fwhm_arcmin=30, lmax=lmax)
+
+
+def small(fiducial, source=LENSING, *, splits=False, lmax=60, **options):
+    noises = [noise(900, lmax), noise(2000, lmax)] if splits else noise(900, lmax)
+    return QuadraticEstimator.from_spectra(
+        source, fiducial.lensed, noises, ell_range=(4, lmax), **options
+    )
+
+
+@pytest.mark.parametrize("source", [LENSING, MODULATION], ids=lambda source: source.name)
+@pytest.mark.parametrize("fields", FIELDS)
+@pytest.mark.parametrize(("splits", "joint"), [(False, True), (False, False), (True, True)])
+def test_response_and_n0_match_direct_sums(fiducial, source, fields, splits, joint):
+    estimator = small(fiducial, source, splits=splits, joint=joint, fields=fields)
+    a, b = estimator.leg_maps
+    for L in (1, 2, 37, 110):
+
+        def direct(left, right, L=L):
+            return direct_sums.kernel(L, *[estimator.response] * 2, left, right, source.name)
+
+        expected = direct(estimator.filters[a], estimator.filters[b]) / 2
+        power = direct(estimator.filtered(a, a), estimator.filtered(b, b))
+        power += direct(estimator.filtered(a, b), estimator.filtered(b, a))
+        assert response(estimator, 120)[L] == pytest.approx(expected, rel=1e-8)
+        assert n0_bias(estimator, 120)[L] == pytest.approx(power / 4 / expected**2, rel=1e-8, abs=0)
+
+
+@pytest.mark.parametrize("source", [LENSING, MODULATION], ids=lambda source: source.name)
+@pytest.mark.parametrize("fields", FIELDS)
+def test_n0_matches_plancklens(real_data, source, fields):
+    table = np.loadtxt(real_data / "ffp10" / "FFP10_wdipole_lensedCls.dat")
+    lensed = {
+        name: np.r_[0, column] * raw_per_scaled(name, len(table))
+        for name, column in zip(("tt", "ee", "bb", "te"), table.T[1:], strict=True)
+    }
+    planck = white_noise(temperature=35, polarization=55, fwhm_arcmin=5, lmax=2048)
+    estimator = QuadraticEstimator.from_spectra(
+        source, lensed, planck, ell_range=(100, 2048), fields=fields
+    )
+    reference = np.loadtxt(real_data.parent / "reference" / "noise_planck_like.txt")
+    expected = reference[:, 1 + 3 * (source is MODULATION) + FIELDS.index(fields)]
+    ours = n0_bias(estimator, 2000)[reference[:, 0].astype(int)]
+    np.testing.assert_allclose(ours, expected, rtol=1e-4)
+
+
+def test_curl_noise_matches_tempura(fiducial):
+    pytempura = pytest.importorskip("pytempura")
+    estimator = small(fiducial, lmax=300, fields="temperature")
+    signal, observed = estimator.signal[:, 0, 0], estimator.observed(0, 0)[:, 0, 0]
+    gradient, curl = pytempura.norm_lens.qtt(200, 4, 300, signal, signal, observed)
+    np.testing.assert_allclose(n0_bias(estimator, 200)[2:], gradient[2:], rtol=1e-6)
+    np.testing.assert_allclose(n0_bias(estimator, 200, curl=True)[2:], curl[2:], rtol=1e-6)
+
+
+@pytest.mark.parametrize("splits", [False, True])
+@pytest.mark.parametrize("name", CMB_SPECTRA)
+def test_derivatives_match_finite_differences(fiducial, name, splits):
+    estimator = small(fiducial, splits=splits, joint=False)
+    rng = np.random.default_rng(2)
+    windows = rng.uniform(size=(3, 81)) * np.arange(81) ** 4
+    change = fiducial.lensed[name][:61] * rng.uniform(size=61)
+    step = to_matrices({name: change}, 60)
+
+    up, down = (
+        windows @ n0_bias(replace(estimator, signal=estimator.signal + s * step / 10), 80)
+        for s in (1, -1)
+    )
+    slope = n0_derivatives(estimator, windows)[name] @ change
+    np.testing.assert_allclose(slope, 5 * (up - down), rtol=1e-6)
+
+    relative = response(replace(estimator, response=step), 80)[1:] / response(estimator, 80)[1:]
+    slope = response_derivatives(estimator, windows)[name] @ change
+    np.testing.assert_allclose(slope, windows[:, 1:] @ relative, rtol=1e-6)
+
+
+def test_n0_derivative_obeys_the_sum_rule(fiducial):
+    estimator = small(fiducial, lmax=400)
+    ells = [2, 50, 399, 700]
+    slopes = n0_derivatives(estimator, np.eye(701)[ells])
+    observed = {n: fiducial.lensed[n][:401] + noise(900, 400).get(n, 0) for n in CMB_SPECTRA}
+    total = sum(slopes[name] @ observed[name] for name in CMB_SPECTRA)
+    np.testing.assert_allclose(total, 2 / response(estimator, 700)[ells], rtol=1e-7)
