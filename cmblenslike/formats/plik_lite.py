@@ -1,0 +1,39 @@
+"""Planck's foreground-marginalized CMB bandpowers (arXiv:1907.12875)."""
+
+from itertools import combinations_with_replacement
+from pathlib import Path
+
+import numpy as np
+from cobaya.likelihoods.base_classes import PlanckPlikLite
+
+from cmblenslike.bandpowers import Bandpowers
+from cmblenslike.dataset import DataSet
+from cmblenslike.errors import InputError
+from cmblenslike.formats.cobaya_reader import read_with_cobaya
+from cmblenslike.theory.binning import Bins
+from cmblenslike.theory.spectra import ell_factor
+
+
+def read_plik_lite(path: Path) -> DataSet:
+    """Read a plik_lite ``.dataset``. Its C_l are scaled to D_l at the centre of each bin."""
+    plik = read_with_cobaya(PlanckPlikLite, path)
+    used = {
+        n: rows for n, rows in zip(("tt", "te", "ee"), plik.used_bins, strict=True) if len(rows)
+    }
+    last = max(rows.max() for rows in used.values())
+    if min(len(plik.blmin), len(plik.blmax)) <= last or len(plik.weights) <= plik.blmax[last]:
+        raise InputError(f"{path}: its file of bin edges or of weights is truncated")
+    blocks, places, scales, start = {}, {}, {}, 0
+    for name, rows in used.items():
+        bins = Bins(plik.blmin[rows], plik.blmax[rows])
+        places[name] = slice(start, start := start + len(rows))
+        scales[name] = bins.centres * (bins.centres + 1) / (2 * np.pi)
+        weights = plik.weights[: bins.lmax + 1] * ell_factor(name, bins.lmax)
+        windows = bins.members * weights * scales[name][:, None]
+        values = plik.X_data[places[name]] * scales[name]
+        blocks[name] = Bandpowers(bins=bins, values=values, windows=windows)
+    covariance = {
+        (a, b): plik.cov[places[a], places[b]] * np.outer(scales[a], scales[b])
+        for a, b in combinations_with_replacement(blocks, 2)
+    }
+    return DataSet(blocks=blocks, terms={"published_cmb": covariance}, simulated=False)

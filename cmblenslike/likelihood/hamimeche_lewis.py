@@ -1,0 +1,77 @@
+"""The Hamimeche-Lewis likelihood of tau_NL (Marzouk et al. Eqs. 2.33 to 2.35)."""
+
+import numpy as np
+from scipy.integrate import cumulative_trapezoid
+
+from cmblenslike.bandpowers import TauNLSpectrum
+from cmblenslike.dataset import hartlap_factor
+from cmblenslike.errors import InputError
+from cmblenslike.likelihood.parameters import TAU_NL_PIVOT
+from cmblenslike.likelihood.whitening import precision_matrix
+from cmblenslike.theory.spectra import Array
+
+
+class TauNLLikelihood:
+    """chi^2 of a tau_NL spectrum.
+
+    With ``lensing_bias``, that bias is added above and below in x(L), being part of the measured
+    power; without it, x(L) is Eq. 2.35 as printed.
+
+    Where the measured power is not positive, g(x) does not exist. Such a multipole counts as a
+    power of zero, through the limit of its exact likelihood, nu ln(1 + tau_NL / noise) with
+    nu = 2 N^2 / M_LL modes, and as uncorrelated with the rest. No floor enters.
+    """
+
+    def __init__(self, spectrum: TauNLSpectrum, *, lensing_bias: bool = True) -> None:
+        self._spectrum = spectrum
+        self._noise = spectrum.noise + (spectrum.lensing_bias if lensing_bias else 0)
+        measured = spectrum.estimates + self._noise
+        self._positive = measured > 0
+        self._measured = measured[self._positive]
+        covariance = spectrum.covariance + np.diag(spectrum.monte_carlo_variance)
+        if spectrum.simulations is not None:
+            covariance /= hartlap_factor(spectrum.simulations, len(spectrum))
+        covariance /= np.outer(spectrum.fiducial_noise, spectrum.fiducial_noise)
+        precision = precision_matrix(covariance, "the covariance of tau_nl")
+        kept, lost = np.flatnonzero(self._positive), np.flatnonzero(~self._positive)
+        # The inverse of the covariance of the multipoles that are kept, as a Schur complement.
+        coupling = precision[np.ix_(kept, lost)]
+        self._precision = precision[np.ix_(kept, kept)]
+        self._precision -= coupling @ np.linalg.solve(precision[np.ix_(lost, lost)], coupling.T)
+        self._lost_modes = 2 / np.diag(covariance)[lost]
+        self._scaled_ell = np.maximum(np.arange(spectrum.windows.shape[1]), 1) / TAU_NL_PIVOT
+
+    def chi_squared(self, tau_nl: float, tilt: float = 0.0) -> float:
+        """Return -2 ln L for tau_NL(L) = ``tau_nl`` (L/2)^``tilt``."""
+        return float(self._chi_squared(np.array([tau_nl]), tilt)[0])
+
+    def _chi_squared(self, tau_nl: Array, tilt: float) -> Array:
+        shape = self._spectrum.windows @ self._scaled_ell**tilt
+        model = np.outer(tau_nl, shape) + self._noise
+        if not (model > 0).all():
+            raise InputError(
+                f"tau_NL = {tau_nl.min():g} gives no positive modulation power: "
+                "tau_NL is a variance, so start its prior at 0"
+            )
+        x = self._measured / model[:, self._positive]
+        g = np.sign(x - 1) * np.sqrt(2 * np.maximum(x - np.log(x) - 1, 0))
+        lost = np.log(model / self._noise)[:, ~self._positive] @ self._lost_modes
+        return np.asarray(np.sum((g @ self._precision) * g, axis=1) + lost)
+
+    def posterior(self, tilt: float = 0.0) -> tuple[Array, Array]:
+        """Return a grid of tau_NL and the normalized posterior on it, for a flat prior from 0."""
+        modes = 2 * np.sum(self._spectrum.fiducial_noise**2 / np.diag(self._spectrum.covariance))
+        grid = np.sinh(np.linspace(0, 20, 8001)) * self._noise.min() / np.sqrt(modes)
+        chi_squared = self._chi_squared(grid, tilt)
+        density = np.exp((chi_squared.min() - chi_squared) / 2)
+        total = np.trapezoid(density, grid)
+        if density[-1] * grid[-1] > 1e-3 * total:
+            raise InputError(
+                "the posterior of tau_NL has too long a tail to integrate: use more multipoles"
+            )
+        return grid, density / total
+
+    def upper_limit(self, probability: float = 0.95, *, tilt: float = 0.0) -> float:
+        """Return the tau_NL below which the :meth:`posterior` holds ``probability``."""
+        grid, density = self.posterior(tilt)
+        return float(np.interp(probability, cumulative_trapezoid(density, grid, initial=0), grid))

@@ -1,0 +1,165 @@
+"""The whole likelihood in plain NumPy."""
+
+from collections.abc import Collection, Mapping
+from math import isfinite
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from pydantic import BeforeValidator
+
+from cmblenslike.dataset import CROSS_TERMS, DataSet
+from cmblenslike.errors import InputError, require_choice
+from cmblenslike.likelihood.gaussian import GaussianLikelihood
+from cmblenslike.likelihood.hamimeche_lewis import TauNLLikelihood
+from cmblenslike.likelihood.parameters import DEFAULTS
+from cmblenslike.settings import EllRange, LowerCase, Settings
+from cmblenslike.theory.spectra import CMB_SPECTRA, Array, Spectra, ell_factor
+
+_BlockName = Annotated[Literal["tt", "te", "ee", "bb", "pp", "tau_nl"], LowerCase]
+_AsList = BeforeValidator(lambda v: v.replace(",", " ").split() if isinstance(v, str) else v)
+_UpperCase = BeforeValidator(lambda value: str(value).upper())
+
+
+class LikelihoodOptions(Settings):
+    """Which parts of a data set enter the likelihood. docs/likelihood.md describes each."""
+
+    use: Annotated[list[_BlockName], _AsList] | None = None
+    cross_covariance: Annotated[list[Annotated[str, _UpperCase]], _AsList] = list(CROSS_TERMS)  # noqa: RUF012
+    ell_range: dict[_BlockName, EllRange] | None = None
+    cmb_marginalized: bool | None = None
+    tau_nl_lensing_bias: bool = True
+
+    def apply(self, dataset: DataSet) -> DataSet:
+        """Return what these options leave of ``dataset``."""
+        if self.use is not None:
+            dataset = dataset.select(self.use)
+        dataset = dataset.cut({str(name): ends for name, ends in (self.ell_range or {}).items()})
+        dataset = dataset.with_cross_terms(self.cross_covariance)
+        lensing_alone = list(dataset.blocks) == ["pp"]
+        if lensing_alone and self.cmb_marginalized is None:
+            raise InputError(
+                "cmb_marginalized must be given when pp is used with no CMB block: true for "
+                "lensing alone, false if another likelihood in the run constrains the CMB spectra"
+            )
+        if self.cmb_marginalized and not lensing_alone:
+            raise InputError(
+                "cmb_marginalized: true needs pp and no CMB block, but the blocks in use are "
+                f"{', '.join(dataset.parts)}"
+            )
+        return dataset.marginalized() if self.cmb_marginalized else dataset
+
+
+class JointLikelihood:
+    """The likelihood of ``dataset``, with the ``options`` of :class:`LikelihoodOptions`."""
+
+    def __init__(self, dataset: DataSet, **options: Any) -> None:
+        self.options = LikelihoodOptions.from_dict(options, name="likelihood options")
+        self.dataset = self.options.apply(dataset)
+        self.gaussian = GaussianLikelihood(self.dataset) if self.dataset.blocks else None
+        self.tau_nl = None
+        if self.dataset.tau_nl is not None:
+            with_bias = self.options.tau_nl_lensing_bias
+            self.tau_nl = TauNLLikelihood(self.dataset.tau_nl, lensing_bias=with_bias)
+        self.lmax: Mapping[str, int] = self.gaussian.lmax if self.gaussian else {}
+        """The last multipole that is needed of each spectrum."""
+        templates = self.gaussian.templates if self.gaussian else {}
+        if clashes := templates.keys() & {*DEFAULTS, "tau_NL"}:
+            raise InputError(f"a template has the name of the parameter {clashes.pop()}")
+        self._defaults = DEFAULTS | dict.fromkeys(templates, 0.0)
+        cmb = self.lmax.keys() & CMB_SPECTRA
+        acting = {
+            "A_phiphi": "pp" in self.lmax,
+            "n_phiphi": "pp" in self.lmax,
+            "A_smooth": bool(cmb),
+            "A_cal": bool(cmb),
+            "P_cal": bool(cmb - {"tt"}),
+            "tau_NL": self.tau_nl is not None,
+            "n_tau_NL": self.tau_nl is not None,
+        }
+        self.parameters = [name for name, acts in acting.items() if acts] + list(templates)
+        """The parameters that act on the blocks in use."""
+
+    def chi_squared(
+        self,
+        spectra: Spectra | None = None,
+        *,
+        unlensed: Spectra | None = None,
+        **parameters: float,
+    ) -> float:
+        """Return -2 ln L, with no determinant.
+
+        ``spectra`` are raw C_l from l = 0, in uK^2 for the CMB. ``A_smooth`` needs ``unlensed``.
+        """
+        return self.chi_squared_by_block(spectra, unlensed=unlensed, **parameters)["total"]
+
+    def chi_squared_by_block(
+        self,
+        spectra: Spectra | None = None,
+        *,
+        unlensed: Spectra | None = None,
+        **parameters: float,
+    ) -> dict[str, float]:
+        """Return the ``total`` of :meth:`chi_squared`, and each block's own chi^2."""
+        for name in parameters:
+            require_choice("parameter", name, self.parameters)
+        if self.tau_nl and "tau_NL" not in parameters:
+            raise InputError("tau_NL must be given, since the tau_nl block is in use")
+        scaled = self._scaled(spectra or {}, self.lmax, "the spectra")
+        self.check_conventions(scaled)
+        if "A_smooth" in parameters:
+            cmb = [name for name in self.lmax if name != "pp"]
+            unlensed = self._scaled(unlensed or {}, cmb, "A_smooth's unlensed spectra")
+        smoothing = unlensed if "A_smooth" in parameters else None
+        return self.evaluate(scaled, smoothing, parameters, blocks=self.dataset.parts)
+
+    def evaluate(
+        self,
+        scaled: Spectra,
+        unlensed: Spectra | None,
+        parameters: Mapping[str, float],
+        *,
+        blocks: Collection[str] = (),
+    ) -> dict[str, float]:
+        """Return the ``total`` chi^2, and that of each of ``blocks``, from unchecked D_l."""
+        values = {**self._defaults, **parameters}
+        results = {"total": 0.0}
+        if self.gaussian:
+            prediction = self.gaussian.predict(scaled, values, unlensed)
+            results["total"] = self.gaussian.chi_squared(prediction)
+            for name in blocks:
+                if name != "tau_nl":
+                    results[name] = self.gaussian.block_chi_squared(prediction, name)
+        if self.tau_nl:
+            results["tau_nl"] = self.tau_nl.chi_squared(values["tau_NL"], values["n_tau_NL"])
+            results["total"] += results["tau_nl"]
+        if not isfinite(results["total"]):
+            raise InputError(f"the theory's spectra or the parameters {parameters} hold NaN or inf")
+        return results
+
+    def check_lengths(self, spectra: Spectra, names: Collection[str], origin: str) -> None:
+        """Refuse ``spectra`` that lack one of ``names`` or end too early."""
+        for name in names:
+            if len(spectra.get(name, ())) <= self.lmax[name]:
+                found = f"ends at l = {len(spectra[name]) - 1}" if name in spectra else "is missing"
+                raise InputError(f"{name} of {origin} {found}; it must reach l = {self.lmax[name]}")
+
+    def check_conventions(self, scaled: Spectra) -> None:
+        """Refuse spectra so far from the fiducial ones that their units must be wrong."""
+        fiducial = self.dataset.fiducial
+        for name in self.lmax.keys() & {"tt", "ee", "pp"} if fiducial else ():
+            assert fiducial is not None
+            lmax = min(self.lmax[name], fiducial.lmax)
+            expected = fiducial.lensed[name][: lmax + 1] * ell_factor(name, lmax)
+            ratio = np.sum(scaled[name][: lmax + 1]) / np.sum(expected)
+            if ratio > 30 or ratio < 1 / 30:
+                raise InputError(
+                    f"{name} is {ratio:.3g} times the data set's fiducial spectrum: give raw C_l "
+                    "in uK^2 (not D_l or K^2), and phi (not kappa)"
+                )
+
+    def _scaled(self, spectra: Spectra, names: Collection[str], origin: str) -> dict[str, Array]:
+        self.check_lengths(spectra, names, origin)
+        ends = {name: self.lmax[name] for name in names}
+        return {
+            n: np.asarray(spectra[n])[: end + 1] * ell_factor(n, end) for n, end in ends.items()
+        }

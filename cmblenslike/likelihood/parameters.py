@@ -1,0 +1,15 @@
+"""The likelihood's own parameters."""
+
+DEFAULTS = {
+    "A_phiphi": 1.0,
+    "n_phiphi": 0.0,
+    "A_smooth": 1.0,
+    "n_tau_NL": 0.0,
+    "A_cal": 1.0,
+    "P_cal": 1.0,
+}
+"""The value that each takes unless it is given. ``tau_NL`` has none; a template's is zero."""
+
+LENSING_PIVOT = 124
+"""The multipole about which ``n_phiphi`` tilts (Schmittfull et al. Eq. 66)."""
+TAU_NL_PIVOT = 2
