@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
+from zipfile import is_zipfile
 
 from numpy.typing import NDArray
 
@@ -28,6 +29,12 @@ def provenance(command: str, settings: Mapping[str, Any], **more: Any) -> dict[s
 def save(dataset: DataSet, path: Path) -> None:
     """Write ``dataset`` to ``path``, atomically."""
     write_archive(path, *_flatten(dataset), **_FORMAT)
+
+
+def is_dataset(name_or_path: str) -> bool:
+    """Tell whether a name means a data set: a bundled one, an archive, or a ``.npz`` path."""
+    path = Path(name_or_path).expanduser()
+    return name_or_path in bundled_datasets() or path.suffix == ".npz" or is_zipfile(path)
 
 
 def load(name_or_path: str | Path) -> DataSet:

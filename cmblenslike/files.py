@@ -33,8 +33,10 @@ def atomic_write(path: Path) -> Iterator[IO[bytes]]:
         partial.unlink(missing_ok=True)
 
 
-def require_writable(path: Path) -> None:
-    """Refuse an output file that could not be written, before work is spent on it."""
+def require_writable(path: Path, *, replace: bool = True) -> None:
+    """Refuse an output file that could not or may not be written, before work is spent on it."""
+    if path.is_file() and not replace:
+        raise InputError(f"{path} already exists: choose another name, or add --force")
     if path.is_dir():
         raise InputError(f"cannot write {path}: it is a folder; give a file name")
     parent = next(folder for folder in path.absolute().parents if folder.exists())

@@ -1,0 +1,89 @@
+"""The ``cmblenslike`` command. Each subcommand imports what it needs when it runs."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from cmblenslike.errors import InputError
+
+app = typer.Typer(
+    help="Make, inspect and sample joint CMB, lensing and tau_NL data sets.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+SettingsFile = Annotated[Path, typer.Argument(help="A YAML settings file.")]
+DataSetName = Annotated[str, typer.Argument(help="A bundled name, or the path of a data set.")]
+DataSetOutput = Annotated[Path, typer.Option("--output", "-o", help="The data set to write.")]
+Force = Annotated[bool, typer.Option("--force", "-f", help="Replace what is already there.")]
+
+
+@app.command()
+def forecast(settings: SettingsFile, output: DataSetOutput, force: Force = False) -> None:
+    """Make a simulated data set from an experiment's numbers."""
+    from cmblenslike.files import require_writable
+    from cmblenslike.forecast import forecast
+    from cmblenslike.forecast_settings import ForecastSettings
+
+    require_writable(output, replace=force)
+    forecast(ForecastSettings.from_file(settings)).save(output)
+    print(f"Wrote {output}")
+
+
+@app.command()
+def info(
+    dataset: DataSetName,
+    tau_nl_range: Annotated[
+        tuple[int, int] | None, typer.Option(help="The lowest and highest L for tau_NL.")
+    ] = None,
+) -> None:
+    """Describe a data set."""
+    from cmblenslike.dataset_file import load
+    from cmblenslike.summary import describe
+
+    loaded = load(dataset)
+    print(describe(loaded.cut({"tau_nl": tau_nl_range}) if tau_nl_range else loaded))
+
+
+@app.command()
+def plot(
+    inputs: Annotated[list[str], typer.Argument(help="One data set, or the prefixes of chains.")],
+    output: Annotated[Path, typer.Option("--output", "-o", help="A .png or .pdf file to write.")],
+    param: Annotated[
+        list[str] | None, typer.Option(help="A parameter to show; repeatable.")
+    ] = None,
+    burn_in: Annotated[float, typer.Option(help="The fraction of each chain to drop.")] = 0.3,
+) -> None:
+    """Draw a data set's bandpowers and correlations, or a triangle of chains with its limits."""
+    from cmblenslike.dataset_file import is_dataset, load
+
+    if len(inputs) == 1 and is_dataset(inputs[0]):
+        from cmblenslike.plots.dataset import plot_dataset
+
+        plot_dataset(load(inputs[0]), output)
+    else:
+        from cmblenslike.plots.chains import plot_chains
+
+        print(plot_chains([Path(root) for root in inputs], output, params=param, burn_in=burn_in))
+    print(f"Wrote {output}")
+
+
+@app.command()
+def examples(folder: Annotated[Path, typer.Argument()] = Path(), force: Force = False) -> None:
+    """Copy the example runs to yaml/ and the example settings to data/settings/."""
+    from cmblenslike.bundled import copy_examples
+
+    for path in copy_examples(folder, replace=force):
+        print(f"Wrote {path}")
+
+
+def main() -> None:
+    """Run the command line, and show a fault in the input as one message."""
+    try:
+        app()
+    except (InputError, OSError) as error:
+        sys.exit(f"cmblenslike: {error}")

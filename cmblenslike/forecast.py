@@ -1,0 +1,124 @@
+"""A simulated data set from an experiment's numbers."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from cmblenslike.analytic import LensingModel
+from cmblenslike.bandpowers import Bandpowers, TauNLSpectrum
+from cmblenslike.dataset import DataSet
+from cmblenslike.dataset_file import provenance
+from cmblenslike.experiment import fiducial_for
+from cmblenslike.forecast_settings import ForecastModulationSettings, ForecastSettings
+from cmblenslike.likelihood.whitening import precision_matrix
+from cmblenslike.marginalize import with_lensing_alone
+from cmblenslike.theory import covariance
+from cmblenslike.theory.cmb_covariance import gaussian_covariance
+from cmblenslike.theory.cosmology import Fiducial
+from cmblenslike.theory.response import n0_bias
+from cmblenslike.theory.sources import LENSING, MODULATION
+from cmblenslike.theory.spectra import CMB_SPECTRA, Array, Spectra, gaussian_beam, raw_per_scaled
+
+_LENSES_REACH = 2500  # Smaller experiments still feel lenses and unlensed power up to here.
+_POINT_SOURCE_PIVOT = 3000
+
+
+def forecast(settings: ForecastSettings) -> DataSet:
+    """Return the data set: the fiducial spectra themselves or, given a seed, a draw around them."""
+    noise = settings.noise.spectra(settings.cmb_lmax)
+    lensing_lmax = settings.lensing.bins.bins.lmax if settings.lensing else 0
+    fiducial = fiducial_for(settings.cosmology, max(settings.cmb_lmax, lensing_lmax, _LENSES_REACH))
+    rng = None if settings.seed is None else np.random.default_rng(settings.seed)
+    blocks, terms = _gaussian_blocks(settings, fiducial, noise)
+    dataset = DataSet(
+        blocks=blocks,
+        terms=terms,
+        fiducial=fiducial,
+        simulated=True,
+        provenance=provenance("forecast", settings.model_dump(mode="json")),
+    )
+    if blocks:
+        precision_matrix(dataset.covariance(), "the covariance of this forecast")
+        dataset = with_lensing_alone(_drawn(dataset, rng) if rng else dataset, fiducial.lensed)
+    if settings.tau_nl:
+        sky_fraction = settings.sky_fraction.lensing
+        dataset = replace(
+            dataset, tau_nl=_tau_nl(settings.tau_nl, fiducial, noise, sky_fraction, rng)
+        )
+    return dataset
+
+
+def _gaussian_blocks(
+    settings: ForecastSettings, fiducial: Fiducial, noise: Spectra
+) -> tuple[dict[str, Bandpowers], covariance.Terms]:
+    sky, order = settings.sky_fraction.coverage, settings.derivative_order
+    blocks = {str(name): _cmb_block(name, settings, fiducial) for name in settings.cmb}
+    windows = {name: block.windows for name, block in blocks.items()}
+    terms = []
+    if windows:
+        end = settings.cmb_lmax + 1
+        observed = {name: fiducial.lensed[name][:end] + noise.get(name, 0) for name in CMB_SPECTRA}
+        terms += [
+            covariance.scaled({"gaussian": gaussian_covariance(observed, windows)}, 1 / sky.cmb),
+            covariance.lensing_induced_terms(fiducial, windows, sky_fraction=sky.cmb, order=order),
+        ]
+    if lensing := settings.lensing:
+        estimator = lensing.describe(LENSING, fiducial, noise)
+        model = LensingModel.from_estimator(estimator, fiducial, lensing.bins.bins)
+        blocks["pp"] = model.block(corrected=lensing.linear_corrections)
+        realized = lensing.n0 == "realization_dependent"
+        terms += [
+            model.own_terms(sky, realization_dependent=realized),
+            model.cross_terms(windows, sky, order=order, realization_dependent=realized),
+        ]
+    return blocks, covariance.merged(*terms)
+
+
+def _cmb_block(name: str, settings: ForecastSettings, fiducial: Fiducial) -> Bandpowers:
+    bins = {str(key): value for key, value in settings.cmb.items()}[name].bins
+    windows, spectrum = bins.windows(name), fiducial.lensed[name][: bins.lmax + 1]
+    templates: dict[str, Array] = {}
+    for parameter, shape in settings.templates.items():
+        if shape == "beam":
+            # A true beam wider by this fraction leaves this much after deconvolution.
+            loss = 4 * np.log(gaussian_beam(settings.noise.beam or 0, bins.lmax))
+            templates[parameter] = windows @ (loss * spectrum)
+        elif name == "tt":
+            flat = raw_per_scaled(name, _POINT_SOURCE_PIVOT)[-1]
+            templates[parameter] = windows.sum(axis=1) * flat
+    return Bandpowers(bins=bins, values=windows @ spectrum, windows=windows, templates=templates)
+
+
+def _drawn(dataset: DataSet, rng: np.random.Generator) -> DataSet:
+    scatter = np.linalg.cholesky(dataset.covariance()) @ rng.standard_normal(dataset.size)
+    blocks = {
+        name: replace(block, values=block.values + scatter[dataset.slices[name]])
+        for name, block in dataset.blocks.items()
+    }
+    return replace(dataset, blocks=blocks)
+
+
+def _tau_nl(
+    settings: ForecastModulationSettings,
+    fiducial: Fiducial,
+    noise: Spectra,
+    sky_fraction: float,
+    rng: np.random.Generator | None,
+) -> TauNLSpectrum:
+    lowest, highest = settings.range
+    ells = np.arange(lowest, highest + 1)
+    n0 = (
+        n0_bias(settings.describe(MODULATION, fiducial, noise), highest)[ells] / fiducial.zeta[ells]
+    )
+    modes = (2 * ells + 1) * sky_fraction
+    realized = rng.chisquare(modes) / modes if rng else 1
+    return TauNLSpectrum(
+        ells=ells,
+        estimates=(settings.true_value + n0) * realized - n0,
+        noise=n0,
+        lensing_bias=np.zeros(len(ells)),
+        fiducial_noise=n0,
+        covariance=np.diag(2 * n0**2 / modes),
+        monte_carlo_variance=np.zeros(len(ells)),
+        windows=np.eye(highest + 1)[ells],
+    )
