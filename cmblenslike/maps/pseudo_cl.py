@@ -1,0 +1,210 @@
+"""CMB bandpowers from a cut sky (Hivon et al., astro-ph/0105302; Alonso et al., arXiv:1809.09603).
+
+Pseudo-spectra are ``cmb_spectra`` of two results of :func:`masked_harmonics`: unbinned, with
+the beam still in them.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal, Self, TypeAlias
+
+import ducc0
+import numpy as np
+from numpy.typing import NDArray
+
+from cmblenslike.errors import InputError
+from cmblenslike.maps.grids import Grid, Harmonics, Maps, nside_of
+from cmblenslike.maps.harmonics import cross_spectrum
+from cmblenslike.theory.spectra import (
+    Array,
+    Spectra,
+    ell_factor,
+    field_indices,
+    padded,
+    raw_per_scaled,
+    up_to,
+)
+
+Kernel: TypeAlias = Literal["00", "02", "++", "--"]
+"""The spins that are coupled; ``++`` keeps E and B apart and ``--`` swaps them."""
+Blocks: TypeAlias = Mapping[str, Mapping[str, Array]]
+"""Matrices by the spectrum that they give, and then by the spectrum that they act on."""
+
+_KERNELS: tuple[Kernel, ...] = ("00", "02", "++", "--")
+_COUPLED: dict[str, dict[str, Kernel]] = {
+    "tt": {"tt": "00"},
+    "te": {"te": "02"},
+    "ee": {"ee": "++", "bb": "--"},
+    "bb": {"ee": "--", "bb": "++"},
+}
+_MAX_CONDITION = 1e6
+
+
+def masked_harmonics(maps: Maps, mask: Maps | None, *, lmax: int, threads: int) -> Harmonics:
+    """Return the plain sums over HEALPix pixels, for which :class:`Coupling` is exact."""
+    masked = maps if mask is None else np.multiply(maps, mask, dtype=maps.dtype)
+    return Grid.healpix(nside_of(maps)).analyze_stokes(masked, lmax=lmax, threads=threads)
+
+
+def coupling_kernel(power: Array, kernel: Kernel, shape: tuple[int, int], threads: int) -> Array:
+    """Return the sum over L of (2L+1)/4pi ``power`` times two 3j symbols, for each l and l'."""
+    result = np.zeros((1, *shape))
+    spectrum = padded(power[: sum(shape) - 1], sum(shape) - 2)[None]
+    ducc0.misc.experimental.coupling_matrix_rect(
+        spectrum, [_KERNELS.index(kernel)], result, nthreads=threads
+    )
+    return np.asarray(result[0])
+
+
+@dataclass(frozen=True, eq=False)
+class Coupling:
+    """How a mask turns true spectra into mean pseudo-spectra."""
+
+    mask: Maps | None
+    matrices: Mapping[Kernel, Array]
+    """Each has the shape (lmax + 1, lmax_theory + 1)."""
+
+    @classmethod
+    def from_mask(
+        cls, mask: Maps | None, *, lmax: int, lmax_theory: int, polarized: bool = True, threads: int
+    ) -> Self:
+        """Compute it for one HEALPix map of weights, or for the full sky.
+
+        Sky power past ``lmax_theory`` is taken to be absent from the maps.
+        """
+        if lmax_theory < lmax:
+            raise ValueError(f"lmax_theory = {lmax_theory} is below lmax = {lmax}")
+        kernels, shape = _KERNELS if polarized else _KERNELS[:1], (lmax + 1, lmax_theory + 1)
+        if mask is None:
+            return cls(None, dict.fromkeys(kernels, np.eye(*shape)) | {"--": np.zeros(shape)})
+        if not mask.any():
+            raise InputError("the mask keeps no sky")
+        weights = masked_harmonics(
+            mask.reshape(1, -1).astype(float), None, lmax=lmax + lmax_theory, threads=threads
+        )
+        power, modes = cross_spectrum(weights, weights), 2 * np.arange(shape[1]) + 1
+        return cls(mask, {k: coupling_kernel(power, k, shape, threads) * modes for k in kernels})
+
+    @property
+    def lmax(self) -> int:
+        """The last multipole of the pseudo-spectra."""
+        return len(self.matrices["00"]) - 1
+
+    @property
+    def lmax_theory(self) -> int:
+        """The last multipole of the true spectra."""
+        return int(self.matrices["00"].shape[1]) - 1
+
+    def decouple(self, binning: Mapping[str, Array], first: Array, second: Array) -> "Decoupling":
+        """Return the estimator of the bandpowers ``binning[name] @ C_l``.
+
+        Each binning matrix has a row a bin, and ends at or before lmax. ``first`` and ``second``
+        are the two maps' transfer functions to lmax_theory: one for all fields, or rows for T, E
+        and B. The estimator returns those bandpowers exactly if D_l is constant in each bin;
+        its windows are exact for any spectrum.
+        """
+        length = self.lmax_theory + 1
+        transfers = [
+            np.broadcast_to(up_to(t, self.lmax_theory, "a transfer function"), (3, length))
+            for t in (first, second)
+        ]
+        matrices: dict[str, dict[str, Array]] = {}
+        windows: dict[str, dict[str, Array]] = {}
+        for name, kept in binning.items():
+            # E and B are solved for together, even if only one is wanted.
+            bins = {other: binning.get(other, kept) for other in _COUPLED[name]}
+            matrices[name], windows[name] = self._solve(name, bins, transfers)
+        return Decoupling(self, (transfers[0], transfers[1]), matrices, windows)
+
+    def _solve(
+        self, name: str, binning: Mapping[str, Array], transfers: Sequence[Array]
+    ) -> tuple[dict[str, Array], dict[str, Array]]:
+        """Return the matrices and windows of ``name``, from those that it is coupled to."""
+        bands = {n: _Bands.of(n, bins, transfers, self.lmax) for n, bins in binning.items()}
+        responses = {
+            (seen, true): bands[seen].weights @ self.matrices[kernel] * bands[true].transfer
+            for seen in bands
+            for true, kernel in _COUPLED[seen].items()
+        }
+        binned = np.block([[responses[s, t] @ bands[t].shapes.T for t in bands] for s in bands])
+        if not np.linalg.cond(binned) < _MAX_CONDITION:
+            raise InputError(f"the {name} bins are too narrow for this mask to tell them apart")
+        edges = np.cumsum([len(band.weights) for band in bands.values()])[:-1]
+        inverse = dict(zip(bands, np.split(np.linalg.inv(binned), edges), strict=True))[name]
+        wanted = padded(binning[name], self.lmax_theory) @ bands[name].shapes.T @ inverse
+        parts = dict(zip(bands, np.split(wanted, edges, axis=1), strict=True))
+        return (
+            {seen: part @ bands[seen].weights for seen, part in parts.items()},
+            {t: np.sum([parts[s] @ responses[s, t] for s in bands], axis=0) for t in bands},
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Decoupling:
+    """A linear estimator of bandpowers, and what it measures."""
+
+    coupling: Coupling
+    transfers: tuple[Array, Array]
+    """Of each map, with the rows T, E and B."""
+    matrices: Blocks
+    """From pseudo-spectra to bandpowers, each of shape (bins, lmax + 1)."""
+    windows: Blocks
+    """From true raw C_l to mean bandpowers, each of shape (bins, lmax_theory + 1)."""
+
+    def bandpowers(self, pseudo_spectra: Spectra) -> dict[str, Array]:
+        """Decouple pseudo-spectra, which may have a leading axis over skies."""
+        return _apply(self.matrices, pseudo_spectra)
+
+    def expected(self, spectra: Spectra) -> dict[str, Array]:
+        """Return the mean bandpowers of noiseless skies with these spectra."""
+        return _apply(self.windows, spectra)
+
+
+def _apply(blocks: Blocks, spectra: Spectra) -> dict[str, Array]:
+    return {
+        name: np.sum([up_to(spectra[n], m.shape[1] - 1, n) @ m.T for n, m in row.items()], axis=0)
+        for name, row in blocks.items()
+    }
+
+
+@dataclass(frozen=True, eq=False)
+class _Bands:
+    """One spectrum's bins, and guard bins that absorb the power around them."""
+
+    transfer: Array
+    weights: Array
+    """Rows that average a pseudo-spectrum into D_l, with the transfer function removed."""
+    shapes: Array
+    """Rows of the C_l that have D_l = 1 in one bin. The last bin's goes on to lmax_theory."""
+
+    @classmethod
+    def of(cls, name: str, binning: Array, transfers: Sequence[Array], lmax: int) -> Self:
+        (i, j), (first, second) = field_indices(name), transfers
+        transfer = (first[i] * second[j] + first[j] * second[i]) / 2
+        flat = raw_per_scaled(name, len(transfer) - 1)
+        kept, seen = padded(binning, lmax), transfer[: lmax + 1] != 0
+        if (lost := kept.any(axis=0) & ~seen).any():
+            raise InputError(f"a {name} bin holds l = {lost.argmax()}, where the beam is zero")
+        if not (kept @ flat[: lmax + 1]).all():
+            raise InputError(f"a {name} bin is empty")
+        guards = _guards(kept != 0) & seen
+        guards = guards[guards.any(axis=1)] * ell_factor(name, lmax)
+        rows = np.vstack([kept, guards])
+        rows /= (rows @ flat[: lmax + 1])[:, None]
+        support = padded(rows, len(transfer) - 1) != 0
+        last = np.flatnonzero(support.any(axis=0))[-1]
+        support[support[:, last].argmax(), last:] = True
+        return cls(transfer, rows / np.where(seen, transfer[: lmax + 1], 1), support * flat)
+
+
+def _guards(support: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """Return a row for each run of l >= 2 that no bin holds.
+
+    The run above the bins is no wider than the last of them: beyond, the beam may leave nothing.
+    """
+    ell = np.arange(support.shape[1])
+    last = np.flatnonzero(support.any(axis=0))[-1]
+    width = support[support[:, last].argmax()].sum()
+    free = ~support.any(axis=0) & (ell >= 2) & (ell <= last + width)
+    runs = np.flatnonzero(np.diff(free, prepend=False, append=False)).reshape(-1, 2)
+    return np.asarray((ell >= runs[:, :1]) & (ell < runs[:, 1:]))

@@ -1,0 +1,175 @@
+"""The Gaussian covariance of decoupled bandpowers, in the narrow-kernel approximation.
+
+This is Efstathiou's (astro-ph/0307515), with mask-coupled spectra for the signal (Nicola et al.,
+arXiv:2010.09717). The masked sky is a sum of parts, each with a pseudo-spectrum and a pattern
+of variance on the sky: the signal, which follows the squared mask; each map's noise; and the
+B modes that the mask makes of E, which follow its squared gradient.
+
+Errors come out too small wherever leaked power dominates: in BB at low noise, and in the
+damping tail of TT if the mask has sharp edges. Apodize, or rescale to simulations.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from itertools import combinations_with_replacement, product
+from typing import TypeAlias
+
+import numpy as np
+
+from cmblenslike.maps.grids import Grid, Harmonics, Maps, nside_of
+from cmblenslike.maps.harmonics import cross_spectrum, extend, multiply
+from cmblenslike.maps.noise import Noise
+from cmblenslike.maps.pseudo_cl import Decoupling, Kernel, coupling_kernel, masked_harmonics
+from cmblenslike.theory.spectra import CMB_SPECTRA, FIELDS, Array, Spectra, up_to
+
+_Leg: TypeAlias = tuple[str, int]
+"""A field, and which of the two maps it is read from."""
+
+
+@dataclass(frozen=True, eq=False)
+class _Pattern:
+    """A variance on the sky: its mean, and the harmonics of its ratio to that."""
+
+    mean: float
+    harmonics: Harmonics
+    on_edge: bool = False
+
+    @classmethod
+    def of(cls, variance: Maps | None, lmax: int, threads: int) -> "_Pattern":
+        if variance is None or not variance.any():
+            return cls(float(variance is None), extend(np.array([[np.sqrt(4 * np.pi) + 0j]]), lmax))
+        mean = float(variance.mean(dtype=float))
+        relative = np.asarray(variance / mean, np.float32).reshape(1, -1)
+        return cls(mean, masked_harmonics(relative, None, lmax=lmax, threads=threads))
+
+
+_Parts: TypeAlias = list[tuple[_Pattern, Array]]
+
+
+def bandpower_covariance(
+    decoupling: Decoupling, signal: Spectra, noise: Sequence[Noise], *, threads: int
+) -> dict[tuple[str, str], Array]:
+    """Return a matrix for each pair of the estimator's spectra, each pair once.
+
+    ``signal`` holds the sky's spectra, without beams. ``noise`` has one entry for the spectra
+    of one map with itself, and two for those between two maps with independent noise.
+    """
+    if len(noise) not in (1, 2):
+        raise ValueError(f"spectra are taken of one map or between two, not {len(noise)}")
+    sky = _MaskedSky(decoupling, signal, noise, threads)
+    matrices = decoupling.matrices
+    pairs = list(combinations_with_replacement(matrices, 2))
+    covariance: dict[tuple[str, str], Array] = {}
+    for a, b in product(CMB_SPECTRA, repeat=2):
+        if users := [(x, y) for x, y in pairs if a in matrices[x] and b in matrices[y]]:
+            pseudo = sky.covariance(a, b)
+            for x, y in users:
+                term = matrices[x][a] @ pseudo @ matrices[y][b].T
+                covariance[x, y] = covariance.get((x, y), 0) + term
+    return {pair: covariance[pair] for pair in pairs}
+
+
+class _MaskedSky:
+    """The parts of two masked maps, and the covariance of their pseudo-spectra."""
+
+    def __init__(
+        self, decoupling: Decoupling, signal: Spectra, noise: Sequence[Noise], threads: int
+    ) -> None:
+        self._coupling, self._transfers = decoupling.coupling, decoupling.transfers
+        self._signal, self._noise, self._threads = signal, noise, threads
+        self._lmax = self._coupling.lmax
+        mask = self._coupling.mask
+        self._bulk = self._pattern(None if mask is None else mask**2)
+        self._edge: Callable[[], _Pattern] = cache(self._edge_pattern)
+        self._depths: list[tuple[Maps, _Pattern]] = []
+        self._kernel = cache(self._compute_kernel)
+
+    def covariance(self, first: str, second: str) -> Array:
+        """Apply Wick's theorem to two symmetrized pseudo-spectra."""
+        factors = defaultdict(list)
+        orders = sorted(product({first, first[::-1]}, {second, second[::-1]}))
+        for (a, b), (c, d) in orders:
+            for one, other in ((c, 0), (d, 1)), ((d, 1), (c, 0)):
+                pairs = product(self._parts((a, 0), one), self._parts((b, 1), other))
+                for (p, left), (q, right) in pairs:
+                    kernel = _spins(first, second, on_edge=p.on_edge or q.on_edge)
+                    factors[frozenset((p, q)), kernel] += [(left, right), (right, left)]
+        total = np.zeros((self._lmax + 1, self._lmax + 1))
+        for key, spectra in factors.items():
+            lefts, rights = np.stack(spectra, axis=1)
+            total += self._kernel(*key) * (lefts.T @ rights)
+        return total / (2 * len(orders))
+
+    def _parts(self, first: _Leg, second: _Leg) -> _Parts:
+        """Return the correlation of two legs. That of E with B is about half the sum of theirs."""
+        (a, i), (b, j) = first, second
+        if {a, b} == {"t", "b"}:
+            return []
+        if {a, b} == {"e", "b"}:
+            both = self._parts(("e", i), ("e", j)) + self._parts(("b", i), ("b", j))
+            return [(pattern, power / 2) for pattern, power in both]
+        parts = self._signal_parts(first, second)
+        if a == b and (i == j or len(self._noise) == 1):
+            noise = self._noise[i % len(self._noise)]
+            depth = self._depth(noise, a)
+            parts.append((depth, depth.mean * noise.spectra(self._lmax)[a + b]))
+        return parts
+
+    def _signal_parts(self, first: _Leg, second: _Leg) -> _Parts:
+        (a, i), (b, j) = first, second
+
+        def coupled(kernel: Kernel, x: str, y: str) -> Array:
+            name = x + y if x + y in self._signal else y + x
+            beams = self._transfers[i][FIELDS.index(x)] * self._transfers[j][FIELDS.index(y)]
+            true = up_to(self._signal[name], self._coupling.lmax_theory, name)
+            return np.asarray(self._coupling.matrices[kernel] @ (beams * true))
+
+        if "t" in (a, b):
+            return [(self._bulk, coupled("00" if a == b else "02", a, b))]
+        if a == "e":
+            return [(self._bulk, coupled("++", a, a) + coupled("--", "b", "b"))]
+        return [(self._bulk, coupled("++", a, a)), (self._edge(), coupled("--", "e", "e"))]
+
+    def _pattern(self, variance: Maps | None) -> _Pattern:
+        return _Pattern.of(variance, 2 * self._lmax, self._threads)
+
+    def _depth(self, noise: Noise, field: str) -> _Pattern:
+        """Return the pattern of one field's masked noise, computed once if maps share it."""
+        rows, mask = noise.relative_variance, self._coupling.mask
+        if rows is None:
+            return self._bulk
+        relative = rows[0] if field == "t" or len(rows) == 1 else rows[1:].mean(axis=0)
+        for known, pattern in self._depths:
+            if np.array_equal(known, relative):
+                return pattern
+        pattern = self._pattern(relative if mask is None else relative * mask**2)
+        self._depths.append((relative, pattern))
+        return pattern
+
+    def _edge_pattern(self) -> _Pattern:
+        mask, ell = self._coupling.mask, np.arange(self._lmax + 1.0)
+        if mask is None:
+            return self._bulk
+        weights = masked_harmonics(
+            mask.reshape(1, -1), None, lmax=self._lmax, threads=self._threads
+        )
+        gradient = Grid.healpix(nside_of(mask)).synthesize(
+            multiply(weights, np.sqrt(ell * (ell + 1))), spin=1, threads=self._threads
+        )
+        return replace(self._pattern(np.square(gradient, out=gradient).sum(axis=0)), on_edge=True)
+
+    def _compute_kernel(self, patterns: frozenset[_Pattern], spins: Kernel) -> Array:
+        first, *others = patterns
+        power = cross_spectrum(first.harmonics, (others or [first])[0].harmonics)
+        return coupling_kernel(power, spins, (self._lmax + 1, self._lmax + 1), self._threads)
+
+
+def _spins(first: str, second: str, *, on_edge: bool) -> Kernel:
+    if {first, second} == {"ee", "bb"}:
+        return "--"
+    if on_edge:  # Leakage is already pure B, and varies over the sky as a scalar would.
+        return "00"
+    kernels: tuple[Kernel, ...] = ("++", "++", "02", "00", "00")
+    return kernels[(first + second).count("t")]

@@ -1,0 +1,79 @@
+import numpy as np
+import pytest
+
+from cmblenslike.maps.grids import Grid
+from cmblenslike.maps.harmonics import cmb_spectra, draw, multiply
+from cmblenslike.maps.masks import apodize, galactic_cut
+from cmblenslike.maps.noise import Noise, scan_variance
+from cmblenslike.maps.pseudo_cl import Coupling, masked_harmonics
+from cmblenslike.maps.pseudo_covariance import bandpower_covariance
+from cmblenslike.theory.cmb_covariance import gaussian_covariance
+from cmblenslike.theory.spectra import CMB_SPECTRA, ell_factor, gaussian_beam
+
+NSIDE, LMAX, LMAX_THEORY, SKIES = 24, 47, 56, 1000
+ELL = np.arange(LMAX_THEORY + 1)
+SIGNAL = {n: a * (ELL > 1) / (ELL + 10) for n, a in zip(CMB_SPECTRA, (9, 3, 3, 0.3), strict=True)}
+BEAMS = gaussian_beam(100, LMAX_THEORY), gaussian_beam(150, LMAX_THEORY)
+BINS = (ELL[: LMAX + 1] // 8 == np.arange(1, 6)[:, None]) * ell_factor("tt", LMAX) / 8
+
+
+def decouple(mask, beams, names=CMB_SPECTRA):
+    sizes = {"lmax": LMAX, "lmax_theory": LMAX_THEORY, "polarized": len(names) > 1}
+    coupling = Coupling.from_mask(mask, **sizes, threads=1)
+    return coupling.decouple(dict.fromkeys(names, BINS), *beams)
+
+
+@pytest.fixture(scope="module")
+def simulated():
+    """Auto- and cross-spectra on a cut sky, with a different uneven noise in each map."""
+    mask = apodize(galactic_cut(NSIDE, sky_fraction=0.75), width_arcmin=1200)
+    noise = [
+        Noise(NSIDE, (1200, 800), scan_variance(NSIDE, contrast=6) ** 4 / 1.5),
+        Noise(NSIDE, (900, 600), scan_variance(NSIDE, contrast=3, pole=(0, 90))),
+    ]
+    rng, grid, auto, cross = np.random.default_rng(0), Grid.healpix(NSIDE), [], []
+    for _ in range(SKIES):
+        sky, masked = draw(SIGNAL, "teb", LMAX_THEORY, rng), []
+        for beam, split in zip(BEAMS, noise, strict=True):
+            maps = grid.synthesize_stokes(multiply(sky, beam), threads=1)
+            maps += split.draw_maps(rng, threads=1)
+            masked.append(masked_harmonics(maps, mask, lmax=LMAX, threads=1))
+        auto.append(cmb_spectra(masked[0], masked[0]))
+        cross.append(cmb_spectra(*masked))
+    stacked = [{n: np.array([s[n] for s in kind]) for n in CMB_SPECTRA} for kind in (auto, cross)]
+    return mask, noise, stacked
+
+
+def test_decoupled_cross_spectra_are_unbiased(simulated):
+    mask, _, (_, cross) = simulated
+    decoupling = decouple(mask, BEAMS)
+    for name, found in decoupling.bandpowers(cross).items():
+        error = found.mean(axis=0) - decoupling.expected(SIGNAL)[name]
+        assert np.abs(error / found.std(axis=0)).max() < 4 / np.sqrt(SKIES)
+
+
+@pytest.mark.parametrize("maps", [1, 2])
+def test_covariance_is_that_of_simulations(simulated, maps):
+    mask, noise, spectra = simulated
+    decoupling = decouple(mask, (BEAMS[0], BEAMS[maps - 1]))
+    term = bandpower_covariance(decoupling, SIGNAL, noise[:maps], threads=1)
+    assert len(term) == 10
+    analytic = np.block(
+        [[term[a, b] if (a, b) in term else term[b, a].T for b in CMB_SPECTRA] for a in CMB_SPECTRA]
+    )
+    found = np.hstack(list(decoupling.bandpowers(spectra[maps - 1]).values()))
+    whitened = np.cov(np.linalg.solve(np.linalg.cholesky(analytic), found.T))
+    sigma = np.sqrt((1 + np.eye(20)) / SKIES)
+    assert np.abs((whitened - np.eye(20)) / sigma).max() < 4.5
+    assert np.trace(whitened) / 20 == pytest.approx(1, abs=4 * np.sqrt(2 / (20 * SKIES)))
+
+
+@pytest.mark.parametrize("names", [CMB_SPECTRA, ("tt",)])
+def test_the_full_sky_gives_the_exact_covariance(names):
+    noise = Noise(NSIDE, (1200, 800)[: len(names)])
+    term = bandpower_covariance(decouple(None, BEAMS[:1] * 2, names), SIGNAL, [noise], threads=1)
+    power = noise.spectra(LMAX_THEORY)
+    observed = {n: SIGNAL[n] + power.get(n, 0) / BEAMS[0] ** 2 for n in names}
+    exact = gaussian_covariance(observed, dict.fromkeys(names, BINS))
+    for pair, matrix in term.items():
+        np.testing.assert_allclose(matrix, exact.get(pair, 0), rtol=1e-9, atol=1e-9)
