@@ -72,8 +72,9 @@ def read_variance(path: Path, *, polarized: bool, stated: Conventions = _NOTHING
     variance = _read_columns(file, dict(zip(columns, scales, strict=True)), stated)
     if variance.maps.min() < 0:
         raise InputError(f"{path} has negative values, so it is not a map of variance")
-    valid = variance.maps.all(axis=0)
-    return SkyMap(variance.maps * valid, valid)
+    valid = variance.maps.min(axis=0) > 0
+    variance.maps[:, ~valid] = 0
+    return SkyMap(variance.maps, valid)
 
 
 def read_mask(
@@ -133,6 +134,8 @@ def read_beam(path: Path, lmax: int) -> Array:
         columns = {
             n.upper(): np.array(tables[0].data[n], float).ravel() for n in tables[0].data.names
         }
+    if "TT_2_TT" in columns:
+        raise InputError(f"{path} holds Planck's windows on spectra (Wl); give its beam (Bl)")
     for name in {"L", "ELL", "MULTIPOLE"} & set(columns):
         ell = columns.pop(name)
         if not np.array_equal(ell, np.arange(len(ell))):

@@ -127,16 +127,15 @@ def reading(path: Path) -> Iterator[None]:
 
 def inspect(path: Path) -> SkyFile:
     """Read the header of a map or of harmonics, and refuse a file that is cut short or too big."""
-    with reading(path), path.open("rb") as raw:
-        with get_readable_fileobj(raw, encoding="binary") as stream:
-            tables = _tables(path, stream)
-            first = next(tables, None)
-            if first is None:
-                raise InputError(f"{path} holds no HEALPix table")
-            names = [_text(first, f"TTYPE{n + 1}") or "" for n in range(first["TFIELDS"])]
-            if [name.upper()[:4] for name in names[:3]] == ["INDE", "REAL", "IMAG"]:
-                return _harmonics_file(path, [first, *tables])
-            return _map_file(path, first, [name.upper() for name in names])
+    with reading(path), path.open("rb") as raw, get_readable_fileobj(raw, "binary") as stream:
+        tables = _tables(path, stream)
+        first = next(tables, None)
+        if first is None:
+            raise InputError(f"{path} holds no HEALPix table")
+        names = [_text(first, f"TTYPE{n + 1}") or "" for n in range(first["TFIELDS"])]
+        if [name.upper()[:4] for name in names[:3]] == ["INDE", "REAL", "IMAG"]:
+            return _harmonics_file(path, [first, *tables])
+        return _map_file(path, first, [name.upper() for name in names])
 
 
 def _tables(path: Path, stream: IO[bytes]) -> Iterator[Any]:

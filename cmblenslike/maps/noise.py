@@ -39,6 +39,11 @@ class Noise:
             values = getattr(self, name)
             if values is not None and not 0 <= np.min(values) <= np.max(values) < np.inf:
                 raise InputError(f"the noise's {name} must be finite and not negative")
+        if len(self.levels) not in (1, 2):
+            raise InputError(f"the noise needs a level for T, or for T and P, not {self.levels}")
+        for rows in self.relative_variance, self.colour:
+            if rows is not None and len(np.atleast_2d(rows)) not in (1, len(self._white_power)):
+                raise InputError(f"the noise has {len(rows)} rows for the levels {self.levels}")
         pattern = self.relative_variance
         if pattern is not None and pattern.shape[-1] != 12 * self.nside**2:
             raise InputError(

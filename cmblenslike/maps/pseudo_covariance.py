@@ -13,7 +13,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
-from itertools import combinations_with_replacement, product
+from itertools import combinations_with_replacement, permutations, product
 from typing import TypeAlias
 
 import numpy as np
@@ -88,8 +88,9 @@ class _MaskedSky:
 
     def covariance(self, first: str, second: str) -> Array:
         """Apply Wick's theorem to two symmetrized pseudo-spectra."""
+        factors: dict[tuple[frozenset[_Pattern], Kernel], list[tuple[Array, Array]]]
         factors = defaultdict(list)
-        orders = sorted(product({first, first[::-1]}, {second, second[::-1]}))
+        orders = sorted(product(set(permutations(first)), set(permutations(second))))
         for (a, b), (c, d) in orders:
             for one, other in ((c, 0), (d, 1)), ((d, 1), (c, 0)):
                 pairs = product(self._parts((a, 0), one), self._parts((b, 1), other))
@@ -140,6 +141,7 @@ class _MaskedSky:
         rows, mask = noise.relative_variance, self._coupling.mask
         if rows is None:
             return self._bulk
+        rows = np.atleast_2d(rows)
         relative = rows[0] if field == "t" or len(rows) == 1 else rows[1:].mean(axis=0)
         for known, pattern in self._depths:
             if np.array_equal(known, relative):

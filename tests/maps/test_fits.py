@@ -173,6 +173,9 @@ def test_beams(path):
     np.testing.assert_array_equal(read_beam(path, 30), beam[[0, 1, 1]])
     Table({"ell": np.arange(31), "b": beam[0]}).write(path, overwrite=True)
     np.testing.assert_array_equal(read_beam(path, 30), beam[[0, 0, 0]])
+    Table({"TT_2_TT": beam[0] ** 2}).write(path, overwrite=True)
+    with pytest.raises(InputError, match="windows on spectra"):
+        read_beam(path, 20)
     Table({"ell": np.arange(2, 33), "b": beam[0]}).write(path, overwrite=True)
     with pytest.raises(InputError, match="does not count 0, 1, 2"):
         read_beam(path, 20)

@@ -66,3 +66,7 @@ def test_bad_noise_is_refused():
         Noise(1, (1.0,), np.full((1, 12), np.nan))
     with pytest.raises(InputError, match="nside 8"):
         Noise(8, (1.0,), np.ones((1, 12)))
+    with pytest.raises(InputError, match="3 rows"):
+        Noise(1, (1.0,), np.ones((3, 12)))
+    with pytest.raises(InputError, match="T and P"):
+        Noise(1, (1.0, 2.0, 2.0))

@@ -1,0 +1,50 @@
+"""One lensed T, Q, U sky beside lenspyx: unlensed to l = 3072, at an accuracy of 1e-5.
+
+A build needs the lensed harmonics, to apply a beam. The HEALPix map itself is timed too.
+"""
+
+import lenspyx
+import numpy as np
+from timing import THREADS, best_time, report
+
+from cmblenslike.bundled import PLANCK_FIDUCIAL
+from cmblenslike.fiducial import load_fiducial
+from cmblenslike.maps.grids import Grid
+from cmblenslike.maps.harmonics import draw, multiply
+from cmblenslike.maps.lensing import lens, remap
+
+LMAX_UNLENSED, LMAX, NSIDE, ACCURACY = 3072, 2048, 2048, 1e-5
+
+
+def timed(work):
+    results = []
+    return best_time(lambda: results.append(work()), repeats=1), results[0]
+
+
+def difference(ours, theirs):
+    errors = [np.std(a - b) / np.std(b) for a, b in zip(ours, theirs, strict=True)]
+    return "relative rms differences " + ", ".join(f"{error:.0e}" for error in errors)
+
+
+def main():
+    spectra = load_fiducial(PLANCK_FIDUCIAL).unlensed
+    fields = draw(spectra, "pte", LMAX_UNLENSED, np.random.default_rng(0))
+    phi, unlensed, grid = fields[:1], fields[1:], Grid.healpix(NSIDE)
+    ell = np.arange(LMAX_UNLENSED + 1.0)
+    deflection = multiply(phi[0].astype(complex), np.sqrt(ell * (ell + 1)))
+    options = {"geometry": ("healpix", {"nside": NSIDE}), "epsilon": ACCURACY, "nthreads": THREADS}
+    row = {"target": 1.5, "peer_name": "lenspyx"}
+
+    peer, expected = timed(lambda: lenspyx.alm2lenmap(list(unlensed), deflection, **options))
+    expected = np.array(expected, dtype=np.float32)
+    ours, maps = timed(lambda: remap(unlensed, phi, grid, accuracy=ACCURACY, threads=THREADS))
+    report(f"Lensed TQU at nside {NSIDE}", ours, peer, **row, accuracy=difference(maps, expected))
+
+    analysis, reference = timed(lambda: grid.analyze_stokes(expected, lmax=LMAX, threads=THREADS))
+    ours, found = timed(lambda: lens(unlensed, phi, lmax=LMAX, accuracy=ACCURACY, threads=THREADS))
+    work = f"Lensed TEB to l = {LMAX}"
+    report(work, ours, peer + analysis, **row, accuracy=difference(found, reference))
+
+
+if __name__ == "__main__":
+    main()
