@@ -3,7 +3,8 @@
 All results are for the normalized estimator, in raw C_L^phiphi. Lensing multipoles stand for
 wavevectors of length sqrt(L(L+1)). N1 is zero where there is no estimate: at L = 0, and beyond
 twice the highest CMB multipole. Lenses beyond the end of ``clpp`` are left out; those up to twice
-the highest CMB multipole contribute.
+the highest CMB multipole contribute. The sky's curvature, which matters at the lowest few L, is
+ignored.
 """
 
 from collections.abc import Callable, Sequence
@@ -22,6 +23,8 @@ from cmblenslike.theory.spectra import CMB_SPECTRA, Array, field_indices
 
 _BLAS = ThreadpoolController()
 _SMOOTHING_DEGREE = 5
+_MAX_NODE_GAP = 50
+"""N1 oscillates in L with the acoustic peaks, by as much as its own size for polarization."""
 
 
 def n1_matrix(
@@ -37,14 +40,14 @@ def n1_matrix(
     With ``curl``, it is the N1 that lensing leaves in the curl estimator.
     """
     return _at_each(
-        _tables(estimator), ells, lambda k: k.by_lensing(lmax_phi), (lmax_phi + 1,), curl, threads
+        _tables(estimator), ells, lambda k: k.by_lensing(lmax_phi), lmax_phi + 1, curl, threads
     )
 
 
 def n1_bias(
     estimator: QuadraticEstimator, clpp: Array, lmax: int, *, curl: bool = False, threads: int = 1
 ) -> Array:
-    """Return N1 for L = 0..lmax, splined from a few tens of L."""
+    """Return N1 for L = 0..lmax, splined between L that are at most 50 apart."""
     ells, spline = _spline(_tables(estimator).lmax, lmax)
     matrix = n1_matrix(estimator, ells, lmax_phi=len(clpp) - 1, curl=curl, threads=threads)
     return spline @ (matrix @ clpp)
@@ -66,7 +69,7 @@ def n1_derivatives(
     def both(kernel: Kernel) -> Array:
         return np.append(kernel.by_cmb(clpp, size), kernel.by_lensing(len(clpp) - 1))
 
-    binned = mixing @ _at_each(tables, ells, both, (4 * size + len(clpp),), False, threads)
+    binned = mixing @ _at_each(tables, ells, both, 4 * size + len(clpp), False, threads)
     *by_cmb, by_lensing = np.split(binned, size * np.arange(1, 5), axis=-1)
     derivatives = {"pp": by_lensing}
     for name, spiky in zip(CMB_SPECTRA, by_cmb, strict=True):
@@ -84,7 +87,7 @@ def _at_each(
     tables: Tables,
     ells: Sequence[int] | NDArray[np.integer],
     work: Callable[[Kernel], Array],
-    shape: tuple[int, ...],
+    size: int,
     curl: bool,
     threads: int,
 ) -> Array:
@@ -92,10 +95,10 @@ def _at_each(
 
     def at(ell: int) -> Array:
         plane = Plane.at(tables, int(ell), curl=curl)
-        return np.zeros(shape) if plane is None else work(Kernel(plane))
+        return np.zeros(size) if plane is None else work(Kernel(plane))
 
     with _BLAS.limit(limits=1, user_api="blas"), ThreadPoolExecutor(threads) as pool:
-        return np.array(list(pool.map(at, ells))).reshape(len(ells), *shape)
+        return np.array(list(pool.map(at, ells))).reshape(len(ells), size)
 
 
 def _spline(lmax_cmb: int, lmax: int) -> tuple[list[int], Array]:
@@ -105,7 +108,7 @@ def _spline(lmax_cmb: int, lmax: int) -> tuple[list[int], Array]:
     # Two nodes past lmax keep the spline's loose end away from the result.
     while ells[-1] < end and (len(ells) < 4 or ells[-3] < lmax):
         last = ells[-1]
-        step = min(8 + last / 3, 40 + last / 30, lmax_cmb / 16, (end - last) / 3)
+        step = min(2 + last / 2, _MAX_NODE_GAP, lmax_cmb / 16, (end - last) / 3)
         ells.append(last + max(1, int(step)))
     nodes, ell = np.array(ells, dtype=float), np.arange(1.0, min(lmax, end) + 1)
     matrix = np.zeros((lmax + 1, len(ells)))

@@ -103,9 +103,8 @@ class Kernel:
             odd_y = int(is_u[row] ^ is_u[column] ^ self.plane.curl)
             for sign in (1,) if row == column else (1, -1):
                 x, y = along_x[_FLIPS_X ^ odd_y ^ (sign < 0)], along_y[_FLIPS_Y ^ odd_y]
-                element = (terms[:, row, column] + sign * terms[:, column, row]) * _norm(
-                    row, column
-                )
+                norm = _norm(row, column)
+                element = norm * terms[:, row, column] + (sign * norm) * terms[:, column, row]
                 yield (row, column), sign, (x, y), x @ element @ y.mT
 
     @cached_property
@@ -132,7 +131,7 @@ class Kernel:
         return node_position(np.sqrt(squared) / step), np.pi * (2 * ell + 1) * (squared / step) ** 2
 
 
-@lru_cache(maxsize=8)
+@lru_cache(maxsize=32)
 def _waves(points: int) -> tuple[Array, Array]:
     """Return the cosine and sine transforms from q, and those back to K, padded against wrapping.
 

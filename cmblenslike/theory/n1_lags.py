@@ -16,7 +16,7 @@ _FINE_STEPS = 4
 
 
 def lag_axis(steps: int) -> tuple[Array, Array]:
-    """Return the lags below ``steps`` along an axis, and the length that each and its mirror span."""
+    """Return the lags below ``steps`` on an axis, and the length that each and its mirror span."""
     lags = np.r_[np.arange(0, min(_FINE_STEPS, steps), 0.5), np.arange(_FINE_STEPS, steps)]
     lengths = 2 * np.gradient(lags)
     lengths[0] /= 2
@@ -32,7 +32,8 @@ def deposit(position: Array, values: Array, size: int) -> Array:
     """Share each value between the two nodes around it: the adjoint of linear interpolation."""
     below = position.astype(np.intp).ravel()
     upper = values.ravel() * (position.ravel() - below)
-    return np.bincount(below, values.ravel() - upper, size) + np.bincount(below + 1, upper, size)
+    shared = np.bincount(below, values.ravel() - upper, size) + np.bincount(below + 1, upper, size)
+    return np.asarray(shared, dtype=np.float64)
 
 
 class Lags:

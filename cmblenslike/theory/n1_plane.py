@@ -139,7 +139,7 @@ class Plane:
         if not 0 < ell <= 2 * tables.lmax:
             return None
         half = np.sqrt(ell * (ell + 1.0)) / 2
-        step, x, y = _lattice(tables.lmax + 1, half)
+        step, x, y = _lattice(tables, half)
         first, second = Leg.at(half + x, y, tables), Leg.at(half - x, -y, tables)
         spectra = first.matrix(tables.spectra), second.matrix(tables.spectra)
         along = (first.y, second.y) if curl else (first.x, second.x)
@@ -156,10 +156,13 @@ class Plane:
         return cls(step, (first, second), spectra, np.asarray(weight / total), curl)
 
 
-def _lattice(radius: float, half: float) -> tuple[float, Array, Array]:
-    """Return the step and the cell centres that cover the q with both legs within ``radius``."""
+def _lattice(tables: Tables, half: float) -> tuple[float, Array, Array]:
+    """Return the step and the cell centres that cover the q with both legs within the filters."""
+    radius = tables.lmax + 1
     area = (radius - half) * np.sqrt(radius**2 - half**2)
-    step = min(MAX_STEP, float(np.sqrt(area)) / MIN_POINTS)
+    # At low L both legs can lie on the steep spectra of the largest scales, if those are kept.
+    large_scales = max(tables.edges[0], half, radius / 120)
+    step = float(min(MAX_STEP, np.sqrt(area) / MIN_POINTS, large_scales))
     reach = radius + step / 2
     x = np.arange(step / 2, reach - half, step)
     y = np.arange(step / 2, np.sqrt(reach**2 - half**2), step)
