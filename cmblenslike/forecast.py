@@ -25,6 +25,10 @@ _POINT_SOURCE_PIVOT = 3000
 
 def forecast(settings: ForecastSettings) -> DataSet:
     """Return the data set: the fiducial spectra themselves or, given a seed, a draw around them."""
+    for name, binning in settings.cmb.items():
+        settings.noise.require_cover(name, int(binning.bins.ell_min[0]), binning.bins.lmax)
+    for estimator in settings.estimators:
+        settings.noise.require_cover_of(estimator)
     noise = settings.noise.spectra(settings.cmb_lmax)
     lensing_lmax = settings.lensing.bins.bins.lmax if settings.lensing else 0
     fiducial = fiducial_for(settings.cosmology, max(settings.cmb_lmax, lensing_lmax, _LENSES_REACH))

@@ -1,0 +1,138 @@
+"""Fiducial spectra from the files of CAMB, CLASS or the Planck archive."""
+
+from collections.abc import Mapping
+from typing import Annotated, Literal
+
+import numpy as np
+
+from cmblenslike.errors import InputError
+from cmblenslike.formats.spectrum_table import SpectrumTable
+from cmblenslike.settings import LowerCase, Settings
+from cmblenslike.theory.cosmology import LENSING_MARGIN, Fiducial
+from cmblenslike.theory.spectra import CMB_SPECTRA, Array, Spectra
+
+CambParameters = dict[str, bool | int | float | str]
+_BANDS = (slice(2, 100), slice(100, 700), slice(700, 2000))
+# Wider than any viable cosmology strays, and narrower than the pi / 2 between kappa's and phi's.
+_LARGEST_MISFIT = 0.3
+
+
+class FiducialFiles(Settings):
+    """Files of spectra, and the cosmology that supplies what they do not hold."""
+
+    lensed: SpectrumTable
+    unlensed: SpectrumTable | None = None
+    gradient: SpectrumTable | None = None
+    complete_with: Annotated[Literal["planck2018"], LowerCase] | CambParameters
+
+    @property
+    def reference(self) -> CambParameters | None:
+        """The arguments for CAMB, or None for Planck's cosmology."""
+        return self.complete_with if isinstance(self.complete_with, dict) else None
+
+    def read(self, lmax: int) -> dict[str, dict[str, Array]]:
+        """Return the spectra of each file, to ``lmax`` or as far into the margin as it goes."""
+        groups = {}
+        for group in ("lensed", "unlensed", "gradient"):
+            if table := getattr(self, group):
+                optional = {"pp", "tp", "ep"} if group != "gradient" else set()
+                names = [*CMB_SPECTRA, *sorted(optional & set(table.names))]
+                needed = lmax + LENSING_MARGIN * (group == "unlensed")
+                end = min(max(table.ell_range[1], needed), lmax + LENSING_MARGIN)
+                spectra = table.read(names, 2, end)
+                groups[group] = {
+                    n: _without_padding(table, n, cl, needed, group) for n, cl in spectra.items()
+                }
+        if not any("pp" in spectra for spectra in groups.values()):
+            raise InputError("cosmology: neither the lensed nor the unlensed file has a PP column")
+        return groups
+
+    def completed(self, groups: Mapping[str, Spectra], reference: Fiducial) -> Fiducial:
+        """Check what :meth:`read` gave against ``reference``, and take the rest from that."""
+        known = {**reference.unlensed, **reference.lensed}
+        for group, spectra in groups.items():
+            self._require_resemblance(group, spectra, reference)
+        given = {
+            group: {
+                name: _continued(cl, getattr(reference, group).get(name, known[name]))
+                for name, cl in spectra.items()
+            }
+            for group, spectra in groups.items()
+        }
+        lensed = {name: given["lensed"][name] for name in CMB_SPECTRA}
+        potential = {
+            name: (known | given["lensed"] | given.get("unlensed", {}))[name]
+            for name in ("pp", "tp", "ep")
+        }
+        unlensed, gradient = (
+            given.get(group) or _moved_like(getattr(reference, group), reference.lensed, lensed)
+            for group in ("unlensed", "gradient")
+        )
+        return Fiducial(
+            lensed=lensed | {"pp": potential["pp"]},
+            unlensed=unlensed | potential,
+            gradient=gradient,
+            zeta=reference.zeta,
+            origin={**reference.origin, "files": self.model_dump(mode="json")},
+        )
+
+    def _require_resemblance(self, group: str, spectra: Spectra, reference: Fiducial) -> None:
+        path = getattr(self, group).file
+        expected = {**getattr(reference, group), "pp": reference.lensed["pp"]}
+        for name in (name for name in ("tt", "ee", "te", "pp") if name in spectra):
+            scale = _scale(name, expected)
+            for band in _BANDS[name in ("ee", "te") :]:  # Reionization moves their lowest l.
+                ells = np.arange(len(spectra[name]))[band]
+                found, wanted = (cl[name][ells] / scale[ells] for cl in (spectra, expected))
+                if len(found) and np.median(abs(found - wanted)) > _LARGEST_MISFIT:
+                    raise InputError(
+                        f"{path}: from l = {band.start}, {name} is {np.median(found / wanted):.3g} "
+                        "times that of `complete_with`. Check `convention`, `unit`, the order of "
+                        "the columns, and phi against kappa"
+                    )
+        ells = np.arange(len(spectra["bb"]))[2:1000]
+        b_modes = np.median(spectra["bb"][ells] / reference.lensed["bb"][ells])
+        if group != "gradient" and (b_modes > 0.3) != (group == "lensed"):
+            raise InputError(
+                f"{path} does not hold {group} spectra: its BB is {b_modes:.2g} times lensing's"
+            )
+
+
+def names_files(cosmology: object) -> bool:
+    """Tell settings that name files from arguments for CAMB."""
+    if isinstance(cosmology, Mapping):
+        return any(str(key).lower() in FiducialFiles.model_fields for key in cosmology)
+    return isinstance(cosmology, FiducialFiles)
+
+
+def _without_padding(
+    table: SpectrumTable, name: str, spectrum: Array, needed: int, group: str
+) -> Array:
+    """Drop the zeros that fill a column to the end of the file."""
+    if name == "bb" and group != "lensed":
+        return spectrum
+    trimmed = np.trim_zeros(spectrum, "b")
+    if len(trimmed) <= needed and name not in ("tp", "ep"):
+        raise InputError(
+            f"{table.file}: {name} is zero from l = {len(trimmed)}, but {group} spectra are "
+            f"needed up to l = {needed}"
+        )
+    return trimmed
+
+
+def _continued(spectrum: Array, reference: Array) -> Array:
+    return np.concatenate([spectrum, reference[len(spectrum) :]])
+
+
+def _scale(name: str, spectra: Spectra) -> Array:
+    return np.asarray(np.sqrt(abs(spectra[name[0] * 2] * spectra[name[1] * 2])))
+
+
+def _moved_like(spectra: Spectra, before: Spectra, after: Spectra) -> dict[str, Array]:
+    """Change ``spectra`` by the fractions by which ``after`` differs from ``before``."""
+    moved = {}
+    for name in CMB_SPECTRA:
+        old, new = _scale(name, before), _scale(name, spectra)
+        ratio = np.divide(new, old, out=np.zeros(len(old)), where=old > 0)
+        moved[name] = spectra[name] + ratio * (after[name] - before[name])
+    return moved

@@ -1,0 +1,122 @@
+"""Spectra and beams with one row for each multipole, and the conventions that they come in."""
+
+from collections.abc import Collection, Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from pydantic import BeforeValidator
+
+from cmblenslike.errors import InputError
+from cmblenslike.formats.table import Table, read_table
+from cmblenslike.limits import MAX_ELL, require_at_most
+from cmblenslike.settings import ExistingPath, Settings
+from cmblenslike.theory.spectra import CMB_SPECTRA, Array, ell_factor
+
+_MICROKELVIN = {"uK^2": 1.0, "mK^2": 1e3, "K^2": 1e6, "dimensionless": 2.7255e6}
+_COLUMNS = ("l", *CMB_SPECTRA, "pp", "kk", "tp", "ep")
+
+
+def _spelt_as(spellings: Mapping[str, str]) -> BeforeValidator:
+    def respell(value: Any) -> Any:
+        key = str(value).lower().translate(str.maketrans("\xb5\u03bc\xb2", "uu2", "_^* "))
+        return spellings.get(key, value)
+
+    return BeforeValidator(respell)
+
+
+Convention = Annotated[
+    Literal["C_l", "D_l", "CLASS"],
+    _spelt_as({"cl": "C_l", "cell": "C_l", "dl": "D_l", "dell": "D_l", "class": "CLASS"}),
+]
+"""``D_l`` has [L(L+1)]^2 / 2pi for phi, as in CAMB. ``CLASS`` has l(l+1) / 2pi throughout."""
+Unit = Annotated[
+    Literal["uK^2", "mK^2", "K^2", "dimensionless"],
+    _spelt_as({name.lower().replace("^", ""): name for name in _MICROKELVIN} | {"muk2": "uK^2"}),
+]
+
+
+def stored_per_raw(name: str, convention: Convention, unit: Unit, lmax: int) -> Array:
+    """Return what a file holds for a raw C_l of one. For ``kk`` that C_l is phi's."""
+    ell = np.arange(lmax + 1.0)
+    factor = (ell * (ell + 1) / 2) ** 2 if name == "kk" else np.ones(lmax + 1)
+    if convention != "C_l":
+        factor = factor * ell_factor(name if convention == "D_l" else "tt", lmax)
+    return np.asarray(factor / _MICROKELVIN[unit] ** sum(field in "teb" for field in name))
+
+
+class SpectrumTable(Settings):
+    """A file with a column of multipoles and a column for each spectrum."""
+
+    file: ExistingPath
+    convention: Convention
+    unit: Unit
+    columns: list[str] | None = None
+    """A name for every column, if the header has none. Unknown names are passed over."""
+
+    @cached_property
+    def _table(self) -> Table:
+        return read_table(self.file)
+
+    @cached_property
+    def _columns(self) -> dict[str, Array]:
+        columns = self._table.columns(_COLUMNS, self.columns)
+        self._table.require(["l"], columns)
+        return columns
+
+    @property
+    def names(self) -> list[str]:
+        """The spectra in the file. Kappa's counts as ``pp``."""
+        return [name.replace("kk", "pp") for name in self._columns if name != "l"]
+
+    @property
+    def ell_range(self) -> tuple[int, int]:
+        """The first and the last multipole in the file."""
+        first = self._table.first_multipole(self._columns["l"])
+        return first, first + len(self._table.rows) - 1
+
+    def read(self, names: Collection[str], lmin: int, lmax: int) -> dict[str, Array]:
+        """Return raw C_l in uK^2 for l = 0..lmax: the file's from ``lmin``, and zero below."""
+        require_at_most(f"the last multipole wanted of {self.file}", lmax, 2 * MAX_ELL)
+        self._table.require(names, self.names)
+        first = _require_cover(self._table, self._columns["l"], lmin, lmax)
+        spectra = {name: np.zeros(lmax + 1) for name in names}
+        for name, spectrum in spectra.items():
+            column = name if name in self._columns else "kk"
+            factor = stored_per_raw(column, self.convention, self.unit, lmax)[lmin:]
+            stored = self._columns[column][lmin - first : lmax + 1 - first]
+            np.divide(stored, factor, out=spectrum[lmin:], where=factor > 0)
+        return spectra
+
+
+def _require_cover(table: Table, ells: Array, lmin: int, lmax: int) -> int:
+    first = table.first_multipole(ells)
+    if first > lmin or ells[-1] < lmax:
+        raise InputError(
+            f"{table.path} covers l = {first} to {ells[-1]:.0f}, but l = {lmin} to {lmax} is needed"
+        )
+    return first
+
+
+def read_beam(path: Path, lmax: int) -> Array:
+    """Return the transfer function b_l (not its square) for l = 0..lmax.
+
+    The file has the columns ``l`` and ``beam``, and needs no header if it has only those. It may
+    start at l = 0, 1 or 2; its first value stands for the multipoles below.
+    """
+    table = read_table(path)
+    known = ("l", "beam", "w_l", "b_l^2")  # The last two only so that they are refused.
+    columns = table.columns(known, known[:2] if table.rows.shape[1] == 2 else None)
+    if not columns.keys() >= {"l", "beam"}:
+        raise InputError(
+            f"{path} needs two columns, l and b_l, or a header that names those among its "
+            f"{table.rows.shape[1]}"
+        )
+    first = _require_cover(table, columns["l"], 2, lmax)
+    beam = np.pad(columns["beam"], (first, 0), mode="edge")[: lmax + 1]
+    if not 0.9 < beam[0] < 1.1:
+        raise InputError(f"{path}: b_l starts at {beam[0]:.3g}; normalize it to one at low l")
+    if (beam <= 0).any():
+        raise InputError(f"{path}: b_l is not positive at l = {np.argmax(beam <= 0)}")
+    return beam
