@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
-from getdist import MCSamples
+from getdist import MCSamples, ParamInfo
 from getdist.chains import WeightedSampleError, chainFiles
 from getdist.plots import get_subplot_plotter
 from matplotlib import pyplot
@@ -189,7 +189,7 @@ def _draw(
     output: Path,
     file_format: str,
 ) -> None:
-    parameters = {}
+    parameters: dict[str, ParamInfo] = {}
     for chain in chains:
         for found in chain.paramNames.names:
             if found.name in names:

@@ -1,0 +1,82 @@
+"""The run as its input gives it, with exact CAMB. Every call is stored as it finishes."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from cobaya import mpi
+from tqdm import tqdm
+
+from cmblenslike.sampling.store import Call, CallStore
+from cmblenslike.theory.spectra import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluations:
+    """chi^2 and the derived parameters at some points: inf and NaN where the posterior is zero."""
+
+    chi2: Array
+    derived: Array
+
+    @classmethod
+    def from_results(cls, results: list[Any], derived_count: int) -> "Evaluations":
+        """Gather cobaya's ``LogPosterior`` results."""
+        chi2 = np.full(len(results), np.inf)
+        derived = np.full((len(results), derived_count), np.nan)
+        for index, result in enumerate(results):
+            if result.logpost > -np.inf:
+                chi2[index], derived[index] = -2 * result.loglike, result.derived
+        return cls(chi2, derived)
+
+    @classmethod
+    def of_model(cls, model: Any, points: Array) -> "Evaluations":
+        """Evaluate a cobaya model at ``points``, whose columns are its sampled parameters."""
+        results = [model.logposterior(point, cached=False) for point in points]
+        return cls.from_results(results, len(model.parameterization.derived_params()))
+
+
+class ExactRun:
+    """A cobaya model that uses CAMB, and the calls that are known for it."""
+
+    def __init__(self, model: Any, store: CallStore) -> None:
+        self.model = model
+        self.store = store
+        self.calls: list[Call] = mpi.share(store.calls() if mpi.is_main_process() else None)
+        self.reused = len(self.calls)
+        self.attempts = 0
+        model.add_requirements(store.setup.request.requirements())
+
+    def inputs(self, points: Array) -> Array:
+        """Return CAMB's varied inputs at each point of sampled parameters."""
+        values = map(self.model.parameterization.to_input, points)
+        return np.array([[row[name] for name in self.store.setup.varied] for row in values])
+
+    def known_inputs(self) -> Array:
+        """Return the inputs of every call so far."""
+        return np.array([call.inputs for call in self.calls])
+
+    def evaluate(self, points: Array, purpose: str) -> Evaluations:
+        """Evaluate ``points``, sharing them between MPI ranks. Every rank must pass the same."""
+        own = range(mpi.rank(), len(points), mpi.size())
+        hidden = not mpi.is_main_process() or not len(points)
+        with tqdm(total=len(points), desc=f"CAMB: {purpose}", unit="call", disable=hidden) as bar:
+            done = {}
+            for index in own:
+                done[index] = self._evaluate_one(points[index])
+                bar.update(min(mpi.size(), len(points) - index))
+        for part in mpi.allgather(done):
+            done |= part
+        ordered = [done[index] for index in range(len(points))]
+        self.calls += [call for _, call in ordered if call]
+        self.attempts += len(points)
+        derived_count = len(self.model.parameterization.derived_params())
+        return Evaluations.from_results([result for result, _ in ordered], derived_count)
+
+    def _evaluate_one(self, point: Array) -> tuple[Any, Call | None]:
+        result = self.model.logposterior(point)
+        if not result.logpost > -np.inf:
+            return result, None
+        products = self.store.setup.request.read(self.model.theory["camb"])
+        call = Call(self.inputs(point[None])[0], products)
+        self.store.add(call)
+        return result, call

@@ -1,0 +1,74 @@
+"""The files of one chain."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+from cobaya.output import split_prefix
+
+from cmblenslike.errors import InputError
+from cmblenslike.files import atomic_write, require_writable
+
+_CHAIN_ENDINGS = r"\d+\.txt|checkpoint|progress|covmat|(input|updated)\.yaml|updated\.dill_pickle"
+
+
+@dataclass(frozen=True)
+class ChainFiles:
+    """cobaya's files for an output prefix, and the surrogate and check that go beside them."""
+
+    prefix: str
+
+    @property
+    def folder(self) -> Path:
+        return Path(split_prefix(self.prefix)[0])
+
+    @property
+    def surrogate(self) -> Path:
+        return self._named("surrogate.npz")
+
+    @property
+    def check(self) -> Path:
+        return self._named("check.yaml")
+
+    def has_samples(self) -> bool:
+        """Say whether a chain has been written here."""
+        return bool(self._matching(r"\d+\.txt"))
+
+    def require_usable(self, *, force: bool, resume: bool) -> None:
+        """Refuse to start if that would fail later, or would replace a chain unasked."""
+        require_writable(self.surrogate)
+        if force and resume:
+            raise InputError("force and resume cannot both be set")
+        if self.has_samples() and not (force or resume):
+            raise InputError(
+                f"there is a chain at {self.prefix}: choose another output, or pass --resume to "
+                "continue it or --force to replace it"
+            )
+        if self.has_samples() and resume and not self.surrogate.is_file():
+            raise InputError(
+                f"cannot resume {self.prefix}: {self.surrogate} is missing. A chain that was "
+                "made by cobaya-run is resumed by cobaya-run"
+            )
+
+    def remove_chain(self) -> None:
+        """Delete cobaya's files and the surrogate, so that nothing unchecked can be used."""
+        for path in self._matching(_CHAIN_ENDINGS):
+            path.unlink()
+        self.surrogate.unlink(missing_ok=True)
+
+    def write_check(self, report: Mapping[str, Any]) -> None:
+        """Write the measured errors."""
+        with atomic_write(self.check) as stream:
+            yaml.safe_dump(dict(report), stream, encoding="utf-8", sort_keys=False)
+
+    def _named(self, ending: str) -> Path:
+        name = split_prefix(self.prefix)[1]
+        return self.folder / (f"{name}.{ending}" if name else ending)
+
+    def _matching(self, endings: str) -> list[Path]:
+        start = re.escape(self._named("x").name[:-1])
+        paths = self.folder.glob("*")
+        return [path for path in paths if re.fullmatch(f"{start}({endings})", path.name)]

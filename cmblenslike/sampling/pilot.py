@@ -1,0 +1,119 @@
+"""Short, heated chains on a trial surrogate, which show where CAMB calls are needed."""
+
+import logging
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from cobaya import get_model, mpi
+from cobaya.log import LoggedError, NoLogging
+from cobaya.sampler import get_sampler
+
+from cmblenslike.errors import InputError
+from cmblenslike.sampling.provider import SurrogateProvider
+from cmblenslike.sampling.surrogate import Surrogate
+from cmblenslike.theory.spectra import Array
+
+TEMPERATURE = 2.5
+"""Widens a Gaussian posterior 1.6 times, so that the fit reaches into its tails."""
+_KEPT_SHARE = 0.97
+_CLOUD_SIZE = 2000
+_STEPS_PER_PARAMETER = 1000
+_MODEL_BLOCKS = ("params", "likelihood", "prior", "theory", "packages_path", "auto_params")
+
+
+def model_input(info: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the blocks of a cobaya input that define its posterior, and its verbosity."""
+    return {key: info[key] for key in (*_MODEL_BLOCKS, "stop_at_error", "debug") if key in info}
+
+
+def replace_camb(info: Mapping[str, Any], name: str, block: Mapping[str, Any]) -> dict[str, Any]:
+    """Return a cobaya input with another theory in the place of ``camb``."""
+    others = {key: value for key, value in info["theory"].items() if key != "camb"}
+    return {**info, "theory": {name: dict(block), **others}}
+
+
+@dataclass(frozen=True, eq=False)
+class Cloud:
+    """Points of sampled parameters that spread over the posterior and its tails."""
+
+    points: Array
+    best: Array
+    covariance: Array
+    """An estimate for the unheated posterior."""
+
+
+class Pilot:
+    """The run's posterior with a surrogate that can be swapped, and that extrapolates freely."""
+
+    def __init__(self, info: Mapping[str, Any], surrogate: Surrogate) -> None:
+        class Trial(SurrogateProvider):
+            def initialize(self) -> None:
+                self.surrogate = surrogate
+                super().initialize()
+
+        with NoLogging():
+            self.model = get_model(replace_camb(model_input(info), "trial", {"external": Trial}))
+
+    def use(self, surrogate: Surrogate) -> None:
+        """Swap in a new fit."""
+        self.model.theory["trial"].surrogate = surrogate
+        for component in self.model.components:
+            component.set_cache_size(3)
+
+    def explore(self, start: Cloud, rng: np.random.Generator) -> Cloud:
+        """Run cobaya's sampler from ``start`` on the main process, and share its cloud."""
+        seed = int(rng.integers(2**31))
+        cloud: Cloud = mpi.share(self._chain(start, seed) if mpi.is_main_process() else None)
+        return cloud
+
+    def _chain(self, start: Cloud, seed: int) -> Cloud:
+        names = list(self.model.parameterization.sampled_params())
+        finite = (p for p in (start.best, *start.points) if self.model.logpost(p) > -np.inf)
+        self.model.prior.set_reference(dict(zip(names, next(finite, start.best), strict=True)))
+        options = {
+            "temperature": TEMPERATURE,
+            "covmat": start.covariance,
+            "covmat_params": names,
+            "proposal_scale": 1.9,
+            "learn_proposal_Rminus1_max": np.inf,
+            "Rminus1_stop": 0.25,
+            "Rminus1_cl_stop": np.inf,
+            "max_samples": _STEPS_PER_PARAMETER * len(names),
+            "max_tries": "1000d",
+            "blocking": [[1, names]],
+            "measure_speeds": False,
+            "seed": seed,
+        }
+        try:
+            with _without_mpi(), NoLogging(logging.ERROR):
+                sampler = get_sampler({"mcmc": options}, self.model)
+                sampler.run()
+        except LoggedError as error:
+            raise InputError(
+                "cannot locate the posterior: give each parameter a `ref` near it and a "
+                f"`proposal` near its width, or use cobaya-run. The pilot chain said: {error}"
+            ) from error
+        rows = sampler.collection.data.iloc[: len(sampler.collection)]
+        return _cloud(rows.iloc[len(rows) // 4 :], names)
+
+
+def _cloud(rows: Any, names: list[str]) -> Cloud:
+    points, weights = rows[names].to_numpy(float), rows["weight"].to_numpy(float)
+    covariance = np.atleast_2d(np.cov(points.T, aweights=weights)) / TEMPERATURE
+    ranked = np.argsort(rows["minuslogpost"].to_numpy())
+    kept = np.sort(ranked[: int(_KEPT_SHARE * len(ranked))])
+    return Cloud(points[kept[:: -(-len(kept) // _CLOUD_SIZE)]], points[ranked[0]], covariance)
+
+
+@contextmanager
+def _without_mpi() -> Iterator[None]:
+    """Let cobaya run a chain on this process alone."""
+    was_disabled = mpi.is_disabled()
+    mpi.set_mpi_disabled(True)
+    try:
+        yield
+    finally:
+        mpi.set_mpi_disabled(was_disabled)

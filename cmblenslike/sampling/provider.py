@@ -1,0 +1,135 @@
+"""cobaya's interface to a Boltzmann code, served from a surrogate's products."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from cobaya.log import LoggedError
+from cobaya.theories.cosmo import BoltzmannBase
+from cobaya.tools import Pool1D, Pool2D
+
+from cmblenslike.errors import InputError
+from cmblenslike.sampling.products import FIRST_ELL, REDSHIFT_PAIRS, Products, Request
+from cmblenslike.sampling.setup import ANGULAR_SCALES
+from cmblenslike.sampling.surrogate import Surrogate
+from cmblenslike.theory.spectra import Array
+
+_FIRAS_TEMPERATURE = 2.7255
+_DEFAULT_H0_RANGE = (10, 100)
+
+
+class SurrogateProvider(BoltzmannBase):  # type: ignore[misc]
+    """Answers with the polynomials wherever it is asked. Only pilot chains use it as it is."""
+
+    surrogate: Surrogate
+    stop_at_error: bool = True
+    speed: float = 3000
+    extra_args: dict[str, Any] | None = None
+
+    def initialize(self) -> None:
+        super().initialize()
+        self._names: list[str] = []
+        self._spectra: dict[str, list[str]] = {}
+        self._indices: dict[tuple[str, bytes], Any] = {}
+        setup = self.surrogate.setup
+        self._h0_range = None
+        if ANGULAR_SCALES.intersection([*setup.varied, *setup.fixed]):
+            self._h0_range = setup.setting("theta_H0_range", _DEFAULT_H0_RANGE)
+
+    def get_allow_agnostic(self) -> bool:
+        return False
+
+    def get_can_support_params(self) -> list[str]:
+        return [*self.surrogate.setup.varied, *self.surrogate.setup.fixed]
+
+    def get_can_provide_params(self) -> list[str]:
+        return self.surrogate.setup.request.derived
+
+    def must_provide(self, **requirements: Any) -> None:
+        super().must_provide(**requirements)
+        try:
+            wanted = Request.from_requirements(self.requested())
+        except InputError as error:
+            raise LoggedError(self.log, "%s", error) from error
+        if missing := self.surrogate.setup.request.lacks(wanted):
+            raise LoggedError(
+                self.log,
+                "The surrogate does not hold %s. Make one for this run with `cmblenslike sample`.",
+                ", ".join(missing),
+            )
+        self._spectra = wanted.spectra
+        self._names = wanted.names()
+        if self._h0_range and "derived/H0" not in self._names:
+            self._names.append("derived/H0")
+
+    def calculate(self, state: dict[str, Any], want_derived: bool = True, **values: float) -> bool:
+        products = self.products_at(np.array([values[p] for p in self.surrogate.setup.varied]))
+        if products is None:
+            return False
+        state["products"] = products
+        if want_derived:
+            state["derived"] = {p: products[f"derived/{p}"][0] for p in self.output_params}
+        return True
+
+    def products_at(self, inputs: Array) -> Products | None:
+        """Return the products that the run needs, or None where CAMB would fail."""
+        frame = self.surrogate.region.frame
+        return self._predict(frame.coordinates(inputs)) if frame.holds(inputs) else None
+
+    def _predict(self, coordinates: Array) -> Products | None:
+        products = self.surrogate.predict(coordinates, self._names)
+        if (
+            self._h0_range
+            and not self._h0_range[0] <= products["derived/H0"][0] <= self._h0_range[1]
+        ):
+            return None
+        return products
+
+    def get_param(self, p: str) -> float:
+        return float(self.current_state["products"][f"derived/{p}"][0])
+
+    def get_Cl(self, ell_factor: bool = False, units: str = "FIRASmuK2") -> Mapping[str, Any]:
+        return self._get_spectra("Cl", ell_factor, units)
+
+    def get_unlensed_Cl(
+        self, ell_factor: bool = False, units: str = "FIRASmuK2"
+    ) -> Mapping[str, Any]:
+        return self._get_spectra("unlensed_Cl", ell_factor, units)
+
+    def get_lensed_scal_Cl(
+        self, ell_factor: bool = False, units: str = "FIRASmuK2"
+    ) -> Mapping[str, Any]:
+        return self._get_spectra("lensed_scal_Cl", ell_factor, units)
+
+    def _get_spectra(self, kind: str, ell_factor: bool, units: str) -> Mapping[str, Any]:
+        setup = self.surrogate.setup
+        temperature = self.current_state["params"].get("TCMB")
+        temperature = temperature or setup.setting("TCMB", _FIRAS_TEMPERATURE)
+        unit = self._cmb_unit_factor(units, temperature) / (1e6 * _FIRAS_TEMPERATURE)
+        ells = np.arange(setup.request.lmax + 1)
+        spectra: dict[str, Any] = {"ell": ells}
+        for name in self._spectra[kind]:
+            potentials = name.count("p")
+            factor = unit ** (2 - potentials)
+            if not ell_factor:
+                ell = ells[FIRST_ELL:]
+                factor = factor * 2 * np.pi / (ell * (ell + 1.0)) ** (1 + potentials / 2)
+            spectra[name] = spectra[name[::-1]] = np.zeros(len(ells))
+            spectra[name][FIRST_ELL:] = factor * self.current_state["products"][f"{kind}/{name}"]
+        return spectra
+
+    def _get_z_dependent(self, quantity: str, z: Any, pool: Any = None) -> Array:
+        key = (quantity, np.asarray(z, float).tobytes())
+        if key not in self._indices:
+            held = self.surrogate.setup.request.redshifts[quantity]
+            pool = Pool2D(held) if quantity == REDSHIFT_PAIRS else Pool1D(held)
+            self._indices[key] = pool.find_indices(z)
+        values: Array = self.current_state["products"][f"z/{quantity}"][self._indices[key]]
+        return values
+
+    def _get_z_pair_dependent(self, quantity: str, z_pairs: Any, inv_value: float = 0) -> Array:
+        pairs = np.asarray(z_pairs, float)
+        ordered = pairs[:, 0] <= pairs[:, 1]
+        values = np.full(len(pairs), inv_value, float)
+        values[ordered] = self._get_z_dependent(quantity, pairs[ordered])
+        return values

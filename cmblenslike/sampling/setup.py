@@ -1,0 +1,92 @@
+"""How a run uses CAMB: all that must agree before its calls or its surrogate are reused."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from cmblenslike.errors import InputError
+from cmblenslike.sampling.products import Request
+
+ANGULAR_SCALES = frozenset({"cosmomc_theta", "thetastar"})
+"""Inputs from which CAMB solves for H0, and fails if that is outside ``theta_H0_range``."""
+_WITHOUT_EFFECT = {"speed", "stop_at_error", "version", "input_params", "output_params"}
+
+
+def camb_options(block: Mapping[str, Any] | None) -> dict[str, Any]:
+    """Return the options of a ``camb`` block that can change its results."""
+    return {
+        key: value for key, value in (block or {}).items() if value and key not in _WITHOUT_EFFECT
+    }
+
+
+def differences(own: Mapping[str, Any], other: Mapping[str, Any]) -> list[str]:
+    """Describe each option that the surrogate (``own``) and a run (``other``) set differently."""
+    found = []
+    for key in sorted(own.keys() | other.keys()):
+        first, second = own.get(key), other.get(key)
+        if (
+            isinstance(first or {}, Mapping)
+            and isinstance(second or {}, Mapping)
+            and (first or second)
+        ):
+            found += differences(first or {}, second or {})
+        elif not np.array_equal(first, second):  # type: ignore[arg-type]
+            first, second = ("not set" if value is None else value for value in (first, second))
+            found.append(f"{key} is {second} in the run but {first} in the surrogate")
+    return found
+
+
+def fixed_inputs(model: Any, inputs: list[str]) -> dict[str, float]:
+    """Return the values of those ``inputs`` that depend on no sampled parameter of ``model``."""
+    parameters = model.parameterization
+    dependents = parameters.sampled_input_dependence()
+    varied = set(dependents).union(*dependents.values())
+    values = parameters.to_input(model.prior.reference(warn_if_no_ref=False))
+    return {name: float(values[name]) for name in inputs if name not in varied}
+
+
+@dataclass(frozen=True)
+class CambSetup:
+    """CAMB's version, options and inputs, and the products asked of it, in plain JSON values."""
+
+    version: str
+    options: dict[str, Any]
+    fixed: dict[str, float]
+    varied: list[str]
+    request: Request
+
+    @classmethod
+    def from_model(cls, model: Any, block: Mapping[str, Any] | None) -> Self:
+        """Describe a cobaya model whose input has ``block`` as its ``theory: camb``."""
+        camb = model.theory["camb"]
+        options = camb_options(block)
+        for option in ("external_primordial_pk", "use_non_linear_ratio", "requires", "external"):
+            if option in options:
+                raise InputError(f"camb's option {option} allows no surrogate: use cobaya-run")
+        # cobaya fills this in when a likelihood asks for the lensing potential.
+        if (accuracy := camb.extra_args.get("lens_potential_accuracy")) is not None:
+            extra_args = options.get("extra_args", {})
+            options["extra_args"] = {**extra_args, "lens_potential_accuracy": accuracy}
+        inputs = sorted(set(camb.get_attr_list_with_helpers("input_params")))
+        fixed = fixed_inputs(model, inputs)
+        requirements = dict(camb.requested())
+        if ANGULAR_SCALES.intersection(inputs):
+            requirements["H0"] = None
+        varied = [name for name in inputs if name not in fixed]
+        request = Request.from_requirements(requirements)
+        return cls(camb.get_version(), options, fixed, varied, request)
+
+    @classmethod
+    def from_dict(cls, values: Mapping[str, Any]) -> Self:
+        """Undo :meth:`as_dict`."""
+        return cls(**{**values, "request": Request(**values["request"])})
+
+    def as_dict(self) -> dict[str, Any]:
+        """Return the set-up as nested dictionaries."""
+        return asdict(self)
+
+    def setting(self, name: str, default: Any) -> Any:
+        """Return a fixed argument of ``camb.set_params``."""
+        return self.fixed.get(name, self.options.get("extra_args", {}).get(name, default))

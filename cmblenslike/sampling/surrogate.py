@@ -1,0 +1,118 @@
+"""Polynomials fitted to CAMB calls, and their file."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cmblenslike.files import prefixed, read_archive, under, write_archive
+from cmblenslike.sampling.polynomial import Powers, choose_powers, fit_coefficients, monomials
+from cmblenslike.sampling.products import FIRST_ELL, SPECTRA, Products
+from cmblenslike.sampling.region import Frame, Region
+from cmblenslike.sampling.setup import CambSetup
+from cmblenslike.sampling.store import Call
+from cmblenslike.theory.spectra import Array
+
+_VERSION = 1
+_BAND_EDGES = (30, 400, 1200)
+"""Multipoles at which other physics takes over, so that a spectrum needs other terms."""
+_CALLS_PER_TERM = 1.4
+_NEGLIGIBLE_WEIGHT = 1e-3
+_LARGEST_LOGARITHM = 80.0
+
+
+@dataclass(frozen=True, eq=False)
+class ProductFit:
+    """The polynomial for one product, or for its logarithm if it is always positive."""
+
+    terms: NDArray[np.int64]
+    """Rows of the surrogate's powers."""
+    coefficients: Array
+    logarithmic: bool
+
+    def evaluate(self, monomial_values: Array) -> Array:
+        """Return the product, given the value of each of the surrogate's monomials."""
+        values: Array = monomial_values[self.terms] @ self.coefficients
+        return np.exp(np.minimum(values, _LARGEST_LOGARITHM)) if self.logarithmic else values
+
+
+@dataclass(frozen=True, eq=False)
+class Surrogate:
+    """CAMB's products as polynomials of its inputs, and the region where they can be trusted."""
+
+    setup: CambSetup
+    region: Region
+    powers: Powers
+    fits: dict[str, ProductFit]
+
+    @classmethod
+    def fit(cls, setup: CambSetup, frame: Frame, calls: Sequence[Call]) -> Self:
+        """Fit ``calls``, with most weight on those inside ``frame``."""
+        calls = [call for call in calls if frame.holds(call.inputs)]
+        weights = frame.weights(frame.coordinates(np.array([call.inputs for call in calls])))
+        kept = weights >= _NEGLIGIBLE_WEIGHT * np.sort(weights)[-2 * len(setup.varied) :][0]
+        calls = [call for call, keep in zip(calls, kept, strict=True) if keep]
+        inputs, weights = np.array([call.inputs for call in calls]), weights[kept]
+        rows: dict[tuple[int, ...], int] = {}
+        fits = {}
+        for name in setup.request.names():
+            values = np.array([call.products[name] for call in calls])
+            edges = [ell - FIRST_ELL for ell in _BAND_EDGES] if name.startswith(SPECTRA) else []
+            fits[name] = _fit_product(frame.coordinates(inputs), values, weights, edges, rows)
+        return cls(setup, Region.of_calls(frame, inputs), np.array(list(rows)), fits)
+
+    def predict(self, coordinates: Array, names: Iterable[str]) -> Products:
+        """Return the named products at a point of the region's frame, inside it or not."""
+        values = monomials(coordinates, self.powers)
+        return {name: self.fits[name].evaluate(values) for name in names}
+
+    def save(self, path: Path) -> None:
+        """Write the surrogate to one file."""
+        arrays = {
+            "powers": self.powers,
+            "region/powers": self.region.powers,
+            "region/covariance": self.region.covariance,
+            **prefixed("frame", asdict(self.region.frame)),
+        }
+        for name, fit in self.fits.items():
+            arrays |= prefixed(name, asdict(fit))
+        header = {"setup": self.setup.as_dict()}
+        write_archive(path, arrays, header, kind="surrogate", version=_VERSION)
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        """Read what :meth:`save` wrote."""
+        arrays, header = read_archive(path, kind="surrogate", version=_VERSION)
+        setup = CambSetup.from_dict(header["setup"])
+        region = Region(Frame(**under("frame", arrays)), **under("region", arrays))
+        stored = {name: under(name, arrays) for name in setup.request.names()}
+        fits = {
+            name: ProductFit(fit["terms"], fit["coefficients"], bool(fit["logarithmic"]))
+            for name, fit in stored.items()
+        }
+        return cls(setup, region, arrays["powers"], fits)
+
+
+def _fit_product(
+    points: Array,
+    values: Array,
+    weights: Array,
+    edges: Sequence[int],
+    rows: dict[tuple[int, ...], int],
+) -> ProductFit:
+    """Fit each band of columns with terms of its own, and enter any new term in ``rows``."""
+    logarithmic = bool((values > 0).all())
+    if logarithmic:
+        values = np.log(values)
+    most = int(np.sum(weights > 0.1 * weights.max()) / _CALLS_PER_TERM)
+    by_term: dict[int, Array] = {}
+    for band in filter(len, np.split(np.arange(values.shape[1]), edges)):
+        powers = choose_powers(points, values[:, band], weights, most=most)
+        coefficients = fit_coefficients(points, values[:, band], weights, powers)
+        for power, row in zip(powers, coefficients, strict=True):
+            term = rows.setdefault(tuple(power), len(rows))
+            by_term.setdefault(term, np.zeros(values.shape[1]))[band] = row
+    return ProductFit(np.array(list(by_term)), np.array(list(by_term.values())), logarithmic)

@@ -1,0 +1,147 @@
+"""A saved surrogate as a cobaya theory, which hands over to CAMB outside its region."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from cobaya.input import update_info
+from cobaya.log import LoggedError
+from cobaya.model import Model
+from cobaya.theory import Theory
+from scipy.stats import chi2
+
+from cmblenslike.errors import InputError
+from cmblenslike.sampling.products import Products
+from cmblenslike.sampling.provider import SurrogateProvider
+from cmblenslike.sampling.setup import CambSetup, camb_options, differences, fixed_inputs
+from cmblenslike.sampling.surrogate import Surrogate
+from cmblenslike.theory.spectra import Array
+
+_TAIL_MASS = 1e-4
+"""Points count as ruled out if a Gaussian posterior has less than this mass beyond them."""
+_PEAK_EVERY = 50
+_CALLS_BEFORE_WARNING = 30
+
+
+def _camb_alone(setup: CambSetup, block: dict[str, Any] | None, packages_path: str | None) -> Any:
+    """Return a cobaya model whose sampled parameters are CAMB's varied inputs."""
+    flat = {"external": lambda _self: 0.0, "requires": setup.request.requirements()}
+    inputs = {name: {"prior": [-1e300, 1e300]} for name in setup.varied} | setup.fixed
+    info = update_info({"params": inputs, "likelihood": {"flat": flat}, "theory": {"camb": block}})
+    return Model(info["params"], info["likelihood"], None, info["theory"], packages_path)
+
+
+class CambSurrogate(SurrogateProvider):
+    """Polynomials inside the region that they were fitted to, and exact CAMB outside it.
+
+    Most proposals outside the region are hopeless. CAMB is spared those whose extrapolated
+    posterior is so far below the peak that the sampler will reject them.
+    """
+
+    file: str | None = None
+    """The ``.surrogate.npz`` that ``cmblenslike sample`` wrote."""
+    camb: dict[str, Any] | None = None
+    """The run's ``camb`` block, which must be the one that the surrogate was fitted with."""
+
+    def initialize(self) -> None:
+        if not self.file:
+            raise LoggedError(self.log, "Give `file`, a surrogate from `cmblenslike sample`.")
+        if self.extra_args:
+            raise LoggedError(self.log, "Put `extra_args` under this theory's `camb` option.")
+        try:
+            self.surrogate = Surrogate.load(Path(self.file).expanduser())
+        except InputError as error:
+            raise LoggedError(self.log, "%s", error) from error
+        super().initialize()
+        setup = self.surrogate.setup
+        self._refuse(differences(setup.options, camb_options(self.camb)))
+        self._exact = _camb_alone(setup, self.camb, self.packages_path)
+        version = self._exact.theory["camb"].get_version()
+        self._refuse(differences({"CAMB's version": setup.version}, {"CAMB's version": version}))
+        self.camb_calls = 0
+        self._evaluations = 0
+        self._peak = -np.inf
+        self._worst_miss = 0.0
+        self._trial: Products | None = None
+
+    def get_can_support_params(self) -> list[str]:
+        # All of CAMB's, so that one which the surrogate lacks is refused and not ignored.
+        return [p for part in self._exact.theory.values() for p in part.get_can_support_params()]
+
+    def initialize_with_provider(self, provider: Any) -> None:
+        super().initialize_with_provider(provider)
+        setup = self.surrogate.setup
+        fixed = fixed_inputs(provider.model, self.input_params)
+        run = {
+            name: "varied" if name in setup.varied else fixed.get(name, "varied")
+            for name in self.input_params
+        }
+        self._refuse(differences(dict.fromkeys(setup.varied, "varied") | setup.fixed, run))
+        self._margin = chi2.isf(_TAIL_MASS, max(provider.model.prior.d(), 1)) / 2
+
+    def get_version(self) -> str:
+        return self.surrogate.setup.version
+
+    def products_at(self, inputs: Array) -> Products | None:
+        if self._trial is not None:
+            return self._trial
+        region = self.surrogate.region
+        if not region.frame.holds(inputs):
+            return self._call_camb(inputs)
+        coordinates = region.frame.coordinates(inputs)
+        products = self._predict(coordinates)
+        if region.reach(coordinates) > 1:
+            return self._outside(inputs, products)
+        if products is not None:
+            if self._evaluations % _PEAK_EVERY == 0:
+                self._peak = max(self._peak, self._log_posterior(products))
+            self._evaluations += 1
+        return products
+
+    def _outside(self, inputs: Array, guess: Products | None) -> Products | None:
+        if guess is None:
+            # H0 is out of range. It is among the smoothest products, and CAMB gives up at once.
+            return self._call_camb(inputs)
+        guessed = self._log_posterior(guess)
+        if guessed < self._peak - self._margin - 2 * self._worst_miss:
+            return guess
+        products = self._call_camb(inputs)
+        if products is not None:
+            # A chain that walks away widens the margin as fast as the guesses get worse.
+            miss = self._log_posterior(products) - guessed
+            if np.isfinite(miss):
+                self._worst_miss = max(self._worst_miss, miss)
+        return products
+
+    def _log_posterior(self, products: Products) -> float:
+        """Evaluate the run's posterior at the current point as if these were CAMB's products."""
+        model = self.provider.model
+        self._trial = products
+        try:
+            return float(model.logpost(model.parameterization.sampled_params(), cached=False))
+        finally:
+            self._trial = None
+            for component in model.components:
+                if isinstance(component, Theory):
+                    Theory.must_provide(component)  # Empties its cache of the trial.
+
+    def _call_camb(self, inputs: Array) -> Products | None:
+        if self._exact.loglike(inputs, return_derived=False) == -np.inf:
+            return None
+        self.camb_calls += 1
+        if self.camb_calls == _CALLS_BEFORE_WARNING:
+            self.log.warning(
+                "%d points so far lay outside the surrogate's region and went to CAMB. That is "
+                "exact but slow: `cmblenslike sample` fits a surrogate to this run's posterior.",
+                self.camb_calls,
+            )
+        return self.surrogate.setup.request.read(self._exact.theory["camb"])
+
+    def _refuse(self, faults: list[str]) -> None:
+        if faults:
+            raise LoggedError(
+                self.log,
+                "%s was made for another run: %s. Make a new one with `cmblenslike sample`.",
+                self.file,
+                "; ".join(faults),
+            )

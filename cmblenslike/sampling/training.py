@@ -1,0 +1,118 @@
+"""Finding the posterior, and calling CAMB there until a surrogate predicts new points well."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from cobaya.log import get_logger
+from cobaya.mpi import is_main_process
+
+from cmblenslike.errors import InputError
+from cmblenslike.sampling.exact import Evaluations, ExactRun
+from cmblenslike.sampling.pilot import Cloud, Pilot
+from cmblenslike.sampling.region import Frame, Region
+from cmblenslike.sampling.surrogate import Surrogate
+from cmblenslike.theory.spectra import Array
+
+_FEWEST_PROBES = 8
+_PATIENCE = 8
+_PROBES_PER_CALL = 0.15
+_LOCATED_SCATTER = 30.0
+"""Above this error in chi^2, the posterior may be elsewhere, and calls are spent sparingly."""
+_HEATED_ALLOWANCE = 1.5
+"""Probes come from the heated chain, where errors are several times those in the posterior."""
+
+
+class SurrogateError(InputError):
+    """No surrogate that passes the check could be fitted."""
+
+
+def announce(message: str) -> None:
+    """Log ``message`` once, however many MPI ranks there are."""
+    if is_main_process():
+        get_logger("cmblenslike").info("%s", message)
+
+
+class Trainer:
+    """Alternates fits, pilot chains and CAMB calls. All MPI ranks take the same steps."""
+
+    def __init__(
+        self, exact: ExactRun, info: Mapping[str, Any], *, max_calls: int, rng: np.random.Generator
+    ) -> None:
+        self._exact, self._max_calls, self._rng = exact, max_calls, rng
+        self.cloud = _starting_cloud(exact.model, rng)
+        self._call(self._gaps(degree=1), "first points")
+        if len(exact.calls) <= len(exact.store.setup.varied):
+            raise InputError(
+                "CAMB or a likelihood fails around the starting point: give each parameter a "
+                "`ref` near the posterior and a `proposal` near its width"
+            )
+        self._pilot = Pilot(info, self._fit())
+
+    def train(self, tolerance: float) -> Surrogate:
+        """Return a fit that covers the posterior and is likely to pass the check."""
+        scatters: list[float] = []
+        while True:
+            self._pilot.use(self._fit())
+            self.cloud = self._pilot.explore(self.cloud, self._rng)
+            scatter = self._probe()
+            announce(
+                f"With {len(self._exact.calls)} CAMB calls, chi^2 scatters by {scatter:.3g} "
+                "over the widened posterior."
+            )
+            gaps = self._gaps(degree=2 if scatter < _LOCATED_SCATTER else 1)
+            self._call(gaps, "tails")
+            if scatter < _HEATED_ALLOWANCE * tolerance:
+                return self._fit()
+            scatters.append(scatter)
+            if len(scatters) - np.argmin(scatters) > _PATIENCE:
+                raise SurrogateError(
+                    "more CAMB calls no longer improve the surrogate, whose chi^2 scatters by "
+                    f"{min(scatters):.3g} at best. Run the same input with cobaya-run"
+                )
+
+    def _frame(self) -> Frame:
+        return Frame.around(self._exact.store.setup.varied, self._exact.inputs(self.cloud.points))
+
+    def _fit(self) -> Surrogate:
+        return Surrogate.fit(self._exact.store.setup, self._frame(), self._exact.calls)
+
+    def _gaps(self, *, degree: int) -> Array:
+        region = Region.of_calls(self._frame(), self._exact.known_inputs(), degree=degree)
+        return self.cloud.points[region.gaps(self._exact.inputs(self.cloud.points))]
+
+    def _probe(self) -> float:
+        """Call CAMB at random points of the cloud, and return the scatter of the fit's chi^2."""
+        count = max(_FEWEST_PROBES, int(_PROBES_PER_CALL * self._exact.attempts))
+        count = min(count, len(self.cloud.points))
+        points = self._rng.choice(self.cloud.points, count, replace=False)
+        errors = self._call(points, "new points").chi2
+        errors = errors - Evaluations.of_model(self._pilot.model, points).chi2
+        errors = errors[np.isfinite(errors)]
+        return float(errors.std(ddof=1)) if len(errors) > count / 2 else np.inf
+
+    def _call(self, points: Array, purpose: str) -> Evaluations:
+        if self._exact.attempts + len(points) > self._max_calls:
+            raise SurrogateError(
+                f"no surrogate was accurate enough within {self._max_calls} CAMB calls. Run the "
+                "same input with cobaya-run, or again with a larger max_calls: the calls are kept"
+            )
+        return self._exact.evaluate(points, purpose)
+
+
+def _starting_cloud(model: Any, rng: np.random.Generator) -> Cloud:
+    """Scatter points about the middle of the reference distribution, by the proposal widths."""
+    draws = [model.prior.reference(warn_if_no_ref=False, random_state=rng) for _ in range(50)]
+    centre, spread = np.median(draws, axis=0), np.std(draws, axis=0)
+    prior_width = np.ptp(model.prior.bounds(confidence_for_unbounded=0.68), axis=1)
+    widths = np.where(spread > 1e-8 * prior_width, spread, prior_width / 30)
+    widths = np.minimum(widths, prior_width / 30)
+    proposals = model.parameterization.get_sampled_params_proposals().values()
+    widths = np.array([given or width for given, width in zip(proposals, widths, strict=True)])
+    points = centre + widths * rng.normal(size=(300, len(centre)))
+    low, high = model.prior.bounds().T
+    points = np.where((points < low) | (points > high), 2 * centre - points, points)
+    points = points[[model.logprior(point) > -np.inf for point in points]]
+    if len(points) <= 2 * len(centre):
+        raise InputError("the prior rules out nearly all points within a `proposal` of the `ref`")
+    return Cloud(points, centre, np.diag(widths**2))
