@@ -3,8 +3,8 @@
 All results are for the normalized estimator, in raw C_L^phiphi. Lensing multipoles stand for
 wavevectors of length sqrt(L(L+1)). N1 is zero where there is no estimate: at L = 0, and beyond
 twice the highest CMB multipole. Lenses beyond the end of ``clpp`` are left out; those up to twice
-the highest CMB multipole contribute. The sky's curvature, which matters at the lowest few L, is
-ignored.
+the highest CMB multipole contribute. The weights follow the sky's curvature at the lowest L, except
+in the curl estimator.
 """
 
 from collections.abc import Callable, Sequence
@@ -108,7 +108,7 @@ def _spline(lmax_cmb: int, lmax: int) -> tuple[list[int], Array]:
     # Two nodes past lmax keep the spline's loose end away from the result.
     while ells[-1] < end and (len(ells) < 4 or ells[-3] < lmax):
         last = ells[-1]
-        step = min(2 + last / 2, _MAX_NODE_GAP, lmax_cmb / 16, (end - last) / 3)
+        step = min(last / 2, _MAX_NODE_GAP, lmax_cmb / 16, (end - last) / 3)
         ells.append(last + max(1, int(step)))
     nodes, ell = np.array(ells, dtype=float), np.arange(1.0, min(lmax, end) + 1)
     matrix = np.zeros((lmax + 1, len(ells)))

@@ -19,6 +19,8 @@ MIN_POINTS = 32
 """The least number of steps across a quadrant, as a geometric mean of its two sides."""
 MARGIN = int(MAX_STEP)
 """How far tables reach past the last multipole, for the cells that the edge cuts."""
+_FLAT_FROM = 100
+"""The L from which the sky's curvature changes the weights by less than 1e-4."""
 
 
 def product(left: Array, right: Array) -> Array:
@@ -144,6 +146,8 @@ class Plane:
         spectra = first.matrix(tables.spectra), second.matrix(tables.spectra)
         along = (first.y, second.y) if curl else (first.x, second.x)
         response = 2 * half * (along[0] * spectra[0] + along[1] * spectra[1])
+        if not curl and ell < _FLAT_FROM:
+            response = _with_curved_shear(response, ell, tables, first, second)
         filters = tables.softened_filters(step)
         # The two splits take each leg in turn.
         weight = sum(
@@ -154,6 +158,18 @@ class Plane:
         if total == 0:
             return None
         return cls(step, (first, second), spectra, np.asarray(weight / total), curl)
+
+
+def _with_curved_shear(response: Array, ell: int, tables: Tables, first: Leg, second: Leg) -> Array:
+    """Weaken the response to shear against that to convergence, as on the sphere at low L.
+
+    Their ratio is sqrt[(L-1)(L+2) / L(L+1)] times the flat sky's: a dipole has no shear.
+    """
+    squared = ell * (ell + 1)
+    length = np.arange(tables.spectra.shape[-1]) + 0.5
+    dilation = 2 * tables.spectra + length * np.gradient(tables.spectra, axis=-1)
+    convergence = squared / 4 * (first.matrix(dilation) + second.matrix(dilation))
+    return np.asarray(convergence + np.sqrt(1 - 2 / squared) * (response - convergence))
 
 
 def _lattice(tables: Tables, half: float) -> tuple[float, Array, Array]:
