@@ -1,0 +1,222 @@
+from functools import cache
+
+import healpy as hp
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from cmblenslike.errors import InputError
+from cmblenslike.maps.grids import Grid
+from cmblenslike.maps.harmonics import cross_spectrum, draw, mix, multiply, multipoles
+from cmblenslike.maps.optimal_filter import OptimalFilter
+from cmblenslike.maps.wiener import ConvergenceError
+from cmblenslike.theory.estimator import QuadraticEstimator
+from cmblenslike.theory.sources import LENSING
+from cmblenslike.theory.spectra import ARCMIN, gaussian_beam, to_matrices
+
+NSIDE, LMAX = 4, 9
+NPIX = 12 * NSIDE**2
+ELL = np.arange(LMAX + 1.0)
+SHAPE = (ELL >= 2) / (1 + ELL) ** 2
+SIGNAL = {"tt": 3000 * SHAPE, "ee": 60 * SHAPE, "te": 250 * SHAPE * np.cos(ELL), "bb": 0 * SHAPE}
+TRANSFER = np.array([np.exp(-((ELL / width) ** 2)) for width in (12, 10, 9)])
+VECTORS = np.array(hp.pix2vec(NSIDE, np.arange(NPIX)))
+
+
+def tiny_case(seed=0):
+    """Options with a different mask and depth for each Stokes map, and maps to filter."""
+    rng = np.random.default_rng(seed)
+    mask = (np.abs(VECTORS[2] + 0.2 * VECTORS[0]) > 0.3) & (rng.random((3, NPIX)) > 0.1)
+    options = {
+        "transfer": TRANSFER,
+        "noise_variance": rng.uniform(0.3, 3, (3, NPIX)),
+        "mask": mask * rng.choice([0.5, 1], NPIX),
+        "lmax": LMAX,
+        "threads": 1,
+    }
+    sky = multiply(draw(SIGNAL, "teb", LMAX, rng), TRANSFER)
+    maps = Grid.healpix(NSIDE).synthesize_stokes(sky, threads=1)
+    return options, maps + rng.normal(size=maps.shape) * np.sqrt(options["noise_variance"])
+
+
+@cache
+def real_basis():
+    """Orthonormal real modes: their harmonics, their l, and healpy's Stokes maps of each."""
+    ell, m = hp.Alm.getlm(LMAX)
+    unit = np.eye(len(ell))
+    modes = np.concatenate([unit[m == 0], unit[m > 0] / np.sqrt(2), 1j * unit[m > 0] / np.sqrt(2)])
+    maps = [
+        [hp.alm2map(np.outer(field, mode), NSIDE, pol=True).ravel() for mode in modes]
+        for field in np.eye(3)
+    ]
+    return modes, ell[np.abs(modes).argmax(axis=1)], np.array(maps)
+
+
+def dense_filter(maps, options, *, fields, joint=True, extra_noise=None, ignored=()):
+    """Invert the pixel covariance in the space orthogonal to the ignored maps."""
+    modes, ell, synthesis = real_basis()
+    used = {"temperature": [1, 0, 0], "polarization": [0, 1, 1]}.get(fields, [1, 1, 1])
+    signal = to_matrices(SIGNAL, LMAX) * TRANSFER.T[:, None] * TRANSFER.T[:, :, None]
+    signal = (signal + to_matrices(extra_noise or {}, LMAX)) * (joint | np.eye(3, dtype=bool))
+    kept = (options["mask"] * np.array(used)[:, None]).ravel() > 0
+    synthesis = synthesis[..., kept]
+    covariance = sum(
+        synthesis[i].T * signal[ell, i, j] @ synthesis[j] for i, j in np.ndindex(3, 3)
+    ) + np.diag(options["noise_variance"].ravel()[kept] / options["mask"].ravel()[kept])
+    basis = np.eye(kept.sum())
+    if len(ignored) and used[0]:
+        columns = np.pad(ignored, ((0, 0), (0, 2 * NPIX)))[:, kept].T
+        basis = np.linalg.svd(columns)[0][:, len(ignored) :]
+    weighted = basis @ np.linalg.solve(basis.T @ covariance @ basis, basis.T @ maps.ravel()[kept])
+    filtered = (synthesis @ weighted * TRANSFER[:, ell]) @ modes
+    return filtered[:1] if fields == "temperature" else filtered
+
+
+def assert_close(found, expected, tolerance):
+    assert found.shape == expected.shape
+    for row, wanted in zip(found, expected, strict=True):
+        assert np.linalg.norm(row - wanted) <= tolerance * np.linalg.norm(wanted)
+
+
+DIPOLE = [np.ones(NPIX), *VECTORS]
+TEMPLATES = [np.exp(-3 * np.abs(VECTORS[2])), np.cos(9 * VECTORS[0])]
+
+
+@pytest.mark.parametrize("tolerance", [1e-3, 1e-6])
+@pytest.mark.parametrize(
+    ("fields", "joint"),
+    [
+        ("temperature", True),
+        ("polarization", True),
+        ("minimum_variance", True),
+        ("minimum_variance", False),
+    ],
+)
+def test_equals_dense_linear_algebra(fields, joint, tolerance):
+    options, maps = tiny_case()
+    choice = {"fields": fields, "joint": joint}
+    optimal = OptimalFilter(SIGNAL, templates=TEMPLATES, tolerance=tolerance, **choice, **options)
+    expected = dense_filter(maps, options, ignored=DIPOLE + TEMPLATES, **choice)
+    assert_close(optimal(maps), expected, tolerance)
+
+
+@settings(max_examples=6)
+@given(st.integers(0, 99), st.booleans())
+def test_coloured_noise_and_optional_dipole_match_dense_linear_algebra(seed, project_dipole):
+    options, maps = tiny_case(seed)
+    extra = {"tt": 5 / (1 + ELL), "ee": 2 * SHAPE, "bb": 3 * SHAPE}
+    optimal = OptimalFilter(SIGNAL, extra_noise=extra, project_dipole=project_dipole, **options)
+    ignored = DIPOLE if project_dipole else []
+    expected = dense_filter(
+        maps, options, fields="minimum_variance", extra_noise=extra, ignored=ignored
+    )
+    assert_close(optimal(maps), expected, 1e-3)
+
+
+@pytest.mark.parametrize("joint", [True, False])
+def test_full_sky_with_even_noise_is_the_isotropic_filter(fiducial, joint):
+    nside, lmax, levels = 64, 64, np.array([[30], [5], [5]]) * ARCMIN
+    beam = gaussian_beam(100, lmax)
+    noise = dict(zip(("tt", "ee", "bb"), (levels / beam) ** 2, strict=True))
+    rng = np.random.default_rng(0)
+    sky = draw(fiducial.lensed, "teb", lmax, rng) + draw(noise, "teb", lmax, rng)
+    maps = Grid.healpix(nside).synthesize_stokes(multiply(sky, beam), threads=1)
+    variance = np.ones_like(maps) * levels**2 / hp.nside2pixarea(nside)
+    optimal = OptimalFilter(
+        fiducial.lensed, transfer=beam, noise_variance=variance, lmax=lmax, joint=joint, threads=1
+    )
+    estimator = QuadraticEstimator.from_spectra(
+        LENSING, fiducial.lensed, noise, ell_range=(2, lmax), joint=joint
+    )
+    # HEALPix's pixels integrate products of harmonics only to about 1e-4.
+    assert_close(optimal(maps), mix(estimator.filters[0], sky), 1e-3)
+
+
+def test_projected_maps_and_masked_pixels_have_no_effect():
+    options, maps = tiny_case()
+    redundant = [*TEMPLATES, 2 * TEMPLATES[0] + 5, np.zeros(NPIX)]
+    dirty = np.where(options["mask"] > 0, maps, [[np.nan], [hp.UNSEEN], [np.inf]])
+    dirty[0] += 2.7e6 + 3e3 * VECTORS[1] + 1e4 * TEMPLATES[0]
+    before = dirty.copy()
+    clean = OptimalFilter(SIGNAL, templates=TEMPLATES, **options)(maps)
+    assert_close(OptimalFilter(SIGNAL, templates=redundant, **options)(dirty), clean, 1e-4)
+    np.testing.assert_array_equal(dirty, before)
+
+
+def test_result_depends_on_neither_earlier_maps_nor_threads():
+    options, maps = tiny_case()
+    used = OptimalFilter(SIGNAL, templates=TEMPLATES, **options)
+    used(tiny_case(1)[1])
+    fresh = OptimalFilter(SIGNAL, templates=TEMPLATES, **options | {"threads": 2})
+    np.testing.assert_array_equal(used(maps), fresh(maps))
+
+
+def test_empty_maps_give_zero():
+    options, maps = tiny_case()
+    assert not OptimalFilter(SIGNAL, **options)(0 * maps).any()
+    maps[1:] = 0
+    separate = OptimalFilter(SIGNAL, joint=False, **options)(maps)
+    assert separate[0].any()
+    assert not separate[1:].any()
+
+
+@pytest.mark.parametrize(
+    ("fields", "level", "most_iterations"), [("temperature", 35, 90), ("polarization", 3, 200)]
+)
+def test_default_tolerance_bounds_the_true_error(fiducial, fields, level, most_iterations):
+    """Planck's sky at 32 times its angular size, with the same signal-to-noise in each mode."""
+    nside, lmax, rng = 32, 48, np.random.default_rng(3)
+    signal = {name: fiducial.lensed[name][::32] for name in ("tt", "te", "ee", "bb")}
+    x, y, z = hp.pix2vec(nside, np.arange(12 * nside**2))
+    mask = (np.abs(z + 0.2 * x * y) > 0.3) & (x < 0.99)
+    variance = (level * ARCMIN) ** 2 / hp.nside2pixarea(nside) * (1.2 - y**2)
+    maps = Grid.healpix(nside).synthesize_stokes(draw(signal, "teb", lmax, rng), threads=1)
+    maps = maps + np.sqrt(variance) * rng.normal(size=maps.shape)
+    options = {"transfer": np.ones(lmax + 1), "noise_variance": variance, "mask": mask}
+    options |= {"lmax": lmax, "fields": fields, "threads": 1}
+    quick = OptimalFilter(signal, **options)
+    found, exact = quick(maps), OptimalFilter(signal, tolerance=1e-6, **options)(maps)
+    for error, row in zip(found - exact, exact, strict=True):
+        assert np.all(cross_spectrum(error, error)[2:] <= 2e-3**2 * cross_spectrum(row, row)[2:])
+    assert_close(found, exact, 1e-3)
+    assert quick.iterations[0] <= most_iterations
+    assert not found[:, multipoles(lmax) < 2].any()
+
+
+def test_an_unfinished_solve_is_an_error():
+    options, maps = tiny_case()
+    with pytest.raises(ConvergenceError, match="did not converge in 5 iterations"):
+        OptimalFilter(SIGNAL, max_iterations=5, **options)(maps)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"noise_variance": np.zeros(NPIX)}, "noise variance is zero"),
+        ({"noise_variance": np.full(NPIX, np.nan)}, "not finite in"),
+        ({"noise_variance": np.ones((2, NPIX))}, "one row or three"),
+        ({"mask": np.zeros(NPIX)}, "keep some of the sky"),
+        ({"mask": np.full(NPIX, 2.0)}, "between 0 and 1"),
+        ({"mask": np.ones(48)}, "mask has 48 pixels"),
+        ({"templates": [np.ones(48)]}, "template has 48 pixels"),
+        ({"templates": [np.full(NPIX, hp.UNSEEN)]}, "template has missing"),
+        ({"extra_noise": {"bb": -SHAPE}}, "any sky at l = 2"),
+        ({"transfer": np.full(LMAX + 1, np.nan)}, "any sky at l = 0"),
+        ({"tolerance": 0}, "tolerance must be"),
+        ({"fields": "tt"}, "fields"),
+    ],
+)
+def test_bad_options_are_refused(change, message):
+    with pytest.raises(InputError, match=message):
+        OptimalFilter(SIGNAL, **tiny_case()[0] | change)
+
+
+def test_bad_maps_are_refused():
+    options, maps = tiny_case()
+    optimal = OptimalFilter(SIGNAL, **options)
+    with pytest.raises(InputError, match="needs the maps TQU"):
+        optimal(maps[:1])
+    maps[1, options["mask"][1].argmax()] = np.nan
+    with pytest.raises(InputError, match="that the mask does not cover"):
+        optimal(maps)
