@@ -4,22 +4,21 @@
 """
 
 from collections.abc import Iterator, Mapping
-from itertools import combinations_with_replacement, product
+from itertools import combinations_with_replacement
 from typing import TypeAlias
 
-import ducc0
 import numpy as np
 
 from cmblenslike.theory.cosmology import Fiducial
+from cmblenslike.theory.kernel import Kernel
 from cmblenslike.theory.lensed import Order, lensed_spectra_derivative
-from cmblenslike.theory.spectra import CMB_SPECTRA, Array, Spectra, padded, up_to
+from cmblenslike.theory.sources import LENSING
+from cmblenslike.theory.spectra import CMB_SPECTRA, Array, Spectra, padded, to_matrices, up_to
 
 Windows: TypeAlias = Mapping[str, Array]
 Term: TypeAlias = dict[tuple[str, str], Array]
 """One part of a covariance: a matrix for each pair of spectra that it couples, each pair once."""
 
-# ducc0's codes for products of 3j symbols: spins 0 and 0, 0 and 2, and 2 and 2 of either parity.
-_EVEN_CODES, _ODD_CODE = (0, 1, 2), 3
 _LENS_LMAX = 3500  # Smaller lenses and E modes add nothing to the covariance.
 
 
@@ -64,36 +63,45 @@ def lens_coupling_covariance(lensed: Spectra, windows: Windows) -> Term:
     (2l+1)(2l'+1), with lensed spectra in f (footnote 4).
     """
     lmax, windows = _to_common_length(windows)
-    term = {(a, b): np.zeros((len(windows[a]), len(windows[b]))) for a, b in _pairs(windows)}
-    products: dict[int, list[tuple[tuple[str, str], int, Array, Array]]] = {}
-    for names in term:
-        odd = (names[0] == "bb") != (names[1] == "bb")
-        for fields in _pairings(*names):
-            for halves in product(*(_halves(lensed, pair, lmax) for pair in fields)):
-                code = _ODD_CODE if odd else _EVEN_CODES[sum(spin for spin, *_ in halves) // 2]
-                direction = sum(sense for _, sense, *_ in halves) // 2
-                (*_, left, right), (*_, other_left, other_right) = halves
-                entry = (names, direction, left * other_left, right * other_right)
-                products.setdefault(code, []).append(entry)
-    for code, entries in products.items():
-        forward, mixed = _coupling_kernels(lensed["pp"], code, lmax, lmax)
-        kernels = {1: forward, 0: mixed, -1: forward.T}
-        for (first, second), direction, left, right in entries:
-            coupled = (windows[first] * left) @ kernels[direction]
-            term[first, second] += coupled @ (windows[second] * right).T
-    return term
+    kernel, weights = _lens_kernel(lensed, lmax)
+    modes = 2 * np.arange(lmax + 1) + 1
+    groups = [(_selector(name), rows / modes) for name, rows in windows.items()]
+    matrix = kernel.between_windows(weights, groups)
+    ends = np.cumsum([0, *map(len, windows.values())])
+    places = {name: slice(ends[i], ends[i + 1]) for i, name in enumerate(windows)}
+    return {(a, b): matrix[places[a], places[b]] for a, b in _pairs(windows)}
 
 
 def e_mode_variance_covariance(lensed: Spectra, windows: Windows) -> Term:
     """Return the BB covariance from the cosmic variance of the E modes (Table II, second row)."""
     if "bb" not in windows:
         return {}
-    e_modes = lensed["ee"][: _LENS_LMAX + 1]
-    modes = 2 * np.arange(len(e_modes)) + 1
-    lmax = windows["bb"].shape[1] - 1
-    kernel, _ = _coupling_kernels(lensed["pp"], _ODD_CODE, lmax, len(e_modes) - 1)
-    scatter = windows["bb"] @ kernel * (e_modes * np.sqrt(2 * modes))
+    lmax = max(min(len(lensed["ee"]) - 1, _LENS_LMAX), windows["bb"].shape[1] - 1)
+    e_modes = lensed["ee"][: lmax + 1]
+    kernel, weights = _lens_kernel({"ee": e_modes, "pp": lensed["pp"]}, lmax)
+    modes = 2 * np.arange(lmax + 1) + 1
+    # Each row is dBB/dC_l^EE times 2 (C_l^EE)^2.
+    gradients = np.array(
+        [
+            kernel.matrix_gradient(weights[None], row[:, None, None] * _selector("bb"))[0, :, 1, 1]
+            for row in padded(windows["bb"], lmax) / modes
+        ]
+    )[:, e_modes > 0]
+    scatter = gradients / (e_modes * np.sqrt(2 * modes))[e_modes > 0]
     return {("bb", "bb"): scatter @ scatter.T}
+
+
+def _lens_kernel(lensed: Spectra, lmax: int) -> tuple[Kernel, Array]:
+    """Return the kernel of lensing, and the weights over L that make a covariance of it."""
+    potential = lensed["pp"][: _LENS_LMAX + 1]
+    spectra = to_matrices(lensed, lmax)
+    weights = 2 * (2 * np.arange(len(potential)) + 1) * potential
+    return Kernel(LENSING, spectra, spectra, len(potential) - 1), weights
+
+
+def _selector(name: str) -> Array:
+    """Return the symmetric matrix whose trace with the matrix of spectra is this spectrum."""
+    return np.asarray(to_matrices({name: np.array([1 / len(set(name))])}, 0)[0])
 
 
 def _to_common_length(windows: Windows) -> tuple[int, dict[str, Array]]:
@@ -113,31 +121,3 @@ def _pairings(first: str, second: str) -> list[tuple[str, str]]:
 def _spectrum(spectra: Spectra, fields: str, lmax: int) -> Array:
     name = "te" if fields == "et" else fields
     return up_to(spectra[name], lmax, name)
-
-
-def _halves(lensed: Spectra, fields: str, lmax: int) -> Iterator[tuple[int, int, Array, Array]]:
-    """Yield each half of f (Eq. 8): its spin, its direction, and its factors at l and at l'."""
-    ones = np.ones(lmax + 1)
-    turned = (
-        {"e": "b", "b": "e"} if fields.count("b") == 1 else dict(zip("teb", "teb", strict=True))
-    )
-    first, second = fields
-    if first in turned:
-        yield 2 * (first != "t"), 1, ones, _spectrum(lensed, turned[first] + second, lmax)
-    if second in turned:
-        yield 2 * (second != "t"), -1, _spectrum(lensed, first + turned[second], lmax), ones
-
-
-def _coupling_kernels(potential: Array, code: int, rows: int, columns: int) -> tuple[Array, Array]:
-    """Sum C_L F(l,L,l') times F(l,L,l'), and times F(l',L,l), over (2l+1)(2l'+1) (Eq. 6)."""
-
-    def eigenvalue(lmax: int) -> Array:
-        return np.arange(lmax + 1.0) * np.arange(1, lmax + 2)
-
-    potential = potential[: _LENS_LMAX + 1]
-    moments = potential * eigenvalue(len(potential) - 1) ** np.arange(3)[:, None] / 4
-    sums = np.empty((3, rows + 1, columns + 1))
-    ducc0.misc.experimental.coupling_matrix_rect(moments, [code] * 3, sums, nthreads=0)
-    step = eigenvalue(columns) - eigenvalue(rows)[:, None]
-    sums[0] *= step**2
-    return sums[2] + 2 * step * sums[1] + sums[0], sums[2] - sums[0]

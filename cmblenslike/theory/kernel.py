@@ -9,6 +9,7 @@ Each f is a short sum of 3j symbols times a vector at l1 and a vector at l2, and
 3j symbols is an integral over three d functions, so K_L costs a few sums over l.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
 
@@ -130,6 +131,27 @@ class Kernel:
         # The terms with the spectra at l1 are those with the spectra at l2, legs exchanged.
         gradient = on_right(left, right)
         return gradient + (gradient if left is right else on_right(right, left))
+
+    def between_windows(self, weights: Array, groups: Sequence[tuple[Matrices, Array]]) -> Array:
+        """Return ``weights @ K[P, Q]`` for every P and Q that ``groups`` hold, for f = f'.
+
+        A group is a symmetric 3 x 3 matrix and rows over l; it holds their products.
+        """
+        quadrature = self._quadrature
+        per_mode = self._field_weights * weights * 4 * np.pi / (2 * np.arange(self._lmax + 1) + 1)
+        on_field = quadrature.to_angles(self._field_spins, per_mode) * quadrature.weights
+        # The other half of the pairs gives the transpose.
+        pairs = [pair for pair in self._pairs if pair[0].right.per_spectra is not None]
+        half = np.zeros(2 * [sum(len(rows) for _, rows in groups)])
+        for (a, b), index in zip(pairs, self._spin_index(pairs), strict=True):
+            legs = [(a.left, b.left), (a.right, b.right)]
+            parts = [_contract(legs, matrix[None]) for matrix, _ in groups]
+            sums = [
+                part[:, None] * rows for (_, part), (_, rows) in zip(parts, groups, strict=True)
+            ]
+            left, right = quadrature.to_angles(parts[0][0], np.concatenate(sums, axis=1))
+            half += (left * on_field[index]) @ right.T
+        return half + half.T
 
     def _spin_index(self, pairs: _Pairs) -> list[int]:
         return [self._field_spins.index((-a.field_spin, -b.field_spin)) for a, b in pairs]

@@ -26,7 +26,7 @@ class Quadrature:
     def __init__(self, degree: int) -> None:
         self.size = degree // 2 + 1
         self._theta = ducc0.misc.GL_thetas(self.size)
-        self._weights = ducc0.misc.GL_weights(self.size, 1)
+        self.weights = ducc0.misc.GL_weights(self.size, 1)
 
     def to_angles(self, spins: Sequence[Spins], spectra: Array) -> Array:
         """Return xi(theta) = sum over l of (2l+1)/4pi C_l d^l_mn(theta) at each node."""
@@ -52,7 +52,7 @@ class Quadrature:
         norm, parity = _norm_and_parity(lmax)
 
         def analyze(m: int, n: int, pair: _Complex) -> _Complex:
-            legs = pair * self._weights
+            legs = pair * self.weights
             if n:
                 direct, mirrored = legs[0], legs[1][::-1]
                 legs = np.stack([direct + mirrored, 1j * (direct - mirrored)]) / -2
@@ -72,7 +72,7 @@ class Quadrature:
 
 def _norm_and_parity(lmax: int) -> tuple[Array, Array]:
     ell = np.arange(lmax + 1)
-    return np.sqrt((2 * ell + 1) / (4 * np.pi)), 1.0 - 2 * (ell % 2)
+    return np.sqrt((2 * ell + 1) / (4 * np.pi)), np.where(ell % 2, -1.0, 1.0)
 
 
 def _canonical(m: int, n: int) -> tuple[int, int, bool, int]:

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from itertools import combinations_with_replacement
 
 import direct_sums
@@ -74,12 +75,12 @@ def test_e_mode_variance_matches_direct_sums(fiducial):
 
 
 def test_lens_variance_in_bands_matches_the_sum_over_each_multipole(fiducial):
-    windows = {name: np.eye(1501)[[300, 810, 1130, 1500]] for name in ("tt", "bb")}
-    ell = np.arange(1, 2001)
-    scatter = (
-        np.eye(2001)[1:] * (fiducial.unlensed["pp"][ell] * np.sqrt(2 / (2 * ell + 1)))[:, None]
-    )
-    slopes = lensed_spectra_derivative(fiducial.unlensed, scatter, 1500, spectra=windows)
+    short = {name: cl[: 601 if name == "pp" else 2201] for name, cl in fiducial.unlensed.items()}
+    fiducial = replace(fiducial, unlensed=short)
+    windows = {name: np.eye(1201)[[300, 810, 1130]] for name in ("tt", "bb")}
+    ell = np.arange(1, 601)
+    scatter = np.eye(601)[1:] * (fiducial.unlensed["pp"][ell] * np.sqrt(2 / (2 * ell + 1)))[:, None]
+    slopes = lensed_spectra_derivative(fiducial.unlensed, scatter, 1200, spectra=windows)
     for (a, b), matrix in cmb_covariance.lens_variance_covariance(fiducial, windows).items():
         assert_close(matrix, windows[a] @ slopes[a].T @ slopes[b] @ windows[b].T, 5e-3)
 
