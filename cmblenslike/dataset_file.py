@@ -94,7 +94,7 @@ def _flatten(dataset: DataSet) -> tuple[_Arrays, dict[str, Any]]:
 def _restore(arrays: _Arrays, header: Mapping[str, Any]) -> DataSet:
     optional: dict[str, Any] = {}
     if "tau_nl" in header:
-        optional["tau_nl"] = TauNLSpectrum(**under("tau_nl", arrays), **header["tau_nl"])
+        optional["tau_nl"] = TauNLSpectrum(**under("tau_nl", arrays) | header["tau_nl"])
     if "fiducial" in header:
         optional["fiducial"] = fiducial_from_arrays(under("fiducial", arrays), header["fiducial"])
     if "lensing_alone" in header:

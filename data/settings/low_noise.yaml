@@ -3,10 +3,10 @@
 noise: {temperature: 1, beam: 1.4}
 sky_fraction: 0.4
 cmb:
-  tt: {range: [30, 3000], width: 30}
-  te: {range: [30, 3000], width: 30}
-  ee: {range: [30, 3000], width: 30}
-  bb: {range: [30, 3000], width: 100}
+  tt: {range: [30, 2999], width: 45}
+  te: {range: [30, 2999], width: 45}
+  ee: {range: [30, 2999], width: 45}
+  bb: {range: [30, 2999], width: 135}
 lensing:
   estimator: minimum_variance
   cmb_range: [30, 3000]

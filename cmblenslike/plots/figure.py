@@ -1,0 +1,60 @@
+"""What our figures share."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.backend_bases import FigureCanvasBase
+from matplotlib.colors import SymLogNorm
+from matplotlib.figure import Figure
+
+from cmblenslike.errors import require_choice
+from cmblenslike.files import atomic_write, require_writable
+from cmblenslike.theory.spectra import Array
+
+LABELS = {name: rf"$D_\ell^{{{name.upper()}}}$ [$\mu$K$^2$]" for name in ("tt", "te", "ee", "bb")}
+LABELS["pp"] = r"$[L(L+1)]^2 C_L^{\phi\phi} / 2\pi$"
+
+
+def image_format(output: Path) -> str:
+    """Return the format that the name of ``output`` asks for, if it can be written."""
+    require_writable(output)
+    suffix = output.suffix.removeprefix(".").lower()
+    require_choice(f"the format of {output}", suffix, FigureCanvasBase.filetypes)
+    return suffix
+
+
+@contextmanager
+def figure_in(output: Path, *, size: tuple[float, float], title: str) -> Iterator[Figure]:
+    """Give a figure to draw on, which needs no display, and write it to ``output``."""
+    suffix = image_format(output)
+    figure = Figure(figsize=size, layout="constrained", dpi=110)
+    figure.suptitle(title, parse_math=False)
+    yield figure
+    with atomic_write(output) as stream:
+        figure.savefig(stream, format=suffix)
+
+
+def draw_correlation(axes: Axes, covariance: Array, slices: dict[str, slice], title: str) -> None:
+    """Draw a correlation matrix without its diagonal, on a scale that shows faint cross terms."""
+    errors = np.sqrt(np.diag(covariance))
+    correlation = covariance / np.outer(errors, errors) - np.eye(len(errors))
+    # Every block gets the same width, so that a few lensing bins stay visible.
+    edges = np.concatenate(
+        [[0.0]]
+        + [i + np.linspace(0, 1, s.stop - s.start + 1)[1:] for i, s in enumerate(slices.values())]
+    )
+    image = axes.pcolormesh(
+        edges,
+        edges,
+        correlation,
+        cmap="RdBu_r",
+        norm=SymLogNorm(1e-3, vmin=-1, vmax=1),
+        rasterized=True,
+    )
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_ticks(np.arange(len(slices)) + 0.5, list(slices))
+    axes.set(title=title, aspect="equal", ylim=(len(slices), 0))
+    axes.figure.colorbar(image, ax=axes, shrink=0.8)

@@ -1,0 +1,73 @@
+"""A data set, described in words and numbers."""
+
+import textwrap
+
+import numpy as np
+import yaml
+
+from cmblenslike.bandpowers import TauNLSpectrum
+from cmblenslike.dataset import DataSet
+from cmblenslike.errors import InputError
+from cmblenslike.likelihood.hamimeche_lewis import TauNLLikelihood
+from cmblenslike.likelihood.whitening import precision_matrix
+from cmblenslike.tau_nl import weighted_estimate
+
+
+def describe(dataset: DataSet) -> str:
+    """Return what ``dataset`` holds, how well it fits its fiducial model, and how it was made."""
+    sections = [["Simulated data." if dataset.simulated else "Measured data."]]
+    if dataset.blocks:
+        sections += [_blocks(dataset), _terms(dataset)]
+    if dataset.tau_nl is not None:
+        sections.append(_tau_nl(dataset.tau_nl))
+    record = yaml.safe_dump(dict(dataset.provenance), default_flow_style=None, sort_keys=False)
+    sections.append(["Made by:", textwrap.indent(record.rstrip(), "  ")])
+    return "\n\n".join("\n".join(section) for section in sections)
+
+
+def _blocks(dataset: DataSet) -> list[str]:
+    lines = ["Block  Bins  Multipoles      S/N  Fiducial chi2  Also depends on"]
+    covariance = dataset.covariance()
+    for name, block in dataset.blocks.items():
+        rows = dataset.slices[name]
+        precision = precision_matrix(covariance[rows, rows], f"the covariance of {name}")
+        fit = ""
+        if dataset.fiducial is not None:
+            residuals = block.values - block.predict(name, dataset.fiducial.lensed)
+            fit = f"{residuals @ precision @ residuals:.1f}"
+        lines.append(
+            f"{name:5} {len(block):5}  {f'{block.bins.ell_min.min()}-{block.bins.lmax}':11}"
+            f"{np.sqrt(block.values @ precision @ block.values):8.1f}  {fit:>13}  "
+            f"{', '.join([*block.corrections, *block.templates])}".rstrip()
+        )
+    if dataset.lensing_alone is not None:
+        lines.append("pp can be used alone, with cmb_marginalized: true.")
+    return lines
+
+
+def _terms(dataset: DataSet) -> list[str]:
+    lines = ["Covariance term      Largest correlation  Blocks"]
+    covariance = dataset.covariance()
+    errors = {name: np.sqrt(np.diag(covariance)[rows]) for name, rows in dataset.slices.items()}
+    for label, term in dataset.terms.items():
+        largest = max(
+            np.abs(m / np.outer(errors[a], errors[b])).max() for (a, b), m in term.items()
+        )
+        blocks = ", ".join(name for name in dataset.blocks if any(name in pair for pair in term))
+        count = dataset.sample_sizes.get(label)
+        origin = f" (from {count} simulations)" if count else ""
+        lines.append(f"{label:20} {largest:19.4f}  {blocks}{origin}")
+    return lines
+
+
+def _tau_nl(spectrum: TauNLSpectrum) -> list[str]:
+    estimate, error = weighted_estimate(spectrum)
+    try:
+        limit = f"tau_NL < {TauNLLikelihood(spectrum).upper_limit():.0f}"
+    except InputError as fault:
+        limit = f"none, since {fault}"
+    return [
+        f"tau_nl, from L = {spectrum.ells.min()} to {spectrum.ells.max()}:",
+        f"  weighted estimate: tau_NL = {estimate:.0f} +- {error:.0f}",
+        f"  95% limit: {limit}",
+    ]

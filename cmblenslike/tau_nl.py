@@ -1,0 +1,41 @@
+"""Results for tau_NL that need no chain (Marzouk et al. Sec. II D)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cmblenslike.bandpowers import TauNLSpectrum
+from cmblenslike.likelihood.hamimeche_lewis import TauNLLikelihood
+from cmblenslike.theory.spectra import Array
+
+
+@dataclass(frozen=True)
+class TauNLResult:
+    """tau_NL from a range of multipoles."""
+
+    estimate: float
+    """The weighted estimate of Eq. 2.32."""
+    error: float
+    """Its standard deviation on skies without modulation."""
+    upper_limit: float
+    """The 95% limit, for a flat prior from zero."""
+
+
+def estimator_weights(ells: NDArray[np.int64]) -> Array:
+    """Return the weight of each tau_NL(L) in Eq. 2.32."""
+    weights = (2 * ells + 1) / (ells * (ells + 1.0)) ** 2
+    return np.asarray(weights / weights.sum())
+
+
+def weighted_estimate(spectrum: TauNLSpectrum) -> tuple[float, float]:
+    """Return the estimate of Eq. 2.32, and its error on skies without modulation."""
+    weights = estimator_weights(spectrum.ells)
+    return float(weights @ spectrum.estimates), float(
+        np.sqrt(weights @ spectrum.covariance @ weights)
+    )
+
+
+def tau_nl_result(spectrum: TauNLSpectrum) -> TauNLResult:
+    """Return the estimate, its error and the limit. Cut the data set first to choose the L."""
+    return TauNLResult(*weighted_estimate(spectrum), TauNLLikelihood(spectrum).upper_limit())
