@@ -88,7 +88,7 @@ class Pilot:
             "seed": seed,
         }
         try:
-            with _without_mpi(), NoLogging(logging.ERROR):
+            with _alone_and_quietly():
                 sampler = get_sampler({"mcmc": options}, self.model)
                 sampler.run()
         except LoggedError as error:
@@ -109,11 +109,13 @@ def _cloud(rows: Any, names: list[str]) -> Cloud:
 
 
 @contextmanager
-def _without_mpi() -> Iterator[None]:
-    """Let cobaya run a chain on this process alone."""
+def _alone_and_quietly() -> Iterator[None]:
+    """Let cobaya run a chain on this process alone, without its log."""
     was_disabled = mpi.is_disabled()
     mpi.set_mpi_disabled(True)
+    logging.getLogger("mcmc").disabled = True
     try:
         yield
     finally:
+        logging.getLogger("mcmc").disabled = False
         mpi.set_mpi_disabled(was_disabled)

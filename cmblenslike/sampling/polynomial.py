@@ -71,7 +71,7 @@ def _leading_components(residual: Array) -> Array:
 
 
 def _next_terms(chosen: list[tuple[int, ...]]) -> list[tuple[int, ...]]:
-    """Return the quadratic terms, and those one factor above a chosen one, that are not in use."""
+    """Return the unused terms that are one factor above a chosen one."""
     steps = np.eye(len(chosen[0]), dtype=int)
     raised = (np.array(chosen)[:, None] + steps).reshape(-1, len(steps))
     return sorted(set(map(tuple, raised[raised.sum(axis=1) <= MAX_DEGREE].tolist())) - set(chosen))

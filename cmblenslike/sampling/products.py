@@ -52,7 +52,7 @@ class Request:
                 lmax = max(lmax, *map(int, options.values()))
             elif name in OF_REDSHIFT:
                 redshifts[name] = np.asarray(options[_redshift_option(name)], float).tolist()
-            elif options is None and name != "CAMBdata":
+            elif options is None and isinstance(name, str) and name != "CAMBdata":
                 derived.append(name)
             else:
                 raise InputError(

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -14,9 +13,11 @@ from cmblenslike.theory.spectra import Array
 
 _POWER_LAWS = {"As", "sigma8", "ombh2", "omch2", "omegabh2", "omegach2", "H0"}
 _POWER_LAWS |= {"cosmomc_theta", "thetastar"}
-_TRUSTED_LEVERAGE = 6.0
-"""A quadratic's variance at the edge of the trusted region, over that of one call."""
 _PLANNED_LEVERAGE = 3.0
+"""The most that a fit's variance may be anywhere in the cloud, over that of one call."""
+_LEVERAGE_MARGIN = 2.0
+MAX_RADIUS = 1.2
+"""Where the region ends at the latest, in units of the cloud's radius."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,56 +56,70 @@ class Frame:
         values: Array = np.log(inputs, where=self.logarithmic, out=inputs.copy())
         return (values - self.centre) / self.scale
 
+    def radius(self, coordinates: Array) -> Any:
+        """Return the distance from the centre, which is 1 for the cloud's farthest point."""
+        whitened = coordinates @ self.whitening
+        return np.sqrt(np.vecdot(whitened, whitened))
+
     def weights(self, coordinates: Array) -> Array:
         """Weigh calls down outside the cloud, faster than a quadratic's error grows there."""
-        weights: Array = np.linalg.norm(coordinates @ self.whitening, axis=-1).clip(1) ** -4.0
+        weights: Array = self.radius(coordinates).clip(1) ** -4.0
         return weights
 
 
 @dataclass(frozen=True, eq=False)
 class Region:
-    """The inputs at which a set of calls determines a polynomial.
+    """The inputs near a cloud at which a set of calls determines a polynomial.
 
     It is bounded by a contour of the regression's leverage, which follows a curved posterior.
     """
 
     frame: Frame
     powers: Powers
-    covariance: Array
-    """Of the coefficients, for calls of unit variance."""
+    form: Array
+    """The quadratic form in the monomials that is 1 on that contour."""
 
     @classmethod
-    def of_calls(cls, frame: Frame, inputs: Array, *, degree: int = 2) -> Self:
-        """Return the region that calls at ``inputs`` cover."""
-        powers = all_powers(len(frame.centre), degree)
-        information = 1e-8 * np.eye(len(powers))
-        if len(inputs):
-            coordinates = frame.coordinates(inputs[frame.holds(inputs)])
-            design = monomials(coordinates @ frame.whitening, powers)
-            design *= frame.weights(coordinates)[:, None]
-            information += design.T @ design
-        covariance: Array = np.linalg.inv(information)
-        return cls(frame, powers, covariance)
+    def around(cls, frame: Frame, cloud: Array, called: Array) -> Self:
+        """Return the region about ``cloud`` that calls at the inputs ``called`` cover."""
+        powers = all_powers(len(frame.centre), 2)
+        covariance, design = _covariance(frame, powers, called), _design(frame, powers, cloud)
+        worst = min(np.vecdot(design @ covariance, design).max(), _PLANNED_LEVERAGE)
+        return cls(frame, powers, covariance / (_LEVERAGE_MARGIN * worst))
 
     def reach(self, coordinates: Array) -> Any:
         """Return how far out points lie: below 1 inside the region, above 1 outside it."""
         design = monomials(coordinates @ self.frame.whitening, self.powers)
-        return np.vecdot(design @ self._scaled_covariance, design)
+        leverage = np.vecdot(design @ self.form, design)
+        return np.maximum(leverage**0.25, self.frame.radius(coordinates) / MAX_RADIUS)
 
-    def gaps(self, candidates: Array) -> list[int]:
-        """Pick ``candidates`` whose calls would bring them all well inside the region.
 
-        Each is the least well determined of those left: a sequential D-optimal design.
-        """
-        design = monomials(self.frame.coordinates(candidates) @ self.frame.whitening, self.powers)
-        projected, picked = design @ self.covariance, []
-        while (leverage := np.vecdot(projected, design)).max() > _PLANNED_LEVERAGE:
-            worst = int(np.argmax(leverage))
-            picked.append(worst)
-            overlap = design @ projected[worst]
-            projected = projected - np.outer(overlap, projected[worst]) / (1 + leverage[worst])
-        return picked
+def gaps(frame: Frame, cloud: Array, called: Array, *, degree: int) -> list[int]:
+    """Pick the rows of ``cloud`` at which to call CAMB, to fix a polynomial over all of it.
 
-    @cached_property
-    def _scaled_covariance(self) -> Array:
-        return self.covariance / _TRUSTED_LEVERAGE
+    Each is the least well determined of those left: a sequential D-optimal design.
+    """
+    powers = all_powers(len(frame.centre), degree)
+    design = _design(frame, powers, cloud)
+    projected, picked = design @ _covariance(frame, powers, called), []
+    while (leverage := np.vecdot(projected, design)).max() > _PLANNED_LEVERAGE:
+        worst = int(np.argmax(leverage))
+        picked.append(worst)
+        overlap = design @ projected[worst]
+        projected = projected - np.outer(overlap, projected[worst]) / (1 + leverage[worst])
+    return picked
+
+
+def _design(frame: Frame, powers: Powers, inputs: Array) -> Array:
+    return monomials(frame.coordinates(inputs) @ frame.whitening, powers)
+
+
+def _covariance(frame: Frame, powers: Powers, called: Array) -> Array:
+    """Return the covariance of a polynomial's coefficients, for calls of unit variance."""
+    information = 1e-6 * np.eye(len(powers))
+    if len(called):
+        called = called[frame.holds(called)]
+        design = _design(frame, powers, called) * frame.weights(frame.coordinates(called))[:, None]
+        information += design.T @ design
+    covariance: Array = np.linalg.inv(information)
+    return covariance

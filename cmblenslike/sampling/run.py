@@ -9,7 +9,7 @@ import cobaya
 import numpy as np
 import pandas as pd
 from cobaya import mpi
-from cobaya.input import load_input
+from cobaya.input import load_input, update_info
 from cobaya.log import LoggedError
 from cobaya.yaml import InputSyntaxError
 
@@ -76,6 +76,7 @@ def sample(
             files.require_usable(force=bool(info.get("force")), resume=bool(info.get("resume")))
             store = (store or files.folder / "camb.store").expanduser()
             require_writable(store / "call")
+            update_info({"sampler": info["sampler"]})  # Refuses unknown options.
             model = cobaya.get_model(model_input(info))
             setup = CambSetup.from_model(model, info["theory"]["camb"])
             if not setup.varied:

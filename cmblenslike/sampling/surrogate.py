@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from cmblenslike.files import prefixed, read_archive, under, write_archive
 from cmblenslike.sampling.polynomial import Powers, choose_powers, fit_coefficients, monomials
 from cmblenslike.sampling.products import FIRST_ELL, SPECTRA, Products
-from cmblenslike.sampling.region import Frame, Region
+from cmblenslike.sampling.region import MAX_RADIUS, Frame, Region
 from cmblenslike.sampling.setup import CambSetup
 from cmblenslike.sampling.store import Call
 from cmblenslike.theory.spectra import Array
@@ -46,11 +46,13 @@ class Surrogate:
     setup: CambSetup
     region: Region
     powers: Powers
+    """The constant, the linear terms, and then every other monomial in use."""
     fits: dict[str, ProductFit]
 
     @classmethod
-    def fit(cls, setup: CambSetup, frame: Frame, calls: Sequence[Call]) -> Self:
-        """Fit ``calls``, with most weight on those inside ``frame``."""
+    def fit(cls, setup: CambSetup, cloud: Array, calls: Sequence[Call]) -> Self:
+        """Fit ``calls``, with most weight on those among the inputs of ``cloud``."""
+        frame = Frame.around(setup.varied, cloud)
         calls = [call for call in calls if frame.holds(call.inputs)]
         weights = frame.weights(frame.coordinates(np.array([call.inputs for call in calls])))
         kept = weights >= _NEGLIGIBLE_WEIGHT * np.sort(weights)[-2 * len(setup.varied) :][0]
@@ -62,11 +64,14 @@ class Surrogate:
             values = np.array([call.products[name] for call in calls])
             edges = [ell - FIRST_ELL for ell in _BAND_EDGES] if name.startswith(SPECTRA) else []
             fits[name] = _fit_product(frame.coordinates(inputs), values, weights, edges, rows)
-        return cls(setup, Region.of_calls(frame, inputs), np.array(list(rows)), fits)
+        return cls(setup, Region.around(frame, cloud, inputs), np.array(list(rows)), fits)
 
     def predict(self, coordinates: Array, names: Iterable[str]) -> Products:
         """Return the named products at a point of the region's frame, inside it or not."""
-        values = monomials(coordinates, self.powers)
+        # High powers run wild far out, so only the linear terms go on growing there.
+        excess = max(self.region.frame.radius(coordinates) / MAX_RADIUS, 1)
+        values = monomials(coordinates / excess, self.powers)
+        values[1 : 1 + len(coordinates)] = coordinates
         return {name: self.fits[name].evaluate(values) for name in names}
 
     def save(self, path: Path) -> None:
@@ -74,7 +79,7 @@ class Surrogate:
         arrays = {
             "powers": self.powers,
             "region/powers": self.region.powers,
-            "region/covariance": self.region.covariance,
+            "region/form": self.region.form,
             **prefixed("frame", asdict(self.region.frame)),
         }
         for name, fit in self.fits.items():

@@ -10,7 +10,7 @@ from cobaya.mpi import is_main_process
 from cmblenslike.errors import InputError
 from cmblenslike.sampling.exact import Evaluations, ExactRun
 from cmblenslike.sampling.pilot import Cloud, Pilot
-from cmblenslike.sampling.region import Frame, Region
+from cmblenslike.sampling.region import Frame, gaps
 from cmblenslike.sampling.surrogate import Surrogate
 from cmblenslike.theory.spectra import Array
 
@@ -48,6 +48,9 @@ class Trainer:
                 "`ref` near the posterior and a `proposal` near its width"
             )
         self._pilot = Pilot(info, self._fit())
+        if exact.reused:
+            # Stored calls may lie at the posterior already, so move there before testing a fit.
+            self.cloud = self._pilot.explore(self.cloud, rng)
 
     def train(self, tolerance: float) -> Surrogate:
         """Return a fit that covers the posterior and is likely to pass the check."""
@@ -60,8 +63,7 @@ class Trainer:
                 f"With {len(self._exact.calls)} CAMB calls, chi^2 scatters by {scatter:.3g} "
                 "over the widened posterior."
             )
-            gaps = self._gaps(degree=2 if scatter < _LOCATED_SCATTER else 1)
-            self._call(gaps, "tails")
+            self._call(self._gaps(degree=2 if scatter < _LOCATED_SCATTER else 1), "tails")
             if scatter < _HEATED_ALLOWANCE * tolerance:
                 return self._fit()
             scatters.append(scatter)
@@ -71,15 +73,14 @@ class Trainer:
                     f"{min(scatters):.3g} at best. Run the same input with cobaya-run"
                 )
 
-    def _frame(self) -> Frame:
-        return Frame.around(self._exact.store.setup.varied, self._exact.inputs(self.cloud.points))
-
     def _fit(self) -> Surrogate:
-        return Surrogate.fit(self._exact.store.setup, self._frame(), self._exact.calls)
+        exact = self._exact
+        return Surrogate.fit(exact.store.setup, exact.inputs(self.cloud.points), exact.calls)
 
     def _gaps(self, *, degree: int) -> Array:
-        region = Region.of_calls(self._frame(), self._exact.known_inputs(), degree=degree)
-        return self.cloud.points[region.gaps(self._exact.inputs(self.cloud.points))]
+        inputs = self._exact.inputs(self.cloud.points)
+        frame = Frame.around(self._exact.store.setup.varied, inputs)
+        return self.cloud.points[gaps(frame, inputs, self._exact.known_inputs(), degree=degree)]
 
     def _probe(self) -> float:
         """Call CAMB at random points of the cloud, and return the scatter of the fit's chi^2."""
@@ -104,13 +105,13 @@ def _starting_cloud(model: Any, rng: np.random.Generator) -> Cloud:
     """Scatter points about the middle of the reference distribution, by the proposal widths."""
     draws = [model.prior.reference(warn_if_no_ref=False, random_state=rng) for _ in range(50)]
     centre, spread = np.median(draws, axis=0), np.std(draws, axis=0)
-    prior_width = np.ptp(model.prior.bounds(confidence_for_unbounded=0.68), axis=1)
+    prior_width = np.ptp([pdf.interval(0.99) for pdf in model.prior.pdf], axis=1)
     widths = np.where(spread > 1e-8 * prior_width, spread, prior_width / 30)
     widths = np.minimum(widths, prior_width / 30)
     proposals = model.parameterization.get_sampled_params_proposals().values()
     widths = np.array([given or width for given, width in zip(proposals, widths, strict=True)])
     points = centre + widths * rng.normal(size=(300, len(centre)))
-    low, high = model.prior.bounds().T
+    low, high = np.transpose([pdf.support() for pdf in model.prior.pdf])
     points = np.where((points < low) | (points > high), 2 * centre - points, points)
     points = points[[model.logprior(point) > -np.inf for point in points]]
     if len(points) <= 2 * len(centre):

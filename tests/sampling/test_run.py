@@ -1,0 +1,195 @@
+import os
+import shutil
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import cobaya
+import numpy as np
+import pytest
+from cobaya.yaml import yaml_load_file
+
+from cmblenslike.errors import InputError
+from cmblenslike.plots.chains import load_chain
+from cmblenslike.sampling.run import THEORY, sample
+from cmblenslike.sampling.surrogate import Surrogate
+from cmblenslike.sampling.training import SurrogateError, Trainer
+
+QUICK = {"mcmc": {"seed": 2, "max_samples": 400, "learn_proposal": False, "learn_every": 10**6}}
+
+
+def report(folder):
+    return yaml_load_file(str(folder / "chain.check.yaml"))
+
+
+def copy_store(finished, folder):
+    shutil.copytree(finished / "camb.store", folder / "camb.store")
+
+
+def test_the_chain_is_the_posterior_that_a_grid_of_camb_gives(finished, distances):
+    del distances["sampler"]
+    chain, model = load_chain(finished / "chain"), cobaya.get_model(distances)
+    names = ["H0", "omch2"]
+    nodes, weights = np.polynomial.hermite_e.hermegauss(7)
+    unit = np.stack(np.meshgrid(nodes, nodes), axis=-1).reshape(-1, 2)
+    points = chain.mean(names) + unit @ np.linalg.cholesky(chain.cov(names)).T
+    density = np.exp([model.logpost(point) for point in points] + np.sum(unit**2, axis=1) / 2)
+    weights = density * np.outer(weights, weights).ravel()
+    for name, values in zip(names, points.T, strict=True):
+        sigma = np.sqrt(np.cov(values, aweights=weights, ddof=0))
+        noise = chain.getEffectiveSamples(chain.index[name]) ** -0.5
+        assert noise < 0.05
+        assert abs(chain.mean(name) - np.average(values, weights=weights)) < 4 * noise * sigma
+        assert chain.std(name) == pytest.approx(sigma, rel=4 * noise / np.sqrt(2))
+    check = report(finished)
+    assert check["passed"] and check["points"] == 100 and 0 < check["chi2_scatter"] < 0.1
+    assert set(check["mean_shifts"]) == {"H0", "omch2", "omegam"}
+
+
+def test_cobaya_post_reweights_the_chain_with_exact_camb(finished, distances, tmp_path):
+    post = {
+        "output": str(tmp_path / "chain"),
+        "suffix": "exact",
+        "thin": 400,
+        "remove": {"theory": {THEORY: None}, "likelihood": {"distances": None}},
+        "add": {"theory": distances["theory"], "likelihood": distances["likelihood"]},
+    }
+    _, result = cobaya.post({"output": str(finished / "chain"), "post": post})
+    exact = result.samples(combined=True)
+    original = np.loadtxt(finished / "chain.1.txt")
+    assert len(exact) > 10
+    for h0, chi2 in zip(exact["H0"], exact["chi2"], strict=True):
+        assert chi2 == pytest.approx(original[np.argmin(abs(original[:, 2] - h0)), -1], abs=0.1)
+
+
+def spoil(monkeypatch, product, *, times):
+    """Steepen one product's fit, as a bad fit would, for the first so many surrogates."""
+    train, spoiled = Trainer.train, []
+
+    def poor(self, tolerance):
+        surrogate = train(self, tolerance)
+        if len(spoiled) == times:
+            return surrogate
+        spoiled.append(surrogate)
+        fit = surrogate.fits[product]
+        factors = np.where(surrogate.powers[fit.terms].any(axis=1), 1.3, 1)[:, None]
+        fit = replace(fit, coefficients=factors * fit.coefficients)
+        return replace(surrogate, fits=surrogate.fits | {product: fit})
+
+    monkeypatch.setattr(Trainer, "train", poor)
+
+
+@pytest.mark.parametrize(
+    ("product", "fault"),
+    [("z/Hubble", "the scatter of chi^2"), ("derived/omegam", "the error of omegam")],
+)
+def test_a_poor_surrogate_is_caught_and_leaves_no_chain(
+    finished, distances, write_run, tmp_path, monkeypatch, product, fault
+):
+    copy_store(finished, tmp_path)
+    spoil(monkeypatch, product, times=100)
+    with pytest.raises(SurrogateError, match="cobaya-run"):
+        sample(write_run(tmp_path, distances | {"sampler": QUICK}), check_points=20, max_calls=30)
+    assert not report(tmp_path)["passed"]
+    assert any(line.startswith(fault) for line in report(tmp_path)["faults"])
+    assert [path.name for path in tmp_path.glob("chain.*")] == ["chain.check.yaml"]
+
+
+def test_a_failed_check_leads_to_a_refit(finished, distances, write_run, tmp_path, monkeypatch):
+    copy_store(finished, tmp_path)
+    spoil(monkeypatch, "z/Hubble", times=1)
+    check = sample(write_run(tmp_path, distances | {"sampler": QUICK}), check_points=20)
+    assert check.chi2_scatter < 0.1 and report(tmp_path)["passed"]
+    assert report(tmp_path)["camb_calls"]["new"] > 2 * 20
+
+
+def test_stored_calls_serve_another_likelihood_whose_chain_resumes(
+    finished, distances, write_run, tmp_path
+):
+    copy_store(finished, tmp_path)
+    likelihood = distances["likelihood"]["distances"]
+    likelihood["external"] = likelihood["external"].replace("[30, 40, 3]", "[20, 30, 3]")
+    sample(write_run(tmp_path, distances | {"sampler": QUICK}), check_points=20)
+    calls, before = report(tmp_path)["camb_calls"], np.loadtxt(tmp_path / "chain.1.txt")
+    assert calls["reused"] == report(finished)["camb_calls"]["new"]
+    for_fitting = calls["new"] - 24, calls["reused"] - 104  # Less the check and its tail points.
+    assert for_fitting[0] < 0.7 * for_fitting[1]
+
+    longer = {"mcmc": QUICK["mcmc"] | {"max_samples": 600}}
+    sample(write_run(tmp_path, distances | {"sampler": longer}), resume=True, check_points=20)
+    after = np.loadtxt(tmp_path / "chain.1.txt")
+    assert len(after) == 600 and np.array_equal(after[:400], before)
+    assert report(tmp_path)["passed"] and report(tmp_path)["camb_calls"]["new"] == 24
+
+
+def test_a_prior_on_h0_through_theta_is_kept(distances, write_run, tmp_path):
+    distances["theory"]["camb"]["extra_args"]["theta_H0_range"] = [66, 100]
+    distances["params"] |= {
+        "cosmomc_theta": {"prior": {"min": 0.009, "max": 0.012}, "ref": 0.01045, "proposal": 2e-5},
+        "omch2": 0.12,
+        "H0": None,
+    }
+    sample(write_run(tmp_path, distances | {"sampler": QUICK}), check_points=20)
+    assert 66 < load_chain(tmp_path / "chain")["H0"].min() < 66.2
+    assert Surrogate.load(tmp_path / "chain.surrogate.npz").setup.varied == ["cosmomc_theta"]
+
+
+def test_mpi_ranks_share_the_calls_and_run_a_chain_each(distances, write_run, tmp_path):
+    mpiexec = shutil.which("mpiexec", path=Path(sys.executable).parent)
+    if not mpiexec:
+        pytest.skip("needs mpiexec")
+    run = write_run(tmp_path, distances | {"sampler": QUICK})
+    script = (
+        "import sys, pathlib; from cmblenslike.sampling.run import sample; "
+        "sample(pathlib.Path(sys.argv[1]), check_points=20)"
+    )
+    command = [mpiexec, "-n", "2", sys.executable, "-c", script, run]
+    subprocess.run(command, check=True, timeout=300, env=os.environ | {"OMP_NUM_THREADS": "1"})
+    first, second = (np.loadtxt(tmp_path / f"chain.{rank}.txt") for rank in (1, 2))
+    assert not np.array_equal(first, second)
+    assert report(tmp_path)["passed"]
+    assert len(list(tmp_path.rglob("call-*"))) == report(tmp_path)["camb_calls"]["new"]
+
+
+def test_a_fixed_cosmology_runs_on_camb_itself(distances, write_run, tmp_path):
+    distances["params"] |= {"H0": 67, "omch2": 0.12, "x": {"prior": {"min": -5, "max": 5}}}
+    distances["likelihood"]["other"] = "lambda x: -x**2 / 2"
+    assert sample(write_run(tmp_path, distances | {"sampler": QUICK})) is None
+    assert "camb" in yaml_load_file(str(tmp_path / "chain.updated.yaml"))["theory"]
+
+
+def test_an_existing_chain_is_left_alone(finished):
+    before = {path: path.read_bytes() for path in finished.glob("chain.*")}
+    with pytest.raises(InputError, match=r"there is a chain at .*--force"):
+        sample(finished / "run.yaml")
+    assert before == {path: path.read_bytes() for path in finished.glob("chain.*")}
+
+
+@pytest.mark.parametrize(
+    ("change", "options", "message"),
+    [
+        ({"theory": {"classy": None}}, {}, "no `camb` under `theory`"),
+        ({"sampler": {"minimize": None}}, {}, "no `mcmc` under `sampler`"),
+        ({"output": None}, {}, "give an output prefix"),
+        ({"likelihood": {"no_such_likelihood": None}}, {}, "no_such_likelihood"),
+        ({"sampler": {"mcmc": {"Rminus1_stpo": 0.1}}}, {}, "Rminus1_stpo"),
+        ({}, {"tolerance": 0}, "tolerance is 0"),
+        ({}, {"check_points": 3}, "check_points"),
+        ({}, {"force": True, "resume": True}, "cannot both"),
+    ],
+)
+def test_bad_input_is_refused_before_any_call(
+    distances, write_run, tmp_path, change, options, message
+):
+    with pytest.raises(InputError, match=message):
+        sample(write_run(tmp_path, distances | change), **options)
+    assert not list(tmp_path.rglob("call-*"))
+
+
+@pytest.mark.parametrize("text", [None, "", "- a\n- b\n", "a: [1\n", "words"])
+def test_an_unreadable_input_is_named(tmp_path, text):
+    if text is not None:
+        (tmp_path / "run.yaml").write_text(text)
+    with pytest.raises(InputError, match=r"run\.yaml"):
+        sample(tmp_path / "run.yaml")
