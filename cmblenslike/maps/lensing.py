@@ -11,8 +11,10 @@ from cmblenslike.maps.grids import Grid, Harmonics, Maps, dipole, lmax_of
 from cmblenslike.maps.harmonics import extend, multipoles
 from cmblenslike.theory.spectra import Array
 
-ALIAS_MARGIN = 512
-"""How far past the unlensed band limit the lensed sky is integrated without aliasing."""
+# Lensing moves power up by phi's band limit, and a little more at second order. The grid
+# resolves all of that, but for what the smallest lenses move further than _WIDEST_SPREAD.
+_SECOND_ORDER_SPREAD = 192
+_WIDEST_SPREAD = 2048
 
 
 @dataclass(frozen=True)
@@ -54,11 +56,11 @@ class LensedSky:
         """Remap as :func:`remap` does, on a grid from which l <= ``lmax`` can be read.
 
         The lensed power at lmax is right only if ``unlensed`` and ``phi`` reach about 1000
-        multipoles further. Lensed power beyond ``ALIAS_MARGIN`` past ``unlensed`` aliases.
+        multipoles further, and BB needs more. With both to 3072, near l = 2000, BB lacks 3% of
+        its power, and aliasing adds 2e-5 of TT and EE and 2e-3 of BB.
         """
-        band_limit = max(lmax, lmax_of(unlensed))
-        margin = min(3 * band_limit, ALIAS_MARGIN)
-        grid = Grid.gauss_legendre(degree=lmax + band_limit + margin)
+        spread = min(lmax_of(phi) + _SECOND_ORDER_SPREAD, _WIDEST_SPREAD)
+        grid = Grid.gauss_legendre(degree=lmax + max(lmax, lmax_of(unlensed) + spread))
         maps = remap(unlensed, phi, grid, doppler=doppler, accuracy=accuracy, threads=threads)
         return cls(grid, maps, lmax)
 

@@ -71,6 +71,18 @@ def test_lensing_makes_the_b_modes_that_camb_predicts(fiducial):
     assert np.average(ratio, weights=modes) == pytest.approx(1, abs=4 * np.sqrt(2 / modes.sum()))
 
 
+def test_small_lenses_do_not_alias_into_large_scale_b_modes(fiducial):
+    fields = draw(fiducial.unlensed, "pte", 600, np.random.default_rng(3))
+    fine = Grid.gauss_legendre(degree=2000)
+    maps = remap(fields[1:], fields[:1], fine, threads=1)
+    expected = fine.analyze_stokes(maps, lmax=50, threads=1)
+    found = lens(fields[1:], fields[:1], lmax=50, threads=1)
+    assert relative_error(found, expected) ** 2 < 1e-4
+    coarse = Grid.gauss_legendre(degree=50 + 600 + 300)
+    maps = remap(fields[1:], fields[:1], coarse, threads=1)
+    assert relative_error(coarse.analyze_stokes(maps, lmax=50, threads=1), expected) ** 2 > 1e-2
+
+
 def test_modulation_is_the_product_with_the_lensed_sky(sky):
     field = unit_normal(1, 5, np.random.default_rng(2))
     fine = Grid.gauss_legendre(degree=500)
