@@ -50,7 +50,7 @@ def coupling_kernel(power: Array, kernel: Kernel, shape: tuple[int, int], thread
     """Return the sum over L of (2L+1)/4pi ``power`` times two 3j symbols, for each l and l'."""
     result = np.zeros((1, *shape))
     spectrum = padded(power[: sum(shape) - 1], sum(shape) - 2)[None]
-    ducc0.misc.experimental.coupling_matrix_rect(
+    ducc0.misc.experimental.coupling_matrix_rect_new(
         spectrum, [_KERNELS.index(kernel)], result, nthreads=threads
     )
     return np.asarray(result[0])
