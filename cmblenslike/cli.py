@@ -35,6 +35,42 @@ def forecast(settings: SettingsFile, output: DataSetOutput, force: Force = False
 
 
 @app.command()
+def join(
+    settings: SettingsFile,
+    output: DataSetOutput,
+    data: Annotated[
+        Path | None, typer.Option(help="Where relative paths start, if not at the settings file.")
+    ] = None,
+    force: Force = False,
+) -> None:
+    """Make a data set from published bandpowers."""
+    from cmblenslike.files import require_writable
+    from cmblenslike.join import join
+    from cmblenslike.join_settings import JoinSettings
+
+    require_writable(output, replace=force)
+    join(JoinSettings.from_file(settings, folder=data)).save(output)
+    print(f"Wrote {output}")
+
+
+@app.command()
+def export(
+    dataset: DataSetName,
+    format: Annotated[str, typer.Option(help="sacc, cmblikes or text.")],
+    output: Annotated[Path, typer.Option("--output", "-o", help="The file or folder to write.")],
+    force: Force = False,
+) -> None:
+    """Write a data set for other tools."""
+    from cmblenslike.dataset_file import load
+    from cmblenslike.export import export
+
+    written = export(load(dataset), output, format=format, replace=force)
+    more = len(written.files) - 1
+    print(f"Wrote {written.files[0]}" + (f" and {more} more files" if more else ""))
+    print("This format cannot hold:", *written.omissions, sep="\n- ")
+
+
+@app.command()
 def info(
     dataset: DataSetName,
     tau_nl_range: Annotated[

@@ -2,17 +2,15 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, StringConstraints, model_validator
+from pydantic import Field, model_validator
 
 from cmblenslike.experiment import BinSettings, CMBName, Cosmology, EstimatorSettings
 from cmblenslike.limits import MAX_BANDPOWERS, require_at_most
 from cmblenslike.noise import NoiseSettings
-from cmblenslike.settings import EllRange, LowerCase, Settings, SkyFraction
+from cmblenslike.settings import EllRange, LowerCase, ParameterName, Settings, SkyFraction
 from cmblenslike.theory.cosmology import ZETA_LMAX
 from cmblenslike.theory.covariance import SkyCoverage
 from cmblenslike.theory.lensed import Order
-
-ParameterName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z][A-Za-z0-9_]*$")]
 
 
 class SkySettings(Settings):

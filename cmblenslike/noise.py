@@ -5,6 +5,7 @@ from typing import Annotated, Self
 import numpy as np
 from pydantic import Field, model_validator
 
+from cmblenslike.bandpowers import Indices
 from cmblenslike.errors import InputError
 from cmblenslike.experiment import EstimatorSettings
 from cmblenslike.formats.spectrum_table import SpectrumTable
@@ -87,7 +88,7 @@ def _everywhere(curves: SpectrumTable, name: str, lmax: int) -> Array:
     return np.interp(np.arange(lmax + 1), ells, curve[ells])
 
 
-def _require_credible(label: str, ells: Array, noise: Array) -> None:
+def _require_credible(label: str, ells: Indices, noise: Array) -> None:
     """Refuse noise whose level or slope betrays another convention than the stated one."""
     depth = np.sqrt(noise.min()) / ARCMIN
     if not _CREDIBLE_DEPTHS[0] <= depth <= _CREDIBLE_DEPTHS[1]:

@@ -1,25 +1,19 @@
 """Planck's public bandpowers: where they are installed, and the settings that join them."""
 
-from collections.abc import Collection
-from dataclasses import replace
+from collections.abc import Callable, Collection
 from pathlib import Path
+from typing import Any
 
 from cobaya.install import download_github_release
 from cobaya.likelihoods import planck_2018_lensing
 from cobaya.likelihoods.base_classes import PlanckPlikLite
 from cobaya.tools import resolve_packages_path
 
-from cmblenslike.bundled import PLANCK_FIDUCIAL
 from cmblenslike.dataset import DataSet
 from cmblenslike.errors import InputError, require_choice
-from cmblenslike.fiducial import load_fiducial
-from cmblenslike.formats.cmblikes import read_cmblikes
-from cmblenslike.formats.plik_lite import read_plik_lite
-from cmblenslike.join import join_parts
-from cmblenslike.theory.covariance import SkyCoverage
-from cmblenslike.theory.estimator import Fields, QuadraticEstimator
-from cmblenslike.theory.sources import LENSING
-from cmblenslike.theory.spectra import white_noise
+from cmblenslike.formats.cmblikes import MARGINALIZED
+from cmblenslike.join import join
+from cmblenslike.join_settings import JoinSettings
 
 _PLIK_LITE = "planck_2018_pliklite_native/plik_lite_v22.dataset"
 _RELEASES = {
@@ -29,10 +23,12 @@ _RELEASES = {
     "pp_consext8_npipe_smicaed_TiPi_jTP_pre30T_kfilt_rdn0cov_PS1.dataset",
 }
 _PR4_SOURCE = ("carronj/planck_PR4_lensing", "d0e89baf8f32bec9aab25a4486d31b20ff59f51f")
-_MARGINALIZED = "_CMBmarged"
 # The CMB masks lie inside the lensing mask, so only the latter's sky fraction matters.
-_SKY = SkyCoverage(cmb=0.57, lensing=0.67, overlap=0.57)
-_NOISE = white_noise(temperature=35, polarization=55, fwhm_arcmin=5, lmax=2048)
+_SKY = {"cmb": 0.57, "lensing": 0.67, "overlap": 0.57}
+_RECONSTRUCTION = {
+    "noise": {"temperature": 35, "polarization": 55, "beam": 5},
+    "cmb_range": [100, 2048],
+}
 
 
 def planck_dataset(
@@ -51,51 +47,32 @@ def planck_dataset(
     for name in use or ():
         require_choice("use", name, blocks)
     wanted = set(use or blocks)
-    cmb = read_plik_lite(_installed(packages_path, _PLIK_LITE)) if wanted - {"pp"} else None
-    lenses = _read_lensing(packages_path, lensing, joined=bool(cmb)) if "pp" in wanted else None
-    fiducial = load_fiducial(PLANCK_FIDUCIAL)
-    estimator = None
-    if cmb and lenses and cross_terms:
-        estimator = QuadraticEstimator.from_spectra(
-            LENSING,
-            fiducial.lensed,
-            _NOISE,
-            ell_range=(100, 2048),
-            fields=_fields_of(lenses),
-            weights=fiducial.gradient,
-        )
-    joined = join_parts(cmb, lenses, fiducial=fiducial, estimator=estimator, sky=_SKY)
-    return replace(joined, provenance={"command": "Planck", "settings": {"lensing": str(lensing)}})
+    settings: dict[str, Any] = {"sky_fraction": _SKY, "cross_terms": cross_terms}
+    if wanted - {"pp"}:
+        settings["cmb"] = {"plik_lite": _installed(packages_path, _PLIK_LITE)}
+    if "pp" in wanted:
+        settings["lensing"] = _lensing_part(packages_path, str(lensing))
+    return join(JoinSettings.from_dict(settings))
 
 
-def _fields_of(lensing: DataSet) -> Fields:
-    """Tell the estimator from the spectra that its linear corrections depend on."""
-    corrected = lensing.blocks["pp"].corrections.keys() & {"tt", "ee"}
-    if not corrected:
-        raise InputError(
-            "lensing: this file has no linear corrections that tell which estimator D4 is for. "
-            "State it with `cmblenslike join`, or set cross_covariance: []"
-        )
-    if len(corrected) == 1:
-        return "temperature" if "tt" in corrected else "polarization"
-    return "minimum_variance"
-
-
-def _read_lensing(packages_path: Path | str | None, lensing: object, *, joined: bool) -> DataSet:
-    name = str(lensing)
+def _lensing_part(packages_path: Path | str | None, name: str) -> dict[str, Any]:
     if name.lower() in _RELEASES:
         path = _installed(packages_path, _RELEASES[name.lower()])
     elif not (path := Path(name).expanduser().absolute()).is_file():
         raise InputError(f"lensing: {name!r} is not 2018 or pr4, and there is no file {path}")
-    if path.stem.endswith(_MARGINALIZED):
-        plain = path.with_stem(path.stem.removesuffix(_MARGINALIZED))
+    if path.stem.endswith(MARGINALIZED):
+        plain = path.with_stem(path.stem.removesuffix(MARGINALIZED))
         raise InputError(
             f"lensing: {path.name} is marginalized over the CMB. Name {plain.name}, and set "
             "cmb_marginalized: true for lensing alone"
         )
-    marginalized = path.with_stem(path.stem + _MARGINALIZED)
-    alone = read_cmblikes(marginalized) if marginalized.exists() and not joined else None
-    return replace(read_cmblikes(path), lensing_alone=alone)
+    marginalized = path.with_stem(path.stem + MARGINALIZED)
+    return {
+        "cmblikes": path,
+        "marginalized": {"cmblikes": marginalized} if marginalized.exists() else None,
+        "reconstruction": _RECONSTRUCTION,
+        "compute_corrections": False,
+    }
 
 
 def _installed(packages_path: Path | str | None, name: str) -> Path:
@@ -121,7 +98,7 @@ def install(packages_path: Path, *, force: bool = False, quiet: bool = False) ->
     """Download what is missing, or all with ``force``. Return whether that worked."""
     data = packages_path / "data"
     options = {"path": str(packages_path), "no_progress_bars": quiet}
-    downloads = {
+    downloads: dict[str, Callable[[], bool]] = {
         _PLIK_LITE: lambda: PlanckPlikLite.install(**options),
         _RELEASES["2018"]: lambda: planck_2018_lensing.native.install(**options),
         _RELEASES["pr4"]: lambda: download_github_release(

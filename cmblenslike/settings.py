@@ -10,6 +10,7 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    StringConstraints,
     ValidationError,
     ValidationInfo,
     model_validator,
@@ -47,6 +48,7 @@ Multipole = Annotated[int, Field(ge=0, le=MAX_ELL)]
 EllRange = Annotated[tuple[Multipole, Multipole], AfterValidator(_ascending)]
 """The lowest and the highest multipole, both included."""
 SkyFraction = Annotated[float, Field(gt=0, le=1)]
+ParameterName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z][A-Za-z0-9_]*$")]
 
 
 class Settings(BaseModel):
@@ -83,12 +85,13 @@ class Settings(BaseModel):
             raise InputError(f"{name}: {message}") from error
 
     @classmethod
-    def from_file(cls, path: Path | str) -> Self:
-        """Read and validate a YAML file."""
+    def from_file(cls, path: Path | str, *, folder: Path | None = None) -> Self:
+        """Read and validate a YAML file, whose paths are relative to it or else to ``folder``."""
         path = Path(path).expanduser()
         try:
             # Unlike PyYAML, this reads 1e-9 as a number and refuses a repeated key.
             values = YAML(typ="safe", pure=True).load(path)
         except (OSError, YAMLError) as error:
             raise InputError(f"cannot read {path}: {error}") from error
-        return cls.from_dict(values, folder=path.absolute().parent, name=str(path))
+        folder = (folder or path.parent).expanduser().absolute()
+        return cls.from_dict(values, folder=folder, name=str(path))

@@ -1,5 +1,6 @@
 """Lensing bandpowers in the ``.dataset`` format of cobaya's CMBlikes."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +11,14 @@ from cmblenslike.bandpowers import Bandpowers
 from cmblenslike.dataset import DataSet
 from cmblenslike.errors import InputError
 from cmblenslike.formats.cobaya_reader import read_with_cobaya
+from cmblenslike.formats.published import PUBLISHED
+from cmblenslike.formats.table import safe_name, table_bytes
+from cmblenslike.formats.windows import extent, trimmed
 from cmblenslike.theory.binning import Bins
-from cmblenslike.theory.spectra import Array, ell_factor
+from cmblenslike.theory.spectra import Array, ell_factor, padded, raw_per_scaled
+
+MARGINALIZED = "_CMBmarged"
+"""Ends the stem of the file for lensing alone, as in Planck's releases."""
 
 
 def read_cmblikes(path: Path) -> DataSet:
@@ -19,10 +26,16 @@ def read_cmblikes(path: Path) -> DataSet:
     like = read_with_cobaya(CMBlikes, path)
     if like.like_approx != "gaussian" or not like.binned or like.used_map_order != ["P"]:
         raise InputError(f"{path} is not a binned Gaussian likelihood of PP alone")
-    windows = _by_spectrum(like, like.bins)["pp"]
+    if like.aberration_coeff:
+        raise InputError(f"{path}: aberration_coeff is not supported")
+    _require_complete(like, path)
+    by_spectrum = _by_spectrum(like, like.bins)
+    if list(by_spectrum) != ["pp"]:
+        raise InputError(f"{path}: its windows must act on PP alone")
+    windows = by_spectrum["pp"]
     corrected = like.linear_correction is not None
     bins = _bins(like, windows)
-    if (short := _support(windows).ell_max < bins.ell_max).any():
+    if (short := extent(windows != 0).ell_max < bins.ell_max).any():
         raise InputError(
             f"{path}: the window of bin {short.argmax() + 1} is truncated before L_max"
         )
@@ -33,8 +46,22 @@ def read_cmblikes(path: Path) -> DataSet:
         corrections=_by_spectrum(like, like.linear_correction) if corrected else {},
         offset=-like.fid_correction[0] if corrected else None,
     )
-    terms = {"published_lensing": {("pp", "pp"): like.cov}}
-    return DataSet(blocks={"pp": block}, terms=terms, simulated=False)
+    terms = {PUBLISHED: {("pp", "pp"): like.cov}}
+    return DataSet(blocks={"pp": block}, terms=terms, simulated=like.ini.bool("simulated", False))
+
+
+def _require_complete(like: Any, path: Path) -> None:
+    """Refuse what cobaya would fill with zeros, or pass over."""
+    numbers = like.full_bandpowers[:, 0]
+    if not set(range(like.bin_min + 1, like.bin_max + 2)) <= set(numbers):
+        raise InputError(f"{path}: its bandpowers must be numbered 1 to {like.nbins}, with no gap")
+    if "PP" not in like.full_bandpower_headers and not like.has_map_names:
+        raise InputError(f"{path}: its bandpowers have no column PP")
+    size = like.nbins * len(like.ini.split("covmat_cl"))
+    if like.full_cov.shape != (size, size):
+        raise InputError(
+            f"{path}: its covariance has shape {like.full_cov.shape}, not {size} square"
+        )
 
 
 def _by_spectrum(like: Any, windows: Any) -> dict[str, Array]:
@@ -44,7 +71,7 @@ def _by_spectrum(like: Any, windows: Any) -> dict[str, Array]:
         if min(i, j) >= 0 and rows.any():
             name = "".join(like.field_names[k] for k in like.map_cls[i, j].theory_ij).lower()
             on_raw = np.pad(rows, [(0, 0), (like.pcl_lmin, 0)]) * ell_factor(name, like.pcl_lmax)
-            result[name] = on_raw[:, : np.flatnonzero(on_raw.any(axis=0))[-1] + 1]
+            result[name] = trimmed(on_raw)
     return result
 
 
@@ -53,9 +80,63 @@ def _bins(like: Any, windows: Array) -> Bins:
     if {"L_min", "L_max"} <= set(columns):
         table = like.full_bandpowers[like.bin_min : like.bin_max + 1]
         return Bins(*(table[:, columns.index(end)].astype(np.int64) for end in ("L_min", "L_max")))
-    return _support(windows)
+    return extent(windows != 0)
 
 
-def _support(windows: Array) -> Bins:
-    inside = windows != 0
-    return Bins(inside.argmax(axis=1), windows.shape[1] - 1 - inside[:, ::-1].argmax(axis=1))
+def cmblikes_files(lensing: DataSet, path: Path) -> dict[Path, bytes]:
+    """Return the ``.dataset`` of a ``pp`` block, and then the files that it names."""
+    block = lensing.blocks["pp"]
+    if len(block) < 2:
+        raise InputError("cobaya's CMBlikes cannot read a single bandpower")
+    if "%" in str(path.absolute().parent):
+        raise InputError(f"cobaya's CMBlikes cannot read from {path.parent}, which has a % in it")
+    folder, numbers = f"{safe_name(path.stem)}_files", np.arange(1, len(block) + 1)
+    covariance = lensing.covariance()
+    columns = {
+        "bin": numbers,
+        "L_min": block.bins.ell_min,
+        "L_max": block.bins.ell_max,
+        "L_av": block.bins.centres,
+        "PP": block.values,
+        "Error": np.sqrt(np.diag(covariance)),
+    }
+    files = {"bandpowers.dat": table_bytes(columns), "covariance.dat": table_bytes(covariance)}
+    files |= _window_files("window", {"pp": block.windows})
+    keys = {
+        "simulated": "T" if lensing.simulated else "F",
+        "like_approx": "gaussian",
+        "fields_use": "P",
+        "fields_required": " ".join(sorted(set("p" + "".join(block.corrections)))).upper(),
+        "binned": "T",
+        "nbins": len(block),
+        "cl_lmin": 1,
+        "cl_lmax": max(rows.shape[1] for _, rows in block.linear_parts("pp")) - 1,
+        "cl_hat_file": f"{folder}/bandpowers.dat",
+        "bin_window_files": f"{folder}/window%u.dat",
+        "bin_window_in_order": "PP",
+        "covmat_cl": "PP",
+        "covmat_fiducial": f"{folder}/covariance.dat",
+    }
+    if block.corrections or block.offset is not None:
+        corrections = block.corrections or {"pp": np.zeros_like(block.windows)}
+        offset = np.zeros(len(block)) if block.offset is None else block.offset
+        files |= _window_files("correction", corrections)
+        files["fiducial_correction.dat"] = table_bytes({"bin": numbers, "PP": -offset})
+        keys |= {
+            "linear_correction_fiducial_file": f"{folder}/fiducial_correction.dat",
+            "linear_correction_bin_window_files": f"{folder}/correction%u.dat",
+            "linear_correction_bin_window_in_order": " ".join(corrections).upper(),
+            "linear_correction_bin_window_out_order": " ".join(["PP"] * len(corrections)),
+        }
+    text = "".join(f"{key} = {value}\n" for key, value in keys.items())
+    return {path: text.encode()} | {path.parent / folder / n: data for n, data in files.items()}
+
+
+def _window_files(stem: str, matrices: Mapping[str, Array]) -> dict[str, bytes]:
+    """Return one file for each bandpower, of weights on D_l from l = 1."""
+    lmax = max(rows.shape[1] for rows in matrices.values()) - 1
+    scaled = [padded(rows, lmax) * raw_per_scaled(name, lmax) for name, rows in matrices.items()]
+    return {
+        f"{stem}{number}.dat": table_bytes(np.column_stack([np.arange(lmax + 1), *weights])[1:])
+        for number, weights in enumerate(zip(*scaled, strict=True), 1)
+    }

@@ -4,14 +4,33 @@ from pathlib import Path
 from typing import Any
 
 from cmblenslike.errors import InputError
+from cmblenslike.limits import MAX_BANDPOWERS, MAX_ELL, require_at_most
+
+_LIMITS = dict.fromkeys(["cl_lmax", "lmax"], MAX_ELL) | dict.fromkeys(
+    ["nbins", "use_max", "nbintt", "nbinte", "nbinee"], MAX_BANDPOWERS
+)
 
 
 def read_with_cobaya(likelihood: Any, path: Path) -> Any:
-    """Return an instance of the class ``likelihood`` that has loaded ``path``."""
+    """Return an instance of the class ``likelihood`` that has loaded ``path``.
+
+    Its ``ini`` holds the keys of the file.
+    """
+
+    def init_params(self: Any, ini: Any) -> None:
+        for key in filter(ini.hasKey, _LIMITS):
+            require_at_most(f"{path}: {key}", ini.int(key), _LIMITS[key])
+        self.ini = ini
+        likelihood.init_params(self, ini)
+
     # Without install options, cobaya does not look for its own copy of the data.
-    reader = type(likelihood.__name__, (likelihood,), {"install_options": {}})
+    members = {"install_options": {}, "init_params": init_params}
     try:
-        return reader({"dataset_file": str(path.absolute())})
+        return type(likelihood.__name__, (likelihood,), members)(
+            {"dataset_file": str(path.absolute())}
+        )
+    except InputError:
+        raise
     except Exception as error:  # Its readers fail in many ways, down to bare assertions.
         raise InputError(
             f"{path}, or a file that it names, is missing, truncated or damaged: {error!r}"

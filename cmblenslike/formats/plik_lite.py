@@ -10,6 +10,7 @@ from cmblenslike.bandpowers import Bandpowers
 from cmblenslike.dataset import DataSet
 from cmblenslike.errors import InputError
 from cmblenslike.formats.cobaya_reader import read_with_cobaya
+from cmblenslike.formats.published import PUBLISHED
 from cmblenslike.theory.binning import Bins
 from cmblenslike.theory.spectra import ell_factor
 
@@ -36,4 +37,4 @@ def read_plik_lite(path: Path) -> DataSet:
         (a, b): plik.cov[places[a], places[b]] * np.outer(scales[a], scales[b])
         for a, b in combinations_with_replacement(blocks, 2)
     }
-    return DataSet(blocks=blocks, terms={"published_cmb": covariance}, simulated=False)
+    return DataSet(blocks=blocks, terms={PUBLISHED: covariance}, simulated=False)

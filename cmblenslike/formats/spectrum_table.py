@@ -18,7 +18,9 @@ _MICROKELVIN = {"uK^2": 1.0, "mK^2": 1e3, "K^2": 1e6, "dimensionless": 2.7255e6}
 _COLUMNS = ("l", *CMB_SPECTRA, "pp", "kk", "tp", "ep")
 
 
-def _spelt_as(spellings: Mapping[str, str]) -> BeforeValidator:
+def spelt_as(spellings: Mapping[str, str]) -> BeforeValidator:
+    """Annotate a name that is matched without its letter case, ``_`` and ``^``."""
+
     def respell(value: Any) -> Any:
         key = str(value).lower().translate(str.maketrans("\xb5\u03bc\xb2", "uu2", "_^* "))
         return spellings.get(key, value)
@@ -28,12 +30,12 @@ def _spelt_as(spellings: Mapping[str, str]) -> BeforeValidator:
 
 Convention = Annotated[
     Literal["C_l", "D_l", "CLASS"],
-    _spelt_as({"cl": "C_l", "cell": "C_l", "dl": "D_l", "dell": "D_l", "class": "CLASS"}),
+    spelt_as({"cl": "C_l", "cell": "C_l", "dl": "D_l", "dell": "D_l", "class": "CLASS"}),
 ]
 """``D_l`` has [L(L+1)]^2 / 2pi for phi, as in CAMB. ``CLASS`` has l(l+1) / 2pi throughout."""
 Unit = Annotated[
     Literal["uK^2", "mK^2", "K^2", "dimensionless"],
-    _spelt_as({name.lower().replace("^", ""): name for name in _MICROKELVIN} | {"muk2": "uK^2"}),
+    spelt_as({name.lower().replace("^", ""): name for name in _MICROKELVIN} | {"muk2": "uK^2"}),
 ]
 
 

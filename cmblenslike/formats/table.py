@@ -1,10 +1,12 @@
 """The one reader of tables of numbers. docs/tables.md says what it takes."""
 
 import csv
+import io
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,6 +31,7 @@ _SYNONYMS = {
 def column_name(label: str) -> str:
     """Return the plain name of a column: ``tt`` for ``TT``, ``2:TT``, ``TxT`` or ``Dl_TT``."""
     name = re.sub(r"^\d+:|[\s_^-]", "", label.lower())
+    name = re.sub(r"^ell(?=min|max|eff|av|cent)", "l", name)
     if spectrum := _DECORATED_SPECTRUM.fullmatch(name):
         name = "".join(spectrum.groups())
     return _SYNONYMS.get(name, name)
@@ -173,3 +176,19 @@ def _first_fault(lines: dict[int, str], delimiter: str | None) -> str | None:
         if len(cells) != (width := width or len(cells)):
             return f"line {number} has {len(cells)} columns, but the lines above have {width}"
     return None
+
+
+def table_bytes(contents: Mapping[str, Any] | Array, *, title: str = "") -> bytes:
+    """Return named columns, or a bare matrix, as text that loses no digit."""
+    header = title
+    if isinstance(contents, Mapping):
+        header = f"{title}\n{' '.join(contents)}".strip()
+        contents = np.column_stack(list(contents.values()))
+    stream = io.BytesIO()
+    np.savetxt(stream, contents, fmt="%.17g", header=header)
+    return stream.getvalue()
+
+
+def safe_name(text: str) -> str:
+    """Return ``text`` with only what any file system and any settings file take as a name."""
+    return re.sub(r"[^A-Za-z0-9_-]", "_", text)

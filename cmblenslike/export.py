@@ -1,0 +1,89 @@
+"""Writing a data set for other tools. docs/export.md describes each format."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from cmblenslike.dataset import DataSet
+from cmblenslike.errors import InputError, require_choice
+from cmblenslike.files import atomic_write, require_writable
+from cmblenslike.formats.cmblikes import MARGINALIZED, cmblikes_files
+from cmblenslike.formats.sacc_file import sacc_bytes
+from cmblenslike.formats.text import text_files
+
+_Contents = tuple[dict[Path, bytes], list[str]]
+
+
+@dataclass(frozen=True)
+class Export:
+    """What an export wrote."""
+
+    files: list[Path]
+    """The first is the one to open."""
+    omissions: list[str]
+    """What the format cannot hold."""
+
+
+def export(dataset: DataSet, output: Path | str, *, format: str, replace: bool = False) -> Export:
+    """Write ``dataset`` as ``sacc`` (a FITS file), ``cmblikes`` or ``text`` (a folder).
+
+    For ``cmblikes``, ``output`` is a ``.dataset`` file, or a folder for ``lensing.dataset``.
+    Nothing is written if a file exists already, unless ``replace`` is set.
+    """
+    writers = {"sacc": _sacc, "cmblikes": _cmblikes, "text": _text}
+    require_choice("format", format.lower(), writers)
+    files, omissions = writers[format.lower()](dataset, Path(output).expanduser())
+    for path in files:
+        require_writable(path, replace=replace)
+    # The file that names the others comes last, so that a broken-off export cannot be opened.
+    for path in reversed(files):
+        with atomic_write(path) as stream:
+            stream.write(files[path])
+    if dataset.sample_sizes.keys() & dataset.terms.keys():
+        omissions.append("the number of simulations: the Hartlap factor of all bins is applied")
+    return Export(list(files), omissions)
+
+
+def _present(candidates: Mapping[str, object]) -> list[str]:
+    return [description for description, present in candidates.items() if present]
+
+
+def _sacc(dataset: DataSet, output: Path) -> _Contents:
+    if not dataset.blocks:
+        raise InputError("SACC cannot hold the tau_nl block, and there is no other: export text")
+    blocks = dataset.blocks.values()
+    private = "as SACC data: they are in its metadata, which only cmblenslike reads"
+    omissions = {
+        "the tau_nl block": dataset.tau_nl,
+        "the CMB-marginalized lensing block": dataset.lensing_alone,
+        "the separate covariance terms: it holds their sum": len(dataset.terms) > 1,
+        f"linear corrections {private}": any(b.offset is not None or b.corrections for b in blocks),
+        f"templates {private}": any(block.templates for block in blocks),
+        "the fiducial spectra and the record of how the data set was made": True,
+    }
+    return {output: sacc_bytes(dataset)}, _present(omissions)
+
+
+def _cmblikes(dataset: DataSet, output: Path) -> _Contents:
+    if "pp" not in dataset.blocks:
+        raise InputError(
+            f"cmblikes holds the pp block, but there is only {', '.join(dataset.parts)}"
+        )
+    path = output if output.suffix == ".dataset" else output / "lensing.dataset"
+    files = cmblikes_files(dataset.select(["pp"]), path)
+    if dataset.lensing_alone:
+        files |= cmblikes_files(dataset.lensing_alone, path.with_stem(path.stem + MARGINALIZED))
+    others = [name for name in dataset.parts if name != "pp"]
+    omissions = {
+        f"the blocks {', '.join(others)}": others,
+        "the covariance between CMB and lensing (E8 and D4)": len(dataset.blocks) > 1,
+        "templates": dataset.blocks["pp"].templates,
+        "amplitude and calibration parameters, which stay at their defaults": True,
+        "the fiducial spectra and the record of how the data set was made": True,
+    }
+    return files, _present(omissions)
+
+
+def _text(dataset: DataSet, output: Path) -> _Contents:
+    files = {output / name: contents for name, contents in reversed(text_files(dataset).items())}
+    return files, ["the record of how the data set was made"]

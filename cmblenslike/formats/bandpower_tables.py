@@ -1,0 +1,169 @@
+"""Plain tables of bandpowers, windows and covariance."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from cmblenslike.dataset import DataSet
+from cmblenslike.errors import InputError
+from cmblenslike.formats.published import Conventions, PublishedBlock, block_name, converted
+from cmblenslike.formats.spectrum_table import Convention, SpectrumTable, Unit
+from cmblenslike.formats.table import read_table
+from cmblenslike.formats.windows import read_windows
+from cmblenslike.limits import MAX_BANDPOWERS, MAX_ELL, require_at_most
+from cmblenslike.settings import ExistingPath, LowerCase, Multipole, ParameterName, Settings
+from cmblenslike.theory.binning import Bins
+from cmblenslike.theory.spectra import CMB_SPECTRA, Array
+
+_Spectrum = Annotated[Literal["tt", "te", "ee", "bb", "pp", "kk"], LowerCase]
+_VALUE_NAMES = ("value", "bandpower", "bandpowers", "D_l", "C_l", "D_ell", "C_ell", "D_b", "C_b")
+_CENTRE_NAMES = ("l", "l_eff", "l_av", "l_centre", "l_center")
+_Columns = dict[str, Array]
+
+
+class SpectrumFiles(Settings):
+    """The files of one spectrum. Its corrections are laid out like its windows."""
+
+    windows: ExistingPath
+    values: ExistingPath | None = None
+    first_ell: Multipole | None = None
+    edges: list[Annotated[int, Field(ge=0, le=MAX_ELL + 1)]] | None = None
+    corrections: dict[_Spectrum, ExistingPath] = Field(default_factory=dict)
+    offset: ExistingPath | None = None
+    templates: dict[ParameterName, ExistingPath] = Field(default_factory=dict)
+
+
+class BandpowerTables(Settings):
+    """Tables whose rows follow the order of ``spectra``."""
+
+    convention: Convention
+    window_convention: Convention | None = None
+    unit: Unit | None = None
+    spectra: Annotated[dict[_Spectrum, SpectrumFiles], Field(min_length=1)]
+    values: ExistingPath | None = None
+    columns: list[str] | None = None
+    covariance: ExistingPath
+    corrections_vanish_at: SpectrumTable | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        for name, files in self.spectra.items():
+            if (files.values is None) == (self.values is None):
+                raise ValueError(f"give the values of {name} once: for all spectra, or for each")
+            if self.unit is None and {name, *files.corrections} & set(CMB_SPECTRA):
+                raise ValueError("give the unit of the CMB spectra, such as uK^2")
+            if files.corrections and not (files.offset or self.corrections_vanish_at):
+                raise ValueError(f"the corrections of {name} need offset or corrections_vanish_at")
+            if files.offset and self.corrections_vanish_at:
+                raise ValueError("give offset or corrections_vanish_at, not both")
+        return self
+
+    def read(self, *, check: bool = True) -> DataSet:
+        """Return the data set. With ``check``, windows must lie where the bins say."""
+        spectra = {str(name): files for name, files in self.spectra.items()}
+        windows = {n: read_windows(files.windows, files.first_ell) for n, files in spectra.items()}
+        counts = {name: len(rows) for name, rows in windows.items()}
+        require_at_most("the number of bandpowers", sum(counts.values()), MAX_BANDPOWERS)
+        columns = self._columns(self.values, counts) if self.values else {}
+        for name, files in spectra.items():
+            columns |= self._columns(files.values, {name: counts[name]}) if files.values else {}
+        dataset = converted(
+            [_block(n, files, windows[n], columns[n], check) for n, files in spectra.items()],
+            read_table(self.covariance).rows,
+            Conventions(
+                self.convention, self.window_convention or self.convention, self.unit or "uK^2"
+            ),
+            origin=f"the tables of {self.covariance}",
+            check=check,
+        )
+        return self._with_offsets(dataset)
+
+    def _columns(self, path: Path, counts: dict[str, int]) -> dict[str, _Columns]:
+        """Share a table out among spectra, which lie one below the other or side by side."""
+        table = read_table(path)
+        spectra = (*CMB_SPECTRA, "pp", "kk")
+        known = (*spectra, *_VALUE_NAMES, *_CENTRE_NAMES, "l_min", "l_max")
+        columns = table.columns(known, self.columns)
+        named = columns.keys() & set(spectra)
+        if named and not named >= counts.keys():
+            raise InputError(
+                f"{path} has columns of {', '.join(sorted(named))}, but `spectra` lists "
+                f"{', '.join(counts)}"
+            )
+        for end in columns.keys() & {"l_min", "l_max"}:
+            require_at_most(f"{path}: {end}", table.whole_numbers(columns[end]).max(), MAX_ELL)
+        expected = set(counts.values()) if named else {sum(counts.values())}
+        if expected != {len(table.rows)}:
+            windows = ", ".join(f"{count} of {name}" for name, count in counts.items())
+            raise InputError(f"{path} has {len(table.rows)} rows, but the windows are {windows}")
+        if named:
+            return {name: columns | {"value": columns[name]} for name in counts}
+        candidates = [columns[name] for name in _VALUE_NAMES if name in columns]
+        if len(candidates) > 1:
+            raise InputError(f"{path} has several columns of bandpowers: choose with `columns`")
+        if candidates or table.rows.shape[1] == 1:
+            columns["value"] = candidates[0] if candidates else table.rows[:, 0]
+        table.require(["value"], columns)
+        ends = np.cumsum([0, *counts.values()])
+        return {
+            name: {label: column[ends[i] : ends[i + 1]] for label, column in columns.items()}
+            for i, name in enumerate(counts)
+        }
+
+    def _with_offsets(self, dataset: DataSet) -> DataSet:
+        blocks = dict(dataset.blocks)
+        for name, block in dataset.blocks.items():
+            if block.corrections and (table := self.corrections_vanish_at):
+                spectra = {
+                    source: table.read([source], 2, rows.shape[1] - 1)[source]
+                    for source, rows in block.corrections.items()
+                }
+                blocks[name] = block.with_corrections(block.corrections, spectra)
+        return replace(dataset, blocks=blocks)
+
+
+def _block(
+    name: str, files: SpectrumFiles, windows: Array, columns: _Columns, check: bool
+) -> PublishedBlock:
+    bins = Bins.from_edges(files.edges) if files.edges else None
+    if bins is None and columns.keys() >= {"l_min", "l_max"}:
+        bins = Bins(columns["l_min"].astype(np.int64), columns["l_max"].astype(np.int64))
+    if bins is not None and (len(bins) != len(windows) or (bins.ell_max < bins.ell_min).any()):
+        raise InputError(f"the edges of {name} must rise, and bound its {len(windows)} bandpowers")
+    centres = next((columns[label] for label in _CENTRE_NAMES if label in columns), None)
+    if check and files.first_ell is not None and bins is None and centres is None:
+        raise InputError(
+            f"{files.windows} names no multipoles, so a wrong `first_ell` would go unnoticed: give "
+            "the published `edges` of its bins, or values with a column l, or l_min and l_max"
+        )
+    corrections = {str(n): read_windows(p, files.first_ell) for n, p in files.corrections.items()}
+    if len(set(map(block_name, corrections))) < len(corrections):
+        raise InputError(f"the corrections of {name} act on both phi and kappa: choose one")
+    for source, rows in corrections.items():
+        if len(rows) != len(windows):
+            raise InputError(
+                f"the {source} correction of {name} has {len(rows)} bandpowers, not {len(windows)}"
+            )
+    return PublishedBlock(
+        spectrum=name,
+        values=columns["value"],
+        windows=windows,
+        bins=bins,
+        centres=centres,
+        corrections=corrections,
+        offset=_vector(files.offset, len(windows)) if files.offset else None,
+        templates={label: _vector(path, len(windows)) for label, path in files.templates.items()},
+    )
+
+
+def _vector(path: Path, count: int) -> Array:
+    rows = read_table(path).rows
+    if rows.size != count or 1 not in rows.shape:
+        raise InputError(
+            f"{path} has {len(rows)} rows of {rows.shape[1]}; it needs one number for each of "
+            f"{count} bandpowers"
+        )
+    return rows.ravel()

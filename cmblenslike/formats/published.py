@@ -1,0 +1,110 @@
+"""Bandpowers in their publisher's conventions, and their conversion to ours."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import combinations_with_replacement
+
+import numpy as np
+
+from cmblenslike.bandpowers import Bandpowers, require_array
+from cmblenslike.dataset import DataSet
+from cmblenslike.errors import InputError
+from cmblenslike.formats.spectrum_table import Convention, Unit, stored_per_raw
+from cmblenslike.formats.windows import nominal_bins, require_aligned, trimmed
+from cmblenslike.likelihood.whitening import precision_matrix
+from cmblenslike.theory.binning import Bins
+from cmblenslike.theory.spectra import Array
+
+PUBLISHED = "published"
+"""The name of the one covariance term of a part that has just been read."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class PublishedBlock:
+    """The bandpowers of one spectrum, which may be ``kk``. Matrices start at l = 0."""
+
+    spectrum: str
+    values: Array
+    windows: Array
+    bins: Bins | None = None
+    centres: Array | None = None
+    corrections: Mapping[str, Array] = field(default_factory=dict)
+    offset: Array | None = None
+    templates: Mapping[str, Array] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Conventions:
+    """What the bandpowers are, what the windows act on, and the unit of both."""
+
+    values: Convention
+    windows: Convention
+    unit: Unit
+
+    def acted_on(self, spectrum: str, rows: Array) -> Array:
+        """Return the factor from raw C_l to the spectrum that ``rows`` act on."""
+        return stored_per_raw(spectrum, self.windows, self.unit, rows.shape[1] - 1)
+
+    def to_ours(self, spectrum: str, bins: Bins) -> Array:
+        """Return the factor that makes each bandpower D_l in uK^2, at the centre of its bin."""
+        ours = stored_per_raw(block_name(spectrum), "D_l", "uK^2", bins.lmax)
+        theirs = stored_per_raw(spectrum, self.values, self.unit, bins.lmax)
+        ell = np.arange(1, bins.lmax + 1)
+        return np.asarray(np.interp(bins.centres, ell, ours[1:] / theirs[1:]))
+
+
+def block_name(spectrum: str) -> str:
+    """Return the block that holds ``spectrum``: kappa is stored as phi."""
+    return spectrum.replace("kk", "pp")
+
+
+def converted(
+    published: Sequence[PublishedBlock],
+    covariance: Array,
+    conventions: Conventions,
+    *,
+    origin: str,
+    check: bool = True,
+) -> DataSet:
+    """Return a data set of blocks that are listed in the order of ``covariance``.
+
+    With ``check``, windows must lie where the bins or centres say. Errors start with ``origin``.
+    """
+    size = sum(len(block.values) for block in published)
+    require_array(f"{origin}: the covariance of its {size} bandpowers", covariance, (size, size))
+    blocks, places, scales, start = {}, {}, [], 0
+    for block in published:
+        name, label = block_name(block.spectrum), f"{origin}: {block.spectrum}"
+        if name in blocks:
+            raise InputError(f"{origin} holds both phi and kappa: choose one")
+        if (empty := ~(block.windows[:, 1:] > 0).any(axis=1)).any():
+            raise InputError(f"{label}: window {empty.argmax() + 1} has no positive weight")
+        if check:
+            require_aligned(label, block.windows, bins=block.bins, centres=block.centres)
+        bins = block.bins or nominal_bins(block.windows)
+        scales.append(conventions.to_ours(block.spectrum, bins))
+        blocks[name] = _rescaled(block, bins, scales[-1], conventions)
+        places[name] = slice(start, start := start + len(bins))
+    scale = np.concatenate(scales)
+    covariance = covariance * np.outer(scale, scale)
+    precision_matrix(covariance, f"{origin}: the covariance")
+    pairs = combinations_with_replacement(blocks, 2)
+    term = {(a, b): covariance[places[a], places[b]] for a, b in pairs}
+    return DataSet(blocks=blocks, terms={PUBLISHED: term}, simulated=False)
+
+
+def _rescaled(
+    block: PublishedBlock, bins: Bins, scale: Array, conventions: Conventions
+) -> Bandpowers:
+    def on_raw(spectrum: str, rows: Array) -> Array:
+        rows = trimmed(rows)
+        return np.asarray(scale[:, None] * rows * conventions.acted_on(spectrum, rows))
+
+    return Bandpowers(
+        bins=bins,
+        values=scale * block.values,
+        windows=on_raw(block.spectrum, block.windows),
+        corrections={block_name(n): on_raw(n, rows) for n, rows in block.corrections.items()},
+        offset=None if block.offset is None else scale * block.offset,
+        templates={name: scale * vector for name, vector in block.templates.items()},
+    )

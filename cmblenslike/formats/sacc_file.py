@@ -1,0 +1,207 @@
+"""SACC files. The library is imported on use, since a chain never needs it."""
+
+import json
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Annotated, Any, Literal
+
+import numpy as np
+
+from cmblenslike.dataset import DataSet
+from cmblenslike.errors import InputError, require_choice
+from cmblenslike.formats.published import Conventions, PublishedBlock, converted
+from cmblenslike.formats.spectrum_table import Convention, Unit
+from cmblenslike.formats.windows import from_zero
+from cmblenslike.limits import MAX_BANDPOWERS, MAX_ELL, require_at_most
+from cmblenslike.settings import ExistingPath, LowerCase, Settings
+from cmblenslike.theory.binning import Bins
+from cmblenslike.theory.spectra import Array, padded
+
+_Field = Annotated[Literal["temperature", "polarization", "kappa", "phi"], LowerCase]
+_QUANTITIES = {
+    "temperature": "cmb_temperature",
+    "polarization": "cmb_polarization",
+    "kappa": "cmb_convergence",
+}
+# Each spectrum's generic data type, and the fields of its two tracers.
+_GENERIC = {
+    "tt": ("cl_00", "temperature", "temperature"),
+    "te": ("cl_0e", "temperature", "polarization"),
+    "ee": ("cl_ee", "polarization", "polarization"),
+    "bb": ("cl_bb", "polarization", "polarization"),
+    "kk": ("cl_00", "kappa", "kappa"),
+    "pp": ("cl_00", "phi", "phi"),
+}
+_BY_FIELDS = {key: name for name, key in _GENERIC.items()} | {
+    ("cl_e0", "polarization", "temperature"): "te"
+}
+_BY_TYPE = {
+    "cmb_temperature_cl": "tt",
+    "cmb_temperaturePolarization_cl_e": "te",
+    "cmb_polarization_cl_ee": "ee",
+    "cmb_polarization_cl_bb": "bb",
+    "cmb_convergence_cl": "kk",
+}
+_OURS = "cmblenslike"
+_WRITTEN = Conventions("C_l", "C_l", "uK^2")
+
+
+class SaccFile(Settings):
+    """A SACC file. Its data types say C_l even where it holds D_l, so that must be stated."""
+
+    file: ExistingPath
+    convention: Convention
+    window_convention: Convention | None = None
+    unit: Unit
+    tracers: dict[str, _Field] | None = None
+    """The tracers to use and what each is. By default all, as their quantities say."""
+
+    def read(self, *, check: bool = True) -> DataSet:
+        """Return the CMB and lensing auto-spectra and TE, each in order of rising l."""
+        data = _load(self.file)
+        groups = self._groups(data)
+        order = [index for indices in groups.values() for index in indices]
+        require_at_most(f"{self.file}: the number of bandpowers", len(order), MAX_BANDPOWERS)
+        conventions = Conventions(
+            self.convention, self.window_convention or self.convention, self.unit
+        )
+        ours = json.loads(data.metadata.get(_OURS, "{}"))
+        if ours and conventions != _WRITTEN:
+            raise InputError(f"{self.file} says that it holds C_l in uK^2")
+        blocks = [
+            _block(self.file, name, [data.data[i] for i in indices], ours.get(name, {}))
+            for name, indices in groups.items()
+        ]
+        covariance = np.asarray(data.covariance.dense, float)[np.ix_(order, order)]
+        dataset = converted(blocks, covariance, conventions, origin=str(self.file), check=check)
+        return replace(dataset, simulated=ours.get("simulated", False))
+
+    def _groups(self, data: Any) -> dict[str, list[int]]:
+        """Return the positions of each spectrum's points."""
+        for name in self.tracers or ():
+            require_choice(f"{self.file}: tracers", name, data.tracers)
+        by_quantity = {quantity: field for field, quantity in _QUANTITIES.items()}
+        declared = {name: by_quantity.get(tracer.quantity) for name, tracer in data.tracers.items()}
+        fields: Any = self.tracers or declared
+        groups = defaultdict(list)
+        for index, point in enumerate(data.data):
+            if all(tracer in fields for tracer in point.tracers):
+                key = (point.data_type, *(fields[tracer] for tracer in point.tracers))
+                if spectrum := _BY_TYPE.get(point.data_type) or _BY_FIELDS.get(key):
+                    groups[spectrum].append(index)
+        if not groups:
+            raise InputError(
+                f"{self.file} has no CMB or lensing spectrum that can be recognized: under "
+                f"`tracers`, say what each of {', '.join(data.tracers)} is"
+            )
+        for name, indices in groups.items():
+            if len(pairs := {" x ".join(data.data[i].tracers) for i in indices}) > 1:
+                raise InputError(
+                    f"{self.file} holds {name} of {', '.join(sorted(pairs))}: choose with `tracers`"
+                )
+            indices.sort(key=lambda index: data.data[index].tags.get("ell", 0))
+        return groups
+
+
+def _load(path: Path) -> Any:
+    import sacc
+
+    try:
+        data = sacc.Sacc.load(str(path))
+    except Exception as error:  # Its readers fail in many ways.
+        raise InputError(f"{path} is truncated, damaged or not a SACC file: {error!r}") from error
+    if not data.has_covariance():
+        raise InputError(f"{path} has no covariance")
+    return data
+
+
+def _block(path: Path, name: str, points: Sequence[Any], ours: dict[str, Any]) -> PublishedBlock:
+    rows = [_window(f"{path}: {name}", point.tags) for point in points]
+    lmax = max(map(len, rows)) - 1
+    block = PublishedBlock(
+        spectrum=name,
+        values=np.array([point.value for point in points], float),
+        windows=np.array([padded(row, lmax) for row in rows]),
+        centres=np.array([point.tags["ell"] for point in points], float),
+    )
+    if not ours:
+        return block
+    # Other tools may have dropped or reordered points; the tag tells which each one was.
+    kept = [int(point.tags["row"]) for point in points]
+    return replace(
+        block,
+        bins=Bins(np.array(ours["ell_min"])[kept], np.array(ours["ell_max"])[kept]),
+        corrections={n: np.array(matrix)[kept] for n, matrix in ours["corrections"].items()},
+        offset=None if ours["offset"] is None else np.array(ours["offset"])[kept],
+        templates={n: np.array(vector)[kept] for n, vector in ours["templates"].items()},
+    )
+
+
+def _window(label: str, tags: dict[str, Any]) -> Array:
+    window: Any = tags.get("window")
+    if "ell" not in tags or "window_ind" not in tags or not hasattr(window, "nv"):
+        raise InputError(f"{label} needs an ell and a BandpowerWindow for every point")
+    ells = np.asarray(window.values)
+    require_at_most(f"{label}: the last multipole", ells[-1], MAX_ELL)
+    if ells[0] < 0 or ells[0] % 1 or (np.diff(ells) != 1).any():
+        raise InputError(f"{label}: its windows need a weight for every whole multipole")
+    weights = np.asarray(window.weight[:, int(tags["window_ind"])], np.float64)
+    return np.asarray(from_zero(weights[None], int(ells[0]), label)[0])
+
+
+def sacc_bytes(dataset: DataSet) -> bytes:
+    """Return the Gaussian blocks as a FITS file of C_l in uK^2, with lensing as kappa."""
+    import sacc
+
+    data = sacc.Sacc()
+    ours: dict[str, Any] = {"simulated": dataset.simulated}
+    scales = []
+    for name, block in dataset.blocks.items():
+        spectrum = name.replace("pp", "kk")
+        data_type, *tracers = _GENERIC[spectrum]
+        for field in (field for field in dict.fromkeys(tracers) if field not in data.tracers):
+            _add_tracer(data, field)
+        scales.append(scale := 1 / _WRITTEN.to_ours(spectrum, block.bins))
+        weights = _as_written(spectrum, block.windows, scale)
+        window = sacc.BandpowerWindow(np.arange(weights.shape[1]), weights.T)
+        for row, (ell, value) in enumerate(
+            zip(block.bins.centres, scale * block.values, strict=True)
+        ):
+            tags = {"ell": ell, "window": window, "window_ind": row, "row": row}
+            data.add_data_point(data_type, tracers, value, **tags)
+        corrections = {n.replace("pp", "kk"): rows for n, rows in block.corrections.items()}
+        ours[spectrum] = {
+            **vars(block.bins),
+            "corrections": {n: _as_written(n, rows, scale) for n, rows in corrections.items()},
+            "offset": None if block.offset is None else scale * block.offset,
+            "templates": {label: scale * vector for label, vector in block.templates.items()},
+        }
+    scale = np.concatenate(scales)
+    data.add_covariance(dataset.covariance() * np.outer(scale, scale))
+    data.metadata["conventions"] = "C_l in uK^2; lensing is C_L of kappa; windows act on the same"
+    data.metadata["simulated"] = dataset.simulated
+    data.metadata[_OURS] = json.dumps(ours, default=np.ndarray.tolist)
+    with TemporaryDirectory() as folder:
+        path = Path(folder) / "data.fits"
+        data.save_fits(str(path))
+        return path.read_bytes()
+
+
+def _add_tracer(data: Any, field: str) -> None:
+    data.add_tracer(
+        "Map",
+        field,
+        quantity=_QUANTITIES[field],
+        spin=2 * (field == "polarization"),
+        ell=np.array([0, MAX_ELL]),
+        beam=np.ones(2),
+        map_unit="none" if field == "kappa" else "uK",
+    )
+
+
+def _as_written(spectrum: str, rows: Array, scale: Array) -> Array:
+    factor = _WRITTEN.acted_on(spectrum, rows)
+    return np.divide(scale[:, None] * rows, factor, out=np.zeros(rows.shape), where=factor > 0)
