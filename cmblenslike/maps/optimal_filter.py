@@ -62,7 +62,8 @@ class OptimalFilter:
         if lmax < 2:
             raise InputError(f"the filter's lmax must be at least 2, not {lmax}")
         self._rows = 1 if fields == "temperature" else 3
-        self._transfer = _three_rows(up_to(transfer, lmax, "the transfer function"), "transfer")
+        transfer = up_to(transfer, lmax, "the transfer function")
+        self._transfer = _three_rows(transfer, "transfer function").astype(float)
         covariance = self._covariance(signal, extra_noise or {}, lmax)
         self._blocks: list[tuple[slice, WienerSystem, WienerSystem | ProjectedSystem]] = []
         for rows in _blocks(fields, joint):
@@ -111,10 +112,11 @@ class OptimalFilter:
         possible &= np.isfinite(covariance).all(axis=(1, 2))
         if not possible.all():
             raise InputError(
-                f"the filter's spectra are not those of any sky at l = {possible.argmin()}: a "
-                "power or the transfer function is not finite, a power is negative, or TE is too big"
+                f"the filter's spectra are not those of any sky at l = {possible.argmin()}: "
+                "a power or the transfer function is not finite, a power is negative, "
+                "or TE is too large"
             )
-        return covariance
+        return np.asarray(covariance)
 
 
 def _blocks(fields: Fields, joint: bool) -> list[slice]:

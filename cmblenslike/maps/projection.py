@@ -38,7 +38,7 @@ class ProjectedSystem:
         self._system, self._threads = system, threads
         self._weights = system.weights[0]
         self._grid = Grid.healpix(nside_of(system.weights))
-        self._dipole_fit = np.zeros((4, 4))
+        self._dipole_fit: Maps = np.zeros((4, 4))
         if dipole:
             overlaps = [self._dipole_overlaps(self._dipole_map(unit)) for unit in np.eye(4)]
             self._dipole_fit = np.linalg.pinv(overlaps, hermitian=True)
@@ -64,7 +64,7 @@ class ProjectedSystem:
         return _Fit(solution, self._system.misfit(solution.sky, maps))
 
     def _overlaps(self, fit: _Fit) -> list[float]:
-        """Return t^T (Y C Y^T + N)^-1 d for each template, to second order in the solves' errors."""
+        """Return t^T (Y C Y^T + N)^-1 d by template, to second order in the solves' errors."""
         filtered = mix(self._system.inverse_prior, fit.solution.sky)
         return [
             real_dot(template.misfit, fit.misfit) + harmonic_dot(template.solution.sky, filtered)

@@ -16,6 +16,7 @@ from typing import TypeAlias
 
 import numpy as np
 
+from cmblenslike.maps.gradient import synthesize_gradient
 from cmblenslike.maps.grids import Grid, Harmonics, Maps
 from cmblenslike.maps.harmonics import mix, multiply, truncate
 from cmblenslike.theory.estimator import QuadraticEstimator
@@ -45,7 +46,7 @@ class QuadraticEngine:
     ``estimators`` and their highest reconstructed multipoles ``lmax`` go by any names. They may
     differ in source and in fields, but must filter alike the fields that they have in common:
     TT and PP can share an engine with a separately filtered minimum-variance estimator, while a
-    jointly filtered one needs its own. Work is in single precision, good to about 1e-5.
+    jointly filtered one needs its own. Work is in single precision, good to 1e-4 or better.
     """
 
     def __init__(
@@ -128,6 +129,8 @@ class QuadraticEngine:
         return _extended(estimator.weights * kept[:, :, None] * kept[:, None, :], self.cmb_lmax)
 
     def _synthesize(self, harmonics: Harmonics, spin: int) -> Maps:
+        if spin == 1 and len(harmonics) == 1:
+            return synthesize_gradient(self.grid, harmonics, threads=self.threads)
         return self.grid.synthesize(harmonics, spin=spin, threads=self.threads)
 
     def _spin_field(self, harmonics: Harmonics, spin: int) -> Maps:
