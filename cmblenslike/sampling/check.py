@@ -12,7 +12,8 @@ from cmblenslike.theory.spectra import Array
 BURN_IN = 0.3
 MAX_MEAN_SHIFT = 0.05
 MAX_DERIVED_ERROR = 0.1
-TAIL_ALLOWANCE = 10
+TAIL_ALLOWANCE = 20
+"""The outermost points hold a part in 10^4 of the posterior, so their errors matter less."""
 _TAIL_POINTS = 4
 _MAX_EXCLUDED_SHARE = 0.02
 

@@ -33,6 +33,10 @@ class ChainFiles:
     def check(self) -> Path:
         return self._named("check.yaml")
 
+    @property
+    def updated_input(self) -> Path:
+        return self._named("updated.yaml")
+
     def has_samples(self) -> bool:
         """Say whether a chain has been written here."""
         return bool(self._matching(r"\d+\.txt"))
@@ -47,11 +51,12 @@ class ChainFiles:
                 f"there is a chain at {self.prefix}: choose another output, or pass --resume to "
                 "continue it or --force to replace it"
             )
-        if self.has_samples() and resume and not self.surrogate.is_file():
-            raise InputError(
-                f"cannot resume {self.prefix}: {self.surrogate} is missing. A chain that was "
-                "made by cobaya-run is resumed by cobaya-run"
-            )
+        for path in (self.surrogate, self.updated_input):
+            if self.has_samples() and resume and not path.is_file():
+                raise InputError(
+                    f"cannot resume {self.prefix}: {path} is missing. A chain that was made by "
+                    "cobaya-run is resumed by cobaya-run"
+                )
 
     def remove_chain(self) -> None:
         """Delete cobaya's files and the surrogate, so that nothing unchecked can be used."""

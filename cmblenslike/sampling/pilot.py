@@ -12,6 +12,7 @@ from cobaya.log import LoggedError, NoLogging
 from cobaya.sampler import get_sampler
 
 from cmblenslike.errors import InputError
+from cmblenslike.sampling.inputs import model_input, replace_camb
 from cmblenslike.sampling.provider import SurrogateProvider
 from cmblenslike.sampling.surrogate import Surrogate
 from cmblenslike.theory.spectra import Array
@@ -21,18 +22,6 @@ TEMPERATURE = 2.5
 _KEPT_SHARE = 0.97
 _CLOUD_SIZE = 2000
 _STEPS_PER_PARAMETER = 1000
-_MODEL_BLOCKS = ("params", "likelihood", "prior", "theory", "packages_path", "auto_params")
-
-
-def model_input(info: Mapping[str, Any]) -> dict[str, Any]:
-    """Return the blocks of a cobaya input that define its posterior, and its verbosity."""
-    return {key: info[key] for key in (*_MODEL_BLOCKS, "stop_at_error", "debug") if key in info}
-
-
-def replace_camb(info: Mapping[str, Any], name: str, block: Mapping[str, Any]) -> dict[str, Any]:
-    """Return a cobaya input with another theory in the place of ``camb``."""
-    others = {key: value for key, value in info["theory"].items() if key != "camb"}
-    return {**info, "theory": {name: dict(block), **others}}
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,7 +12,7 @@ Powers = NDArray[np.int64]
 
 MAX_DEGREE = 6
 _PATIENCE = 6
-_LEAST_GAIN = 0.02
+_LEAST_GAIN = 0.1
 _COMPONENTS = 30
 
 

@@ -121,5 +121,4 @@ def _covariance(frame: Frame, powers: Powers, called: Array) -> Array:
         called = called[frame.holds(called)]
         design = _design(frame, powers, called) * frame.weights(frame.coordinates(called))[:, None]
         information += design.T @ design
-    covariance: Array = np.linalg.inv(information)
-    return covariance
+    return np.asarray(np.linalg.inv(information), float)

@@ -17,7 +17,7 @@ from cmblenslike.sampling.store import Call
 from cmblenslike.theory.spectra import Array
 
 _VERSION = 1
-_BAND_EDGES = (30, 400, 1200)
+_BAND_EDGES = (10, 30, 400, 1200)
 """Multipoles at which other physics takes over, so that a spectrum needs other terms."""
 _CALLS_PER_TERM = 1.4
 _NEGLIGIBLE_WEIGHT = 1e-3

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from cobaya import mpi
 from cobaya.log import get_logger
-from cobaya.mpi import is_main_process
 
 from cmblenslike.errors import InputError
 from cmblenslike.sampling.exact import Evaluations, ExactRun
@@ -15,6 +15,7 @@ from cmblenslike.sampling.surrogate import Surrogate
 from cmblenslike.theory.spectra import Array
 
 _FEWEST_PROBES = 8
+_FREE_MOVES = 2
 _PATIENCE = 8
 _PROBES_PER_CALL = 0.15
 _LOCATED_SCATTER = 30.0
@@ -29,7 +30,7 @@ class SurrogateError(InputError):
 
 def announce(message: str) -> None:
     """Log ``message`` once, however many MPI ranks there are."""
-    if is_main_process():
+    if mpi.is_main_process():
         get_logger("cmblenslike").info("%s", message)
 
 
@@ -48,17 +49,16 @@ class Trainer:
                 "`ref` near the posterior and a `proposal` near its width"
             )
         self._pilot = Pilot(info, self._fit())
-        if exact.reused:
-            # Stored calls may lie at the posterior already, so move there before testing a fit.
-            self.cloud = self._pilot.explore(self.cloud, rng)
+        # Stored calls may lie at the posterior already, so move there before testing a fit.
+        for _ in range(_FREE_MOVES if exact.reused else 0):
+            self._explore()
 
     def train(self, tolerance: float) -> Surrogate:
         """Return a fit that covers the posterior and is likely to pass the check."""
         scatters: list[float] = []
         while True:
-            self._pilot.use(self._fit())
-            self.cloud = self._pilot.explore(self.cloud, self._rng)
-            scatter = self._probe()
+            self._explore()
+            scatter = mpi.share(self._probe())
             announce(
                 f"With {len(self._exact.calls)} CAMB calls, chi^2 scatters by {scatter:.3g} "
                 "over the widened posterior."
@@ -73,6 +73,10 @@ class Trainer:
                     f"{min(scatters):.3g} at best. Run the same input with cobaya-run"
                 )
 
+    def _explore(self) -> None:
+        self._pilot.use(self._fit())
+        self.cloud = self._pilot.explore(self.cloud, self._rng)
+
     def _fit(self) -> Surrogate:
         exact = self._exact
         return Surrogate.fit(exact.store.setup, exact.inputs(self.cloud.points), exact.calls)
@@ -80,7 +84,9 @@ class Trainer:
     def _gaps(self, *, degree: int) -> Array:
         inputs = self._exact.inputs(self.cloud.points)
         frame = Frame.around(self._exact.store.setup.varied, inputs)
-        return self.cloud.points[gaps(frame, inputs, self._exact.known_inputs(), degree=degree)]
+        rows = gaps(frame, inputs, self._exact.known_inputs(), degree=degree)
+        # Ranks on unlike machines round differently, but must take the same steps.
+        return self.cloud.points[list(mpi.share(rows))]
 
     def _probe(self) -> float:
         """Call CAMB at random points of the cloud, and return the scatter of the fit's chi^2."""

@@ -12,7 +12,8 @@ from cobaya.yaml import yaml_load_file
 
 from cmblenslike.errors import InputError
 from cmblenslike.plots.chains import load_chain
-from cmblenslike.sampling.run import THEORY, sample
+from cmblenslike.sampling.inputs import THEORY
+from cmblenslike.sampling.run import sample
 from cmblenslike.sampling.surrogate import Surrogate
 from cmblenslike.sampling.training import SurrogateError, Trainer
 
@@ -113,8 +114,7 @@ def test_stored_calls_serve_another_likelihood_whose_chain_resumes(
     sample(write_run(tmp_path, distances | {"sampler": QUICK}), check_points=20)
     calls, before = report(tmp_path)["camb_calls"], np.loadtxt(tmp_path / "chain.1.txt")
     assert calls["reused"] == report(finished)["camb_calls"]["new"]
-    for_fitting = calls["new"] - 24, calls["reused"] - 104  # Less the check and its tail points.
-    assert for_fitting[0] < 0.7 * for_fitting[1]
+    assert calls["new"] - 24 < 0.7 * (calls["reused"] - 104)  # Less the checks' own calls.
 
     longer = {"mcmc": QUICK["mcmc"] | {"max_samples": 600}}
     sample(write_run(tmp_path, distances | {"sampler": longer}), resume=True, check_points=20)
@@ -171,6 +171,7 @@ def test_an_existing_chain_is_left_alone(finished):
     [
         ({"theory": {"classy": None}}, {}, "no `camb` under `theory`"),
         ({"sampler": {"minimize": None}}, {}, "no `mcmc` under `sampler`"),
+        ({"sampler": {"mcmc": {"temperature": 2}}}, {}, "sets a `temperature`"),
         ({"output": None}, {}, "give an output prefix"),
         ({"likelihood": {"no_such_likelihood": None}}, {}, "no_such_likelihood"),
         ({"sampler": {"mcmc": {"Rminus1_stpo": 0.1}}}, {}, "Rminus1_stpo"),

@@ -3,8 +3,8 @@ import numpy as np
 import pytest
 from cobaya.log import LoggedError
 
+from cmblenslike.sampling.inputs import THEORY
 from cmblenslike.sampling.pilot import Pilot
-from cmblenslike.sampling.run import THEORY
 from cmblenslike.sampling.setup import CambSetup
 from cmblenslike.sampling.store import Call
 from cmblenslike.sampling.surrogate import Surrogate
@@ -67,6 +67,28 @@ def test_other_settings_are_refused(plain, options, message):
     plain["theory"][THEORY] |= options
     with pytest.raises(LoggedError, match=message):
         cobaya.get_model(plain)
+
+
+def test_plain_cobaya_runs_resumes_minimizes_and_reweights_with_it(plain, distances, tmp_path):
+    prefix = str(tmp_path / "plain")
+    plain["params"]["H0"]["ref"], plain["params"]["omch2"]["ref"] = PEAK
+    for rows in (100, 200):
+        sampler = {"mcmc": {"seed": 3, "max_samples": rows, "learn_every": 10**6}}
+        _, result = cobaya.run(plain | {"sampler": sampler}, output=prefix, resume=True)
+        assert len(result.collection) == rows
+
+    exact = cobaya.get_model(distances)
+    _, result = cobaya.run(plain | {"sampler": {"minimize": {"seed": 3, "best_of": 1}}})
+    best = [result.products()["minimum"][name] for name in ("H0", "omch2")]
+    assert exact.logpost(best) > max(
+        exact.logpost(PEAK), -np.loadtxt(f"{prefix}.1.txt")[:, 1].min()
+    )
+
+    again = {"again": distances["likelihood"]["distances"]}
+    post = {"suffix": "twice", "add": {"likelihood": again}}
+    _, result = cobaya.post({"output": prefix, "post": post})
+    twice = result.samples(combined=True)
+    np.testing.assert_allclose(twice["chi2__again"], twice["chi2__distances"], atol=1e-3)
 
 
 def test_a_product_that_it_lacks_is_refused(plain):

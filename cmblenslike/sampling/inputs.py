@@ -1,0 +1,86 @@
+"""The user's cobaya input, and the inputs that are derived from it."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from cobaya.input import load_input
+from cobaya.log import LoggedError
+from cobaya.yaml import InputSyntaxError
+
+from cmblenslike.errors import InputError
+from cmblenslike.sampling.outputs import ChainFiles
+from cmblenslike.sampling.setup import CambSetup
+from cmblenslike.theory.spectra import Array
+
+THEORY = "cmblenslike.sampling.CambSurrogate"
+_MODEL_KEYS = ("params", "likelihood", "prior", "theory", "packages_path", "auto_params")
+
+
+def read_input(run: Path, output: Path | None, packages_path: Path | None) -> dict[str, Any]:
+    """Read a cobaya input, and refuse one that is not an MCMC run with CAMB."""
+    try:
+        info: dict[str, Any] = load_input(str(run.expanduser()))
+    except (OSError, UnicodeError, TypeError, InputSyntaxError, LoggedError) as error:
+        raise InputError(f"cannot read {run} as a cobaya input: {error}") from error
+    for key, path in (("output", output), ("packages_path", packages_path)):
+        if path is not None:
+            info[key] = str(path.expanduser())
+    for block, name in (("theory", "camb"), ("sampler", "mcmc")):
+        if not isinstance(info.get(block), Mapping) or name not in info[block]:
+            raise InputError(f"{run} has no `{name}` under `{block}`: use cobaya-run for it")
+    for key in ("post", "minimize", "test"):
+        if info.get(key):
+            raise InputError(f"{run} sets `{key}`: use cobaya-run for it")
+    if (info["sampler"]["mcmc"] or {}).get("temperature") not in (None, 1):
+        raise InputError(f"{run} sets a `temperature`: use cobaya-run for it")
+    if not info["output"]:
+        raise InputError(f"{run} switches its output off: give an output prefix")
+    return info
+
+
+def model_input(info: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the blocks of a cobaya input that define its posterior, and its verbosity."""
+    return {key: info[key] for key in (*_MODEL_KEYS, "stop_at_error", "debug") if key in info}
+
+
+def replace_camb(info: Mapping[str, Any], name: str, block: Mapping[str, Any]) -> dict[str, Any]:
+    """Return a cobaya input with another theory in the place of ``camb``."""
+    others = {key: value for key, value in info["theory"].items() if key != "camb"}
+    return {**info, "theory": {name: dict(block), **others}}
+
+
+def new_chain(
+    info: Mapping[str, Any], setup: CambSetup, model: Any, *, start: Array, covariance: Array
+) -> dict[str, Any]:
+    """Return the input of a chain on the surrogate that begins about ``start``."""
+    names = list(model.parameterization.sampled_params())
+    conditional_widths = np.diag(np.linalg.inv(covariance)) ** -0.5
+    references = {
+        name: {"dist": "norm", "loc": float(centre), "scale": float(width)}
+        for name, centre, width in zip(names, start, conditional_widths, strict=True)
+    }
+    chain = _on_surrogate(info, setup, model, references)
+    chain["sampler"]["mcmc"] |= {"covmat": covariance.tolist(), "covmat_params": names}
+    return {key: value for key, value in chain.items() if key not in ("force", "resume")}
+
+
+def resumed_chain(info: Mapping[str, Any], setup: CambSetup, model: Any) -> dict[str, Any]:
+    """Return the input that continues a chain. cobaya wants even its ``ref`` unchanged."""
+    before = load_input(str(ChainFiles(info["output"]).updated_input))["params"]
+    references = {name: p["ref"] for name, p in before.items() if "ref" in p}
+    return _on_surrogate(info, setup, model, references)
+
+
+def _on_surrogate(
+    info: Mapping[str, Any], setup: CambSetup, model: Any, references: Mapping[str, Any]
+) -> dict[str, Any]:
+    sampled = model.parameterization.sampled_params_info()
+    started = {name: {**param, "ref": references.get(name)} for name, param in sampled.items()}
+    block = {"file": str(ChainFiles(info["output"]).surrogate), "camb": setup.options}
+    return replace_camb(info, THEORY, block) | {
+        "params": {**(info.get("params") or {}), **started},
+        # Dragging pays only when the theory is slow.
+        "sampler": {"mcmc": {**(info["sampler"]["mcmc"] or {}), "drag": False}},
+    }
