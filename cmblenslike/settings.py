@@ -68,6 +68,9 @@ class Settings(BaseModel):
             require_choice("unknown key", name, cls.model_fields)
             if name in matched:
                 raise ValueError(f"{name} is given twice")
+            inner = [str(key).lower() for key in value] if isinstance(value, Mapping) else []
+            if repeated := [key for key in inner if inner.count(key) > 1]:
+                raise ValueError(f"{name}: {repeated[0]} is given twice")
             matched[name] = value
         return matched
 

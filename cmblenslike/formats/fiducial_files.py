@@ -129,10 +129,14 @@ def _scale(name: str, spectra: Spectra) -> Array:
 
 
 def _moved_like(spectra: Spectra, before: Spectra, after: Spectra) -> dict[str, Array]:
-    """Change ``spectra`` by the fractions by which ``after`` differs from ``before``."""
+    """Change the power and the TE correlation of ``spectra`` as from ``before`` to ``after``."""
+
+    def over(numerator: Array, denominator: Array) -> Array:
+        return np.divide(numerator, denominator, out=0 * numerator, where=denominator > 0)
+
     moved = {}
     for name in CMB_SPECTRA:
-        old, new = _scale(name, before), _scale(name, spectra)
-        ratio = np.divide(new, old, out=np.zeros(len(old)), where=old > 0)
-        moved[name] = spectra[name] + ratio * (after[name] - before[name])
+        own, old, new = (_scale(name, group) for group in (spectra, before, after))
+        change = over(after[name], new) - over(before[name], old)
+        moved[name] = (spectra[name] + change * own) * over(new, old)
     return moved

@@ -46,6 +46,7 @@ _BY_TYPE = {
     "cmb_convergence_cl": "kk",
 }
 _OURS = "cmblenslike"
+_CORRECTION = "cmblenslike_{}_correction_{}"
 _WRITTEN = Conventions("C_l", "C_l", "uK^2")
 
 
@@ -72,20 +73,31 @@ class SaccFile(Settings):
         if ours and conventions != _WRITTEN:
             raise InputError(f"{self.file} says that it holds C_l in uK^2")
         blocks = [
-            _block(self.file, name, [data.data[i] for i in indices], ours.get(name, {}))
+            _block(self.file, name, [data.data[i] for i in indices], data.metadata)
             for name, indices in groups.items()
         ]
         covariance = np.asarray(data.covariance.dense, float)[np.ix_(order, order)]
         dataset = converted(blocks, covariance, conventions, origin=str(self.file), check=check)
         return replace(dataset, simulated=ours.get("simulated", False))
 
+    def _fields(self, data: Any) -> dict[str, Any]:
+        """Return the field of each tracer in use, or None for one that is not the CMB's."""
+        if self.tracers:
+            for name in self.tracers:
+                require_choice(f"{self.file}: tracers", name, data.tracers)
+            return self.tracers
+        unnamed = {point.tracers for point in data.data if point.data_type.startswith("cl_")}
+        if any(data.tracers[name].quantity == "generic" for pair in unnamed for name in pair):
+            raise InputError(
+                f"{self.file} does not say what its tracers are. Choose from "
+                f"{', '.join(data.tracers)} under `tracers`, and say what each is"
+            )
+        by_quantity = {quantity: field for field, quantity in _QUANTITIES.items()}
+        return {name: by_quantity.get(tracer.quantity) for name, tracer in data.tracers.items()}
+
     def _groups(self, data: Any) -> dict[str, list[int]]:
         """Return the positions of each spectrum's points."""
-        for name in self.tracers or ():
-            require_choice(f"{self.file}: tracers", name, data.tracers)
-        by_quantity = {quantity: field for field, quantity in _QUANTITIES.items()}
-        declared = {name: by_quantity.get(tracer.quantity) for name, tracer in data.tracers.items()}
-        fields: Any = self.tracers or declared
+        fields = self._fields(data)
         groups = defaultdict(list)
         for index, point in enumerate(data.data):
             if all(tracer in fields for tracer in point.tracers):
@@ -93,10 +105,7 @@ class SaccFile(Settings):
                 if spectrum := _BY_TYPE.get(point.data_type) or _BY_FIELDS.get(key):
                     groups[spectrum].append(index)
         if not groups:
-            raise InputError(
-                f"{self.file} has no CMB or lensing spectrum that can be recognized: under "
-                f"`tracers`, say what each of {', '.join(data.tracers)} is"
-            )
+            raise InputError(f"{self.file} has no CMB or lensing spectrum among these tracers")
         for name, indices in groups.items():
             if len(pairs := {" x ".join(data.data[i].tracers) for i in indices}) > 1:
                 raise InputError(
@@ -118,7 +127,9 @@ def _load(path: Path) -> Any:
     return data
 
 
-def _block(path: Path, name: str, points: Sequence[Any], ours: dict[str, Any]) -> PublishedBlock:
+def _block(
+    path: Path, name: str, points: Sequence[Any], metadata: dict[str, Any]
+) -> PublishedBlock:
     rows = [_window(f"{path}: {name}", point.tags) for point in points]
     lmax = max(map(len, rows)) - 1
     block = PublishedBlock(
@@ -127,14 +138,17 @@ def _block(path: Path, name: str, points: Sequence[Any], ours: dict[str, Any]) -
         windows=np.array([padded(row, lmax) for row in rows]),
         centres=np.array([point.tags["ell"] for point in points], float),
     )
-    if not ours:
+    if not (ours := json.loads(metadata.get(_OURS, "{}")).get(name)):
         return block
     # Other tools may have dropped or reordered points; the tag tells which each one was.
     kept = [int(point.tags["row"]) for point in points]
+    keys = {source: _CORRECTION.format(name, source) for source in _GENERIC}
     return replace(
         block,
         bins=Bins(np.array(ours["ell_min"])[kept], np.array(ours["ell_max"])[kept]),
-        corrections={n: np.array(matrix)[kept] for n, matrix in ours["corrections"].items()},
+        corrections={
+            n: np.array(metadata[key], float)[kept] for n, key in keys.items() if key in metadata
+        },
         offset=None if ours["offset"] is None else np.array(ours["offset"])[kept],
         templates={n: np.array(vector)[kept] for n, vector in ours["templates"].items()},
     )
@@ -172,10 +186,11 @@ def sacc_bytes(dataset: DataSet) -> bytes:
         ):
             tags = {"ell": ell, "window": window, "window_ind": row, "row": row}
             data.add_data_point(data_type, tracers, value, **tags)
-        corrections = {n.replace("pp", "kk"): rows for n, rows in block.corrections.items()}
+        for source, rows in block.corrections.items():
+            source = source.replace("pp", "kk")
+            data.metadata[_CORRECTION.format(spectrum, source)] = _as_written(source, rows, scale)
         ours[spectrum] = {
             **vars(block.bins),
-            "corrections": {n: _as_written(n, rows, scale) for n, rows in corrections.items()},
             "offset": None if block.offset is None else scale * block.offset,
             "templates": {label: scale * vector for label, vector in block.templates.items()},
         }

@@ -37,4 +37,6 @@ lensing:
   reconstruction:
     estimator: minimum_variance
     cmb_range: [600, 3000]
-    noise: {temperature: 14, beam: 1.4}
+    # An effective level, with foregrounds, atmosphere and hardening in it. It is well above the
+    # maps' depth, and gives error bars between 0.7 and 1.1 times the published ones.
+    noise: {temperature: 30, beam: 1.4}

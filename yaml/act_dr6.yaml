@@ -1,0 +1,69 @@
+# LCDM on ACT DR6: TT, TE, EE and lensing with their cross-covariance.
+# Make the data set first, as docs/join.md describes:
+# cmblenslike join data/settings/act_dr6.yaml --data DIR --output act_dr6.npz
+theory:
+  camb:
+    extra_args: {lens_potential_accuracy: 4, num_massive_neutrinos: 1, nnu: 3.044}
+
+likelihood:
+  cmblenslike.CMBLensLike:
+    dataset: act_dr6.npz
+    cross_covariance: [E8, D4]
+
+params:
+  ombh2:
+    prior: {min: 0.005, max: 0.1}
+    ref: {dist: norm, loc: 0.0224, scale: 0.0001}
+    proposal: 0.0001
+    latex: \Omega_\mathrm{b} h^2
+  omch2:
+    prior: {min: 0.001, max: 0.99}
+    ref: {dist: norm, loc: 0.12, scale: 0.001}
+    proposal: 0.001
+    latex: \Omega_\mathrm{c} h^2
+  theta_MC_100:
+    prior: {min: 0.5, max: 10}
+    ref: {dist: norm, loc: 1.041, scale: 0.0003}
+    proposal: 0.0003
+    latex: 100\theta_\mathrm{MC}
+    drop: true
+  tau:
+    # ACT has no large scales, so this stands in for Planck's low-l polarization.
+    prior: {dist: norm, loc: 0.0566, scale: 0.0058}
+    ref: {dist: norm, loc: 0.055, scale: 0.006}
+    proposal: 0.005
+    latex: \tau
+  logA:
+    prior: {min: 1.61, max: 3.91}
+    ref: {dist: norm, loc: 3.045, scale: 0.005}
+    proposal: 0.005
+    latex: \ln(10^{10} A_\mathrm{s})
+    drop: true
+  ns:
+    prior: {min: 0.8, max: 1.2}
+    ref: {dist: norm, loc: 0.965, scale: 0.004}
+    proposal: 0.003
+    latex: n_\mathrm{s}
+  A_cal:
+    prior: {dist: norm, loc: 1, scale: 0.003}
+    ref: {dist: norm, loc: 1, scale: 0.001}
+    proposal: 0.001
+    latex: A_\mathrm{cal}
+  P_cal:
+    prior: {min: 0.9, max: 1.1}
+    ref: {dist: norm, loc: 1, scale: 0.002}
+    proposal: 0.002
+    latex: P_\mathrm{cal}
+  mnu: 0.06
+  As: {value: "lambda logA: 1e-10 * np.exp(logA)", derived: false}
+  cosmomc_theta: {value: "lambda theta_MC_100: theta_MC_100 / 100", derived: false}
+  H0: {latex: H_0}
+  omegam:
+    latex: \Omega_\mathrm{m}
+  sigma8:
+    latex: \sigma_8
+
+sampler:
+  mcmc: {Rminus1_stop: 0.01, Rminus1_cl_stop: 0.2, proposal_scale: 1.9, learn_every: 100d}
+
+output: chains/act_dr6
