@@ -1,12 +1,11 @@
 """The optimal inverse-variance filter of masked HEALPix maps with uneven noise."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from cmblenslike.errors import InputError, require_choice
 from cmblenslike.maps.grids import Harmonics, Maps, nside_of
 from cmblenslike.maps.harmonics import mix, multiply
+from cmblenslike.maps.inverse_noise import InverseNoise, Rows
 from cmblenslike.maps.projection import ProjectedSystem
 from cmblenslike.maps.wiener import WienerSystem
 from cmblenslike.theory.estimator import FIELDS_OF, Fields
@@ -48,7 +47,7 @@ class OptimalFilter:
         fields: Fields = "minimum_variance",
         joint: bool = True,
         extra_noise: Spectra | None = None,
-        templates: Sequence[Maps] | Maps = (),
+        templates: Rows = (),
         project_dipole: bool = True,
         tolerance: float = 1e-3,
         max_iterations: int = 2000,
@@ -69,16 +68,16 @@ class OptimalFilter:
         for rows in _blocks(fields, joint):
             system = WienerSystem(
                 covariance[:, rows, rows],
-                _weights(noise_variance, mask, rows),
+                InverseNoise(_weights(noise_variance, mask, rows), lmax, threads=threads),
                 free_dipole=project_dipole,
                 tolerance=tolerance,
                 max_iterations=max_iterations,
-                threads=threads,
             )
+            solver: WienerSystem | ProjectedSystem = system
             if rows.start == 0:
-                seen = [_template(row, system.weights) for row in templates]
-                solver = ProjectedSystem(system, seen, dipole=project_dipole, threads=threads)
-            self._blocks.append((rows, system, system if rows.start else solver))
+                flat = [_template(template, system.noise.weights[0]) for template in templates]
+                solver = ProjectedSystem(system, flat, dipole=project_dipole)
+            self._blocks.append((rows, system, solver))
         self.iterations: list[int] = []
         """How many iterations each block of fields took for the latest map."""
 
@@ -87,15 +86,20 @@ class OptimalFilter:
 
         The result has the row T for ``temperature``; else T, E and B, with zero for unused T.
         """
-        npix = self._blocks[0][1].weights.shape[1]
+        npix = self._blocks[0][1].noise.grid.npix
         if maps.shape not in [(self._rows, npix), (3, npix)]:
             raise InputError(
                 f"the filter needs the maps {_STOKES[: self._rows]} with {npix} pixels each, "
                 f"not an array of shape {maps.shape}"
             )
+        for rows, system, _ in self._blocks:
+            for name, row, weights in zip(
+                _STOKES[rows], maps[rows], system.noise.weights, strict=True
+            ):
+                _require_complete(row, weights, f"the {name} map")
         parts, self.iterations = [], []
         for rows, system, solver in self._blocks:
-            solution = solver.solve(_unmasked(maps[rows], system.weights, "the map"))
+            solution = solver.solve(maps[rows])
             parts.append(multiply(mix(system.inverse_prior, solution.sky), self._transfer[rows]))
             self.iterations.append(solution.iterations)
         if self._blocks[0][0].start:
@@ -133,41 +137,45 @@ def _three_rows(values: Maps, name: str) -> Maps:
     return np.broadcast_to(rows, (3, rows.shape[1]))
 
 
-def _weights(noise_variance: Maps, mask: Maps | None, rows: slice) -> Maps:
-    """Return the inverse noise power at each pixel: mask / (variance times area)."""
-    variance = _three_rows(noise_variance, "noise variance")[rows]
-    area = np.pi / (3 * nside_of(variance) ** 2)
-    kept = np.broadcast_to(1.0, variance.shape) if mask is None else _three_rows(mask, "mask")[rows]
-    if kept.shape != variance.shape:
+def _weights(noise_variance: Maps, mask: Maps | None, rows: slice) -> list[Maps]:
+    """Return each Stokes map's weights. Those equal to the previous map's are stored once."""
+    variances = _three_rows(noise_variance, "noise variance")
+    masks = np.broadcast_to(1.0, variances.shape) if mask is None else _three_rows(mask, "mask")
+    if masks.shape != variances.shape:
         raise InputError(
-            f"the mask has {kept.shape[1]} pixels, but the noise variance has {variance.shape[1]}"
+            f"the mask has {masks.shape[1]} pixels, but the noise variance has {variances.shape[1]}"
         )
-    if not 0 <= kept.min() <= kept.max() <= 1 or not kept.any(axis=1).all():
+    weights: list[Maps] = []
+    for variance, kept in zip(variances[rows], masks[rows], strict=True):
+        row = _inverse_noise_power(variance, kept)
+        weights.append(weights[-1] if weights and np.array_equal(row, weights[-1]) else row)
+    return weights
+
+
+def _inverse_noise_power(variance: Maps, mask: Maps) -> Maps:
+    """Return mask / (variance times pixel area)."""
+    if not 0 <= mask.min() <= mask.max() <= 1 or not mask.any():
         raise InputError("the mask must lie between 0 and 1, and keep some of the sky")
-    seen = kept > 0
+    seen = mask > 0
     bad = np.count_nonzero(seen & ~(np.isfinite(variance) & (variance > 0)))
     if bad:
         raise InputError(
             f"the noise variance is zero, negative or not finite in {bad} unmasked pixels: "
             "the optimal filter needs some noise in every pixel that it uses"
         )
-    weights = np.divide(kept, variance, out=np.zeros(variance.shape, np.float32), where=seen)
-    weights /= area
+    weights: Maps = np.divide(mask, variance, out=np.zeros(len(mask), np.float32), where=seen)
+    weights *= 3 * nside_of(variance) ** 2 / np.pi
     return weights
 
 
-def _unmasked(maps: Maps, weights: Maps, name: str) -> Maps:
-    """Return a copy with zeros under the mask."""
-    seen = np.where(weights > 0, maps, np.float32(0))
+def _require_complete(pixels: Maps, weights: Maps, name: str) -> None:
     # HEALPix marks a missing pixel with -1.6375e30.
-    if not -1e30 < seen.min() <= seen.max() < 1e30:
+    if not np.all(np.abs(pixels) < 1e30, where=weights > 0):
         raise InputError(f"{name} has missing or infinite pixels that the mask does not cover")
-    return seen
 
 
 def _template(template: Maps, weights: Maps) -> Maps:
-    if template.size != weights.shape[1]:
-        raise InputError(
-            f"a template has {template.size} pixels, but the maps have {weights.shape[1]}"
-        )
-    return _unmasked(template.reshape(-1), weights[0], "a template")
+    if template.size != len(weights):
+        raise InputError(f"a template has {template.size} pixels, but the maps have {len(weights)}")
+    _require_complete(template.reshape(-1), weights, "a template")
+    return template.reshape(-1)

@@ -7,7 +7,6 @@ ladder of scales, a compact bump at every point, divided by the matrix's diagona
 bump. The quotient is large just where a bump fits inside the mask.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import ducc0
@@ -16,6 +15,7 @@ from scipy.special import i0
 
 from cmblenslike.maps.grids import Grid, Harmonics, Maps, lmax_of
 from cmblenslike.maps.harmonics import extend, mix, multiply, truncate
+from cmblenslike.maps.inverse_noise import InverseNoise, Rows
 from cmblenslike.theory.spectra import Array, Matrices
 
 # These set only the speed. They were tuned on masks with holes, at 1 to 35 uK-arcmin.
@@ -36,38 +36,30 @@ class _Level:
     def apply(self, residual: Harmonics, threads: int) -> Harmonics:
         lmax = len(self.bump) - 1
         smoothed = multiply(truncate(residual[self.row, None], lmax), self.bump)
-        maps = self.grid.synthesize(smoothed, spin=0, threads=threads)
+        maps = self.grid.synthesize(smoothed.astype(np.complex64), spin=0, threads=threads)
         maps *= self.gain
         return multiply(self.grid.analyze(maps, spin=0, lmax=lmax, threads=threads), self.bump)
 
 
 class Preconditioner:
-    """A fixed, symmetric and positive operator on rows of harmonics.
+    """A fixed, symmetric and positive operator on rows of harmonics."""
 
-    Each row has a ``spin`` and a map of ``weights``: its inverse noise power, zero if masked.
-    """
-
-    def __init__(
-        self,
-        inverse_prior: Matrices,
-        weights: Sequence[Maps],
-        spins: Sequence[int],
-        grid: Grid,
-        *,
-        threads: int,
-    ) -> None:
-        self._threads = threads
-        depths = [np.sum(row, dtype=float) / np.count_nonzero(row) for row in weights]
-        self.isotropic: Matrices = np.linalg.inv(inverse_prior + np.diag(depths))
+    def __init__(self, inverse_prior: Matrices, noise: InverseNoise) -> None:
+        self._threads = threads = noise.threads
+        # E and B both see the mean of Q's and U's weights.
+        by_spin = {0: noise.weights[:1], 2: noise.weights[-2:]}
+        self.depths: Array = np.array([_mean_depth(by_spin[spin]) for spin in noise.spins])
+        """Each field's inverse noise power, averaged over the unmasked sky."""
+        self.isotropic: Matrices = np.linalg.inv(inverse_prior + np.diag(self.depths)).astype(float)
         """The inverse for an unmasked sky of the mean depth."""
         self._levels: list[_Level] = []
-        for row, spin in enumerate(spins):
+        for row, spin in enumerate(noise.spins):
             stiffness = inverse_prior[:, row, row]
-            bumps = _bumps(stiffness / depths[row], spin)
+            bumps = _bumps(stiffness / self.depths[row], spin)
             if bumps:
+                pixels = np.mean(by_spin[spin], axis=0, dtype=float, keepdims=True)
                 reach = 2 * (len(bumps[0]) - 1)
-                pixels = weights[row][None].astype(float)
-                depth = grid.analyze(pixels, spin=0, lmax=reach, threads=threads)
+                depth = noise.grid.analyze(pixels, spin=0, lmax=reach, threads=threads)
                 self._levels += [
                     _level(row, spin, bump, stiffness, depth, threads) for bump in bumps
                 ]
@@ -78,6 +70,10 @@ class Preconditioner:
         for level in self._levels:
             step[level.row, None] += extend(level.apply(residual, self._threads), lmax_of(step))
         return step
+
+
+def _mean_depth(weights: Rows) -> float:
+    return float(np.mean([row.sum(dtype=float) / np.count_nonzero(row) for row in weights]))
 
 
 def _bumps(noise_to_signal: Array, spin: int) -> list[Array]:
@@ -107,7 +103,8 @@ def _level(
     seen = multiply(truncate(depth, 2 * lmax), _squared_profile(bump, spin))
     from_data = np.maximum(grid.synthesize(seen, spin=0, threads=threads), 0)
     diagonal = np.sum(power * stiffness[: lmax + 1]) + _DATA_PENALTY * from_data
-    return _Level(row, bump, grid, _GAIN_BY_SPIN[spin] * power.sum() / diagonal)
+    gain = _GAIN_BY_SPIN[spin] * power.sum() / diagonal
+    return _Level(row, bump, grid, gain.astype(np.float32))
 
 
 def _squared_profile(bump: Array, spin: int) -> Array:

@@ -4,13 +4,13 @@ A template would leave conjugate gradients one very slow mode. So each is filter
 and its best-fit multiple is taken from every solution, which is Woodbury's identity.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from cmblenslike.maps.grids import Grid, Maps, nside_of
+from cmblenslike.maps.grids import Maps
 from cmblenslike.maps.harmonics import mix
+from cmblenslike.maps.inverse_noise import Rows
 from cmblenslike.maps.wiener import Solution, WienerSystem, harmonic_dot, real_dot
 from cmblenslike.theory.spectra import Array
 
@@ -27,17 +27,15 @@ class _Fit:
 
 
 class ProjectedSystem:
-    """A system whose first row is T, made blind to finite ``templates`` of T.
+    """A system whose first row is T, made blind to ``templates`` of T.
 
     ``dipole`` says that the system leaves the monopole and dipole free.
     """
 
-    def __init__(
-        self, system: WienerSystem, templates: Sequence[Maps], *, dipole: bool, threads: int
-    ) -> None:
-        self._system, self._threads = system, threads
-        self._weights = system.weights[0]
-        self._grid = Grid.healpix(nside_of(system.weights))
+    def __init__(self, system: WienerSystem, templates: Rows, *, dipole: bool) -> None:
+        self._system = system
+        self._grid, self._threads = system.noise.grid, system.noise.threads
+        self._weights = system.noise.weights[0]
         self._dipole_fit: Maps = np.zeros((4, 4))
         if dipole:
             overlaps = [self._dipole_overlaps(self._dipole_map(unit)) for unit in np.eye(4)]
@@ -45,13 +43,15 @@ class ProjectedSystem:
         self._templates: list[Array] = []
         for template in templates:
             self._add(template)
-        self._fits = [self._fit(self._in_temperature(template)) for template in self._templates]
+        unpolarized = (len(system.noise.spins) - 1) * [np.broadcast_to(0.0, self._grid.npix)]
+        self._fits = [self._fit([template, *unpolarized]) for template in self._templates]
         self._curvature = np.array([self._overlaps(fit) for fit in self._fits])
 
-    def solve(self, maps: Maps) -> Solution:
-        """Return the sky behind the maps less their best-fit templates. Overwrites the maps."""
+    def solve(self, maps: Rows) -> Solution:
+        """Return the sky behind the maps less their best-fit templates."""
         # This changes no answer, but spares the solve a large offset such as 2.7 K.
-        maps[0] = self._cleaned(maps[0])
+        precision = np.result_type(maps[0], np.float32)
+        maps = [self._cleaned(maps[0]).astype(precision, copy=False), *maps[1:]]
         if not self._templates:
             return self._system.solve(maps)
         fit = self._fit(maps)
@@ -59,9 +59,9 @@ class ProjectedSystem:
         explained = sum(a * t.solution.sky for a, t in zip(amplitudes, self._fits, strict=True))
         return Solution(fit.solution.sky - explained, fit.solution.iterations)
 
-    def _fit(self, maps: Maps) -> _Fit:
+    def _fit(self, maps: Rows) -> _Fit:
         solution = self._system.solve(maps)
-        return _Fit(solution, self._system.misfit(solution.sky, maps))
+        return _Fit(solution, self._system.noise.misfit(solution.sky, maps))
 
     def _overlaps(self, fit: _Fit) -> list[float]:
         """Return t^T (Y C Y^T + N)^-1 d by template, to second order in the solves' errors."""
@@ -71,24 +71,23 @@ class ProjectedSystem:
             for template in self._fits
         ]
 
-    def _in_temperature(self, template: Array) -> Maps:
-        maps = np.zeros(self._system.weights.shape)
-        maps[0] = template
-        return maps
-
     def _add(self, template: Maps) -> None:
         """Extend the templates, which are orthogonal under the weights and of unit rms."""
-        new = self._cleaned(self._cleaned(template))
+        seen = self._unmasked(template)
+        new = self._cleaned(self._cleaned(seen))
         size = self._mean_product(new, new)
-        if size > _REDUNDANT**2 * self._mean_product(template.astype(float), template):
+        if size > _REDUNDANT**2 * self._mean_product(seen, seen):
             self._templates.append(new / np.sqrt(size))
 
     def _mean_product(self, first: Maps, second: Maps) -> float:
         return real_dot(first * self._weights, second) / float(self._weights.sum(dtype=float))
 
+    def _unmasked(self, temperature: Maps) -> Array:
+        return np.where(self._weights > 0, temperature, np.float64(0))
+
     def _cleaned(self, temperature: Maps) -> Array:
         """Return the map less its noise-weighted fit by all that is projected."""
-        cleaned = temperature.astype(float)
+        cleaned = self._unmasked(temperature)
         if self._dipole_fit.any():
             cleaned -= self._dipole_map(self._dipole_fit @ self._dipole_overlaps(cleaned))
         for template in self._templates:
