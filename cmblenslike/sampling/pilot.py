@@ -99,12 +99,12 @@ def _cloud(rows: Any, names: list[str]) -> Cloud:
 
 @contextmanager
 def _alone_and_quietly() -> Iterator[None]:
-    """Let cobaya run a chain on this process alone, without its log."""
-    was_disabled = mpi.is_disabled()
+    """Let cobaya run a chain on this process alone, without warnings about the trial fit."""
+    was_disabled, level = mpi.is_disabled(), logging.root.level
     mpi.set_mpi_disabled(True)
-    logging.getLogger("mcmc").disabled = True
+    logging.root.setLevel(logging.CRITICAL)
     try:
         yield
     finally:
-        logging.getLogger("mcmc").disabled = False
+        logging.root.setLevel(level)
         mpi.set_mpi_disabled(was_disabled)
