@@ -18,6 +18,11 @@ from cmblenslike.theory.response import n0_bias
 from cmblenslike.theory.spectra import Array, ell_factor
 
 
+def compact(windows: Array) -> Array:
+    """Round dense windows to single precision, which is ample and halves their size on disk."""
+    return windows.astype(np.float32).astype(float)
+
+
 @dataclass(frozen=True, eq=False)
 class LensingModel:
     """The biases and bandpower windows of a lensing estimator on the fiducial sky."""
@@ -49,9 +54,7 @@ class LensingModel:
         if not corrected:
             return block
         corrections = linear_corrections(self.estimator, self.windows, lensed["pp"])
-        # Single precision is ample for a correction, and halves the size of the data set.
-        rounded = {n: rows.astype(np.float32).astype(float) for n, rows in corrections.items()}
-        return block.with_corrections(rounded, lensed)
+        return block.with_corrections({n: compact(m) for n, m in corrections.items()}, lensed)
 
     def own_terms(self, sky: SkyCoverage, *, realization_dependent: bool) -> Terms:
         """Return the covariance of the lensing bandpowers."""

@@ -71,6 +71,30 @@ def export(
 
 
 @app.command()
+def build(
+    settings: SettingsFile,
+    output: DataSetOutput,
+    store: Annotated[
+        Path | None,
+        typer.Option(help="Where finished work is kept. [default: OUTPUT's name.store]"),
+    ] = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Only print time, memory and disk.")
+    ] = False,
+    force: Force = False,
+) -> None:
+    """Make a data set and a report from maps and simulations. Run it again to carry on."""
+    from cmblenslike.build.run import build_to_file, estimate_cost
+    from cmblenslike.build.settings import BuildSettings
+
+    wanted, folder = BuildSettings.from_file(settings), store or output.with_suffix(".store")
+    if dry_run:
+        print(estimate_cost(wanted, folder))
+    elif summary := build_to_file(wanted, output, folder, replace=force):
+        print(summary)
+
+
+@app.command()
 def info(
     dataset: DataSetName,
     tau_nl_range: Annotated[

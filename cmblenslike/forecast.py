@@ -8,7 +8,7 @@ from cmblenslike.analytic import LensingModel
 from cmblenslike.bandpowers import Bandpowers, TauNLSpectrum
 from cmblenslike.dataset import DataSet
 from cmblenslike.dataset_file import provenance
-from cmblenslike.experiment import fiducial_for
+from cmblenslike.experiment import LENSES_REACH, fiducial_for
 from cmblenslike.forecast_settings import ForecastModulationSettings, ForecastSettings
 from cmblenslike.likelihood.whitening import precision_matrix
 from cmblenslike.marginalize import with_lensing_alone
@@ -19,7 +19,6 @@ from cmblenslike.theory.response import n0_bias
 from cmblenslike.theory.sources import LENSING, MODULATION
 from cmblenslike.theory.spectra import CMB_SPECTRA, Array, Spectra, gaussian_beam, raw_per_scaled
 
-_LENSES_REACH = 2500  # Smaller experiments still feel lenses and unlensed power up to here.
 _POINT_SOURCE_PIVOT = 3000
 
 
@@ -31,7 +30,7 @@ def forecast(settings: ForecastSettings) -> DataSet:
         settings.noise.require_cover_of(estimator)
     noise = settings.noise.spectra(settings.cmb_lmax)
     lensing_lmax = settings.lensing.bins.bins.lmax if settings.lensing else 0
-    fiducial = fiducial_for(settings.cosmology, max(settings.cmb_lmax, lensing_lmax, _LENSES_REACH))
+    fiducial = fiducial_for(settings.cosmology, max(settings.cmb_lmax, lensing_lmax, LENSES_REACH))
     rng = None if settings.seed is None else np.random.default_rng(settings.seed)
     blocks, terms = _gaussian_blocks(settings, fiducial, noise)
     dataset = DataSet(

@@ -7,6 +7,8 @@ from numpy.typing import NDArray
 
 from cmblenslike.bandpowers import TauNLSpectrum
 from cmblenslike.likelihood.hamimeche_lewis import TauNLLikelihood
+from cmblenslike.theory.estimator import QuadraticEstimator
+from cmblenslike.theory.response import n0_bias
 from cmblenslike.theory.spectra import Array
 
 
@@ -34,6 +36,26 @@ def weighted_estimate(spectrum: TauNLSpectrum) -> tuple[float, float]:
     return float(weights @ spectrum.estimates), float(
         np.sqrt(weights @ spectrum.covariance @ weights)
     )
+
+
+def forecast_error(
+    estimator: QuadraticEstimator,
+    zeta: Array,
+    *,
+    ell_range: tuple[int, int] = (1, 10),
+    sky_fraction: float = 1.0,
+    simulations: int = 1000,
+) -> tuple[float, float]:
+    """Return the error of Eq. 2.32 from N0 alone, and its scatter over sets of ``simulations``.
+
+    This is Fig. 10, with the moments of the chi^2 distribution in place of draws from it.
+    """
+    ells = np.arange(ell_range[0], ell_range[1] + 1)
+    noise = estimator_weights(ells) * n0_bias(estimator, ell_range[1])[ells] / zeta[ells]
+    modes = (2 * ells + 1) * sky_fraction
+    variance, fourth_cumulant = np.sum(2 * noise**2 / modes), np.sum(48 * noise**4 / modes**3)
+    relative_scatter = np.sqrt((2 + fourth_cumulant / variance**2) / simulations) / 2
+    return float(np.sqrt(variance)), float(np.sqrt(variance) * relative_scatter)
 
 
 def tau_nl_result(spectrum: TauNLSpectrum) -> TauNLResult:

@@ -43,9 +43,10 @@ class TauNLLikelihood:
 
     def chi_squared(self, tau_nl: float, tilt: float = 0.0) -> float:
         """Return -2 ln L for tau_NL(L) = ``tau_nl`` (L/2)^``tilt``."""
-        return float(self._chi_squared(np.array([tau_nl]), tilt)[0])
+        return float(self.chi_squared_on(np.array([tau_nl]), tilt)[0])
 
-    def _chi_squared(self, tau_nl: Array, tilt: float) -> Array:
+    def chi_squared_on(self, tau_nl: Array, tilt: float = 0.0) -> Array:
+        """Return :meth:`chi_squared` at each of many values."""
         shape = self._spectrum.windows @ self._scaled_ell**tilt
         model = np.outer(tau_nl, shape) + self._noise
         if not (model > 0).all():
@@ -58,11 +59,15 @@ class TauNLLikelihood:
         lost = np.log(model / self._noise)[:, ~self._positive] @ self._lost_modes
         return np.asarray(np.sum((g @ self._precision) * g, axis=1) + lost)
 
+    def grid(self) -> Array:
+        """Return values of tau_NL from 0, fine enough for a posterior and far into its tail."""
+        modes = 2 * np.sum(self._spectrum.fiducial_noise**2 / np.diag(self._spectrum.covariance))
+        return np.asarray(np.sinh(np.linspace(0, 20, 8001)) * self._noise.min() / np.sqrt(modes))
+
     def posterior(self, tilt: float = 0.0) -> tuple[Array, Array]:
         """Return a grid of tau_NL and the normalized posterior on it, for a flat prior from 0."""
-        modes = 2 * np.sum(self._spectrum.fiducial_noise**2 / np.diag(self._spectrum.covariance))
-        grid = np.sinh(np.linspace(0, 20, 8001)) * self._noise.min() / np.sqrt(modes)
-        chi_squared = self._chi_squared(grid, tilt)
+        grid = self.grid()
+        chi_squared = self.chi_squared_on(grid, tilt)
         density = np.exp((chi_squared.min() - chi_squared) / 2)
         total = np.trapezoid(density, grid)
         if density[-1] * grid[-1] > 1e-3 * total:

@@ -26,6 +26,7 @@ __all__ = [
     "read_beam",
     "read_map",
     "read_mask",
+    "read_template",
     "read_variance",
 ]
 
@@ -96,6 +97,12 @@ def read_mask(
             "sky is cut to 1 where it is kept"
         )
     return np.clip(mask, 0, 1, out=mask)
+
+
+def read_template(path: Path, *, stated: Conventions = _NOTHING_STATED) -> Maps:
+    """Read a temperature map whose unit does not matter. It is zero where it has no value."""
+    file = _of_kind(path, "map")
+    return _read_columns(file, dict.fromkeys(_stokes_columns(file, False), 1.0), stated).maps
 
 
 def read_alm(

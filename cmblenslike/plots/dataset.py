@@ -12,7 +12,7 @@ from cmblenslike.bandpowers import TauNLSpectrum
 from cmblenslike.dataset import DataSet
 from cmblenslike.errors import InputError
 from cmblenslike.likelihood.hamimeche_lewis import TauNLLikelihood
-from cmblenslike.plots.figure import LABELS, draw_correlation, figure_in
+from cmblenslike.plots.figure import LABELS, draw_correlation, figure_in, logarithmic_multipoles
 from cmblenslike.theory.spectra import Array
 
 _COLUMNS = 3
@@ -63,9 +63,8 @@ def draw_tau_nl_spectrum(axes: Axes, spectrum: TauNLSpectrum) -> None:
         )
     axes.plot(ells, spectrum.estimates[order] / noise, ".-", label="estimate")
     axes.plot(ells, 1500 / noise, "k:", label=r"$\tau_{\rm NL} = 1500$")
-    axes.set(xscale="log", xlabel="$L$", ylabel=r"$\hat C_L^f / N_L^{(0)}$")
-    axes.xaxis.set_major_formatter("{x:g}")
-    axes.tick_params(which="minor", labelbottom=False)
+    axes.set(ylabel=r"$\hat C_L^f / N_L^{(0)}$")
+    logarithmic_multipoles(axes)
     axes.legend()
 
 

@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.backend_bases import FigureCanvasBase
 from matplotlib.colors import SymLogNorm
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator
 
 from cmblenslike.errors import require_choice
 from cmblenslike.files import atomic_write, require_writable
@@ -35,6 +36,14 @@ def figure_in(output: Path, *, size: tuple[float, float], title: str) -> Iterato
     yield figure
     with atomic_write(output) as stream:
         figure.savefig(stream, format=suffix)
+
+
+def logarithmic_multipoles(axes: Axes) -> None:
+    """Give the horizontal axis a logarithmic scale in L, with plain numbers."""
+    axes.set(xscale="log", xlabel="$L$")
+    axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+    axes.xaxis.set_major_formatter("{x:g}")
+    axes.tick_params(which="minor", labelbottom=False)
 
 
 def draw_correlation(axes: Axes, covariance: Array, slices: dict[str, slice], title: str) -> None:

@@ -1,0 +1,96 @@
+"""What a build can say about its own soundness."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import stats
+
+from cmblenslike.build.reduce import BuildResult
+from cmblenslike.dataset import DataSet
+from cmblenslike.likelihood.hamimeche_lewis import TauNLLikelihood
+from cmblenslike.likelihood.whitening import precision_matrix
+from cmblenslike.tau_nl import estimator_weights
+from cmblenslike.theory.spectra import Array
+
+
+@dataclass(frozen=True)
+class AmplitudeFit:
+    """The amplitude of the fiducial lensing spectrum in one data set (Schmittfull Eq. 54)."""
+
+    amplitude: float
+    error: float
+
+
+def fit_lensing_amplitude(dataset: DataSet) -> AmplitudeFit:
+    """Fit ``A_phiphi`` to the lensing block alone, at the fiducial CMB spectra."""
+    assert dataset.fiducial is not None
+    lensing, spectra = dataset.select(["pp"]), dataset.fiducial.lensed
+    block = lensing.blocks["pp"]
+    floor = block.predict("pp", {**spectra, "pp": 0 * spectra["pp"]})
+    signal = block.predict("pp", spectra) - floor
+    weights = precision_matrix(lensing.covariance(), "the covariance of pp") @ signal
+    variance = 1 / float(weights @ signal)
+    return AmplitudeFit(variance * float(weights @ (block.values - floor)), variance**0.5)
+
+
+def curl_chi_squared(result: BuildResult) -> tuple[float, int]:
+    """Return the chi^2 of the curl bandpowers about zero, and their number."""
+    reduction = result.reduction
+    assert reduction.lensing is not None
+    curl, errors = reduction.lensing.curl_test(reduction.data)
+    return float(np.sum((curl / errors) ** 2)), len(curl)
+
+
+def tau_nl_correlations(result: BuildResult) -> dict[str, float]:
+    """Return how the estimate of Eq. 2.32 correlates, over simulations, with each block's amplitude."""
+    dataset, samples = result.dataset, result.simulations
+    assert dataset.tau_nl is not None and dataset.fiducial is not None
+    tau_nl = samples["tau_nl"] @ estimator_weights(dataset.tau_nl.ells)
+    covariance, correlations = dataset.covariance(), {}
+    for name, place in dataset.slices.items():
+        model = dataset.blocks[name].predict(name, dataset.fiducial.lensed)
+        amplitudes = samples[name] @ np.linalg.solve(covariance[place, place], model)
+        correlations[name] = float(np.corrcoef(tau_nl, amplitudes)[0, 1])
+    return correlations
+
+
+def combined_posterior(datasets: Sequence[DataSet]) -> tuple[Array, Array]:
+    """Return a grid of tau_NL, and the product of the skies' posteriors over its peak (Fig. 4)."""
+    likelihoods = [TauNLLikelihood(dataset.tau_nl) for dataset in datasets if dataset.tau_nl]
+    grid = likelihoods[0].grid()
+    chi_squared = np.sum([likelihood.chi_squared_on(grid) for likelihood in likelihoods], axis=0)
+    return grid, np.exp((chi_squared.min() - chi_squared) / 2)
+
+
+def describe_checks(result: BuildResult) -> str:
+    """Return the amplitude, the null test, and what the held-out skies give, as text."""
+    dataset, settings = result.dataset, result.reduction.settings
+    lines = [f"{'Simulated' if dataset.simulated else 'Measured'} data."]
+    if settings.lensing:
+        fit, (curl, bins) = fit_lensing_amplitude(dataset), curl_chi_squared(result)
+        lines.append(f"Lensing amplitude: {fit.amplitude:.3f} +- {fit.error:.3f}")
+        lines.append(
+            f"Curl: chi2 = {curl:.1f} for {bins} bins, p = {stats.chi2.sf(curl, bins):.2g}"
+        )
+    if settings.tau_nl and dataset.blocks:
+        found = ", ".join(f"{name} {r:+.2f}" for name, r in tau_nl_correlations(result).items())
+        error = settings.simulations.count**-0.5
+        lines.append(f"Correlation of tau_NL with each amplitude (+- {error:.2f}): {found}")
+    for group, datasets in zip(settings.held_out, result.held_out, strict=True):
+        lines.append(
+            f"{group.count} held-out skies, A_phiphi = {group.A_phiphi:g}, tau_NL = {group.tau_NL:g}:"
+        )
+        if settings.lensing:
+            amplitudes = np.array([fit_lensing_amplitude(sky).amplitude for sky in datasets])
+            lines.append(
+                f"  mean amplitude {amplitudes.mean():.3f} +- {stats.sem(amplitudes):.3f}; "
+                f"scatter {amplitudes.std(ddof=1):.3f}, quoted error {fit.error:.3f}"
+            )
+        if settings.tau_nl:
+            grid, product = combined_posterior(datasets)
+            low, high = grid[product > np.exp(-0.5)][[0, -1]]
+            lines.append(
+                f"  product of posteriors: tau_NL = {grid[product.argmax()]:.0f}, from {low:.0f} to {high:.0f}"
+            )
+    return "\n".join(lines)

@@ -1,0 +1,104 @@
+"""Inverse-variance filtering of an observation, split by split or coadded."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+
+from cmblenslike.build.instrument import Instrument, Observation, read_template
+from cmblenslike.errors import InputError
+from cmblenslike.maps.grids import Harmonics
+from cmblenslike.maps.harmonics import mix, multiply, truncate
+from cmblenslike.maps.optimal_filter import OptimalFilter
+from cmblenslike.theory.estimator import Fields
+from cmblenslike.theory.spectra import Array, Matrices, Spectra
+
+Filter: TypeAlias = Callable[[Observation], Harmonics]
+
+
+@dataclass(frozen=True, eq=False)
+class Coadd:
+    """One map for an estimator: a split, or the inverse-noise weighted mean of several."""
+
+    instrument: Instrument
+    splits: Sequence[int]
+
+    @property
+    def noise(self) -> Spectra:
+        """The beam-deconvolved noise spectra."""
+        total = np.sum(self._weights() ** 2 * self._noises(), axis=0)
+        return dict(zip(("tt", "ee", "bb"), total, strict=False))
+
+    def _noises(self) -> Array:
+        return np.array([list(self.instrument.deconvolved_noise(s).values()) for s in self.splits])
+
+    def _weights(self) -> Array:
+        inverse = 1 / np.maximum(self._noises(), 1e-100)
+        return np.asarray(inverse / inverse.sum(axis=0))
+
+    def filter(self, matrices: Matrices, signal: Spectra, *, fields: Fields, joint: bool) -> Filter:
+        """Return the build's filter, of which ``matrices`` is the isotropic form."""
+        if self.instrument.settings.filter.kind == "optimal":
+            return self._optimal(signal, fields, joint)
+        lmax = len(matrices) - 1
+        transfers = np.array([self.instrument.transfers[split] for split in self.splits])
+        weights = self._weights()[..., : lmax + 1] / transfers[..., : lmax + 1]
+
+        def isotropic(observation: Observation) -> Harmonics:
+            first, *others = (
+                multiply(truncate(observation.harmonics[split], lmax), weight)
+                for split, weight in zip(self.splits, weights, strict=True)
+            )
+            return mix(matrices, sum(others, first))
+
+        return isotropic
+
+    def _optimal(self, signal: Spectra, fields: Fields, joint: bool) -> Filter:
+        instrument, settings = self.instrument, self.instrument.settings
+        transfer, *others = (instrument.transfers[split] for split in self.splits)
+        if any(not np.array_equal(transfer, other) for other in others):
+            raise InputError(
+                "the optimal filter cannot coadd splits with different beams: "
+                "set across_splits: true, or give their coadd as a single split"
+            )
+        noises = [instrument.noises[split] for split in self.splits]
+        inverses = np.array([1 / np.maximum(noise.variance(), 1e-30) for noise in noises])
+        weights = inverses / inverses.sum(axis=0)
+        # Noise beyond the white part is isotropic to the filter, which treats it as signal.
+        extra: dict[str, Array] = {}
+        for noise, weight in zip(noises, weights, strict=True):
+            if noise.colour is not None:
+                share = float(np.mean(weight)) ** 2 * (1 - 1 / noise.colour)
+                for name, spectrum in noise.spectra(settings.sky_lmax).items():
+                    extra[name] = extra.get(name, 0) + share * spectrum
+        solver = OptimalFilter(
+            signal,
+            transfer=transfer,
+            noise_variance=np.sum(weights**2 * [noise.variance() for noise in noises], axis=0),
+            lmax=settings.sky_lmax,
+            mask=instrument.mask,
+            fields=fields,
+            joint=joint,
+            extra_noise=extra,
+            templates=[read_template(t, settings.nside) for t in settings.filter.templates],
+            tolerance=settings.filter.tolerance,
+            threads=instrument.threads,
+        )
+
+        def optimal(observation: Observation) -> Harmonics:
+            first, *rest = (
+                weight * observation.maps[split]
+                for split, weight in zip(self.splits, weights, strict=True)
+            )
+            return truncate(solver(sum(rest, first)), settings.lmax)
+
+        return optimal
+
+
+def coadds(instrument: Instrument, *, across_splits: bool) -> list[Coadd]:
+    """Return the maps of an estimator: each split, or their coadd."""
+    splits = range(len(instrument.transfers))
+    return (
+        [Coadd(instrument, [s]) for s in splits] if across_splits else [Coadd(instrument, splits)]
+    )

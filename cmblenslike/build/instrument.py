@@ -1,0 +1,216 @@
+"""The beams, noise and mask of a build, and what they make of a sky."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cmblenslike.build.instrument_settings import MapFile, MapNoiseSettings, SplitSettings
+from cmblenslike.build.settings import BuildSettings
+from cmblenslike.errors import InputError
+from cmblenslike.formats import spectrum_table
+from cmblenslike.maps import fits, masks
+from cmblenslike.maps.grids import Grid, Harmonics, Maps
+from cmblenslike.maps.harmonics import multiply, truncate
+from cmblenslike.maps.healpix import pixel_window
+from cmblenslike.maps.noise import Noise, knee_colour, scan_variance
+from cmblenslike.maps.pseudo_cl import masked_harmonics
+from cmblenslike.theory.spectra import Array, Spectra, gaussian_beam
+
+_HOLES_SEED = 0  # The holes belong to the experiment, so they do not follow the simulations' seed.
+
+
+@dataclass(frozen=True, eq=False)
+class Observation:
+    """One sky as each split sees it. It is linear in the sky, so observations add."""
+
+    harmonics: tuple[Harmonics, ...]
+    """Of the apodized maps, to lmax, with the beam still in them."""
+    maps: tuple[Maps, ...]
+    """The unmasked maps, which only the optimal filter needs."""
+
+    def __add__(self, other: "Observation") -> "Observation":
+        return Observation(
+            tuple(a + b for a, b in zip(self.harmonics, other.harmonics, strict=True)),
+            tuple(a + b for a, b in zip(self.maps, other.maps, strict=True)),
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Instrument:
+    """Everything that stands between a lensed sky and the maps."""
+
+    settings: BuildSettings
+    transfers: tuple[Array, ...]
+    """Each split's beam times pixel window, with a row for each field."""
+    noises: tuple[Noise, ...]
+    mask: Maps | None
+    """The mask before apodization."""
+    apodized: Maps | None
+    threads: int
+
+    @classmethod
+    def from_settings(cls, settings: BuildSettings, *, threads: int) -> Self:
+        """Read every file that describes the maps, and fetch the pixel window."""
+        transfers = tuple(_transfer(settings, split) for split in settings.splits)
+        noises = tuple(_noise(settings, split.noise) for split in settings.splits)
+        return cls(settings, transfers, noises, *_masks(settings, noises), threads)
+
+    @cached_property
+    def grid(self) -> Grid:
+        """The pixels of the maps."""
+        return Grid.healpix(self.settings.nside)
+
+    def mask_moment(self, power: int) -> float:
+        """Return the sky's mean of a power of the apodized mask."""
+        return 1.0 if self.apodized is None else float(np.mean(self.apodized**power, dtype=float))
+
+    @cached_property
+    def noise_spectra(self) -> tuple[Spectra, ...]:
+        """Each split's N_l as observed, averaged over the sky that the mask keeps."""
+        result = []
+        for noise in self.noises:
+            scales = np.ones(3)
+            if noise.relative_variance is not None and self.apodized is not None:
+                kept = np.mean(noise.relative_variance * self.apodized**2, axis=1, dtype=float)
+                scales *= kept / self.mask_moment(2)
+                scales[1:] = scales[1:].mean()
+            spectra = noise.spectra(self.settings.lmax).items()
+            result.append({n: scale * cl for scale, (n, cl) in zip(scales, spectra, strict=False)})
+        return tuple(result)
+
+    def deconvolved_noise(self, split: int) -> Spectra:
+        """Return one split's :attr:`noise_spectra` over its squared transfer function."""
+        spectra = zip(self.noise_spectra[split].items(), self.transfers[split], strict=True)
+        return {name: cl / transfer[: len(cl)] ** 2 for (name, cl), transfer in spectra}
+
+    def observe(self, splits: Iterable[Maps | Harmonics]) -> Observation:
+        """Mask and transform each split's maps, or harmonics with the beam in them."""
+        lmax, keep_maps = self.settings.lmax, self.settings.filter.kind == "optimal"
+        harmonics, maps = [], []
+        for part in splits:
+            if np.iscomplexobj(part) and self.apodized is None and not keep_maps:
+                harmonics.append(truncate(np.asarray(part), lmax))
+                continue
+            pixels = self.to_pixels(part)
+            harmonics.append(
+                masked_harmonics(pixels, self.apodized, lmax=lmax, threads=self.threads)
+            )
+            maps += [pixels] * keep_maps
+            del part, pixels  # Before the next split is made.
+        return Observation(tuple(harmonics), tuple(maps))
+
+    def to_pixels(self, part: NDArray[Any]) -> Maps:
+        """Return maps as they are, and harmonics as maps."""
+        return (
+            self.grid.synthesize_stokes(part, threads=self.threads)
+            if np.iscomplexobj(part)
+            else part
+        )
+
+    def beamed(self, sky: Harmonics) -> Iterator[Maps | Harmonics]:
+        """Yield what each split sees of ``sky`` without noise. Equal beams share one result."""
+        seen: Maps | Harmonics
+        for index, transfer in enumerate(self.transfers):
+            if not index or not np.array_equal(transfer, self.transfers[0]):
+                seen = multiply(sky, transfer)
+                seen = seen if self.apodized is None else self.to_pixels(seen)
+            yield seen
+
+    def noisy(
+        self, sky: Harmonics, noises: Sequence[Noise], rngs: Iterable[np.random.Generator]
+    ) -> Iterator[Maps | Harmonics]:
+        """Yield each split of ``sky`` with its noise. An even, whole sky needs no pixels."""
+        for seen, noise, rng in zip(self.beamed(sky), noises, rngs, strict=False):
+            if self.apodized is None and self.settings.filter.kind == "isotropic":
+                yield seen + noise.draw_harmonics(
+                    rng, lmax=self.settings.sky_lmax, threads=self.threads
+                )
+            else:
+                maps = noise.draw_maps(rng, threads=self.threads)
+                maps += self.to_pixels(seen)
+                yield maps
+                del maps
+
+
+def require_nside(path: Path, nside: int) -> None:
+    """Refuse a map of another resolution."""
+    if (found := fits.inspect(path).nside) not in (None, nside):
+        raise InputError(f"{path} has nside {found}, but the settings say {nside}")
+
+
+def read_template(source: MapFile, nside: int) -> Maps:
+    """Read one temperature template, which is zero where it has no value."""
+    require_nside(source.file, nside)
+    return fits.read_template(source.file, stated=source.stated)
+
+
+def _transfer(settings: BuildSettings, split: SplitSettings) -> Array:
+    lmax, beam = settings.sky_lmax, split.beam
+    transfer = np.ones((3, lmax + 1))
+    if not isinstance(beam, Path):
+        transfer *= gaussian_beam(beam, lmax)
+    else:
+        is_fits = ".fits" in map(str.lower, beam.suffixes)
+        transfer *= (fits.read_beam if is_fits else spectrum_table.read_beam)(beam, lmax)
+    if settings.pixel_window:
+        folder = settings.pixel_window if isinstance(settings.pixel_window, Path) else None
+        transfer *= pixel_window(settings.nside, lmax, folder=folder)
+    transfer[:, :2] = transfer[:, 2:3]
+    if (lost := transfer[:, : settings.lmax + 1].min(axis=0) < 1e-6).any():
+        raise InputError(f"the beam {beam} leaves no signal at l = {lost.argmax()}: lower lmax")
+    return transfer if settings.polarized else transfer[:1]
+
+
+def _noise(settings: BuildSettings, noise: MapNoiseSettings) -> Noise:
+    nside, lmax = settings.nside, settings.sky_lmax
+    colour = knee_colour(knee=noise.knee, slope=noise.slope, lmax=lmax) if noise.knee else None
+    if source := noise.variance:
+        require_nside(source.file, nside)
+        variance = fits.read_variance(
+            source.file, polarized=settings.polarized, stated=source.stated
+        )
+        return Noise.from_variance(variance.maps, colour=colour)
+    assert noise.temperature is not None
+    polarization = 2**0.5 * noise.temperature if noise.polarization is None else noise.polarization
+    levels = (noise.temperature, polarization)[: 1 + settings.polarized]
+    depth = scan_variance(nside, contrast=noise.contrast) if noise.contrast != 1 else None
+    return Noise(nside, levels, depth, colour)
+
+
+def _masks(settings: BuildSettings, noises: Sequence[Noise]) -> tuple[Maps | None, Maps | None]:
+    """Return the mask before and after apodization. It also cuts what the data do not cover."""
+    nside, wanted = settings.nside, settings.mask
+    covered = np.ones(12 * nside**2 if settings.has_data or wanted else 1, bool)
+    for split, noise in zip(settings.splits, noises, strict=True):
+        if split.data and fits.inspect(split.data.file).kind == "map":
+            data = fits.read_map(
+                split.data.file, polarized=settings.polarized, stated=split.data.stated
+            )
+            covered &= data.valid
+        if split.noise.variance and noise.relative_variance is not None:
+            covered = covered & (noise.relative_variance[0] > 0)
+    if wanted is None:
+        if not covered.all():
+            raise InputError(
+                f"{np.count_nonzero(~covered)} pixels of the data or their variance have no value. "
+                "To cut them, give mask.apodization"
+            )
+        return None, None
+    mask = masks.galactic_cut(nside, sky_fraction=wanted.sky_fraction) * covered
+    if source := wanted.map:
+        require_nside(source.file, nside)
+        mask *= fits.read_mask(source.file, column=source.column, stated=source.stated)
+    apodized = masks.apodize(mask, width_arcmin=wanted.apodization)
+    if holes := wanted.holes:
+        rng = np.random.default_rng(_HOLES_SEED)
+        cut = masks.source_holes(nside, count=holes.count, radius_arcmin=holes.radius, rng=rng)
+        mask *= cut
+        apodized *= masks.apodize(cut, width_arcmin=holes.apodization)
+    if not apodized.any():
+        raise InputError("mask: it keeps no sky")
+    return mask, apodized

@@ -1,0 +1,127 @@
+"""Skies that we simulate. Each depends only on the seed, its purpose and its number."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from enum import IntEnum
+from itertools import count
+
+import numpy as np
+
+from cmblenslike.build.instrument import Instrument, Observation
+from cmblenslike.build.settings import SkyTruth
+from cmblenslike.maps.grids import Harmonics
+from cmblenslike.maps.harmonics import correlate, draw, unit_normal
+from cmblenslike.maps.lensing import Doppler, LensedSky
+from cmblenslike.maps.noise import scan_variance
+from cmblenslike.theory.cosmology import LENSING_MARGIN, Fiducial
+
+_DEFAULT_MODULATION_LMAX = 64
+
+
+class Stream(IntEnum):
+    """What a sky is for. Skies of different streams are independent."""
+
+    DATA = 0
+    SIMULATION = 1
+    HELD_OUT = 2
+    N1_FIRST = 3
+    N1_SECOND = 4
+
+
+class Part(IntEnum):
+    """What a random draw is for."""
+
+    LENSES = 0
+    CMB = 1
+    MODULATION = 2
+    MATCHING = 3
+    NOISE = 4  # And one more for each further split.
+
+
+@dataclass(frozen=True, eq=False)
+class Sky:
+    """One observed sky, and what is known of its inputs."""
+
+    observation: Observation
+    potential: Harmonics | None
+    modulation: Callable[[Harmonics], Observation]
+    """What multiplying the signal by 1 + f adds to the observation, given f."""
+
+
+@dataclass(frozen=True, eq=False)
+class SimulatedSkies:
+    """Gaussian T, E and phi of the fiducial model, lensed and observed."""
+
+    instrument: Instrument
+    fiducial: Fiducial
+
+    def rng(self, stream: Stream, index: int, part: int) -> np.random.Generator:
+        """Return the generator of one part of one sky."""
+        return np.random.default_rng(
+            [self.instrument.settings.simulations.seed, stream, index, part]
+        )
+
+    def sky(self, stream: Stream, index: int, truth: SkyTruth | None = None) -> Sky:
+        """Return a sky with noise."""
+        instrument, truth = self.instrument, truth or SkyTruth()
+        threads = instrument.threads
+        lensed, potential = self._lensed(stream, stream, index, truth.A_phiphi)
+        signal = lensed.harmonics(threads=threads)
+        if truth.tau_NL:
+            field = self.modulation_field(stream, index, truth.tau_NL)
+            signal += lensed.modulation(field, threads=threads)
+        signal *= truth.power**0.5
+        noises = [
+            replace(noise, levels=tuple(level * truth.power**0.5 for level in noise.levels))
+            for noise in instrument.noises
+        ]
+        if truth.noise_contrast:
+            depth = scan_variance(instrument.settings.nside, contrast=truth.noise_contrast)
+            noises = [replace(noise, relative_variance=depth) for noise in noises]
+        rngs = (self.rng(stream, index, part) for part in count(Part.NOISE))
+        return Sky(
+            instrument.observe(instrument.noisy(signal, noises, rngs)),
+            potential,
+            lambda field: self.noiseless(lensed.modulation(field, threads=threads)),
+        )
+
+    def lensed_by(self, cmb: Stream, lenses: Stream, index: int) -> Observation:
+        """Return, without noise, the CMB of one stream lensed by the potential of another."""
+        lensed, _ = self._lensed(cmb, lenses, index, 1.0)
+        return self.noiseless(lensed.harmonics(threads=self.instrument.threads))
+
+    def noiseless(self, signal: Harmonics) -> Observation:
+        """Observe harmonics through the beams and the mask."""
+        return self.instrument.observe(self.instrument.beamed(signal))
+
+    def modulation_field(self, stream: Stream, index: int, tau_nl: float) -> Harmonics:
+        """Draw f, with the spectrum tau_NL C_L^zeta*."""
+        wanted = self.instrument.settings.tau_nl
+        lmax = min(wanted.lmax if wanted else _DEFAULT_MODULATION_LMAX, len(self.fiducial.zeta) - 1)
+        rng = self.rng(stream, index, Part.MODULATION)
+        return draw({"ff": tau_nl * self.fiducial.zeta}, "f", lmax, rng)
+
+    def _lensed(
+        self, cmb: Stream, lenses: Stream, index: int, amplitude: float
+    ) -> tuple[LensedSky, Harmonics]:
+        settings, spectra = self.instrument.settings, self.fiducial.unlensed
+        last = int(np.flatnonzero(spectra["tt"] + spectra["pp"])[-1])
+        lmax = min(settings.lensed_lmax + LENSING_MARGIN, last)
+        fields = "pte" if settings.polarized else "pt"
+        unit = np.concatenate(
+            [
+                unit_normal(1, lmax, self.rng(lenses, index, Part.LENSES)),
+                unit_normal(len(fields) - 1, lmax, self.rng(cmb, index, Part.CMB)),
+            ]
+        )
+        unlensed = correlate(spectra, fields, unit)
+        potential = unlensed[:1] * amplitude**0.5
+        motion = settings.simulations.doppler
+        lensed = LensedSky.from_unlensed(
+            unlensed[1:],
+            potential,
+            lmax=settings.sky_lmax,
+            doppler=Doppler(**motion.model_dump()) if motion else None,
+            threads=self.instrument.threads,
+        )
+        return lensed, potential

@@ -1,0 +1,150 @@
+"""The user's data and simulations, from FITS files."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from cmblenslike.build.instrument import Instrument, require_nside
+from cmblenslike.build.instrument_settings import FileConventions, numbered
+from cmblenslike.build.power_check import require_plausible_power
+from cmblenslike.build.settings import BuildSettings
+from cmblenslike.build.skies import Sky
+from cmblenslike.errors import InputError
+from cmblenslike.maps import fits
+from cmblenslike.maps.grids import Harmonics, Maps
+from cmblenslike.maps.harmonics import cross_spectrum
+from cmblenslike.theory.cosmology import Fiducial
+
+_SplitFiles = tuple[list[Path], FileConventions]
+"""The files that add up to one split, the signal first, and what is stated about them."""
+_UNITLESS = fits.Conventions(unit="uK")
+
+
+def data_files(settings: BuildSettings) -> list[_SplitFiles]:
+    """Return the files of the data."""
+    return [([split.data.file], split.data) for split in settings.splits if split.data]
+
+
+def simulation_files(settings: BuildSettings, index: int) -> list[_SplitFiles]:
+    """Return the files of one simulation, counted from zero."""
+    number = settings.simulations.first + index
+    sources = [split.simulations for split in settings.splits if split.simulations]
+    return [([numbered(p, number) for p in (s.files, s.noise) if p], s) for s in sources]
+
+
+def potential_file(settings: BuildSettings, index: int) -> Path | None:
+    """Return the harmonics of one simulation's input lensing potential, if there are any."""
+    pattern = settings.simulations.potential
+    return pattern and numbered(pattern, settings.simulations.first + index)
+
+
+def check_headers(settings: BuildSettings) -> None:
+    """Refuse, from headers alone, any file that is missing, cut short or unlike the rest."""
+    skies = data_files(settings)
+    for index in range(settings.simulations.count if settings.has_simulation_files else 0):
+        skies += simulation_files(settings, index)
+        if potential := potential_file(settings, index):
+            fits.check_sky(potential, polarized=False, stated=_UNITLESS)
+    headers = [
+        fits.check_sky(path, polarized=settings.polarized, stated=conventions.stated)
+        for paths, conventions in skies
+        for path in paths
+    ]
+    others = [split.noise.variance for split in settings.splits] + list(settings.filter.templates)
+    others += [settings.mask.map] if settings.mask else []
+    headers += [fits.inspect(source.file) for source in others if source]
+    for header in headers:
+        require_nside(header.path, settings.nside)
+    frames = {header.coordinates: header.path for header in headers if header.coordinates}
+    if len(frames) > 1:
+        found = ", ".join(f"{path} is {frame}" for frame, path in frames.items())
+        raise InputError(f"the files are in different coordinates: {found}")
+
+
+@dataclass(frozen=True, eq=False)
+class FileSkies:
+    """Reads skies, and stops at one whose power is far from the fiducial."""
+
+    instrument: Instrument
+    fiducial: Fiducial
+
+    def data(self) -> Sky:
+        """Return the data."""
+        return self._sky(data_files(self.instrument.settings), None)
+
+    def simulation(self, index: int) -> Sky:
+        """Return one simulation, counted from zero."""
+        settings = self.instrument.settings
+        path = potential_file(settings, index)
+        potential = (
+            self._potential(path, settings.lensing.lmax) if path and settings.lensing else None
+        )
+        return self._sky(simulation_files(settings, index), potential)
+
+    def _potential(self, path: Path, lmax: int) -> Harmonics:
+        potential = fits.read_alm(path, polarized=False, lmax=lmax, stated=_UNITLESS)
+        ratio = np.median(
+            cross_spectrum(potential, potential)[2:] / self.fiducial.lensed["pp"][2 : lmax + 1]
+        )
+        if not 0.5 < ratio < 2:
+            raise InputError(
+                f"{path} has {ratio:.3g} times the fiducial power of phi: is it kappa?"
+            )
+        return potential
+
+    def _sky(self, splits: Sequence[_SplitFiles], potential: Harmonics | None) -> Sky:
+        instrument = self.instrument
+        observation = instrument.observe(self._sum(*split) for split in splits)
+        for index, (paths, _) in enumerate(splits):
+            harmonics = observation.harmonics[index]
+            require_plausible_power(paths[0], harmonics, index, instrument, self.fiducial.lensed)
+
+        def modulated(field: Harmonics) -> Iterator[Maps]:
+            # f varies on scales far above the beam, so it may multiply the beamed signal.
+            factor = instrument.to_pixels(field)
+            for paths, conventions in splits:
+                yield factor * instrument.to_pixels(self._sum(paths[:1], conventions))
+
+        return Sky(observation, potential, lambda field: instrument.observe(modulated(field)))
+
+    def _sum(self, paths: Sequence[Path], conventions: FileConventions) -> Maps | Harmonics:
+        first, *others = (self._read(path, conventions.stated) for path in paths)
+        for other in others:
+            if np.iscomplexobj(first) != np.iscomplexobj(other):
+                first, other = self.instrument.to_pixels(first), self.instrument.to_pixels(other)
+            first = first + other
+        return first
+
+    def _read(self, path: Path, stated: fits.Conventions) -> Maps | Harmonics:
+        instrument, settings = self.instrument, self.instrument.settings
+        if fits.inspect(path).kind == "alm":
+            return fits.read_alm(
+                path, polarized=settings.polarized, lmax=settings.sky_lmax, stated=stated
+            )
+        sky = fits.read_map(path, polarized=settings.polarized, stated=stated)
+        if not (sky.valid if instrument.mask is None else sky.valid[instrument.mask > 0]).all():
+            raise InputError(f"{path} has NaN or UNSEEN pixels that the mask does not cut")
+        sky.maps[:1] -= self._monopole_and_dipole(sky.maps[:1])
+        return sky.maps
+
+    def _monopole_and_dipole(self, temperature: Maps) -> Maps:
+        """Fit them on the kept sky: they can be far above the rest, and a mask spreads them."""
+        amplitudes = np.linalg.solve(self._low_mode_overlaps, self._low_modes_of(temperature))
+        return self._low_mode_map(amplitudes)
+
+    @cached_property
+    def _low_mode_overlaps(self) -> Maps:
+        return np.array([self._low_modes_of(self._low_mode_map(unit)) for unit in np.eye(4)]).T
+
+    def _low_modes_of(self, temperature: Maps) -> Maps:
+        instrument = self.instrument
+        weighted = temperature if instrument.apodized is None else temperature * instrument.apodized
+        modes = instrument.grid.analyze(weighted, spin=0, lmax=1, threads=instrument.threads)[0]
+        return np.array([*modes.real, modes[2].imag], float)
+
+    def _low_mode_map(self, amplitudes: Maps) -> Maps:
+        modes = [*amplitudes[:2], amplitudes[2] + 1j * amplitudes[3]]
+        return self.instrument.to_pixels(np.array([modes], np.complex64))

@@ -1,0 +1,214 @@
+"""The pieces of work of a build, and what each one stores."""
+
+from collections.abc import Mapping
+from functools import cached_property
+
+from cmblenslike.build import sky_files
+from cmblenslike.build.instrument import Instrument, Observation
+from cmblenslike.build.matching import PowerMatching
+from cmblenslike.build.reconstruction import Estimates, FilteredSky, Reconstruction
+from cmblenslike.build.settings import BuildSettings, HeldOutSettings, SkyTruth
+from cmblenslike.build.skies import Part, SimulatedSkies, Sky, Stream
+from cmblenslike.build.store import Record, Store, Task
+from cmblenslike.files import prefixed
+from cmblenslike.maps.grids import Harmonics, lmax_of
+from cmblenslike.maps.harmonics import cmb_spectra, cross_spectrum, extend, truncate
+from cmblenslike.theory.cosmology import Fiducial
+from cmblenslike.theory.spectra import Array
+
+CALIBRATION_TAU_NL = 1500
+
+
+class Plan:
+    """The tasks that some settings call for, by their purpose."""
+
+    def __init__(self, settings: BuildSettings) -> None:
+        self._settings = settings
+        self._variant = ""
+        matched = settings.simulations.power_matching
+        self.power = [self._task("power", index, index) for index in range(matched)]
+        # With power matching, every result depends on the files that set the match.
+        self._variant = " ".join(task.file_name for task in self.power if task.inputs)
+        count = settings.simulations.count
+        self.simulations = [self._task("simulation", i, i, max(i - 1, 0)) for i in range(count)]
+        pairs = settings.lensing.n1_pairs if settings.lensing else 0
+        self.n1_pairs = [Task("n1", index) for index in range(pairs)]
+        modulated = settings.tau_nl.modulated if settings.tau_nl else 0
+        self.modulated = [self._task("modulated", index, index) for index in range(modulated)]
+        self.data = Task("data", 0, self._variant)
+        self.held_out = [self._held_out(group) for group in settings.held_out]
+
+    @property
+    def stages(self) -> dict[str, list[Task]]:
+        """The tasks in the order in which they run. A stage needs the first one finished."""
+        return {
+            "power matching": self.power,
+            "data": [self.data],
+            "simulations": self.simulations,
+            "modulated skies": self.modulated,
+            "N1 pairs": self.n1_pairs,
+            "held-out skies": list(
+                dict.fromkeys(task for group in self.held_out for task in group)
+            ),
+        }
+
+    def _task(self, kind: str, index: int, *read: int) -> Task:
+        splits = [split for i in read for split in sky_files.simulation_files(self._settings, i)]
+        inputs = [path for paths, _ in splits for path in paths]
+        if potential := sky_files.potential_file(self._settings, index):
+            inputs.append(potential)
+        return Task(kind, index, self._variant, tuple(inputs))
+
+    def _held_out(self, group: HeldOutSettings) -> list[Task]:
+        return [Task("held_out", i, group.truth.model_dump_json()) for i in range(group.count)]
+
+
+class Worker:
+    """Carries out tasks. It keeps the legs of the data and of the last simulation, and no more."""
+
+    def __init__(
+        self,
+        instrument: Instrument,
+        fiducial: Fiducial,
+        reconstruction: Reconstruction,
+        store: Store,
+    ) -> None:
+        self._settings, self._reconstruction, self._store = (
+            instrument.settings,
+            reconstruction,
+            store,
+        )
+        self._simulated = SimulatedSkies(instrument, fiducial)
+        self._files = sky_files.FileSkies(instrument, fiducial)
+        self._matching = PowerMatching(instrument, fiducial)
+        self._last: tuple[int, FilteredSky] | None = None
+
+    def run(self, task: Task) -> Record:
+        """Return the record of ``task``."""
+        if task.kind == "data":
+            return self._data[0]
+        if task.kind == "held_out":
+            sky = self._simulated.sky(
+                Stream.HELD_OUT, task.index, SkyTruth.model_validate_json(task.variant)
+            )
+            return self._own_record(sky, Stream.HELD_OUT, task.index)[0]
+        steps = {
+            "power": self._power,
+            "simulation": self._simulation,
+            "modulated": self._modulated,
+            "n1": self._n1_pair,
+        }
+        return steps[task.kind](task.index)
+
+    def _data_sky(self) -> Sky:
+        if self._settings.has_data:
+            return self._files.data()
+        return self._simulated.sky(Stream.DATA, 0, self._settings.simulated_data)
+
+    def _simulation_sky(self, index: int) -> Sky:
+        if self._settings.has_simulation_files:
+            return self._files.simulation(index)
+        return self._simulated.sky(Stream.SIMULATION, index)
+
+    @cached_property
+    def _data(self) -> tuple[Record, FilteredSky]:
+        return self._own_record(self._data_sky(), Stream.DATA, 0)
+
+    @cached_property
+    def _data_power(self) -> Array:
+        return self._matching.measure(self._data_sky().observation)
+
+    @cached_property
+    def _shortfall(self) -> Array:
+        tasks = Plan(self._settings).power
+        stored = [self._store.read(task)["power"] for task in tasks if task in self._store]
+        # Only a dry run gets here with nothing stored, and it needs the cost, not the result.
+        return self._matching.shortfall(self._data_power, stored or [self._data_power])
+
+    def _power(self, index: int) -> Record:
+        self._data_power  # noqa: B018  A fault in the data should stop the build at its start.
+        return {"power": self._matching.measure(self._simulation_sky(index).observation)}
+
+    def _matched(self, observation: Observation, stream: Stream, index: int) -> Observation:
+        if not self._settings.simulations.power_matching:
+            return observation
+        power = -self._shortfall if stream is Stream.DATA else self._shortfall
+        rng = self._simulated.rng(stream, index, Part.MATCHING)
+        return observation + self._matching.addition(power, rng)
+
+    def _own_record(self, sky: Sky, stream: Stream, index: int) -> tuple[Record, FilteredSky]:
+        """Measure one sky by itself. The CMB spectra are taken before any power is added."""
+        reconstruction, harmonics = self._reconstruction, sky.observation.harmonics
+        record = prefixed("pseudo", cmb_spectra(harmonics[0], harmonics[-1]))
+        filtered = reconstruction.filtered(self._matched(sky.observation, stream, index))
+        estimates = reconstruction.estimates(filtered, filtered)
+        fields: Record = prefixed("estimate", estimates)
+        if filtered.spectra is not None:
+            record["filtered"] = filtered.spectra.astype("f4")
+        if sky.potential is not None and "lensing" in estimates:
+            lmax = reconstruction.lmax["lensing"]
+            resize = truncate if lmax_of(sky.potential) >= lmax else extend
+            fields["potential"] = resize(sky.potential, lmax)
+        if self._settings.is_isotropic:
+            record |= own_spectra(reconstruction, estimates, estimates, fields.get("potential"))
+        # Harmonics are kept only for the mean field, and for the report's map.
+        keeps_fields = not self._settings.is_isotropic or stream is Stream.DATA
+        return record | (fields if keeps_fields else {}), filtered
+
+    def _simulation(self, index: int) -> Record:
+        reconstruction, data = self._reconstruction, self._data[1]
+        previous = self._last[1] if self._last and self._last[0] == index - 1 else None
+        self._last = None
+        if index and previous is None:
+            observation = self._simulation_sky(index - 1).observation
+            previous = reconstruction.filtered(
+                self._matched(observation, Stream.SIMULATION, index - 1)
+            )
+        record, filtered = self._own_record(self._simulation_sky(index), Stream.SIMULATION, index)
+        record |= prefixed("with_data", reconstruction.power(filtered, data))
+        if previous is not None:
+            record |= prefixed("with_previous", reconstruction.power(filtered, previous))
+        self._last = index, filtered
+        return record
+
+    def _modulated(self, index: int) -> Record:
+        """Pair a simulation with itself modulated, so that all their noise cancels."""
+        self._last = None
+        reconstruction, sky = self._reconstruction, self._simulation_sky(index)
+        field = self._simulated.modulation_field(Stream.SIMULATION, index, CALIBRATION_TAU_NL)
+        names = set(reconstruction.estimators) - {"lensing"}
+
+        def estimates_of(observation: Observation) -> Estimates:
+            filtered = reconstruction.filtered(observation, only=names)
+            return reconstruction.estimates(filtered, filtered)
+
+        plain = self._matched(sky.observation, Stream.SIMULATION, index)
+        before, after = estimates_of(plain), estimates_of(plain + sky.modulation(field))
+        return {"field": field} | prefixed("change", {n: after[n] - before[n] for n in names})
+
+    def _n1_pair(self, index: int) -> Record:
+        """Pair a sky with a second CMB, lensed once by the same potential and once by another."""
+        self._last = None
+        reconstruction, one, other = self._reconstruction, Stream.N1_FIRST, Stream.N1_SECOND
+
+        def filtered(cmb: Stream, lenses: Stream) -> FilteredSky:
+            observation = self._simulated.lensed_by(cmb, lenses, index)
+            return reconstruction.filtered(observation, only={"lensing"})
+
+        first = filtered(one, one)
+        shared, apart = (reconstruction.power(first, filtered(other, by)) for by in (one, other))
+        return {"n1": 2 * (shared["lensing"] - apart["lensing"])}
+
+
+def own_spectra(
+    reconstruction: Reconstruction, first: Estimates, second: Estimates, potential: Harmonics | None
+) -> Mapping[str, Array]:
+    """Return a sky's power for each source, and the lensing estimate's with its input."""
+    powers = {name: s.between(first, second) for name, s in reconstruction.spectra.items()}
+    spectra = prefixed("power", powers)
+    if potential is not None:
+        spectra["with_input"] = (
+            cross_spectrum(first["lensing"][0] + second["lensing"][0], potential) / 2
+        )
+        spectra["input"] = cross_spectrum(potential, potential)
+    return spectra
