@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Annotated, Literal
 
 import numpy as np
+from pydantic import Field, StrictBool
 
 from cmblenslike.errors import InputError
 from cmblenslike.formats.spectrum_table import SpectrumTable
@@ -11,7 +12,9 @@ from cmblenslike.settings import LowerCase, Settings
 from cmblenslike.theory.cosmology import LENSING_MARGIN, Fiducial
 from cmblenslike.theory.spectra import CMB_SPECTRA, Array, Spectra
 
-CambParameters = dict[str, bool | int | float | str]
+# Tried in this order, so that a number in quotes reaches CAMB as a number.
+_Argument = Annotated[StrictBool | int | float | str, Field(union_mode="left_to_right")]
+CambParameters = dict[str, _Argument]
 _BANDS = (slice(2, 100), slice(100, 700), slice(700, 2000))
 # Wider than any viable cosmology strays, and narrower than the pi / 2 between kappa's and phi's.
 _LARGEST_MISFIT = 0.3

@@ -15,6 +15,8 @@ from cmblenslike.errors import InputError
 from cmblenslike.theory.spectra import Array
 
 _STARTS_LIKE_NUMBER = re.compile(r"[-+\u2212]?(\.?\d(?!\d*:)|(nan|inf)$)", re.IGNORECASE)
+# A spreadsheet's error values start with # too, and must not make a row vanish.
+_COMMENT = re.compile(r"#(?!N/A|DIV/0!|VALUE!|REF!|NUM!|NAME\?).*")
 _UNIT = re.compile(r"\s*(\[[^]]*]|\([^)]*\))")
 _DECORATED_SPECTRUM = re.compile(r"(?:[cdn](?:l|ell)?|noise)?([tebpk])x?([tebpk])")
 _SYNONYMS = {
@@ -110,7 +112,7 @@ def read_table(path: Path) -> Table:
     if "\0" in text:
         raise InputError(f"{path} is not UTF-8 text: save it as plain text or CSV in UTF-8")
     lines = text.split("\n")
-    bare = [line.partition("#")[0].rstrip(",; \t") for line in lines]
+    bare = [_COMMENT.sub("", line).rstrip(",; \t") for line in lines]
     start = next((index for index, line in enumerate(bare) if _holds_numbers(line)), None)
     if start is None:
         raise InputError(f"{path} holds no row of numbers")
@@ -151,7 +153,9 @@ def _numbers(path: Path, lines: dict[int, str]) -> Array:
     first = next(iter(lines.values()))
     delimiter = next((mark for mark in ";," if mark in first), None)
     try:
-        rows = np.loadtxt(list(lines.values()), delimiter=delimiter, quotechar='"', ndmin=2)
+        rows = np.loadtxt(
+            list(lines.values()), delimiter=delimiter, comments=None, quotechar='"', ndmin=2
+        )
     except ValueError as error:
         raise InputError(f"{path}: {_first_fault(lines, delimiter) or error}") from error
     if not np.isfinite(rows).all():

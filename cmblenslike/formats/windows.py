@@ -23,6 +23,8 @@ def read_windows(path: Path, first_ell: int | None) -> Array:
     """
     table = read_table(path)
     rows = table.rows
+    if table.headers and table.headers[-1][0].lower() in ("", "index"):
+        raise InputError(f"{path}: its first column holds row numbers; remove it, or name it l")
     has_multipoles = len(rows) > 1 and rows.shape[1] > 1 and (np.diff(rows[:, 0]) >= 1).all()
     if first_ell is None:
         if not has_multipoles:

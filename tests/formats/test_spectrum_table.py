@@ -197,3 +197,8 @@ def test_the_planck_archive_file_is_a_fiducial(real_data, fiducial):
     ours = fiducial_of(lensed={"file": path, "convention": "D_l", "unit": "uK^2"})
     assert ours.lensed["tt"][2] == pytest.approx(1016.73 * 2 * np.pi / 6)
     np.testing.assert_allclose(ours.unlensed["tt"], fiducial.unlensed["tt"][:3501], rtol=5e-3)
+
+
+def test_quoted_numbers_reach_camb_as_numbers():
+    given = {"H0": "67.5", "kmax": "2", "DoLensing": True, "halofit_version": "mead"}
+    assert TypeAdapter(Cosmology).validate_python(given) == given | {"H0": 67.5, "kmax": 2}

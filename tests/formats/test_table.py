@@ -51,6 +51,7 @@ def test_every_layout_gives_the_same_columns(tmp_path, text):
         ("l tt\n2 1.O\n3 2\n", "line 2 holds '1.O'"),
         ("l tt\n2 n/a\n3 2\n", "line 2 holds 'n/a'"),
         ("l,tt,ee\n2,,1\n3,2,1\n", "line 2 holds ''"),
+        ("1,2\n#N/A,3\n4,5\n", "line 2 holds '#N/A'"),
         ("l tt\n2 1\n\n3\n", "line 4 has 1 columns"),
         ("l tt\n2 1\n3 nan\n", "line 3 holds NaN"),
         ("l tt\n2 1\nl ee\n2 1\n", "line 3 holds 'l'"),
