@@ -56,7 +56,7 @@ def thin(prefix, destination):
     info = yaml_load_file(f"{prefix}.updated.yaml")
     info.pop("packages_path", None)
     info["output"] = destination.name
-    # This tells getdist that the burn-in has been dropped.
+    # This tells `cmblenslike plot` that the burn-in has been dropped.
     info["post"] = {"skip": BURN_IN}
     for block in (*info["theory"].values(), *info["likelihood"].values()):
         for option in ("file", "path", "python_path"):

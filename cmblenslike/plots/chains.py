@@ -59,12 +59,21 @@ def load_chain(root: Path, *, burn_in: float = 0.3) -> MCSamples:
         raise InputError(f"no chain at {root}: it needs {root}.1.txt and {root}.updated.yaml")
     try:
         # getdist's YAML reader would run Python tags, so refuse them first.
-        safe_load(Path(f"{prefix}.updated.yaml").read_bytes())
+        info = safe_load(Path(f"{prefix}.updated.yaml").read_bytes())
+        if (info.get("post") or {}).get("skip"):
+            burn_in = 0
         with _quiet_getdist():
             # getdist's own loadMCSamples would unpickle a cache.
             chain = MCSamples(prefix, settings={"ignore_rows": burn_in})
             chain.readChains(files)
-    except (OSError, ValueError, IndexError, WeightedSampleError, YAMLError) as error:
+    except (
+        OSError,
+        ValueError,
+        LookupError,
+        AttributeError,
+        WeightedSampleError,
+        YAMLError,
+    ) as error:
         raise InputError(f"cannot read the chain {root}: {error}") from error
     if chain.numrows < _FEWEST_ROWS:
         raise InputError(f"the chain {root} has only {chain.numrows} rows after burn-in")

@@ -6,35 +6,40 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import boxcox
 
 from cmblenslike.errors import InputError
 from cmblenslike.sampling.polynomial import Powers, all_powers, monomials
 from cmblenslike.theory.spectra import Array
 
-_POWER_LAWS = {"As", "sigma8", "ombh2", "omch2", "omegabh2", "omegach2", "H0"}
-_POWER_LAWS |= {"cosmomc_theta", "thetastar"}
+_POWER_LAWS = "As sigma8 ombh2 omch2 omegabh2 omegach2 H0 cosmomc_theta thetastar"
+_EXPONENTS = dict.fromkeys(_POWER_LAWS.split(), 0.0) | {"tau": 0.5}
+"""Box-Cox exponents; 0 is the logarithm. The root of tau suits both ln(tau^2) in the
+reionization bump and -2 tau above it."""
 _PLANNED_LEVERAGE = 3.0
 """The most that a fit's variance may be anywhere in the cloud, over that of one call."""
 _LEVERAGE_MARGIN = 2.0
-MAX_RADIUS = 1.2
-"""Where the region ends at the latest, in units of the cloud's radius."""
+_OVERHANG = 1.2
+"""Where the region ends at the latest, in units of the cloud's own extent."""
 
 
 @dataclass(frozen=True, eq=False)
 class Frame:
     """Coordinates that are centred on a cloud of CAMB inputs and scaled to its width."""
 
-    logarithmic: NDArray[np.bool_]
+    exponents: Array
     centre: Array
     scale: Array
     whitening: Array
     """Removes the correlations from the coordinates, and puts the cloud in the unit ball."""
+    ends: Array
+    """The cloud's lowest and highest value of each coordinate."""
 
     @classmethod
     def around(cls, names: Sequence[str], cloud: Array) -> Self:
         """Return the frame of ``cloud``, which has one column for each of ``names``."""
-        logarithmic = np.array([name in _POWER_LAWS for name in names]) & (cloud > 0).all(axis=0)
-        cloud = np.log(cloud, where=logarithmic, out=cloud.copy())
+        exponents = np.where((cloud > 0).all(axis=0), [_EXPONENTS.get(n, 1.0) for n in names], 1.0)
+        cloud = _transformed(cloud, exponents)
         centre, scale = cloud.mean(axis=0), cloud.std(axis=0)
         scaled = (cloud - centre) / np.where(scale > 0, scale, np.inf)
         variances, axes = np.linalg.eigh(scaled.T @ scaled / len(cloud))
@@ -45,21 +50,26 @@ class Frame:
             )
         whitening = axes / np.sqrt(variances)
         radius = np.linalg.norm(scaled @ whitening, axis=1).max()
-        return cls(logarithmic, centre, scale, whitening / radius)
+        ends = np.array([scaled.min(axis=0), scaled.max(axis=0)])
+        return cls(exponents, centre, scale, whitening / radius, ends)
 
     def holds(self, inputs: Array) -> NDArray[np.bool_]:
         """Say which ``inputs`` have coordinates."""
-        return np.asarray((inputs[..., self.logarithmic] > 0).all(axis=-1))
+        return np.asarray((inputs[..., self.exponents != 1] > 0).all(axis=-1))
 
     def coordinates(self, inputs: Array) -> Array:
         """Return the variables of the polynomials."""
-        values: Array = np.log(inputs, where=self.logarithmic, out=inputs.copy())
-        return (values - self.centre) / self.scale
+        return (_transformed(inputs, self.exponents) - self.centre) / self.scale
 
     def radius(self, coordinates: Array) -> Any:
         """Return the distance from the centre, which is 1 for the cloud's farthest point."""
         whitened = coordinates @ self.whitening
         return np.sqrt(np.vecdot(whitened, whitened))
+
+    def extent(self, coordinates: Array) -> Any:
+        """Return a distance that passes 1 just beyond the cloud, along any axis or overall."""
+        along_axes = (coordinates[..., None, :] / self.ends).max(axis=(-2, -1))
+        return np.maximum(along_axes, self.radius(coordinates)) / _OVERHANG
 
     def weights(self, coordinates: Array) -> Array:
         """Weigh calls down outside the cloud, faster than a quadratic's error grows there."""
@@ -91,7 +101,7 @@ class Region:
         """Return how far out points lie: below 1 inside the region, above 1 outside it."""
         design = monomials(coordinates @ self.frame.whitening, self.powers)
         leverage = np.vecdot(design @ self.form, design)
-        return np.maximum(leverage**0.25, self.frame.radius(coordinates) / MAX_RADIUS)
+        return np.maximum(leverage**0.25, self.frame.extent(coordinates))
 
 
 def gaps(frame: Frame, cloud: Array, called: Array, *, degree: int) -> list[int]:
@@ -108,6 +118,10 @@ def gaps(frame: Frame, cloud: Array, called: Array, *, degree: int) -> list[int]
         overlap = design @ projected[worst]
         projected = projected - np.outer(overlap, projected[worst]) / (1 + leverage[worst])
     return picked
+
+
+def _transformed(inputs: Array, exponents: Array) -> Array:
+    return np.where(exponents == 1, inputs, boxcox(inputs, exponents))
 
 
 def _design(frame: Frame, powers: Powers, inputs: Array) -> Array:

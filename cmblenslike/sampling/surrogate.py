@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from cmblenslike.files import prefixed, read_archive, under, write_archive
 from cmblenslike.sampling.polynomial import Powers, choose_powers, fit_coefficients, monomials
 from cmblenslike.sampling.products import FIRST_ELL, SPECTRA, Products
-from cmblenslike.sampling.region import MAX_RADIUS, Frame, Region
+from cmblenslike.sampling.region import Frame, Region
 from cmblenslike.sampling.setup import CambSetup
 from cmblenslike.sampling.store import Call
 from cmblenslike.theory.spectra import Array
@@ -69,7 +69,7 @@ class Surrogate:
     def predict(self, coordinates: Array, names: Iterable[str]) -> Products:
         """Return the named products at a point of the region's frame, inside it or not."""
         # High powers run wild far out, so only the linear terms go on growing there.
-        excess = max(self.region.frame.radius(coordinates) / MAX_RADIUS, 1)
+        excess = max(self.region.frame.extent(coordinates), 1)
         values = monomials(coordinates / excess, self.powers)
         values[1 : 1 + len(coordinates)] = coordinates
         return {name: self.fits[name].evaluate(values) for name in names}

@@ -60,8 +60,20 @@ def test_one_parameter_of_a_chain_named_by_its_file(tmp_path):
     assert (tmp_path / "x.pdf").read_bytes().startswith(b"%PDF")
 
 
-def test_burn_in_is_dropped(tmp_path):
+def test_burn_in_is_dropped_once(tmp_path):
     assert load_chain(write_chain(tmp_path / "run"), burn_in=0.3).numrows == 0.7 * ROWS
+    with (tmp_path / "run.updated.yaml").open("a") as info:
+        info.write("post: {skip: 0.3}\n")
+    assert load_chain(tmp_path / "run", burn_in=0.3).numrows == ROWS
+
+
+def test_python_in_a_chains_input_is_not_run(tmp_path):
+    write_chain(tmp_path / "run")
+    with (tmp_path / "run.updated.yaml").open("a") as info:
+        info.write(f"more: !!python/object/apply:os.mkdir ['{tmp_path / 'ran'}']\n")
+    with pytest.raises(InputError, match="cannot read the chain"):
+        load_chain(tmp_path / "run")
+    assert not (tmp_path / "ran").exists()
 
 
 @pytest.mark.parametrize(

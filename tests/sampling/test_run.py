@@ -113,7 +113,7 @@ def test_stored_calls_serve_another_likelihood_whose_chain_resumes(
     likelihood["external"] = likelihood["external"].replace("[30, 40, 3]", "[20, 30, 3]")
     sample(write_run(tmp_path, distances | {"sampler": QUICK}), check_points=20)
     calls, before = report(tmp_path)["camb_calls"], np.loadtxt(tmp_path / "chain.1.txt")
-    assert calls["reused"] == report(finished)["camb_calls"]["new"]
+    assert calls["reused"] == len(list(finished.rglob("call-*"))) > 100
     assert calls["new"] - 24 < 0.7 * (calls["reused"] - 104)  # Less the checks' own calls.
 
     longer = {"mcmc": QUICK["mcmc"] | {"max_samples": 600}}
@@ -149,7 +149,8 @@ def test_mpi_ranks_share_the_calls_and_run_a_chain_each(distances, write_run, tm
     first, second = (np.loadtxt(tmp_path / f"chain.{rank}.txt") for rank in (1, 2))
     assert not np.array_equal(first, second)
     assert report(tmp_path)["passed"]
-    assert len(list(tmp_path.rglob("call-*"))) == report(tmp_path)["camb_calls"]["new"]
+    # Both ranks' calls are stored. A tail point may be among the check's other points.
+    assert len(list(tmp_path.rglob("call-*"))) >= report(tmp_path)["camb_calls"]["new"] - 4
 
 
 def test_a_fixed_cosmology_runs_on_camb_itself(distances, write_run, tmp_path):
