@@ -62,7 +62,8 @@ def lensing_closure(result):
     errors = np.sqrt(np.diag(dataset.covariance(hartlap=False)))[dataset.slices["pp"]]
     chi_squared = np.array([JointLikelihood(sky).chi_squared(spectra) for sky in plain])
     amplitudes = [
-        [fit_lensing_amplitude(sky).amplitude for sky in group] for group in (plain, boosted)
+        [fit_lensing_amplitude(sky, smoothing=truth).amplitude for sky in group]
+        for group, truth in ((plain, 1), (boosted, 1.2))
     ]
     width_error = np.sqrt(0.5 / skies + 0.5 / simulations)
     return {

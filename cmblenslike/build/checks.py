@@ -22,10 +22,15 @@ class AmplitudeFit:
     error: float
 
 
-def fit_lensing_amplitude(dataset: DataSet) -> AmplitudeFit:
-    """Fit ``A_phiphi`` to the lensing block alone, at the fiducial CMB spectra."""
+def fit_lensing_amplitude(dataset: DataSet, *, smoothing: float = 1.0) -> AmplitudeFit:
+    """Fit ``A_phiphi`` to the lensing block alone, with ``A_smooth`` fixed at ``smoothing``.
+
+    More lenses also smooth the CMB spectra more, which lowers the estimator's response.
+    """
     assert dataset.fiducial is not None
-    lensing, spectra = dataset.select(["pp"]), dataset.fiducial.lensed
+    lensing, unlensed = dataset.select(["pp"]), dataset.fiducial.unlensed
+    lensed = dataset.fiducial.lensed.items()
+    spectra = {name: cl + (smoothing - 1) * (cl - unlensed[name]) for name, cl in lensed}
     block = lensing.blocks["pp"]
     floor = block.predict("pp", {**spectra, "pp": 0 * spectra["pp"]})
     signal = block.predict("pp", spectra) - floor
@@ -43,7 +48,7 @@ def curl_chi_squared(result: BuildResult) -> tuple[float, int]:
 
 
 def tau_nl_correlations(result: BuildResult) -> dict[str, float]:
-    """Return how the estimate of Eq. 2.32 correlates, over simulations, with each block's amplitude."""
+    """Return the simulations' correlation of Eq. 2.32's estimate with each block's amplitude."""
     dataset, samples = result.dataset, result.simulations
     assert dataset.tau_nl is not None and dataset.fiducial is not None
     tau_nl = samples["tau_nl"] @ estimator_weights(dataset.tau_nl.ells)
@@ -79,10 +84,12 @@ def describe_checks(result: BuildResult) -> str:
         lines.append(f"Correlation of tau_NL with each amplitude (+- {error:.2f}): {found}")
     for group, datasets in zip(settings.held_out, result.held_out, strict=True):
         lines.append(
-            f"{group.count} held-out skies, A_phiphi = {group.A_phiphi:g}, tau_NL = {group.tau_NL:g}:"
+            f"{group.count} held-out skies, A_phiphi = {group.A_phiphi:g}, "
+            f"tau_NL = {group.tau_NL:g}:"
         )
         if settings.lensing:
-            amplitudes = np.array([fit_lensing_amplitude(sky).amplitude for sky in datasets])
+            fits = [fit_lensing_amplitude(sky, smoothing=group.A_phiphi) for sky in datasets]
+            amplitudes = np.array([each.amplitude for each in fits])
             lines.append(
                 f"  mean amplitude {amplitudes.mean():.3f} +- {stats.sem(amplitudes):.3f}; "
                 f"scatter {amplitudes.std(ddof=1):.3f}, quoted error {fit.error:.3f}"
@@ -91,6 +98,7 @@ def describe_checks(result: BuildResult) -> str:
             grid, product = combined_posterior(datasets)
             low, high = grid[product > np.exp(-0.5)][[0, -1]]
             lines.append(
-                f"  product of posteriors: tau_NL = {grid[product.argmax()]:.0f}, from {low:.0f} to {high:.0f}"
+                f"  product of posteriors: tau_NL = {grid[product.argmax()]:.0f}, "
+                f"from {low:.0f} to {high:.0f}"
             )
     return "\n".join(lines)

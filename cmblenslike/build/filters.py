@@ -1,6 +1,6 @@
 """Inverse-variance filtering of an observation, split by split or coadded."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -8,8 +8,9 @@ import numpy as np
 
 from cmblenslike.build.instrument import Instrument, Observation, read_template
 from cmblenslike.errors import InputError
-from cmblenslike.maps.grids import Harmonics
+from cmblenslike.maps.grids import Harmonics, Maps
 from cmblenslike.maps.harmonics import mix, multiply, truncate
+from cmblenslike.maps.noise import Noise
 from cmblenslike.maps.optimal_filter import OptimalFilter
 from cmblenslike.theory.estimator import Fields
 from cmblenslike.theory.spectra import Array, Matrices, Spectra
@@ -63,8 +64,7 @@ class Coadd:
                 "set across_splits: true, or give their coadd as a single split"
             )
         noises = [instrument.noises[split] for split in self.splits]
-        inverses = np.array([1 / np.maximum(noise.variance(), 1e-30) for noise in noises])
-        weights = inverses / inverses.sum(axis=0)
+        weights = _pixel_weights(noises)
         # Noise beyond the white part is isotropic to the filter, which treats it as signal.
         extra: dict[str, Array] = {}
         for noise, weight in zip(noises, weights, strict=True):
@@ -75,7 +75,7 @@ class Coadd:
         solver = OptimalFilter(
             signal,
             transfer=transfer,
-            noise_variance=np.sum(weights**2 * [noise.variance() for noise in noises], axis=0),
+            noise_variance=_weighted_sum([w**2 for w in weights], (n.variance() for n in noises)),
             lmax=settings.sky_lmax,
             mask=instrument.mask,
             fields=fields,
@@ -87,13 +87,29 @@ class Coadd:
         )
 
         def optimal(observation: Observation) -> Harmonics:
-            first, *rest = (
-                weight * observation.maps[split]
-                for split, weight in zip(self.splits, weights, strict=True)
-            )
-            return truncate(solver(sum(rest, first)), settings.lmax)
+            coadd = _weighted_sum(weights, (observation.maps[split] for split in self.splits))
+            return truncate(solver(coadd), settings.lmax)
 
         return optimal
+
+
+def _pixel_weights(noises: Sequence[Noise]) -> list[Maps]:
+    """Return inverse-variance weights: one for all pixels if the splits share their depth."""
+    shared = all(noise.relative_variance is noises[0].relative_variance for noise in noises)
+    variances = (noise.variance() for noise in noises)
+    inverses = [1 / np.maximum(v.mean(1, keepdims=True) if shared else v, 1e-30) for v in variances]
+    return [inverse / sum(inverses) for inverse in inverses]
+
+
+def _weighted_sum(weights: Sequence[Maps], maps: Iterator[Maps]) -> Maps:
+    """Sum with few copies, since at nside 2048 each is 600 MB. A lone map has a weight of one."""
+    if len(weights) == 1:
+        return next(maps)
+    total = weights[0] * next(maps)
+    for weight, part in zip(weights[1:], maps, strict=True):
+        for row, row_weight, values in zip(total, weight, part, strict=True):
+            row += row_weight * values
+    return total
 
 
 def coadds(instrument: Instrument, *, across_splits: bool) -> list[Coadd]:

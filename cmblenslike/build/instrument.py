@@ -57,7 +57,9 @@ class Instrument:
     def from_settings(cls, settings: BuildSettings, *, threads: int) -> Self:
         """Read every file that describes the maps, and fetch the pixel window."""
         transfers = tuple(_transfer(settings, split) for split in settings.splits)
-        noises = tuple(_noise(settings, split.noise) for split in settings.splits)
+        # Splits with one noise description share its maps.
+        distinct = {noise: _noise(settings, noise) for noise in {s.noise for s in settings.splits}}
+        noises = tuple(distinct[split.noise] for split in settings.splits)
         return cls(settings, transfers, noises, *_masks(settings, noises), threads)
 
     @cached_property

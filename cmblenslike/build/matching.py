@@ -81,7 +81,7 @@ class PowerMatching:
         return np.array([shared, first - shared, second - shared])
 
     def addition(self, power: Array, rng: np.random.Generator) -> Observation:
-        """Draw the positive part of ``power``: the shortfall for a simulation, minus it for data."""
+        """Draw the positive part of ``power``: the shortfall or, for the data, minus it."""
         instrument, lmax = self._instrument, self._instrument.settings.sky_lmax
         shared, *own = (
             multiply(unit_normal(len(rows), lmax, rng), np.sqrt(padded(rows, lmax).clip(0)))

@@ -123,8 +123,9 @@ class BuildSettings(Settings):
     def _check_multipoles(self) -> Self:
         if not (self.cmb or self.lensing or self.tau_nl):
             raise ValueError("give at least one of cmb, lensing and tau_nl")
-        if self.lmax > 2.5 * self.nside:
-            raise ValueError(f"lmax = {self.lmax} needs finer pixels than nside {self.nside}")
+        # Beyond this, sums over HEALPix rings alias power and bias the bandpowers.
+        if self.lmax > 2 * self.nside:
+            raise ValueError(f"lmax = {self.lmax} needs finer pixels: nside >= lmax / 2")
         ends = {f"cmb.{name}": bins.bins.lmax for name, bins in self.cmb.items()}
         ends |= {f"{name}.cmb_range": part.cmb_lmax for name, part in self.estimators.items()}
         for name, end in ends.items():

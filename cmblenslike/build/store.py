@@ -20,11 +20,11 @@ _REVISION = 1
 
 
 def _identify(value: object) -> str:
-    """Stand for a file by its contents, wherever it lies, and for a pattern by its name."""
+    """Stand for a file by its contents, wherever it lies, and for a pattern by its path."""
     if not isinstance(value, Path):
         raise TypeError(f"{value!r} cannot name stored work")
     if not value.is_file():
-        return value.name
+        return str(value.resolve())
     with value.open("rb") as stream:
         return hashlib.file_digest(stream, "sha256").hexdigest()
 

@@ -1,0 +1,149 @@
+"""Lensing and CMB bandpowers from simulated skies in the small universe."""
+
+import numpy as np
+import pytest
+from small_builds import CMB_BINS, LENSING, MASK, lensing_build, lensing_closure, run, split
+
+from cmblenslike.build.checks import curl_chi_squared, describe_checks, fit_lensing_amplitude
+from cmblenslike.plots.report import plot_report
+
+TEMPERATURE = LENSING | {"estimator": "temperature"}
+EXPECTED = {
+    "largest bias of a bin, in sigma": 0,
+    "chi2 per bin": 1,
+    "scatter of chi2, over sqrt(2 bins)": 1,
+    "amplitude": 1,
+    "scatter over error": 1,
+    "amplitude of 1.2": 1.2,
+    "its rise on the same skies": 0.2,
+}
+
+
+@pytest.fixture(scope="module")
+def store(tmp_path_factory):
+    return tmp_path_factory.mktemp("store")
+
+
+@pytest.mark.parametrize("masked", [False, True], ids=["full", "masked"])
+@pytest.mark.parametrize(("estimator", "skies"), [("temperature", 40), ("minimum_variance", 20)])
+def test_held_out_skies_recover_the_input(store, tmp_path, estimator, skies, masked):
+    result = lensing_build(store, estimator, masked, 48, skies)
+    for name, (value, error) in lensing_closure(result).items():
+        assert value == pytest.approx(EXPECTED[name], abs=3.5 * error), name
+    fit = fit_lensing_amplitude(result.dataset)
+    assert fit.amplitude == pytest.approx(1, abs=3.5 * fit.error)
+    assert curl_chi_squared(result)[0] < 22  # p = 0.0005 for five bins.
+    assert f"{skies} held-out skies, A_phiphi = 1.2" in describe_checks(result)
+    plot_report(result, tmp_path / "report.png")
+    assert (tmp_path / "report.png").stat().st_size > 100_000
+
+
+def full_sky(store, *, covariance="mixed", **lensing):
+    """The skies of the first test above, combined in another way."""
+    settings = {"cmb": {"tt": CMB_BINS}, "lensing": TEMPERATURE | lensing}
+    return run(store, 48, covariance=covariance, **settings)
+
+
+def test_the_four_kinds_of_n0_agree(store):
+    results = {
+        kind: full_sky(store, n0=kind, monte_carlo_normalization=False, covariance="analytic")
+        for kind in ("analytic", "monte_carlo", "empirical", "realization_dependent")
+    }
+    values = {kind: result.dataset.blocks["pp"].values for kind, result in results.items()}
+    errors = np.sqrt(np.diag(results["analytic"].dataset.covariance(["gaussian"])))[-5:]
+    assert np.all(np.abs(values["monte_carlo"] - values["analytic"]) < 4 * errors / np.sqrt(48))
+    difference = values["realization_dependent"] - values["empirical"]
+    assert np.all(np.abs(difference) < 4 * errors * np.sqrt(5 / 48))
+    for kind, result in results.items():
+        fixed = kind in ("analytic", "monte_carlo")
+        assert {"noise_cross", "n0_variance"} & result.dataset.terms.keys() == (
+            {"noise_cross", "n0_variance"} if fixed else set()
+        )
+
+
+def test_n0_follows_data_that_have_more_power_than_the_simulations(store):
+    def amplitude(kind, power):
+        settings = {"lensing": TEMPERATURE | {"n0": kind}, "simulated_data": {"power": power}}
+        return fit_lensing_amplitude(
+            run(store, 8, covariance="analytic", **settings).dataset
+        ).amplitude
+
+    # The signal itself goes as the square of the power.
+    bias = {
+        kind: amplitude(kind, 1.05) - 1.05**2 * amplitude(kind, 1)
+        for kind in ("monte_carlo", "empirical", "realization_dependent")
+    }
+    assert bias["monte_carlo"] > 0.2
+    assert (
+        max(abs(bias["empirical"]), abs(bias["realization_dependent"])) < 0.15 * bias["monte_carlo"]
+    )
+
+
+def test_n1_from_pairs_matches_the_analytic_one(store):
+    reduction = full_sky(store, n1_pairs=24, covariance="analytic").reduction
+    lensing, windows = reduction.lensing, reduction.lensing.model.windows
+    pairs = [reduction.store.read(task)["n1"] for task in reduction.plan.n1_pairs]
+    ratios = (lensing.normalized(np.array(pairs))[:, 0] @ windows.T / (windows @ lensing.model.n1))[
+        :, 3:
+    ]
+    error = ratios.mean(axis=1).std() / np.sqrt(len(pairs))
+    assert error < 0.15
+    assert ratios.mean() == pytest.approx(1, abs=3.5 * error)
+    assert np.array_equal(lensing.n1, lensing.normalized(np.mean(pairs, axis=0)))
+
+
+def test_no_covariance_counts_a_cross_term_twice(store):
+    def cross_terms(dataset):
+        return {name for name, term in dataset.terms.items() if ("tt", "pp") in term}
+
+    mixed = full_sky(store).dataset
+    assert cross_terms(mixed) == {"E8", "D4", "ISW"}
+    assert {name for name, term in mixed.terms.items() if ("pp", "pp") in term} == {
+        "lensing_simulations",
+        "monte_carlo",
+    }
+    few = {"cmb": {"tt": {"edges": [10, 100, 250]}}, "covariance": "simulations"}
+    sampled = run(store, 48, lensing=TEMPERATURE | {"bins": {"edges": [2, 40, 120]}}, **few).dataset
+    assert cross_terms(sampled) == {"simulations"}
+    assert sampled.sample_sizes == {"simulations": 48}
+    with pytest.raises(ValueError, match="only as part of one measured"):
+        sampled.with_cross_terms(["E8"])
+
+
+def test_one_map_with_coloured_uneven_noise_has_unbiased_spectra(store):
+    noisy = [split(200, contrast=4, knee=60)]
+    result = run(
+        store,
+        16,
+        splits=noisy,
+        mask=MASK,
+        cmb=dict.fromkeys(("ee", "bb"), {"range": [10, 109], "width": 20}),
+        nside=64,
+        lmax=128,
+    )
+    dataset = result.analytic
+    model = [block.predict(name, dataset.fiducial.lensed) for name, block in dataset.blocks.items()]
+    mean = np.hstack([result.simulations[name] for name in dataset.blocks]).mean(axis=0)
+    assert (
+        np.abs((mean - np.concatenate(model)) / np.sqrt(np.diag(dataset.covariance()) / 16)).max()
+        < 3.7
+    )
+
+
+def test_the_optimal_filter_recovers_the_input(store):
+    lensing = {
+        "cmb_range": [12, 128],
+        "bins": {"edges": [2, 20, 60]},
+    }
+    settings = {"nside": 64, "lmax": 128, "mask": MASK, "splits": [split(60, contrast=4)] * 2}
+    result = run(
+        store,
+        8,
+        filter={"kind": "optimal", "tolerance": 0.02},
+        lensing=lensing,
+        covariance="analytic",
+        **settings,
+    )
+    assert result.reduction.lensing.normalization == pytest.approx(1, abs=0.2)
+    fit = fit_lensing_amplitude(result.dataset)
+    assert fit.amplitude == pytest.approx(1, abs=3.5 * fit.error)

@@ -1,0 +1,165 @@
+"""Stopping, resuming, sharing and spreading a build, through the command line."""
+
+import errno
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+import yaml
+
+from cmblenslike import InputError, load
+from cmblenslike.build.run import build, estimate_cost
+from cmblenslike.build.sample_size import excess_scatter
+from cmblenslike.build.settings import BuildSettings
+from cmblenslike.bundled import SETTINGS
+
+TOOLS = Path(sys.executable).parent
+COMMAND = [TOOLS / "cmblenslike", "build", "settings.yaml", "--output", "out.npz", "--force"]
+LENSING = {"estimator": "temperature", "cmb_range": [4, 32], "linear_corrections": False}
+TINY = {
+    "nside": 16,
+    "lmax": 32,
+    "splits": [{"beam": 60, "noise": {"temperature": 100, "contrast": 2}}],
+    "cmb": {"tt": {"edges": [4, 16, 30]}},
+    "lensing": LENSING | {"bins": {"edges": [2, 20]}},
+    "simulations": {"count": 8},
+}
+
+
+def records(folder):
+    return {path: path.stat().st_mtime_ns for path in folder.glob("*.store/*/*.npz")}
+
+
+def in_process(folder, **changes):
+    return build(
+        BuildSettings.from_dict(TINY | changes), folder / "out.store", progress=False
+    ).dataset
+
+
+def start(folder, *prefix):
+    (folder / "settings.yaml").write_text(yaml.safe_dump(TINY))
+    return subprocess.Popen(
+        [*prefix, *COMMAND], cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+    )
+
+
+def assert_same(dataset, expected):
+    np.testing.assert_allclose(dataset.values, expected.values, rtol=1e-6)
+    np.testing.assert_allclose(dataset.covariance(), expected.covariance(), rtol=1e-6)
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("finished")
+    return folder, in_process(folder)
+
+
+def test_the_same_command_carries_on_after_ctrl_c_and_kill(tmp_path, finished):
+    for stop, done in ((signal.SIGINT, 2), (signal.SIGKILL, 4)):
+        process = start(tmp_path)
+        while len(records(tmp_path)) < done and process.poll() is None:
+            time.sleep(0.01)
+        process.send_signal(stop)
+        assert "Traceback" not in process.communicate()[0]
+    kept = records(tmp_path)
+    assert 4 <= len(kept) < 9
+    # Two builds at once, in one folder.
+    logs = [process.communicate()[0] for process in [start(tmp_path), start(tmp_path)]]
+    assert all("Wrote out.npz and out.report.png" in log for log in logs)
+    assert kept.items() <= records(tmp_path).items()
+    assert_same(load(tmp_path / "out.npz"), finished[1])
+
+
+def test_a_full_disk_loses_nothing(tmp_path, finished, monkeypatch):
+    def full_after_three(descriptor):
+        if len(records(tmp_path)) == 3:
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    with (
+        monkeypatch.context() as patch,
+        pytest.raises(InputError, match=r"No space left.*carries on"),
+    ):
+        patch.setattr("os.fsync", full_after_three)
+        in_process(tmp_path)
+    assert not list(tmp_path.rglob("*.partial"))
+    assert_same(in_process(tmp_path), finished[1])
+
+
+def test_more_simulations_and_other_bins_reuse_the_work_but_other_settings_do_not(finished):
+    folder, dataset = finished
+    before = records(folder)
+    other_bins = {"lensing": LENSING | {"bins": {"edges": [2, 10, 25]}}, "covariance": "analytic"}
+    assert len(in_process(folder, **other_bins, simulations={"count": 9}).blocks["pp"]) == 2
+    assert len(records(folder).items() - before.items()) == 1
+    changed = in_process(folder, splits=[TINY["splits"][0] | {"beam": 61}])
+    assert len(records(folder)) == 10 + 9
+    assert not np.array_equal(changed.values, dataset.values)
+
+
+def test_two_ranks_give_the_data_set_of_one(tmp_path, finished):
+    pytest.importorskip("mpi4py")
+    log = start(tmp_path, TOOLS / "mpiexec", "-n", "2").communicate()[0]
+    assert log.count("Wrote out.npz") == 1
+    assert "4/4" in log
+    assert_same(load(tmp_path / "out.npz"), finished[1])
+
+
+def test_one_failing_rank_stops_all_with_its_error(tmp_path, finished):
+    pytest.importorskip("mpi4py")
+    for store in (finished[0] / "out.store").iterdir():
+        # A folder in place of the second rank's first record makes only that rank fail.
+        (tmp_path / "out.store" / store.name / "simulation-00004.npz").mkdir(parents=True)
+    process = start(tmp_path, TOOLS / "mpiexec", "-n", "2")
+    assert "rank 1: cannot write" in process.communicate(timeout=300)[0]
+    assert process.returncode
+    assert not (tmp_path / "out.npz").exists()
+
+
+def test_a_dry_run_writes_nothing_and_predicts_the_disk(tmp_path, finished):
+    cost = estimate_cost(BuildSettings.from_dict(TINY), tmp_path / "out.store")
+    assert not list(tmp_path.iterdir())
+    largest = max(path.stat().st_size for path in records(finished[0]))
+    assert cost.tasks == 9
+    assert cost.disk_bytes == pytest.approx(9 * largest, rel=0.2)
+    assert cost.seconds > 0
+    assert cost.memory_bytes > 5e7
+    assert estimate_cost(BuildSettings.from_dict(TINY), finished[0] / "out.store").tasks == 0
+
+
+def test_excess_scatter_is_dodelson_and_schneiders():
+    assert [excess_scatter(300, bins) for bins in (50, 150)] == pytest.approx(
+        [0.09, 0.42], abs=6e-3
+    )
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"covariance": "simulations"}, "3 bandpowers from 8 simulations .* Run at least 2"),
+        (
+            {"tau_nl": {"cmb_range": [4, 32], "range": [1, 10], "modulated": 2}},
+            "multipoles of tau_nl",
+        ),
+        ({"nside": 16384}, "nside: Input should be less than or equal to 8192"),
+        ({"simulations": {"count": 10**7}}, "less than or equal to 100000"),
+        ({"lmax": 64}, "needs finer pixels"),
+        ({"cmb": {"tt": {"edges": [4, 40]}}}, "cmb.tt reaches l = 39, past lmax"),
+        ({"lensing": TINY["lensing"] | {"n0": "analytic"}}, "analytic holds only for an even"),
+        ({"lensing": TINY["lensing"] | {"across_splits": True}}, "needs two splits"),
+        ({"filter": {"templates": [__file__]}}, "only the optimal filter"),
+        ({"splits": [TINY["splits"][0] | {"data": __file__}]}, "pixel_window must be given"),
+        ({"splits": [TINY["splits"][0] | {"simulations": {"files": "sim.fits"}}]}, "needs %d"),
+    ],
+)
+def test_bad_settings_are_refused_before_any_work(changes, message):
+    with pytest.raises(InputError, match=message):
+        BuildSettings.from_dict(TINY | changes)
+
+
+@pytest.mark.parametrize("name", ["small_build", "planck_like"])
+def test_the_example_settings_are_valid(name):
+    assert BuildSettings.from_file(SETTINGS / f"{name}.yaml").polarized
