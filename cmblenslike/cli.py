@@ -95,6 +95,26 @@ def build(
 
 
 @app.command()
+def sample(
+    run: Annotated[Path, typer.Argument(help="A cobaya input that uses CAMB.")],
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="The chain's prefix.")
+    ] = None,
+    packages_path: Annotated[
+        Path | None,
+        typer.Option("--packages-path", "-p", help="Where cobaya-install put the data."),
+    ] = None,
+    store: Annotated[Path | None, typer.Option(help="Where CAMB's results are kept.")] = None,
+    resume: Annotated[bool, typer.Option("--resume", "-r", help="Carry on with a chain.")] = False,
+    force: Force = False,
+) -> None:
+    """Sample on a surrogate for CAMB, and check the chain against CAMB itself."""
+    from cmblenslike.sampling.run import sample
+
+    sample(run, output=output, packages_path=packages_path, store=store, force=force, resume=resume)
+
+
+@app.command()
 def info(
     dataset: DataSetName,
     tau_nl_range: Annotated[
