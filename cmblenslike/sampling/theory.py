@@ -106,11 +106,12 @@ class CambSurrogate(SurrogateProvider):
         if guessed < self._peak - self._margin - 2 * self._worst_miss:
             return guess
         products = self._call_camb(inputs)
-        if products is not None:
-            # A chain that walks away widens the margin as fast as the guesses get worse.
-            miss = self._log_posterior(products) - guessed
-            if np.isfinite(miss):
-                self._worst_miss = max(self._worst_miss, miss)
+        if products is not None and np.isfinite(guessed):
+            # A chain that walks away widens the margin as fast as the guesses get worse. Misses
+            # at hopeless points must not count, or each would let in a worse one.
+            found = self._log_posterior(products)
+            if found > self._peak - self._margin / 2:
+                self._worst_miss = max(self._worst_miss, found - guessed)
         return products
 
     def _log_posterior(self, products: Products) -> float:

@@ -39,6 +39,19 @@ def test_a_posterior_outside_the_region_is_evaluated_exactly(plain, distances):
         assert model.theory[THEORY].camb_calls == calls
 
 
+def test_a_tail_beyond_the_region_is_not_cut_off(plain, distances):
+    """With errors ten times larger, the posterior is far wider than the fitted region."""
+    likelihood = distances["likelihood"]["distances"]
+    likelihood["external"] = likelihood["external"].replace("[30, 40, 3]", "[300, 400, 30]")
+    model, exact = cobaya.get_model(plain), cobaya.get_model(distances)
+    model.logpost(PEAK)
+    points = np.random.default_rng(0).uniform([45, 0.04], [95, 0.25], size=(30, 2))
+    for point in points:
+        if (truth := exact.logpost(point)) > exact.logpost(PEAK) - 6:
+            assert model.logpost(point) == pytest.approx(truth, abs=0.01)
+    assert model.theory[THEORY].camb_calls > 10
+
+
 @pytest.mark.parametrize(
     ("params", "message"),
     [
