@@ -7,7 +7,7 @@ from cmblenslike.bandpowers import SPECTRA, Bandpowers
 from cmblenslike.dataset import DataSet
 from cmblenslike.dataset_file import provenance
 from cmblenslike.errors import InputError
-from cmblenslike.experiment import fiducial_for
+from cmblenslike.experiment import LENSES_REACH, fiducial_for
 from cmblenslike.formats.plausibility import require_plausible
 from cmblenslike.join_parts import read_part
 from cmblenslike.join_settings import JoinSettings, ReconstructionSettings
@@ -22,7 +22,6 @@ from cmblenslike.theory.sources import LENSING
 from cmblenslike.theory.spectra import CMB_SPECTRA
 
 _SPECTRA_OF = {"cmb": CMB_SPECTRA, "lensing": ("pp",), "joint": SPECTRA}
-_LEAST_REACH = 2500
 
 
 def join(settings: JoinSettings) -> DataSet:
@@ -114,7 +113,7 @@ def _reach(
     # Only E8 lenses the spectra under the windows; otherwise those may reach into the margin.
     spare = 0 if settings.needs_cross_terms else LENSING_MARGIN
     estimator_end = reconstruction.cmb_lmax if reconstruction else 0
-    return max(_LEAST_REACH, estimator_end, max(ends, default=0) - spare)
+    return max(LENSES_REACH, estimator_end, max(ends, default=0) - spare)
 
 
 def _with_tau_nl(dataset: DataSet, settings: JoinSettings) -> DataSet:

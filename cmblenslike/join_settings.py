@@ -4,8 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from cmblenslike.experiment import Cosmology, EstimatorSettings
-from cmblenslike.forecast_settings import SkySettings
+from cmblenslike.experiment import Cosmology, EstimatorSettings, SkySettings
 from cmblenslike.formats.bandpower_tables import BandpowerTables
 from cmblenslike.formats.modulation_table import ModulationTable
 from cmblenslike.formats.sacc_file import SaccFile

@@ -51,7 +51,6 @@ class Ranks:
     def share(self, items: Sequence[_Item]) -> Sequence[_Item]:
         """Return this rank's run of neighbours in the first rank's ``items``."""
         if self.communicator:
-            self.wait()
             items = self.communicator.bcast(items)
         start, stop = (-(-len(items) * rank // self.size) for rank in (self.rank, self.rank + 1))
         return items[start:stop]

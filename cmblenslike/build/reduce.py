@@ -8,18 +8,14 @@ import numpy as np
 from cmblenslike.analytic import LensingModel
 from cmblenslike.build import covariance
 from cmblenslike.build.cmb_bandpowers import CMBBandpowers
-from cmblenslike.build.instrument import Instrument
+from cmblenslike.build.context import BuildContext
 from cmblenslike.build.lensing_bandpowers import LensingBandpowers
 from cmblenslike.build.measurements import Measurements, Stack
 from cmblenslike.build.modulation_spectrum import ModulationSpectrum
-from cmblenslike.build.reconstruction import Reconstruction
-from cmblenslike.build.store import Store
-from cmblenslike.build.work import Plan
 from cmblenslike.dataset import DataSet
 from cmblenslike.dataset_file import provenance
 from cmblenslike.likelihood.whitening import precision_matrix
 from cmblenslike.marginalize import with_lensing_alone
-from cmblenslike.theory.cosmology import Fiducial
 from cmblenslike.theory.spectra import Array
 
 
@@ -40,18 +36,12 @@ class BuildResult:
 class Reduction:
     """Combines the records of a build. Making one already refuses bins that cannot work."""
 
-    def __init__(
-        self,
-        instrument: Instrument,
-        fiducial: Fiducial,
-        reconstruction: Reconstruction,
-        store: Store,
-    ) -> None:
-        settings = self.settings = instrument.settings
-        self.fiducial, self.reconstruction, self.store = fiducial, reconstruction, store
-        self.plan = Plan(settings)
-        self._sky = covariance.sky_coverage(instrument, reconstruction)
-        self._cmb = CMBBandpowers(instrument, fiducial.lensed) if settings.cmb else None
+    def __init__(self, context: BuildContext) -> None:
+        self.settings, self.fiducial, self.plan = context.settings, context.fiducial, context.plan
+        self.reconstruction, self.store = context.reconstruction, context.store
+        self._sky = covariance.sky_coverage(context.instrument, context.reconstruction)
+        lensed = context.fiducial.lensed
+        self._cmb = CMBBandpowers(context.instrument, lensed) if self.settings.cmb else None
         self.lensing: LensingBandpowers | None = None
         self.modulation: ModulationSpectrum | None = None
 

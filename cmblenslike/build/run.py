@@ -1,26 +1,20 @@
 """Running a build: what is left to do, on which rank, and at what cost."""
 
-import hashlib
 import resource
 import sys
 import time
 from dataclasses import dataclass
-from importlib.metadata import version
 from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
-from cmblenslike.build.instrument import Instrument
+from cmblenslike.build.context import BuildContext
 from cmblenslike.build.parallel import Ranks
-from cmblenslike.build.reconstruction import Reconstruction
 from cmblenslike.build.reduce import BuildResult, Reduction
 from cmblenslike.build.settings import BuildSettings
-from cmblenslike.build.sky_files import check_headers
-from cmblenslike.build.store import Store, Task
-from cmblenslike.build.work import Plan, Worker
-from cmblenslike.experiment import LENSES_REACH, fiducial_for
-from cmblenslike.fiducial import fiducial_arrays
+from cmblenslike.build.store import Task
+from cmblenslike.build.work import Worker
 from cmblenslike.files import require_writable
 from cmblenslike.theory.cosmology import Fiducial
 
@@ -56,10 +50,10 @@ def build(
     A ``fiducial`` takes the place of the settings' cosmology.
     """
     with ranks.failing_together(), threadpool_limits(ranks.threads):
-        parts = _set_up(settings, store, fiducial, ranks)
-        reduction = Reduction(*parts) if ranks.rank == 0 else None
-        worker, records = Worker(*parts), parts[-1]
-        for stage, tasks in Plan(settings).stages.items():
+        context = BuildContext.from_settings(settings, store, fiducial, ranks)
+        reduction = Reduction(context) if ranks.rank == 0 else None
+        worker, records = Worker(context), context.store
+        for stage, tasks in context.plan.stages.items():
             ranks.wait()
             mine = ranks.share([task for task in tasks if task not in records])
             silent = not (progress and mine) or ranks.rank > 0
@@ -96,11 +90,11 @@ def build_to_file(
 
 def estimate_cost(settings: BuildSettings, store: Path) -> Cost:
     """Check the input, time one task of each kind that is left, and write nothing."""
-    parts = _set_up(settings, store, None, Ranks())
-    Reduction(*parts)
-    worker, records = Worker(*parts), parts[-1]
+    context = BuildContext.from_settings(settings, store, None, Ranks())
+    worker, records = Worker(context), context.store
+    _checked_bins = Reduction(context)  # Kept, since its matrices count towards the memory.
     total, seconds, disk = 0, 0.0, 0
-    for tasks in Plan(settings).stages.values():
+    for tasks in context.plan.stages.values():
         if left := sum(task not in records for task in tasks):
             if tasks[0].kind == "simulation":
                 worker.run(Task("simulation", 0))  # So that the one timed has a neighbour.
@@ -109,25 +103,6 @@ def estimate_cost(settings: BuildSettings, store: Path) -> Cost:
             total += left
             seconds += left * (time.perf_counter() - start)
             disk += left * sum(array.nbytes for array in record.values())
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
-        1 if sys.platform == "darwin" else 1024
-    )
+    unit = 1 if sys.platform == "darwin" else 1024
+    peak = unit * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     return Cost(total, seconds, peak, disk)
-
-
-def _set_up(
-    settings: BuildSettings, root: Path, fiducial: Fiducial | None, ranks: Ranks
-) -> tuple[Instrument, Fiducial, Reconstruction, Store]:
-    if ranks.rank == 0:
-        check_headers(settings)
-    ranks.wait()
-    work = settings.work()
-    if fiducial is None:
-        lmax = max(settings.lensed_lmax, settings.lensing.lmax if settings.lensing else 0)
-        fiducial = fiducial_for(settings.cosmology, max(lmax, LENSES_REACH))
-        work["camb"] = fiducial.origin.get("camb", version("camb"))
-    else:
-        contents = b"".join(array.tobytes() for array in fiducial_arrays(fiducial).values())
-        work["cosmology"] = hashlib.sha256(contents).hexdigest()
-    instrument = Instrument.from_settings(settings, threads=ranks.threads)
-    return instrument, fiducial, Reconstruction(instrument, fiducial), Store.for_work(root, work)

@@ -12,10 +12,18 @@ from cmblenslike.build.instrument_settings import (
     SplitSettings,
 )
 from cmblenslike.build.sample_size import require_enough_simulations
-from cmblenslike.experiment import BinSettings, CMBName, Cosmology, EstimatorSettings
-from cmblenslike.forecast_settings import LensingSettings, ModulationSettings
+from cmblenslike.experiment import (
+    LENSES_REACH,
+    BinSettings,
+    CMBName,
+    Cosmology,
+    EstimatorSettings,
+    LensingSettings,
+    ModulationSettings,
+)
 from cmblenslike.limits import MAX_BANDPOWERS, MAX_NSIDE, MAX_SIMULATIONS, require_at_most
 from cmblenslike.settings import ExistingPath, LowerCase, Multipole, Settings
+from cmblenslike.theory.cosmology import LENSING_MARGIN
 from cmblenslike.theory.estimator import Fields
 
 Count = Annotated[int, Field(ge=0, le=MAX_SIMULATIONS)]
@@ -223,7 +231,7 @@ class BuildSettings(Settings):
     @property
     def lensed_lmax(self) -> int:
         """Up to where lensing must be right. B modes come from much smaller scales."""
-        return max(self.lmax + 1000, 2500) if "bb" in self.cmb else self.lmax
+        return max(self.lmax + LENSING_MARGIN, LENSES_REACH) if "bb" in self.cmb else self.lmax
 
     def work(self) -> dict[str, Any]:
         """Return what the result of one simulation depends on. All else only combines them."""

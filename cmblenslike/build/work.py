@@ -1,86 +1,33 @@
-"""The pieces of work of a build, and what each one stores."""
+"""Carrying out a build's tasks, and what each one stores."""
 
 from collections.abc import Mapping
 from functools import cached_property
 
 from cmblenslike.build import sky_files
-from cmblenslike.build.instrument import Instrument, Observation
+from cmblenslike.build.context import BuildContext
+from cmblenslike.build.instrument import Observation
 from cmblenslike.build.matching import PowerMatching
 from cmblenslike.build.reconstruction import Estimates, FilteredSky, Reconstruction
-from cmblenslike.build.settings import BuildSettings, HeldOutSettings, SkyTruth
+from cmblenslike.build.settings import SkyTruth
 from cmblenslike.build.skies import Part, SimulatedSkies, Sky, Stream
-from cmblenslike.build.store import Record, Store, Task
+from cmblenslike.build.store import Record, Task
 from cmblenslike.files import prefixed
 from cmblenslike.maps.grids import Harmonics, lmax_of
 from cmblenslike.maps.harmonics import cmb_spectra, cross_spectrum, extend, truncate
-from cmblenslike.theory.cosmology import Fiducial
 from cmblenslike.theory.spectra import Array
 
 CALIBRATION_TAU_NL = 1500
 
 
-class Plan:
-    """The tasks that some settings call for, by their purpose."""
-
-    def __init__(self, settings: BuildSettings) -> None:
-        self._settings = settings
-        self._variant = ""
-        matched = settings.simulations.power_matching
-        self.power = [self._task("power", index, index) for index in range(matched)]
-        # With power matching, every result depends on the files that set the match.
-        self._variant = " ".join(task.file_name for task in self.power if task.inputs)
-        count = settings.simulations.count
-        self.simulations = [self._task("simulation", i, i, max(i - 1, 0)) for i in range(count)]
-        pairs = settings.lensing.n1_pairs if settings.lensing else 0
-        self.n1_pairs = [Task("n1", index) for index in range(pairs)]
-        modulated = settings.tau_nl.modulated if settings.tau_nl else 0
-        self.modulated = [self._task("modulated", index, index) for index in range(modulated)]
-        self.data = Task("data", 0, self._variant)
-        self.held_out = [self._held_out(group) for group in settings.held_out]
-
-    @property
-    def stages(self) -> dict[str, list[Task]]:
-        """The tasks in the order in which they run. A stage needs the first one finished."""
-        return {
-            "power matching": self.power,
-            "data": [self.data],
-            "simulations": self.simulations,
-            "modulated skies": self.modulated,
-            "N1 pairs": self.n1_pairs,
-            "held-out skies": list(
-                dict.fromkeys(task for group in self.held_out for task in group)
-            ),
-        }
-
-    def _task(self, kind: str, index: int, *read: int) -> Task:
-        splits = [split for i in read for split in sky_files.simulation_files(self._settings, i)]
-        inputs = [path for paths, _ in splits for path in paths]
-        if potential := sky_files.potential_file(self._settings, index):
-            inputs.append(potential)
-        return Task(kind, index, self._variant, tuple(inputs))
-
-    def _held_out(self, group: HeldOutSettings) -> list[Task]:
-        return [Task("held_out", i, group.truth.model_dump_json()) for i in range(group.count)]
-
-
 class Worker:
     """Carries out tasks. It keeps the legs of the data and of the last simulation, and no more."""
 
-    def __init__(
-        self,
-        instrument: Instrument,
-        fiducial: Fiducial,
-        reconstruction: Reconstruction,
-        store: Store,
-    ) -> None:
-        self._settings, self._reconstruction, self._store = (
-            instrument.settings,
-            reconstruction,
-            store,
-        )
-        self._simulated = SimulatedSkies(instrument, fiducial)
-        self._files = sky_files.FileSkies(instrument, fiducial)
-        self._matching = PowerMatching(instrument, fiducial)
+    def __init__(self, context: BuildContext) -> None:
+        self._context, self._settings = context, context.settings
+        self._reconstruction = context.reconstruction
+        self._simulated = SimulatedSkies(context.instrument, context.fiducial)
+        self._files = sky_files.FileSkies(context.instrument, context.fiducial)
+        self._matching = PowerMatching(context.instrument, context.fiducial)
         self._last: tuple[int, FilteredSky] | None = None
 
     def run(self, task: Task) -> Record:
@@ -120,8 +67,8 @@ class Worker:
 
     @cached_property
     def _shortfall(self) -> Array:
-        tasks = Plan(self._settings).power
-        stored = [self._store.read(task)["power"] for task in tasks if task in self._store]
+        tasks, store = self._context.plan.power, self._context.store
+        stored = [store.read(task)["power"] for task in tasks if task in store]
         # Only a dry run gets here with nothing stored, and it needs the cost, not the result.
         return self._matching.shortfall(self._data_power, stored or [self._data_power])
 

@@ -7,8 +7,9 @@ import ducc0
 import numpy as np
 
 from cmblenslike.errors import InputError
+from cmblenslike.maps.gradient import synthesize_gradient
 from cmblenslike.maps.grids import Grid, Harmonics, Maps, dipole, lmax_of
-from cmblenslike.maps.harmonics import extend, multipoles
+from cmblenslike.maps.harmonics import extend, multiply
 from cmblenslike.theory.spectra import Array
 
 # Lensing moves power up by phi's band limit, and a little more at second order. The grid
@@ -117,7 +118,7 @@ def remap(
         phi = phi - extend(velocity, lmax_of(phi))
     polarized = len(unlensed) > 1
     angles = ducc0.misc.get_deflected_angles(
-        deflect=_gradient(phi, grid, threads).T,
+        deflect=_deflection(phi, grid, threads).T,
         calc_rotation=polarized,
         nthreads=threads,
         **grid.rings,
@@ -141,24 +142,8 @@ def remap(
     return maps
 
 
-def _gradient(phi: Harmonics, grid: Grid, threads: int) -> Array:
-    """Return the gradient's two components, in the double precision that angles need.
-
-    Times sin(theta), both are scalars, and two scalar transforms cost less than one of spin 1:
-    sin(theta) dY_lm/dtheta = l e_(l+1) Y_(l+1)m - (l+1) e_l Y_(l-1)m, where
-    e_l^2 = (l^2 - m^2) / (4 l^2 - 1).
-    """
-    lmax = lmax_of(phi) + 1
-    potential = extend(phi[0], lmax)
-    ell = multipoles(lmax).astype(float)
-    m = np.repeat(np.arange(lmax + 1.0), np.arange(lmax + 1, 0, -1))
-    # e_l vanishes at l = m, so shifts by one never mix neighbouring m.
-    step = np.sqrt((ell**2 - m**2) / (4 * ell**2 - 1))[1:]
-    southward = np.zeros(len(ell), complex)
-    southward[1:] = step * ell[:-1] * potential[:-1]
-    southward[:-1] -= step * (ell[1:] + 1) * potential[1:]
-    gradient = np.empty((2, grid.npix))
-    options = {"lmax": lmax, "spin": 0, "ringfactor": 1 / np.sin(grid.theta), "nthreads": threads}
-    for alm, component in zip((southward, m * potential * 1j), gradient, strict=True):
-        ducc0.sht.synthesis(alm=alm[None], map=component[None], **options, **grid.rings)
-    return gradient
+def _deflection(phi: Harmonics, grid: Grid, threads: int) -> Array:
+    """Return the two components of grad phi, in the double precision that angles need."""
+    ell = np.arange(lmax_of(phi) + 1.0)
+    potential = multiply(phi.astype(np.complex64, copy=False), np.sqrt(ell * (ell + 1)))
+    return synthesize_gradient(grid, potential, threads=threads).astype(float)

@@ -117,7 +117,7 @@ def test_one_map_with_coloured_uneven_noise_has_unbiased_spectra(store):
         16,
         splits=noisy,
         mask=MASK,
-        cmb=dict.fromkeys(("ee", "bb"), {"range": [10, 109], "width": 20}),
+        cmb={name: {"range": [10, 109], "width": 20} for name in ("ee", "bb")},
         nside=64,
         lmax=128,
     )

@@ -1,0 +1,49 @@
+"""The pieces of work that a build consists of."""
+
+from cmblenslike.build import sky_files
+from cmblenslike.build.settings import BuildSettings, HeldOutSettings
+from cmblenslike.build.store import Task
+
+
+class Plan:
+    """The tasks that some settings call for, by their purpose."""
+
+    def __init__(self, settings: BuildSettings) -> None:
+        self._settings = settings
+        self._variant = ""
+        matched = settings.simulations.power_matching
+        self.power = [self._task("power", index, index) for index in range(matched)]
+        # With power matching, every result depends on the files that set the match.
+        self._variant = " ".join(task.file_name for task in self.power if task.inputs)
+        count = settings.simulations.count
+        self.simulations = [self._task("simulation", i, i, max(i - 1, 0)) for i in range(count)]
+        pairs = settings.lensing.n1_pairs if settings.lensing else 0
+        self.n1_pairs = [Task("n1", index) for index in range(pairs)]
+        modulated = settings.tau_nl.modulated if settings.tau_nl else 0
+        self.modulated = [self._task("modulated", index, index) for index in range(modulated)]
+        self.data = Task("data", 0, self._variant)
+        self.held_out = [self._held_out(group) for group in settings.held_out]
+
+    @property
+    def stages(self) -> dict[str, list[Task]]:
+        """The tasks in the order in which they run. A stage needs the first one finished."""
+        return {
+            "power matching": self.power,
+            "data": [self.data],
+            "simulations": self.simulations,
+            "modulated skies": self.modulated,
+            "N1 pairs": self.n1_pairs,
+            "held-out skies": list(
+                dict.fromkeys(task for group in self.held_out for task in group)
+            ),
+        }
+
+    def _task(self, kind: str, index: int, *read: int) -> Task:
+        splits = [split for i in read for split in sky_files.simulation_files(self._settings, i)]
+        inputs = [path for paths, _ in splits for path in paths]
+        if potential := sky_files.potential_file(self._settings, index):
+            inputs.append(potential)
+        return Task(kind, index, self._variant, tuple(inputs))
+
+    def _held_out(self, group: HeldOutSettings) -> list[Task]:
+        return [Task("held_out", i, group.truth.model_dump_json()) for i in range(group.count)]
