@@ -19,7 +19,7 @@ from cmblenslike.theory.spectra import Array
 
 TEMPERATURE = 2.5
 """Widens a Gaussian posterior 1.6 times, so that the fit reaches into its tails."""
-_KEPT_SHARE = 0.97
+_KEPT_SHARE = 0.99
 _CLOUD_SIZE = 2000
 _STEPS_PER_PARAMETER = 1000
 
@@ -68,6 +68,8 @@ class Pilot:
             "covmat_params": names,
             "proposal_scale": 1.9,
             "learn_proposal_Rminus1_max": np.inf,
+            # A shorter chain misses the tails, and the real one then calls CAMB there.
+            "learn_every": "200d",
             "Rminus1_stop": 0.25,
             "Rminus1_cl_stop": np.inf,
             "max_samples": _STEPS_PER_PARAMETER * len(names),
