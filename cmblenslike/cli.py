@@ -105,13 +105,22 @@ def sample(
         typer.Option("--packages-path", "-p", help="Where cobaya-install put the data."),
     ] = None,
     store: Annotated[Path | None, typer.Option(help="Where CAMB's results are kept.")] = None,
+    max_calls: Annotated[int, typer.Option(help="Give up after this many CAMB calls.")] = 1000,
     resume: Annotated[bool, typer.Option("--resume", "-r", help="Carry on with a chain.")] = False,
     force: Force = False,
 ) -> None:
     """Sample on a surrogate for CAMB, and check the chain against CAMB itself."""
     from cmblenslike.sampling.run import sample
 
-    sample(run, output=output, packages_path=packages_path, store=store, force=force, resume=resume)
+    sample(
+        run,
+        output=output,
+        packages_path=packages_path,
+        store=store,
+        max_calls=max_calls,
+        force=force,
+        resume=resume,
+    )
 
 
 @app.command()

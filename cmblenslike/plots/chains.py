@@ -12,12 +12,12 @@ from getdist import MCSamples, ParamInfo
 from getdist.chains import WeightedSampleError, chainFiles
 from getdist.plots import get_subplot_plotter
 from matplotlib import pyplot
-from matplotlib.backend_bases import FigureCanvasBase
 from matplotlib.mathtext import MathTextParser
 from yaml import YAMLError, safe_load
 
 from cmblenslike.errors import InputError, require_choice
-from cmblenslike.files import atomic_write, require_writable
+from cmblenslike.files import atomic_write
+from cmblenslike.plots.figure import image_format
 
 _MOST_CORRELATED = 8
 _FEWEST_ROWS = 20
@@ -37,9 +37,7 @@ def plot_chains(
     """
     if not roots:
         raise InputError("no chain was given")
-    require_writable(output)
-    file_format = output.suffix.removeprefix(".").lower()
-    require_choice(f"the format of {output}", file_format, FigureCanvasBase.filetypes)
+    file_format = image_format(output)
     chains = [load_chain(root, burn_in=burn_in) for root in roots]
     titles = _titles(roots)
     names = _choose_parameters(chains, params)
