@@ -2,7 +2,7 @@
 # Run it with `cmblenslike sample`, or far more slowly with cobaya-run.
 theory:
   camb:
-    extra_args: {lens_potential_accuracy: 4, lmax: 3000}
+    extra_args: {lens_potential_accuracy: 1, num_massive_neutrinos: 1, nnu: 3.044}
 
 likelihood:
   cmblenslike.CMBLensLike:

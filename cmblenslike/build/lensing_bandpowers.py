@@ -82,7 +82,7 @@ class LensingBandpowers:
 
     def of_skies(self, skies: Stack) -> Array:
         """Return the bandpowers of other skies. Eq. 17 stands in for a realization-dependent N0."""
-        return self._unnormalized(skies) / self.normalization
+        return np.asarray(self._unnormalized(skies) / self.normalization)
 
     def _unnormalized(self, skies: Stack) -> Array:
         values = self._binned(self.normalized(skies["power/lensing"]) - self.n0 - self.n1)
@@ -103,7 +103,7 @@ class LensingBandpowers:
             sums = [np.sum([parts[p] for p in {pair, pair[::-1]}], axis=0) for pair in pairs]
             rows.append(np.stack(sums, axis=1))
         # A mask lowers the filtered power of a sky by the mean of the response's pattern.
-        return np.array(rows) / self._reconstruction.pattern_moment(1)
+        return np.asarray(np.divide(rows, self._reconstruction.pattern_moment(1)))
 
     @cached_property
     def normalization(self) -> Array:

@@ -8,6 +8,7 @@ import numpy as np
 from cmblenslike.build.filters import Filter, coadds
 from cmblenslike.build.instrument import Instrument, Observation
 from cmblenslike.build.reconstruction import spectra_between
+from cmblenslike.maps.grids import Harmonics
 from cmblenslike.maps.harmonics import multiply, unit_normal
 from cmblenslike.theory.binning import Bins
 from cmblenslike.theory.cosmology import Fiducial
@@ -87,5 +88,5 @@ class PowerMatching:
             multiply(unit_normal(len(rows), lmax, rng), np.sqrt(padded(rows, lmax).clip(0)))
             for rows in power
         )
-        splits = [shared + field for field in own or [0]]
+        splits: list[Harmonics] = [shared + field for field in own] if own else [shared]
         return instrument.observe(map(multiply, splits, instrument.transfers))
