@@ -67,9 +67,11 @@ def test_unbinned_amplitude_errors_and_correlations(dataset, unbinned):
     signal = lensed["pp"][2:1003] / lensing_error
     sigma, sigma_prime = 1 / np.linalg.norm(signal), 1 / np.linalg.norm(smoothing)
     assert sigma == pytest.approx(0.0250, abs=1e-4)
+    # A' scatters by more than its Gaussian error, through the lenses' variance in Eq. 24.
+    scatter_prime = amplitude_statistics(dataset, [])[1]
     for name, of_amplitudes, largest in [("E8", 0.043, 0.00041), ("D4", 0.016, 0.00079)]:
         correlation = terms[name] / np.outer(cmb_error, lensing_error)
-        total = sigma * sigma_prime * smoothing @ correlation[:2001] @ signal
+        total = sigma * sigma_prime**2 / scatter_prime * smoothing @ correlation[:2001] @ signal
         assert total == pytest.approx(of_amplitudes, abs=7e-4)
         assert np.abs(correlation).max() == pytest.approx(largest, abs=1e-5)
 

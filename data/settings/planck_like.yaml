@@ -22,6 +22,6 @@ lensing:
 tau_nl:
   cmb_range: [100, 2048]
   range: [1, 25]
-  modulated: 20
+  modulated: 10
 simulations:
   count: 300

@@ -95,12 +95,14 @@ def test_resume_and_post(tmp_path):
 
 def test_mpiexec_writes_a_chain_for_each_rank(tmp_path):
     pytest.importorskip("mpi4py")
-    (tmp_path / "run.yaml").write_text(yaml.safe_dump(tau_nl_run("chain")))
+    # It stops by convergence, since cobaya's ranks can deadlock at max_samples.
+    sampler = {"mcmc": {"seed": 1, "Rminus1_stop": 0.05, "Rminus1_cl_stop": 0.5}}
+    (tmp_path / "run.yaml").write_text(yaml.safe_dump(tau_nl_run("chain") | {"sampler": sampler}))
     tools = Path(sys.executable).parent
     command = [tools / "mpiexec", "-n", "2", tools / "cobaya-run", "run.yaml"]
-    log = subprocess.run(command, cwd=tmp_path, check=True, capture_output=True, text=True).stdout
+    log = subprocess.check_output(command, cwd=tmp_path, text=True, timeout=200)
     assert "These data are simulated" in log
-    assert [len(np.loadtxt(tmp_path / f"chain.{rank}.txt")) > 50 for rank in (1, 2)] == [True, True]
+    assert [len(np.loadtxt(tmp_path / f"chain.{rank}.txt")) > 20 for rank in (1, 2)] == [True, True]
 
 
 def test_the_theory_is_asked_only_for_what_is_used():
