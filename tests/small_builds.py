@@ -92,7 +92,7 @@ def tau_nl_build(store, count, held_out, highest):
         count,
         splits=[split(300, contrast=4)] * 2,
         mask=MASK,
-        tau_nl=TAU_NL | {"range": [1, highest], "modulated": count // 4},
+        tau_nl=TAU_NL | {"range": [1, highest], "modulated": count // 8},
         held_out=[{"count": held_out, "tau_NL": truth} for truth in (0, 500, 1500)],
     )
 
@@ -110,14 +110,14 @@ def tau_nl_closure(datasets, truth):
 
 
 def main(store):
-    for estimator in ("temperature", "minimum_variance"):
+    for estimator, counts in (("temperature", (300, 200)), ("minimum_variance", (100, 70))):
         for masked in (False, True):
             print(estimator, "masked, uneven" if masked else "full sky")
-            figures = lensing_closure(lensing_build(store, estimator, masked, 200, 120))
+            figures = lensing_closure(lensing_build(store, estimator, masked, *counts))
             for name, (value, error) in figures.items():
                 print(f"  {name}: {value:.3f} +- {error:.3f}", flush=True)
     for truth, group in zip(
-        (0, 500, 1500), tau_nl_build(store, 400, 200, 20).held_out, strict=True
+        (0, 500, 1500), tau_nl_build(store, 300, 150, 20).held_out, strict=True
     ):
         peak, width, covered, not_positive = tau_nl_closure(group, truth)
         print(

@@ -1,21 +1,21 @@
-# The two lensing amplitudes and tau_NL on bundled, simulated data.
+# The two lensing amplitudes and tau_NL on bundled, simulated data of Planck's depth.
 # The cosmology is fixed at the simulation's own, so CAMB runs once.
 theory:
   camb:
-    extra_args: {lens_potential_accuracy: 4, lmax: 3000, pivot_scalar: 0.002, num_massive_neutrinos: 0}
+    extra_args: {lens_potential_accuracy: 4, lmax: 3000}
 
 likelihood:
   cmblenslike.CMBLensLike:
-    dataset: schmittfull2013
+    dataset: planck_like
 
 params:
-  H0: 70.4
-  ombh2: 0.0226
-  omch2: 0.1123
-  tau: 0.087
-  ns: 0.963
-  As: 2.441e-9
-  mnu: 0
+  H0: 67.32117
+  ombh2: 0.0223828
+  omch2: 0.1201075
+  tau: 0.05430842
+  ns: 0.9660499
+  As: 2.100549e-9
+  mnu: 0.06
   A_phiphi:
     prior: {min: 0, max: 2}
     ref: {dist: norm, loc: 1, scale: 0.02}
