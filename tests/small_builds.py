@@ -86,12 +86,13 @@ def lensing_closure(result):
     }
 
 
-def tau_nl_build(store, count, held_out, highest):
+def tau_nl_build(store, count, held_out, highest, seed=0):
     return run(
         store,
         count,
         splits=[split(300, contrast=4)] * 2,
         mask=MASK,
+        simulations={"seed": seed},
         tau_nl=TAU_NL | {"range": [1, highest], "modulated": count // 8},
         held_out=[{"count": held_out, "tau_NL": truth} for truth in (0, 500, 1500)],
     )
@@ -116,13 +117,17 @@ def main(store):
             figures = lensing_closure(lensing_build(store, estimator, masked, *counts))
             for name, (value, error) in figures.items():
                 print(f"  {name}: {value:.3f} +- {error:.3f}", flush=True)
-    for truth, group in zip(
-        (0, 500, 1500), tau_nl_build(store, 300, 150, 20).held_out, strict=True
-    ):
+    for seed in (0, 1):
+        report_tau_nl(store, seed)
+
+
+def report_tau_nl(store, seed):
+    groups = tau_nl_build(store, 300, 150, 20, seed).held_out
+    for truth, group in zip((0, 500, 1500), groups, strict=True):
         peak, width, covered, not_positive = tau_nl_closure(group, truth)
         print(
-            f"tau_NL = {truth}: {peak:.0f} +- {width:.0f}; {covered} of {len(group)} limits cover "
-            f"it; {not_positive} skies have x(L) <= 0"
+            f"seed {seed}, tau_NL = {truth}: {peak:.0f} +- {width:.0f}; {covered} of {len(group)} "
+            f"limits cover it; {not_positive} skies have x(L) <= 0"
         )
 
 

@@ -18,14 +18,14 @@ HERE = Path(__file__).resolve().parent
 ROWS = 3000
 PLANCK = "cmblenslike.Planck"
 STAND_IN = "lognormal_tt.LognormalTT"
-# Each chain's input, and the options of cmblenslike.Planck that differ from it.
+# Each chain's input, and the options of our likelihood that differ from it.
 CHAINS = {
     "planck_lcdm": ("planck_lcdm", {}),
     "planck_alens": ("planck_alens", {}),
     "planck_mnu_desi": ("planck_mnu_desi", {}),
     "planck_lensing": ("planck_lensing", {}),
     "planck_lensing_2018": ("planck_lensing", {"lensing": 2018}),
-    "planck_like_tau_nl": ("planck_like_tau_nl", {}),
+    "planck_like_tau_nl": ("planck_like_tau_nl", {"tau_nl_debiased": False}),
 }
 # Reweighting the same rows shows changes that the noise of a second chain would hide.
 WITHOUT_CROSS_TERMS = {"planck_lcdm_no_cross": "planck_lcdm"}
@@ -39,7 +39,7 @@ def read_input(name, lognormal):
     info = yaml_load_file(str(HERE.parents[1] / "yaml" / f"{source}.yaml"))
     likelihoods = info["likelihood"]
     if options:
-        likelihoods[PLANCK] |= options
+        likelihoods[PLANCK if PLANCK in likelihoods else "cmblenslike.CMBLensLike"] |= options
     if lognormal and "planck_2018_lowl.TT" in likelihoods:
         del likelihoods["planck_2018_lowl.TT"]
         likelihoods[STAND_IN] = {"python_path": str(HERE), "path": str(lognormal)}

@@ -20,6 +20,7 @@ class CobayaLikelihood(Likelihood):  # type: ignore[misc]
     ell_range: Any = None
     cmb_marginalized: Any = None
     tau_nl_lensing_bias: Any = True
+    tau_nl_debiased: Any = True
 
     type = "CMB"
     speed = 5000

@@ -20,9 +20,16 @@ class TauNLLikelihood:
     Where the measured power is not positive, g(x) does not exist. Such a multipole counts as a
     power of zero, through the limit of its exact likelihood, nu ln(1 + tau_NL / noise) with
     nu = 2 N^2 / M_LL modes, and as uncorrelated with the rest. No floor enters.
+
+    With correlated multipoles, Eq. 2.33 peaks too high, because g(x) has the mean -S_LL / 3 for
+    a relative covariance S. With ``debiased``, each ln(tau_NL + noise) is added with the weight
+    (2/3) sum over L' of (M^-1)_LL' (S_LL' - S_L'L'), which cancels the mean slope of chi^2 at the
+    truth to second order in x - 1. It is zero for a diagonal covariance.
     """
 
-    def __init__(self, spectrum: TauNLSpectrum, *, lensing_bias: bool = True) -> None:
+    def __init__(
+        self, spectrum: TauNLSpectrum, *, lensing_bias: bool = True, debiased: bool = True
+    ) -> None:
         self._spectrum = spectrum
         self._noise = spectrum.noise + (spectrum.lensing_bias if lensing_bias else 0)
         measured = spectrum.estimates + self._noise
@@ -31,14 +38,20 @@ class TauNLLikelihood:
         covariance = spectrum.covariance + np.diag(spectrum.monte_carlo_variance)
         if spectrum.simulations is not None:
             covariance /= hartlap_factor(spectrum.simulations, len(spectrum))
-        covariance /= np.outer(spectrum.fiducial_noise, spectrum.fiducial_noise)
+        scale = np.outer(spectrum.fiducial_noise, spectrum.fiducial_noise)
+        covariance /= scale
         precision = precision_matrix(covariance, "the covariance of tau_nl")
         kept, lost = np.flatnonzero(self._positive), np.flatnonzero(~self._positive)
         # The inverse of the covariance of the multipoles that are kept, as a Schur complement.
         coupling = precision[np.ix_(kept, lost)]
         self._precision = precision[np.ix_(kept, kept)]
         self._precision -= coupling @ np.linalg.solve(precision[np.ix_(lost, lost)], coupling.T)
-        self._lost_modes = 2 / np.diag(covariance)[lost]
+        self._log_weights = np.zeros(len(spectrum))
+        self._log_weights[lost] = 2 / np.diag(covariance)[lost]
+        if debiased:
+            scatter = (spectrum.covariance / scale)[np.ix_(kept, kept)]
+            excess = self._precision * (scatter - np.diag(scatter))
+            self._log_weights[kept] = 2 / 3 * excess.sum(axis=1)
         self._scaled_ell = np.maximum(np.arange(spectrum.windows.shape[1]), 1) / TAU_NL_PIVOT
 
     def chi_squared(self, tau_nl: float, tilt: float = 0.0) -> float:
@@ -56,8 +69,8 @@ class TauNLLikelihood:
             )
         x = self._measured / model[:, self._positive]
         g = np.sign(x - 1) * np.sqrt(2 * np.maximum(x - np.log(x) - 1, 0))
-        lost = np.log(model / self._noise)[:, ~self._positive] @ self._lost_modes
-        return np.asarray(np.sum((g @ self._precision) * g, axis=1) + lost)
+        logarithms = np.log(model / self._noise) @ self._log_weights
+        return np.asarray(np.sum((g @ self._precision) * g, axis=1) + logarithms)
 
     def grid(self) -> Array:
         """Return values of tau_NL from 0, fine enough for a posterior and far into its tail."""

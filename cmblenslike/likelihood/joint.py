@@ -28,6 +28,7 @@ class LikelihoodOptions(Settings):
     ell_range: dict[_BlockName, EllRange] | None = None
     cmb_marginalized: bool | None = None
     tau_nl_lensing_bias: bool = True
+    tau_nl_debiased: bool = True
 
     def apply(self, dataset: DataSet) -> DataSet:
         """Return what these options leave of ``dataset``."""
@@ -58,8 +59,11 @@ class JointLikelihood:
         self.gaussian = GaussianLikelihood(self.dataset) if self.dataset.blocks else None
         self.tau_nl = None
         if self.dataset.tau_nl is not None:
-            with_bias = self.options.tau_nl_lensing_bias
-            self.tau_nl = TauNLLikelihood(self.dataset.tau_nl, lensing_bias=with_bias)
+            self.tau_nl = TauNLLikelihood(
+                self.dataset.tau_nl,
+                lensing_bias=self.options.tau_nl_lensing_bias,
+                debiased=self.options.tau_nl_debiased,
+            )
         self.lmax: Mapping[str, int] = self.gaussian.lmax if self.gaussian else {}
         """The last multipole that is needed of each spectrum."""
         templates = self.gaussian.templates if self.gaussian else {}

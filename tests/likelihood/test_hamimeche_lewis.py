@@ -9,6 +9,8 @@ from scipy import stats
 from cmblenslike import InputError
 from cmblenslike.bandpowers import TauNLSpectrum
 from cmblenslike.likelihood.hamimeche_lewis import TauNLLikelihood
+from cmblenslike.maps.grids import Grid
+from cmblenslike.maps.harmonics import cross_spectrum, draw
 from cmblenslike.tau_nl import weighted_estimate
 
 ELLS = np.arange(1, 21)
@@ -79,6 +81,36 @@ def test_limits_cover_the_truth(truth):
         for seed in range(trials)
     )
     assert covered >= stats.binom.ppf(0.001, trials, 0.95)
+
+
+def test_on_a_cut_sky_only_the_debiased_form_peaks_at_the_truth():
+    grid, rng, skies, truth = Grid.gauss_legendre(degree=120), np.random.default_rng(5), 3000, 1500
+    mask = np.abs(grid.cosine_from(0, 90)) > 0.3
+    zeta = np.r_[0, 1 / (np.arange(1, 31) * np.arange(2, 32))]
+
+    def power(spectrum):
+        maps = mask * grid.synthesize(draw({"ff": spectrum}, "f", 30, rng), spin=0, threads=1)
+        harmonics = grid.analyze(maps.astype("f4"), spin=0, lmax=20, threads=1)
+        return cross_spectrum(harmonics, harmonics)[1:]
+
+    null, modulated = (
+        np.array([power(140 + tau_nl * zeta) for _ in range(skies)]) for tau_nl in (0, truth)
+    )
+    gain = np.mean([power(zeta) for _ in range(skies)], axis=0)
+    noise = null.mean(axis=0) / gain
+    cut = full_sky(noise, noise=noise, fiducial_noise=noise, estimates=0 * noise)
+    cut = replace(cut, covariance=np.cov(null / gain, rowvar=False))
+    values = np.linspace(1200, 2000, 81)
+
+    def peak(debiased):
+        spectra = (replace(cut, estimates=row - noise) for row in modulated / gain)
+        total = sum(TauNLLikelihood(s, debiased=debiased).chi_squared_on(values) for s in spectra)
+        return values[total.argmin()]
+
+    # One sky measures tau_NL to 55%, and as many again set the gain and the noise.
+    error = 0.55 * truth * np.sqrt(3 / skies)
+    assert peak(True) == pytest.approx(truth, abs=3 * error)
+    assert peak(False) > truth + 3 * error
 
 
 def test_the_weighted_estimate_scatters_as_its_error_says():
