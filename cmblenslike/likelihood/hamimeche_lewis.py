@@ -36,10 +36,9 @@ class TauNLLikelihood:
         self._positive = measured > 0
         self._measured = measured[self._positive]
         covariance = spectrum.covariance + np.diag(spectrum.monte_carlo_variance)
-        if spectrum.simulations is not None:
-            covariance /= hartlap_factor(spectrum.simulations, len(spectrum))
+        hartlap = hartlap_factor(count, len(spectrum)) if (count := spectrum.simulations) else 1
         scale = np.outer(spectrum.fiducial_noise, spectrum.fiducial_noise)
-        covariance /= scale
+        covariance /= scale * hartlap
         precision = precision_matrix(covariance, "the covariance of tau_nl")
         kept, lost = np.flatnonzero(self._positive), np.flatnonzero(~self._positive)
         # The inverse of the covariance of the multipoles that are kept, as a Schur complement.
@@ -50,7 +49,8 @@ class TauNLLikelihood:
         self._log_weights[lost] = 2 / np.diag(covariance)[lost]
         if debiased:
             scatter = (spectrum.covariance / scale)[np.ix_(kept, kept)]
-            excess = self._precision * (scatter - np.diag(scatter))
+            # A sample's own noise cancels part of its inverse, which the true S would not.
+            excess = self._precision * (scatter / hartlap - np.diag(scatter))
             self._log_weights[kept] = 2 / 3 * excess.sum(axis=1)
         self._scaled_ell = np.maximum(np.arange(spectrum.windows.shape[1]), 1) / TAU_NL_PIVOT
 
