@@ -24,7 +24,7 @@ class TauNLLikelihood:
     With correlated multipoles, Eq. 2.33 peaks too high, because g(x) has the mean -S_LL / 3 for
     a relative covariance S. With ``debiased``, each ln(tau_NL + noise) is added with the weight
     (2/3) sum over L' of (M^-1)_LL' (S_LL' - S_L'L'), which cancels the mean slope of chi^2 at the
-    truth to second order in x - 1. It is zero for a diagonal covariance.
+    truth to second order in x - 1. It is zero for an exact, diagonal covariance.
     """
 
     def __init__(

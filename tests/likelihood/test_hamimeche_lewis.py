@@ -60,7 +60,8 @@ def test_the_lensing_bias_is_part_of_the_measured_power_unless_switched_off():
 def test_hartlap_factor_and_monte_carlo_variance_widen_it():
     plain = full_sky(drawn(2))
     widened = replace(plain, simulations=101, monte_carlo_variance=0.25 * np.diag(plain.covariance))
-    ratio = TauNLLikelihood(widened).chi_squared(900) / TauNLLikelihood(plain).chi_squared(900)
+    printed = TauNLLikelihood(widened, debiased=False)
+    ratio = printed.chi_squared(900) / TauNLLikelihood(plain).chi_squared(900)
     assert ratio == pytest.approx((101 - 20 - 2) / 100 / 1.25)
 
 
