@@ -13,7 +13,6 @@ from cmblenslike.limits import MAX_BANDPOWERS, require_at_most
 from cmblenslike.theory.cosmology import Fiducial
 from cmblenslike.theory.spectra import Array
 
-BLOCKS = (*SPECTRA, "tau_nl")
 CROSS_TERMS = ("E8", "D4")
 
 
