@@ -47,4 +47,4 @@ class BuildContext:
         instrument = Instrument.from_settings(settings, threads=ranks.threads)
         reconstruction = Reconstruction(instrument, fiducial)
         records = Store.for_work(store, work)
-        return cls(settings, fiducial, instrument, reconstruction, Plan(settings), records)
+        return cls(settings, fiducial, instrument, reconstruction, Plan(settings, records), records)

@@ -32,14 +32,11 @@ class LensingBandpowers:
         simulations: Stack,
         n1_pairs: Sequence[Array],
         *,
-        isotropic: bool,
+        analytic_n0: bool,
     ) -> None:
         self.model, self._settings = model, settings
-        self._reconstruction, self._simulations, self._isotropic = (
-            reconstruction,
-            simulations,
-            isotropic,
-        )
+        self._reconstruction, self._simulations = reconstruction, simulations
+        self._analytic_n0 = analytic_n0
         self._end = model.bins.lmax + 1
         self._scale = reconstruction.power_normalization("lensing")[:, : self._end]
         estimator, potential = model.estimator, model.fiducial.lensed["pp"]
@@ -47,7 +44,7 @@ class LensingBandpowers:
             self.n1 = self.normalized(np.mean(n1_pairs, axis=0))
         else:
             self.n1 = np.array([model.n1, n1_bias(estimator, potential, self._end - 1, curl=True)])
-        if isotropic and settings.n0 in ("analytic", "empirical"):
+        if analytic_n0:
             self.n0 = np.array([model.n0, n0_bias(estimator, self._end - 1, curl=True)])
             maps = combinations_with_replacement(range(len(estimator.filters)), 2)
             self._mean_filtered = np.array([estimator.filtered(*pair) for pair in maps])
@@ -147,7 +144,7 @@ class LensingBandpowers:
         is noise for the realization-dependent N0.
         """
         settings = self._settings
-        if self._isotropic and settings.n0 in ("analytic", "empirical"):
+        if self._analytic_n0:
             terms = np.full(len(self.model.bins), float(settings.monte_carlo_normalization))
         else:
             noise = self._binned(self.n0[0])

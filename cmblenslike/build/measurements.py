@@ -73,7 +73,7 @@ class Measurements:
         for task in tasks:
             record = self._store.read(task)
             if self.mean_field:
-                index = task.index if task.kind == "simulation" else None
+                index = task.index if task.kind in ("simulation", "unpaired") else None
                 first, second = self.mean_field.removed_from(under("estimate", record), index)
                 record |= own_spectra(self._reconstruction, first, second, record.get("potential"))
             for name, values in record.items():

@@ -2,13 +2,13 @@
 
 from cmblenslike.build import sky_files
 from cmblenslike.build.settings import BuildSettings, HeldOutSettings
-from cmblenslike.build.store import Task
+from cmblenslike.build.store import Store, Task
 
 
 class Plan:
     """The tasks that some settings call for, by their purpose."""
 
-    def __init__(self, settings: BuildSettings) -> None:
+    def __init__(self, settings: BuildSettings, store: Store) -> None:
         self._settings = settings
         self._variant = ""
         matched = settings.simulations.power_matching
@@ -17,6 +17,11 @@ class Plan:
         self._variant = " ".join(task.file_name for task in self.power if task.inputs)
         count = settings.simulations.count
         self.simulations = [self._task("simulation", i, i, max(i - 1, 0)) for i in range(count)]
+        if not settings.pairs_skies:
+            self.simulations = [
+                task if task in store else self._task("unpaired", task.index, task.index)
+                for task in self.simulations
+            ]
         pairs = settings.lensing.n1_pairs if settings.lensing else 0
         self.n1_pairs = [Task("n1", index) for index in range(pairs)]
         modulated = settings.tau_nl.modulated if settings.tau_nl else 0

@@ -80,7 +80,7 @@ class Reduction:
                 reconstruction,
                 self.simulations,
                 [self.store.read(task)["n1"] for task in self.plan.n1_pairs],
-                isotropic=settings.is_isotropic,
+                analytic_n0=settings.has_analytic_n0,
             )
         if settings.tau_nl:
             modulated = map(self.store.read, self.plan.modulated)

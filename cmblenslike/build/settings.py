@@ -87,6 +87,7 @@ class SimulationSettings(Settings):
     potential: Pattern | None = None
     doppler: DopplerSettings | None = None
     power_matching: Count = 0
+    input_lmax: Multipole | None = None
 
 
 class SkyTruth(Settings):
@@ -136,6 +137,8 @@ class BuildSettings(Settings):
             raise ValueError(f"lmax = {self.lmax} needs finer pixels: nside >= lmax / 2")
         ends = {f"cmb.{name}": bins.bins.lmax for name, bins in self.cmb.items()}
         ends |= {f"{name}.cmb_range": part.cmb_lmax for name, part in self.estimators.items()}
+        if (self.simulations.input_lmax or self.sky_lmax) < self.sky_lmax:
+            raise ValueError(f"simulations.input_lmax must be at least {self.sky_lmax}")
         for name, end in ends.items():
             if end > self.lmax:
                 raise ValueError(f"{name} reaches l = {end}, past lmax = {self.lmax}")
@@ -204,6 +207,18 @@ class BuildSettings(Settings):
         uneven = any(s.noise.contrast != 1 or s.noise.variance for s in self.splits)
         pixels = self.has_data or self.filter.kind == "optimal"
         return not (self.mask or uneven or pixels or self.simulations.doppler)
+
+    @property
+    def has_analytic_n0(self) -> bool:
+        """Whether the lensing N0 needs no simulations."""
+        return bool(self.lensing and self.lensing.n0 in ("analytic", "empirical")) and (
+            self.is_isotropic
+        )
+
+    @property
+    def pairs_skies(self) -> bool:
+        """Whether any N0 needs each simulation paired with the data and with its neighbour."""
+        return bool(self.tau_nl or (self.lensing and not self.has_analytic_n0))
 
     @property
     def estimators(self) -> dict[str, EstimatorSettings]:

@@ -1,7 +1,7 @@
 """Skies that we simulate. Each depends only on the seed, its purpose and its number."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from itertools import count
 
@@ -9,11 +9,13 @@ import numpy as np
 
 from cmblenslike.build.instrument import Instrument, Observation
 from cmblenslike.build.settings import SkyTruth
+from cmblenslike.files import prefixed
 from cmblenslike.maps.grids import Harmonics
-from cmblenslike.maps.harmonics import correlate, draw, unit_normal
+from cmblenslike.maps.harmonics import cmb_spectra, correlate, draw, unit_normal
 from cmblenslike.maps.lensing import Doppler, LensedSky
 from cmblenslike.maps.noise import scan_variance
 from cmblenslike.theory.cosmology import LENSING_MARGIN, Fiducial
+from cmblenslike.theory.spectra import Spectra
 
 _DEFAULT_MODULATION_LMAX = 64
 
@@ -46,6 +48,8 @@ class Sky:
     potential: Harmonics | None
     modulation: Callable[[Harmonics], Observation]
     """What multiplying the signal by 1 + f adds to the observation, given f."""
+    inputs: Spectra = field(default_factory=dict)
+    """The realized spectra of the whole sky without noise: ``unlensed/tt``, ``lensed/tt``, ..."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,11 +69,14 @@ class SimulatedSkies:
         """Return a sky with noise."""
         instrument, truth = self.instrument, truth or SkyTruth()
         threads = instrument.threads
-        lensed, potential = self._lensed(stream, stream, index, truth.A_phiphi)
+        lensed, potential, unlensed = self._lensed(stream, stream, index, truth.A_phiphi)
         signal = lensed.harmonics(threads=threads)
+        inputs = prefixed("unlensed", cmb_spectra(unlensed, unlensed))
+        inputs |= prefixed("lensed", cmb_spectra(signal, signal))
+        del unlensed
         if truth.tau_NL:
-            field = self.modulation_field(stream, index, truth.tau_NL)
-            signal += lensed.modulation(field, threads=threads)
+            modulation = self.modulation_field(stream, index, truth.tau_NL)
+            signal += lensed.modulation(modulation, threads=threads)
         signal *= truth.power**0.5
         noises = [
             replace(noise, levels=tuple(level * truth.power**0.5 for level in noise.levels))
@@ -83,11 +90,12 @@ class SimulatedSkies:
             instrument.observe(instrument.noisy(signal, noises, rngs)),
             potential,
             lambda field: self.noiseless(lensed.modulation(field, threads=threads)),
+            inputs,
         )
 
     def lensed_by(self, cmb: Stream, lenses: Stream, index: int) -> Observation:
         """Return, without noise, the CMB of one stream lensed by the potential of another."""
-        lensed, _ = self._lensed(cmb, lenses, index, 1.0)
+        lensed, *_ = self._lensed(cmb, lenses, index, 1.0)
         return self.noiseless(lensed.harmonics(threads=self.instrument.threads))
 
     def noiseless(self, signal: Harmonics) -> Observation:
@@ -103,10 +111,11 @@ class SimulatedSkies:
 
     def _lensed(
         self, cmb: Stream, lenses: Stream, index: int, amplitude: float
-    ) -> tuple[LensedSky, Harmonics]:
+    ) -> tuple[LensedSky, Harmonics, Harmonics]:
+        """Return the lensed sky, its potential, and its unlensed T and E."""
         settings, spectra = self.instrument.settings, self.fiducial.unlensed
         last = int(np.flatnonzero(spectra["tt"] + spectra["pp"])[-1])
-        lmax = min(settings.lensed_lmax + LENSING_MARGIN, last)
+        lmax = min(settings.simulations.input_lmax or settings.lensed_lmax + LENSING_MARGIN, last)
         fields = "pte" if settings.polarized else "pt"
         unit = np.concatenate(
             [
@@ -124,4 +133,4 @@ class SimulatedSkies:
             doppler=Doppler(**motion.model_dump()) if motion else None,
             threads=self.instrument.threads,
         )
-        return lensed, potential
+        return lensed, potential, unlensed[1:]

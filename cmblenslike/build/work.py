@@ -42,6 +42,7 @@ class Worker:
         steps = {
             "power": self._power,
             "simulation": self._simulation,
+            "unpaired": self._unpaired,
             "modulated": self._modulated,
             "n1": self._n1_pair,
         }
@@ -86,7 +87,7 @@ class Worker:
     def _own_record(self, sky: Sky, stream: Stream, index: int) -> tuple[Record, FilteredSky]:
         """Measure one sky by itself. The CMB spectra are taken before any power is added."""
         reconstruction, harmonics = self._reconstruction, sky.observation.harmonics
-        record = prefixed("pseudo", cmb_spectra(harmonics[0], harmonics[-1]))
+        record = prefixed("pseudo", cmb_spectra(harmonics[0], harmonics[-1])) | dict(sky.inputs)
         filtered = reconstruction.filtered(self._matched(sky.observation, stream, index))
         estimates = reconstruction.estimates(filtered, filtered)
         fields: Record = prefixed("estimate", estimates)
@@ -101,6 +102,9 @@ class Worker:
         # Harmonics are kept only for the mean field, and for the report's map.
         keeps_fields = not self._settings.is_isotropic or stream is Stream.DATA
         return record | (fields if keeps_fields else {}), filtered
+
+    def _unpaired(self, index: int) -> Record:
+        return self._own_record(self._simulation_sky(index), Stream.SIMULATION, index)[0]
 
     def _simulation(self, index: int) -> Record:
         reconstruction, data = self._reconstruction, self._data[1]

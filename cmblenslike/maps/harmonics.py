@@ -72,9 +72,9 @@ def cross_spectrum(first: Harmonics, second: Harmonics) -> Array:
 
 
 def cmb_spectra(first: Harmonics, second: Harmonics) -> dict[str, Array]:
-    """Return ``tt``, and for T, E, B rows ``te``, ``ee`` and ``bb``; TE is (TE + ET) / 2."""
+    """Return the spectra that rows of T, E and B, or the first few, have. TE is (TE + ET) / 2."""
     spectra = {}
-    for name in CMB_SPECTRA if len(first) > 1 else ("tt",):
+    for name in (name for name in CMB_SPECTRA if max(field_indices(name)) < len(first)):
         i, j = field_indices(name)
         spectra[name] = cross_spectrum(first[i], second[j])
         if i != j and first is not second:
