@@ -5,6 +5,7 @@ keeps the precision of its input.
 """
 
 from dataclasses import dataclass
+from functools import cache, lru_cache
 from math import isqrt
 from typing import Any, Self, TypeAlias
 
@@ -12,6 +13,7 @@ import ducc0
 import numpy as np
 from numpy.typing import NDArray
 
+from cmblenslike.maps.rings import RingTransform
 from cmblenslike.theory.spectra import Array
 
 Harmonics: TypeAlias = NDArray[np.complexfloating[Any, Any]]
@@ -44,12 +46,14 @@ class Grid:
     pixel_area: Array
 
     @classmethod
+    @cache
     def healpix(cls, nside: int) -> Self:
         """Return the HEALPix grid in RING order."""
         rings = ducc0.healpix.Healpix_Base(nside, "RING").sht_info()
         return cls(**rings, pixel_area=np.full(4 * nside - 1, np.pi / (3 * nside**2)))
 
     @classmethod
+    @cache
     def gauss_legendre(cls, *, degree: int) -> Self:
         """Return the smallest Gauss-Legendre grid that integrates up to this ``degree``.
 
@@ -76,30 +80,26 @@ class Grid:
         """The geometry, as keyword arguments of ducc0's functions."""
         return {name: getattr(self, name) for name in ("theta", "nphi", "phi0", "ringstart")}
 
+    def transform(self, lmax: int, like: NDArray[Any]) -> RingTransform:
+        """Return the transform up to ``lmax``, in the precision of the array ``like``."""
+        return _transform(self, lmax, like.real.dtype)
+
     def synthesize(self, harmonics: Harmonics, *, spin: int, threads: int) -> Maps:
         """Return the maps of one spin. For spin > 0, a single row means no curl part."""
-        mode = "GRAD_ONLY" if spin and len(harmonics) == 1 else "STANDARD"
-        maps: Maps = ducc0.sht.synthesis(
-            alm=harmonics,
-            lmax=lmax_of(harmonics),
-            spin=spin,
-            mode=mode,
-            nthreads=threads,
-            **self.rings,
-        )
-        return maps
+        transform = self.transform(lmax_of(harmonics), harmonics)
+        return transform.synthesize(harmonics, spin=spin, threads=threads)
+
+    def gradient(self, harmonics: Harmonics, *, threads: int) -> Maps:
+        """Return the gradient of one scalar row: the spin-1 maps of sqrt(l(l+1)) times it.
+
+        Rounding errors are those of the field itself, times lmax.
+        """
+        return self.transform(lmax_of(harmonics), harmonics).gradient(harmonics, threads=threads)
 
     def analyze(self, maps: Maps, *, spin: int, lmax: int, threads: int) -> Harmonics:
         """Integrate maps of one spin against the harmonics, with each pixel's area as weight."""
-        harmonics: Harmonics = ducc0.sht.adjoint_synthesis(
-            map=maps,
-            lmax=lmax,
-            spin=spin,
-            ringfactor=self.pixel_area,
-            nthreads=threads,
-            **self.rings,
-        )
-        return harmonics
+        transform = self.transform(lmax, maps)
+        return transform.analyze(lambda zone: maps[:, zone.pixels], spin=spin, threads=threads)
 
     def synthesize_stokes(self, harmonics: Harmonics, *, threads: int) -> Maps:
         """Return T, or T, Q and U in HEALPix's convention."""
@@ -116,6 +116,11 @@ class Grid:
     def cosine_from(self, longitude: float, latitude: float) -> Maps:
         """Return one single-precision row: the cosine of the angle from a direction in degrees."""
         return self.synthesize(dipole(longitude, latitude).astype(np.complex64), spin=0, threads=1)
+
+
+@lru_cache(maxsize=64)
+def _transform(grid: Grid, lmax: int, precision: np.dtype[Any]) -> RingTransform:
+    return RingTransform(grid.rings, grid.pixel_area, lmax, precision)
 
 
 def dipole(longitude: float, latitude: float) -> Harmonics:

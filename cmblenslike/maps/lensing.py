@@ -7,10 +7,9 @@ import ducc0
 import numpy as np
 
 from cmblenslike.errors import InputError
-from cmblenslike.maps.gradient import synthesize_gradient
 from cmblenslike.maps.grids import Grid, Harmonics, Maps, dipole, lmax_of
-from cmblenslike.maps.harmonics import extend, multiply
-from cmblenslike.theory.spectra import Array
+from cmblenslike.maps.harmonics import extend
+from cmblenslike.maps.rings import with_curl
 
 # Lensing moves power up by phi's band limit, and a little more at second order. The grid
 # resolves all of that, but for what the smallest lenses move further than _WIDEST_SPREAD.
@@ -118,7 +117,8 @@ def remap(
         phi = phi - extend(velocity, lmax_of(phi))
     polarized = len(unlensed) > 1
     angles = ducc0.misc.get_deflected_angles(
-        deflect=_deflection(phi, grid, threads).T,
+        # In double precision, since phi's largest scales dwarf its change from pixel to pixel.
+        deflect=grid.gradient(phi.astype(complex), threads=threads).T,
         calc_rotation=polarized,
         nthreads=threads,
         **grid.rings,
@@ -128,11 +128,10 @@ def remap(
     options = {"lmax": lmax_of(single), "epsilon": accuracy, "nthreads": threads}
     ducc0.sht.synthesis_general(alm=single[:1], map=maps[:1], spin=0, loc=angles[:, :2], **options)
     if polarized:
-        alm, mode = (single[1:], "STANDARD") if single[2:].any() else (single[1:2], "GRAD_ONLY")
         stokes = np.empty(grid.npix, np.complex64)
         parts = stokes.view(np.float32).reshape(-1, 2).T
         ducc0.sht.synthesis_general(
-            alm=alm, map=parts, spin=2, mode=mode, loc=angles[:, :2], **options
+            alm=with_curl(single[1:], 2), map=parts, spin=2, loc=angles[:, :2], **options
         )
         ducc0.misc.lensing_rotate(stokes, angles[:, 2].astype(np.float32), 2, threads)
         maps[1:] = parts
@@ -140,10 +139,3 @@ def remap(
         cosine = grid.cosine_from(doppler.longitude, doppler.latitude)
         maps *= 1 + doppler.boost_factor * doppler.beta * cosine
     return maps
-
-
-def _deflection(phi: Harmonics, grid: Grid, threads: int) -> Array:
-    """Return the two components of grad phi, in the double precision that angles need."""
-    ell = np.arange(lmax_of(phi) + 1.0)
-    potential = multiply(phi.astype(np.complex64, copy=False), np.sqrt(ell * (ell + 1)))
-    return synthesize_gradient(grid, potential, threads=threads).astype(float)

@@ -16,7 +16,6 @@ from typing import TypeAlias
 
 import numpy as np
 
-from cmblenslike.maps.gradient import synthesize_gradient
 from cmblenslike.maps.grids import Grid, Harmonics, Maps
 from cmblenslike.maps.harmonics import mix, multiply, truncate
 from cmblenslike.theory.estimator import QuadraticEstimator
@@ -130,7 +129,9 @@ class QuadraticEngine:
 
     def _synthesize(self, harmonics: Harmonics, spin: int) -> Maps:
         if spin == 1 and len(harmonics) == 1:
-            return synthesize_gradient(self.grid, harmonics, threads=self.threads)
+            ell = np.arange(self.cmb_lmax + 1.0)
+            scalar = multiply(harmonics, np.maximum(ell * (ell + 1), 1) ** -0.5)
+            return self.grid.gradient(scalar, threads=self.threads)
         return self.grid.synthesize(harmonics, spin=spin, threads=self.threads)
 
     def _spin_field(self, harmonics: Harmonics, spin: int) -> Maps:

@@ -1,0 +1,195 @@
+"""Spherical-harmonic transforms that spend no Legendre sums on surplus rings.
+
+At each m, a band-limited field is a trigonometric polynomial in theta. So the sums over l, which
+are nearly all the cost, are done on just enough evenly spaced rings. A windowed sinc then gives
+the field, or its slope, on any other ring. Pixels are visited a zone of rings at a time, in cache.
+"""
+
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import cached_property
+from math import ceil, floor, pi
+from typing import Any, TypeAlias, TypeVar
+
+import ducc0
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from cmblenslike.theory.spectra import Array
+from cmblenslike.threads import single_threaded_blas
+
+Modes: TypeAlias = NDArray[Any]
+"""Real and imaginary parts of the Fourier modes: (component, even ring, 2 m + part)."""
+_Result = TypeVar("_Result")
+
+_OVERSAMPLING = 1.15
+_RINGS_IN_A_ZONE = 64
+# The interpolation's error is about exp(-steepness), by the size of a float in bytes.
+_STEEPNESS = {4: 15, 8: 28}
+# Y_lm is far below rounding once m passes l sin(theta) by this much.
+_ORDERS_PAST_TURNING = 160
+
+
+def with_curl(harmonics: NDArray[Any], spin: int) -> NDArray[Any]:
+    """Give a lone row with spin a curl of zero. ducc0's mode for that case is the slower."""
+    return np.pad(harmonics, ((0, 1), (0, 0))) if spin and len(harmonics) == 1 else harmonics
+
+
+def _half_width(precision: np.dtype[Any]) -> int:
+    return ceil(_STEEPNESS[precision.itemsize] / (pi * (1 - 1 / _OVERSAMPLING)))
+
+
+def _windowed_sinc(distance: Array, precision: np.dtype[Any]) -> Array:
+    circle = np.sqrt(np.maximum(1 - (distance / _half_width(precision)) ** 2, 0))
+    return np.asarray(np.sinc(distance) * np.exp(_STEEPNESS[precision.itemsize] * (circle - 1)))
+
+
+@dataclass(frozen=True, eq=False)
+class Zone:
+    """A few neighbouring rings of a grid."""
+
+    rings: slice
+    pixels: slice
+    geometry: Mapping[str, NDArray[Any]]
+    positions: Array
+    """Each ring's place among the even rings that it is interpolated from."""
+    sources: tuple[slice, slice, slice]
+    """The part of the modes that matters here."""
+    precision: np.dtype[Any]
+
+    def _kernel(self, shift: float) -> Array:
+        rings = np.arange(self.sources[1].start, self.sources[1].stop)
+        return _windowed_sinc(self.positions[:, None] - rings + shift, self.precision)
+
+    @cached_property
+    def values(self) -> NDArray[Any]:
+        """The matrix from the even rings to these."""
+        return self._kernel(0).astype(self.precision)
+
+    @cached_property
+    def slopes(self) -> NDArray[Any]:
+        """Its derivative by position."""
+        step = 2.0**-16
+        return ((self._kernel(step) - self._kernel(-step)) / (2 * step)).astype(self.precision)
+
+    def interpolate(self, matrix: NDArray[Any], modes: Modes) -> NDArray[Any]:
+        """Return complex modes on these rings."""
+        return np.asarray((matrix @ modes[self.sources]).view(np.result_type(modes, 1j)))
+
+    def synthesize(self, modes: Modes, out: NDArray[Any] | None = None) -> NDArray[Any]:
+        """Return the zone's pixels."""
+        return self.to_pixels(self.interpolate(self.values, modes), out)
+
+    def to_pixels(self, own_modes: NDArray[Any], out: NDArray[Any] | None) -> NDArray[Any]:
+        """Sum complex modes on these rings over m."""
+        return np.asarray(ducc0.sht.leg2map(leg=own_modes, map=out, **self.geometry))
+
+    def analyze(self, pixels: NDArray[Any], areas: Array) -> Modes:
+        """Return the adjoint of :meth:`synthesize`, with each ring weighted by its pixels' area."""
+        own = ducc0.sht.map2leg(map=pixels, mmax=self.sources[2].stop // 2 - 1, **self.geometry)
+        weighted = self.values.T * areas.astype(self.precision)
+        return np.asarray(weighted @ own.view(self.precision))
+
+
+class RingTransform:
+    """Transforms between harmonics up to ``lmax`` and contiguous rings, given in ducc0's terms.
+
+    In single precision they are good to about 1e-6, and in double to 1e-11.
+    """
+
+    def __init__(
+        self, rings: Mapping[str, NDArray[Any]], areas: Array, lmax: int, precision: DTypeLike
+    ) -> None:
+        self._areas, self._lmax, self._precision = areas, lmax, np.dtype(precision)
+        self._theta = rings["theta"]
+        count, margin = ceil(_OVERSAMPLING * (lmax + 1)), _half_width(self._precision) + 1
+        self._spacing = pi / count
+        self._even_theta = (np.arange(count) + 0.5) * self._spacing
+        self._inner, self._length = slice(margin, margin + count), count + 2 * margin
+        # Past a pole, a meridian carries on as the opposite one.
+        self._margins = np.r_[:margin, margin + count : self._length]
+        around = (self._margins - margin) % (2 * count)
+        self._is_opposite = around >= count
+        self._mirrors = margin + np.minimum(around, 2 * count - 1 - around)
+        starts = range(0, len(self._theta), _RINGS_IN_A_ZONE)
+        self.zones = [self._zone(rings, slice(i, i + _RINGS_IN_A_ZONE)) for i in starts]
+
+    def _zone(self, rings: Mapping[str, NDArray[Any]], part: slice) -> Zone:
+        theta, nphi, start = rings["theta"][part], rings["nphi"][part], rings["ringstart"][part]
+        positions, reach = theta / self._spacing + self._inner.start - 0.5, self._inner.start - 1
+        near = slice(ceil(positions.min()) - reach, floor(positions.max()) + reach + 1)
+        mmax = min(self._lmax, int(self._lmax * np.sin(theta).max()) + _ORDERS_PAST_TURNING)
+        return Zone(
+            rings=part,
+            pixels=slice(int(start[0]), int(start[0] + nphi.sum())),
+            geometry={"nphi": nphi, "phi0": rings["phi0"][part], "ringstart": start - start[0]},
+            positions=positions,
+            sources=(slice(None), near, slice(2 * mmax + 2)),
+            precision=self._precision,
+        )
+
+    def _margin_signs(self, spin: int) -> NDArray[Any]:
+        odd = (np.arange(2 * self._lmax + 2) // 2 + spin) % 2
+        return np.asarray(1 - 2 * np.outer(self._is_opposite, odd), self._precision)
+
+    def _zeros(self, spin: int) -> tuple[Modes, dict[str, Any]]:
+        """Return empty modes, and the arguments by which ducc0 reads or fills them."""
+        modes = np.zeros((2 if spin else 1, self._length, 2 * self._lmax + 2), self._precision)
+        legs = modes[:, self._inner].view(np.result_type(modes, 1j))
+        return modes, {"leg": legs, "lmax": self._lmax, "theta": self._even_theta, "spin": spin}
+
+    def modes(self, harmonics: NDArray[Any], *, spin: int, threads: int) -> Modes:
+        """Sum over l. For spin > 0, a single row means no curl part."""
+        modes, arguments = self._zeros(spin)
+        ducc0.sht.alm2leg(alm=with_curl(harmonics, spin), nthreads=threads, **arguments)
+        modes[:, self._margins] = modes[:, self._mirrors] * self._margin_signs(spin)
+        return modes
+
+    def each_zone(self, work: Callable[[Zone], _Result], threads: int) -> Iterator[_Result]:
+        """Yield the result of ``work`` for each zone, in order."""
+        with single_threaded_blas(), ThreadPoolExecutor(threads) as pool:
+            yield from (pool.map if threads > 1 else map)(work, self.zones)
+
+    def _filled(
+        self, rows: int, fill: Callable[[Zone, NDArray[Any]], object], threads: int
+    ) -> NDArray[Any]:
+        maps = np.empty((rows, self.zones[-1].pixels.stop), self._precision)
+        list(self.each_zone(lambda zone: fill(zone, maps[:, zone.pixels]), threads))
+        return maps
+
+    def synthesize(self, harmonics: NDArray[Any], *, spin: int, threads: int) -> NDArray[Any]:
+        """Return the maps of one spin."""
+        modes = self.modes(harmonics, spin=spin, threads=threads)
+        return self._filled(len(modes), lambda zone, out: zone.synthesize(modes, out), threads)
+
+    def gradient(self, harmonics: NDArray[Any], *, threads: int) -> NDArray[Any]:
+        """Return the gradient of one scalar field, along theta and phi, for one sum over l."""
+        modes = self.modes(harmonics, spin=0, threads=threads)
+
+        def fill(zone: Zone, out: NDArray[Any]) -> None:
+            zone.to_pixels(zone.interpolate(zone.slopes / self._spacing, modes), out[:1])
+            sines = np.sin(self._theta[zone.rings, None]).astype(self._precision)
+            by_phi = zone.interpolate(zone.values / sines, modes)
+            by_phi *= 1j * np.arange(by_phi.shape[-1], dtype=self._precision)
+            zone.to_pixels(by_phi, out[1:])
+
+        return self._filled(2, fill, threads)
+
+    def analyze(
+        self, pixels_in: Callable[[Zone], NDArray[Any] | None], *, spin: int, threads: int
+    ) -> NDArray[Any]:
+        """Integrate maps against the harmonics. ``pixels_in`` gives a zone's, or None for zeros."""
+
+        def share(zone: Zone) -> Modes | None:
+            pixels = pixels_in(zone)
+            return None if pixels is None else zone.analyze(pixels, self._areas[zone.rings])
+
+        modes, arguments = self._zeros(spin)
+        for zone, part in zip(self.zones, self.each_zone(share, threads), strict=True):
+            if part is not None:
+                modes[zone.sources] += part
+        folded = modes[:, self._margins] * self._margin_signs(spin)
+        for mirror, part in zip(self._mirrors, folded.swapaxes(0, 1), strict=True):
+            modes[:, mirror] += part
+        return np.asarray(ducc0.sht.leg2alm(nthreads=threads, **arguments))
