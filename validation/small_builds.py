@@ -1,0 +1,135 @@
+"""Builds in the small universe, and what their held-out skies show.
+
+Run this file to repeat the closure tests with many more skies: python tests/small_builds.py STORE
+"""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+from scipy import stats
+from small_universe import small_universe
+
+from cmblenslike import JointLikelihood
+from cmblenslike.build.checks import combined_posterior, fit_lensing_amplitude
+from cmblenslike.build.run import build
+from cmblenslike.build.settings import BuildSettings
+from cmblenslike.likelihood.hamimeche_lewis import TauNLLikelihood
+
+MASK = {
+    "sky_fraction": 0.75,
+    "apodization": 400,
+    "holes": {"count": 10, "radius": 100, "apodization": 200},
+}
+CMB_BINS = {"range": [10, 249], "width": 20}
+LENSING = {"cmb_range": [12, 256], "bins": {"edges": [2, 10, 20, 40, 70, 120]}}
+TAU_NL = {"estimator": "temperature", "cmb_range": [12, 256]}
+
+
+def split(level=40, **noise):
+    return {"beam": 30, "noise": {"temperature": level, **noise}}
+
+
+def run(store, count, **settings):
+    simulations = {"count": count, **settings.pop("simulations", {})}
+    values = {"nside": 128, "lmax": 256, "splits": [split()] * 2, "simulations": simulations}
+    wanted = BuildSettings.from_dict(values | settings)
+    return build(wanted, Path(store), fiducial=small_universe(), progress=False)
+
+
+def lensing_build(store, estimator, masked, count, held_out):
+    spectra = ["tt"] if estimator == "temperature" else ["tt", "te", "ee"]
+    return run(
+        store,
+        count,
+        splits=[split(contrast=4 if masked else 1)] * 2,
+        mask=MASK if masked else None,
+        cmb=dict.fromkeys(spectra, CMB_BINS),
+        lensing=LENSING | {"estimator": estimator},
+        held_out=[{"count": held_out}, {"count": held_out, "A_phiphi": 1.2}],
+    )
+
+
+def lensing_closure(result):
+    """Each figure is a value and the error that the numbers of skies imply."""
+    dataset, (plain, boosted) = result.dataset, result.held_out
+    simulations, skies = result.reduction.settings.simulations.count, len(plain)
+    spectra, error = dataset.fiducial.lensed, fit_lensing_amplitude(dataset).error
+    # The simulations' own errors are common to all held-out skies.
+    mean_error = np.sqrt(1 / skies + 2 / simulations)
+    model = dataset.blocks["pp"].predict("pp", spectra)
+    residuals = np.mean([sky.blocks["pp"].values for sky in plain], axis=0) - model
+    errors = np.sqrt(np.diag(dataset.covariance(hartlap=False)))[dataset.slices["pp"]]
+    chi_squared = np.array([JointLikelihood(sky).chi_squared(spectra) for sky in plain])
+    amplitudes = [
+        [fit_lensing_amplitude(sky, smoothing=truth).amplitude for sky in group]
+        for group, truth in ((plain, 1), (boosted, 1.2))
+    ]
+    width_error = np.sqrt(0.5 / skies + 0.5 / simulations)
+    return {
+        "largest bias of a bin, in sigma": (np.abs(residuals / errors).max(), mean_error),
+        "chi2 per bin": (
+            chi_squared.mean() / dataset.size,
+            2 * width_error / np.sqrt(dataset.size),
+        ),
+        "scatter of chi2, over sqrt(2 bins)": (
+            chi_squared.std() / np.sqrt(2 * dataset.size),
+            width_error,
+        ),
+        "amplitude": (np.mean(amplitudes[0]), error * mean_error),
+        "scatter over error": (np.std(amplitudes[0], ddof=1) / error, width_error),
+        "amplitude of 1.2": (np.mean(amplitudes[1]), 1.2 * error * mean_error),
+        "its rise on the same skies": (
+            np.mean(amplitudes[1]) - np.mean(amplitudes[0]),
+            np.hypot(stats.sem(np.subtract(*amplitudes)), 0.2 * error * np.sqrt(2 / simulations)),
+        ),
+    }
+
+
+def tau_nl_build(store, count, held_out, highest, seed=0):
+    return run(
+        store,
+        count,
+        splits=[split(300, contrast=4)] * 2,
+        mask=MASK,
+        simulations={"seed": seed},
+        tau_nl=TAU_NL | {"range": [1, highest], "modulated": count // 8},
+        held_out=[{"count": held_out, "tau_NL": truth} for truth in (0, 500, 1500)],
+    )
+
+
+def tau_nl_closure(datasets, truth):
+    """Return the peak and width of the product of posteriors, and how many limits cover."""
+    grid, product = combined_posterior(datasets)
+    peak, high = grid[product.argmax()], grid[product > np.exp(-0.5)][-1]
+    covered = sum(TauNLLikelihood(sky.tau_nl).upper_limit() > truth for sky in datasets)
+    not_positive = sum(
+        (sky.tau_nl.estimates + sky.tau_nl.noise + sky.tau_nl.lensing_bias <= 0).any()
+        for sky in datasets
+    )
+    return peak, high - peak, covered, not_positive
+
+
+def main(store):
+    for estimator, counts in (("temperature", (300, 200)), ("minimum_variance", (100, 70))):
+        for masked in (False, True):
+            print(estimator, "masked, uneven" if masked else "full sky")
+            figures = lensing_closure(lensing_build(store, estimator, masked, *counts))
+            for name, (value, error) in figures.items():
+                print(f"  {name}: {value:.3f} +- {error:.3f}", flush=True)
+    for seed in (0, 1):
+        report_tau_nl(store, seed)
+
+
+def report_tau_nl(store, seed):
+    groups = tau_nl_build(store, 300, 150, 20, seed).held_out
+    for truth, group in zip((0, 500, 1500), groups, strict=True):
+        peak, width, covered, not_positive = tau_nl_closure(group, truth)
+        print(
+            f"seed {seed}, tau_NL = {truth}: {peak:.0f} +- {width:.0f}; {covered} of {len(group)} "
+            f"limits cover it; {not_positive} skies have x(L) <= 0"
+        )
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])
