@@ -10,12 +10,13 @@ from cmblenslike.theory.binning import Bins
 from cmblenslike.theory.cmb_covariance import Windows
 from cmblenslike.theory.corrections import linear_corrections
 from cmblenslike.theory.cosmology import Fiducial
-from cmblenslike.theory.covariance import SkyCoverage, Terms, cross_terms, reconstruction_terms
+from cmblenslike.theory.covariance import SkyCoverage, cross_terms, reconstruction_terms
 from cmblenslike.theory.estimator import QuadraticEstimator
 from cmblenslike.theory.lensed import Order
 from cmblenslike.theory.n1 import n1_bias
 from cmblenslike.theory.response import n0_bias
 from cmblenslike.theory.spectra import Array, ell_factor
+from cmblenslike.theory.terms import Terms
 
 
 def compact(windows: Array) -> Array:

@@ -19,6 +19,9 @@ app = typer.Typer(
 SettingsFile = Annotated[Path, typer.Argument(help="A YAML settings file.")]
 DataSetName = Annotated[str, typer.Argument(help="A bundled name, or the path of a data set.")]
 DataSetOutput = Annotated[Path, typer.Option("--output", "-o", help="The data set to write.")]
+PackagesPath = Annotated[
+    Path | None, typer.Option("--packages-path", "-p", help="Where cobaya-install put the data.")
+]
 Force = Annotated[bool, typer.Option("--force", "-f", help="Replace what is already there.")]
 
 
@@ -100,10 +103,7 @@ def sample(
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="The chain's prefix.")
     ] = None,
-    packages_path: Annotated[
-        Path | None,
-        typer.Option("--packages-path", "-p", help="Where cobaya-install put the data."),
-    ] = None,
+    packages_path: PackagesPath = None,
     store: Annotated[Path | None, typer.Option(help="Where CAMB's results are kept.")] = None,
     max_calls: Annotated[int, typer.Option(help="Give up after this many CAMB calls.")] = 1000,
     resume: Annotated[bool, typer.Option("--resume", "-r", help="Carry on with a chain.")] = False,
@@ -121,6 +121,17 @@ def sample(
         force=force,
         resume=resume,
     )
+
+
+@app.command()
+def fisher(
+    run: Annotated[Path, typer.Argument(help="A cobaya input.")], packages_path: PackagesPath = None
+) -> None:
+    """Print a run's Fisher errors with and without the cross terms."""
+    from cmblenslike.analysis.fisher_run import derivatives
+    from cmblenslike.cobaya_input import read_run
+
+    print(derivatives(read_run(run, packages_path=packages_path), progress=True).errors())
 
 
 @app.command()

@@ -11,7 +11,8 @@ from cmblenslike.bandpowers import SPECTRA, Bandpowers, Indices, TauNLSpectrum, 
 from cmblenslike.errors import InputError, require_choice
 from cmblenslike.limits import MAX_BANDPOWERS, require_at_most
 from cmblenslike.theory.cosmology import Fiducial
-from cmblenslike.theory.spectra import Array
+from cmblenslike.theory.spectra import Array, Spectra
+from cmblenslike.theory.terms import block_slices
 
 CROSS_TERMS = ("E8", "D4")
 
@@ -75,13 +76,34 @@ class DataSet:
     @property
     def slices(self) -> dict[str, slice]:
         """Where each Gaussian block lies in :attr:`values` and :meth:`covariance`."""
-        ends = np.cumsum([0, *map(len, self.blocks.values())]).tolist()
-        return {name: slice(ends[i], ends[i + 1]) for i, name in enumerate(self.blocks)}
+        return block_slices(self.blocks)
 
     @property
     def values(self) -> Array:
         """The Gaussian bandpowers as one vector."""
         return np.concatenate([block.values for block in self.blocks.values()])
+
+    def predict(self, spectra: Spectra) -> Array:
+        """Return the bandpowers of raw C_l, in the order of :attr:`values`."""
+        return np.concatenate([block.predict(name, spectra) for name, block in self.blocks.items()])
+
+    def with_values(self, values: Array) -> Self:
+        """Return the same with other bandpowers, such as those of a simulation."""
+        require_array("the bandpowers", values, (self.size,))
+        blocks = {n: replace(self.blocks[n], values=values[s]) for n, s in self.slices.items()}
+        return replace(self, blocks=blocks, lensing_alone=None)
+
+    def with_terms(self, labels: Collection[str]) -> Self:
+        """Keep only the named terms of the covariance."""
+        for label in labels:
+            require_choice("covariance term", label, self.terms)
+        return replace(self, terms={n: term for n, term in self.terms.items() if n in labels})
+
+    @property
+    def has_separate_cross_terms(self) -> bool:
+        """Whether E8 and D4 can be chosen apart: not if one measured matrix holds both."""
+        pairs = (pair for term in self.terms.values() for pair in term)
+        return self.terms.keys() >= set(CROSS_TERMS) or not any(map(_is_cross, pairs))
 
     def take(self, indices: Mapping[str, Indices]) -> Self:
         """Keep only the named blocks, and of each the given bandpowers in the given order."""
@@ -153,7 +175,7 @@ class DataSet:
                 label: {pair: matrix for pair, matrix in term.items() if not _is_cross(pair)}
                 for label, term in terms.items()
             }
-        elif dropped - self.terms.keys() and any(map(_is_cross, _pairs(self.terms.values()))):
+        elif dropped and not self.has_separate_cross_terms:
             raise InputError(
                 "cross_covariance: this data set holds E8 and D4 only as part of one measured "
                 "cross-covariance; choose [E8, D4] or []"
@@ -192,7 +214,3 @@ class DataSet:
 
 def _is_cross(pair: tuple[str, str]) -> bool:
     return pair.count("pp") == 1
-
-
-def _pairs(terms: Iterable[Mapping[tuple[str, str], Array]]) -> set[tuple[str, str]]:
-    return {pair for term in terms for pair in term}

@@ -12,25 +12,30 @@ from cmblenslike.experiment import LENSES_REACH, fiducial_for
 from cmblenslike.forecast_settings import ForecastModulationSettings, ForecastSettings
 from cmblenslike.likelihood.whitening import precision_matrix
 from cmblenslike.marginalize import with_lensing_alone
-from cmblenslike.theory import covariance
 from cmblenslike.theory.cmb_covariance import gaussian_covariance
 from cmblenslike.theory.cosmology import Fiducial
+from cmblenslike.theory.covariance import lensing_induced_terms
 from cmblenslike.theory.response import n0_bias
 from cmblenslike.theory.sources import LENSING, MODULATION
 from cmblenslike.theory.spectra import CMB_SPECTRA, Array, Spectra, gaussian_beam, raw_per_scaled
+from cmblenslike.theory.terms import Terms, merged, scaled
 
 _POINT_SOURCE_PIVOT = 3000
 
 
-def forecast(settings: ForecastSettings) -> DataSet:
-    """Return the data set: the fiducial spectra themselves or, given a seed, a draw around them."""
+def forecast(settings: ForecastSettings, *, fiducial: Fiducial | None = None) -> DataSet:
+    """Return the data set: the fiducial spectra themselves or, given a seed, a draw around them.
+
+    A ``fiducial`` takes the place of the settings' cosmology.
+    """
     for name, binning in settings.cmb.items():
         settings.noise.require_cover(name, int(binning.bins.ell_min[0]), binning.bins.lmax)
     for estimator in settings.estimators:
         settings.noise.require_cover_of(estimator)
     noise = settings.noise.spectra(settings.cmb_lmax)
     lensing_lmax = settings.lensing.bins.bins.lmax if settings.lensing else 0
-    fiducial = fiducial_for(settings.cosmology, max(settings.cmb_lmax, lensing_lmax, LENSES_REACH))
+    reach = max(settings.cmb_lmax, lensing_lmax, LENSES_REACH)
+    fiducial = fiducial or fiducial_for(settings.cosmology, reach)
     rng = None if settings.seed is None else np.random.default_rng(settings.seed)
     blocks, terms = _gaussian_blocks(settings, fiducial, noise)
     dataset = DataSet(
@@ -53,7 +58,7 @@ def forecast(settings: ForecastSettings) -> DataSet:
 
 def _gaussian_blocks(
     settings: ForecastSettings, fiducial: Fiducial, noise: Spectra
-) -> tuple[dict[str, Bandpowers], covariance.Terms]:
+) -> tuple[dict[str, Bandpowers], Terms]:
     sky, order = settings.sky_fraction.coverage, settings.derivative_order
     blocks = {str(name): _cmb_block(name, settings, fiducial) for name in settings.cmb}
     windows = {name: block.windows for name, block in blocks.items()}
@@ -62,8 +67,8 @@ def _gaussian_blocks(
         end = settings.cmb_lmax + 1
         observed = {name: fiducial.lensed[name][:end] + noise.get(name, 0) for name in CMB_SPECTRA}
         terms += [
-            covariance.scaled({"gaussian": gaussian_covariance(observed, windows)}, 1 / sky.cmb),
-            covariance.lensing_induced_terms(fiducial, windows, sky_fraction=sky.cmb, order=order),
+            scaled({"gaussian": gaussian_covariance(observed, windows)}, 1 / sky.cmb),
+            lensing_induced_terms(fiducial, windows, sky_fraction=sky.cmb, order=order),
         ]
     if lensing := settings.lensing:
         estimator = lensing.describe(LENSING, fiducial, noise)
@@ -74,7 +79,7 @@ def _gaussian_blocks(
             model.own_terms(sky, realization_dependent=realized),
             model.cross_terms(windows, sky, order=order, realization_dependent=realized),
         ]
-    return blocks, covariance.merged(*terms)
+    return blocks, merged(*terms)
 
 
 def _cmb_block(name: str, settings: ForecastSettings, fiducial: Fiducial) -> Bandpowers:
@@ -94,11 +99,7 @@ def _cmb_block(name: str, settings: ForecastSettings, fiducial: Fiducial) -> Ban
 
 def _drawn(dataset: DataSet, rng: np.random.Generator) -> DataSet:
     scatter = np.linalg.cholesky(dataset.covariance()) @ rng.standard_normal(dataset.size)
-    blocks = {
-        name: replace(block, values=block.values + scatter[dataset.slices[name]])
-        for name, block in dataset.blocks.items()
-    }
-    return replace(dataset, blocks=blocks)
+    return dataset.with_values(dataset.values + scatter)
 
 
 def _tau_nl(

@@ -16,10 +16,11 @@ from cmblenslike.likelihood.whitening import precision_matrix
 from cmblenslike.marginalize import with_lensing_alone
 from cmblenslike.theory.corrections import linear_corrections
 from cmblenslike.theory.cosmology import LENSING_MARGIN, Fiducial
-from cmblenslike.theory.covariance import cross_terms, merged
+from cmblenslike.theory.covariance import cross_terms
 from cmblenslike.theory.estimator import QuadraticEstimator
 from cmblenslike.theory.sources import LENSING
 from cmblenslike.theory.spectra import CMB_SPECTRA
+from cmblenslike.theory.terms import merged
 
 _SPECTRA_OF = {"cmb": CMB_SPECTRA, "lensing": ("pp",), "joint": SPECTRA}
 
@@ -149,7 +150,7 @@ def _with_our_terms(
             sky=settings.sky_fraction.coverage,
             realization_dependent=reconstruction.n0 == "realization_dependent",
         )
-        terms = merged({label: dict(term) for label, term in terms.items()}, cross)
+        terms = merged(terms, cross)
     return replace(dataset, blocks={**dataset.blocks, "pp": lensing}, terms=terms)
 
 

@@ -5,6 +5,7 @@ import textwrap
 import numpy as np
 import yaml
 
+from cmblenslike.analysis.amplitudes import amplitudes
 from cmblenslike.bandpowers import TauNLSpectrum
 from cmblenslike.dataset import DataSet
 from cmblenslike.errors import InputError
@@ -18,6 +19,8 @@ def describe(dataset: DataSet) -> str:
     sections = [["Simulated data." if dataset.simulated else "Measured data."]]
     if dataset.blocks:
         sections += [_blocks(dataset), _terms(dataset)]
+    if "pp" in dataset.blocks and len(dataset.blocks) > 1 and dataset.fiducial is not None:
+        sections.append(_amplitudes(dataset))
     if dataset.tau_nl is not None:
         sections.append(_tau_nl(dataset.tau_nl))
     record = yaml.safe_dump(dict(dataset.provenance), default_flow_style=None, sort_keys=False)
@@ -58,6 +61,16 @@ def _terms(dataset: DataSet) -> list[str]:
         origin = f" (from {count} simulations)" if count else ""
         lines.append(f"{label:20} {largest:19.4f}  {blocks}{origin}")
     return lines
+
+
+def _amplitudes(dataset: DataSet) -> list[str]:
+    found = amplitudes(dataset)
+    named = {"reconstruction": found.lensing, "smoothing": found.smoothing, "both": found.combined}
+    return [
+        "Lensing amplitudes, with all else at the fiducial model:",
+        *(f"  from {n}: {fit.value:.4f} +- {fit.error:.4f}" for n, fit in named.items()),
+        f"  correlation of the first two: {found.correlation:.3f}",
+    ]
 
 
 def _tau_nl(spectrum: TauNLSpectrum) -> list[str]:

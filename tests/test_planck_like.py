@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 import cmblenslike
-from cmblenslike.build.checks import fit_lensing_amplitude
+from cmblenslike.analysis.amplitudes import lensing_estimator
 from cmblenslike.build.settings import BuildSettings
 from cmblenslike.bundled import SETTINGS
 from cmblenslike.forecast import forecast
@@ -38,7 +38,7 @@ def test_its_errors_are_like_plancks(dataset):
     noise = {"temperature": 35, "polarization": 55, "beam": 5}
     ideal = forecast(ForecastSettings(noise=noise, sky_fraction=0.67, lensing=lensing))
     # Mask and uneven noise cost a little, and 300 simulations fix an error to 4%.
-    assert 0.88 < fit_lensing_amplitude(dataset).error / fit_lensing_amplitude(ideal).error < 1.2
+    assert 0.88 < lensing_estimator(dataset).error / lensing_estimator(ideal).error < 1.2
     # Marzouk et al. find 250 to 320. A sample of 300 skewed estimates fixes it to 7%.
     assert 250 * 0.86 < weighted_estimate(dataset.tau_nl)[1] < 320
     assert np.all(dataset.tau_nl.noise > 0)

@@ -1,4 +1,4 @@
-"""A low-noise polarized experiment: 1 uK-arcmin, 1.4 arcmin and l <= 3000, in the small universe."""
+"""A polarized experiment of 1 uK-arcmin, 1.4 arcmin and l <= 3000, in the small universe."""
 
 from small_universe import ZOOM, small_universe
 

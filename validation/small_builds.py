@@ -11,7 +11,8 @@ from scipy import stats
 from small_universe import small_universe
 
 from cmblenslike import JointLikelihood
-from cmblenslike.build.checks import combined_posterior, fit_lensing_amplitude
+from cmblenslike.analysis.amplitudes import lensing_estimator
+from cmblenslike.build.checks import combined_posterior
 from cmblenslike.build.run import build
 from cmblenslike.build.settings import BuildSettings
 from cmblenslike.likelihood.hamimeche_lewis import TauNLLikelihood
@@ -54,7 +55,7 @@ def lensing_closure(result):
     """Each figure is a value and the error that the numbers of skies imply."""
     dataset, (plain, boosted) = result.dataset, result.held_out
     simulations, skies = result.reduction.settings.simulations.count, len(plain)
-    spectra, error = dataset.fiducial.lensed, fit_lensing_amplitude(dataset).error
+    spectra, error = dataset.fiducial.lensed, lensing_estimator(dataset).error
     # The simulations' own errors are common to all held-out skies.
     mean_error = np.sqrt(1 / skies + 2 / simulations)
     model = dataset.blocks["pp"].predict("pp", spectra)
@@ -62,7 +63,7 @@ def lensing_closure(result):
     errors = np.sqrt(np.diag(dataset.covariance(hartlap=False)))[dataset.slices["pp"]]
     chi_squared = np.array([JointLikelihood(sky).chi_squared(spectra) for sky in plain])
     amplitudes = [
-        [fit_lensing_amplitude(sky, smoothing=truth).amplitude for sky in group]
+        [lensing_estimator(sky, smoothing=truth).value for sky in group]
         for group, truth in ((plain, 1), (boosted, 1.2))
     ]
     width_error = np.sqrt(0.5 / skies + 0.5 / simulations)

@@ -10,8 +10,8 @@ from cobaya import get_model, mpi
 from cobaya.tools import recursive_update
 from cobaya.yaml import yaml_dump_file, yaml_load_file
 
+from cmblenslike.cobaya_input import model_input
 from cmblenslike.sampling.check import BURN_IN
-from cmblenslike.sampling.inputs import model_input
 from cmblenslike.sampling.run import sample
 
 HERE = Path(__file__).resolve().parent

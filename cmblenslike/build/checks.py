@@ -1,42 +1,16 @@
 """What a build can say about its own soundness."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 from scipy import stats
 
+from cmblenslike.analysis.amplitudes import lensing_estimator
 from cmblenslike.build.reduce import BuildResult
 from cmblenslike.dataset import DataSet
 from cmblenslike.likelihood.hamimeche_lewis import TauNLLikelihood
-from cmblenslike.likelihood.whitening import precision_matrix
 from cmblenslike.tau_nl import estimator_weights
 from cmblenslike.theory.spectra import Array
-
-
-@dataclass(frozen=True)
-class AmplitudeFit:
-    """The amplitude of the fiducial lensing spectrum in one data set (Schmittfull Eq. 54)."""
-
-    amplitude: float
-    error: float
-
-
-def fit_lensing_amplitude(dataset: DataSet, *, smoothing: float = 1.0) -> AmplitudeFit:
-    """Fit ``A_phiphi`` to the lensing block alone, with ``A_smooth`` fixed at ``smoothing``.
-
-    More lenses also smooth the CMB spectra more, which lowers the estimator's response.
-    """
-    assert dataset.fiducial is not None
-    lensing, unlensed = dataset.select(["pp"]), dataset.fiducial.unlensed
-    lensed = dataset.fiducial.lensed.items()
-    spectra = {name: cl + (smoothing - 1) * (cl - unlensed[name]) for name, cl in lensed}
-    block = lensing.blocks["pp"]
-    floor = block.predict("pp", {**spectra, "pp": 0 * spectra["pp"]})
-    signal = block.predict("pp", spectra) - floor
-    weights = precision_matrix(lensing.covariance(), "the covariance of pp") @ signal
-    variance = 1 / float(weights @ signal)
-    return AmplitudeFit(variance * float(weights @ (block.values - floor)), variance**0.5)
 
 
 def curl_chi_squared(result: BuildResult) -> tuple[float, int]:
@@ -73,8 +47,8 @@ def describe_checks(result: BuildResult) -> str:
     dataset, settings = result.dataset, result.reduction.settings
     lines = [f"{'Simulated' if dataset.simulated else 'Measured'} data."]
     if settings.lensing:
-        fit, (curl, bins) = fit_lensing_amplitude(dataset), curl_chi_squared(result)
-        lines.append(f"Lensing amplitude: {fit.amplitude:.3f} +- {fit.error:.3f}")
+        fit, (curl, bins) = lensing_estimator(dataset), curl_chi_squared(result)
+        lines.append(f"Lensing amplitude: {fit.value:.3f} +- {fit.error:.3f}")
         lines.append(
             f"Curl: chi2 = {curl:.1f} for {bins} bins, p = {stats.chi2.sf(curl, bins):.2g}"
         )
@@ -88,8 +62,8 @@ def describe_checks(result: BuildResult) -> str:
             f"tau_NL = {group.tau_NL:g}:"
         )
         if settings.lensing:
-            fits = [fit_lensing_amplitude(sky, smoothing=group.A_phiphi) for sky in datasets]
-            amplitudes = np.array([each.amplitude for each in fits])
+            estimator = lensing_estimator(dataset, smoothing=group.A_phiphi)
+            amplitudes = estimator(np.array([sky.values for sky in datasets]))
             lines.append(
                 f"  mean amplitude {amplitudes.mean():.3f} +- {stats.sem(amplitudes):.3f}; "
                 f"scatter {amplitudes.std(ddof=1):.3f}, quoted error {fit.error:.3f}"

@@ -9,8 +9,8 @@ from cmblenslike.build.measurements import Stack
 from cmblenslike.files import under
 from cmblenslike.maps.pseudo_cl import Coupling
 from cmblenslike.maps.pseudo_covariance import bandpower_covariance
-from cmblenslike.theory.cmb_covariance import Term
 from cmblenslike.theory.spectra import Array, Spectra
+from cmblenslike.theory.terms import Term
 
 
 class CMBBandpowers:

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from itertools import combinations_with_replacement
 
 import numpy as np
 from numpy.polynomial import Polynomial
@@ -12,9 +11,9 @@ from cmblenslike.build.instrument import Instrument
 from cmblenslike.build.lensing_bandpowers import LensingBandpowers
 from cmblenslike.build.reconstruction import Reconstruction
 from cmblenslike.dataset import DataSet
-from cmblenslike.theory.cmb_covariance import Term
-from cmblenslike.theory.covariance import SkyCoverage, Terms, lensing_induced_terms, merged
+from cmblenslike.theory.covariance import SkyCoverage, lensing_induced_terms
 from cmblenslike.theory.spectra import Array
+from cmblenslike.theory.terms import Term, Terms, block_slices, merged, split_term
 
 _BINS_PER_COEFFICIENT = 5
 _MOST_COEFFICIENTS = 6
@@ -62,9 +61,8 @@ def analytic_terms(
 
 def sample_term(samples: Mapping[str, Array]) -> Term:
     """Return the sample covariance of blocks that have a row for each simulation."""
-    centred = {name: rows - rows.mean(axis=0) for name, rows in samples.items()}
-    pairs = combinations_with_replacement(centred, 2)
-    return {(a, b): centred[a].T @ centred[b] / (len(centred[a]) - 1) for a, b in pairs}
+    covariance = np.atleast_2d(np.cov(np.hstack(list(samples.values())), rowvar=False))
+    return split_term(covariance, block_slices({name: rows.T for name, rows in samples.items()}))
 
 
 def with_covariance(kind: str, analytic: DataSet, samples: Mapping[str, Array]) -> DataSet:

@@ -17,6 +17,7 @@ from cmblenslike.dataset_file import provenance
 from cmblenslike.likelihood.whitening import precision_matrix
 from cmblenslike.marginalize import with_lensing_alone
 from cmblenslike.theory.spectra import Array
+from cmblenslike.theory.terms import split_term
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,12 +123,7 @@ class Reduction:
         count, places = self.settings.simulations.count, dataset.slices
         total, term = dataset.covariance(hartlap=False), {}
         if self._cmb and self._cmb.noise_is_sampled:
-            cmb = [name for name in places if name != "pp"]
-            term = {
-                (a, b): total[places[a], places[b]] / count
-                for i, a in enumerate(cmb)
-                for b in cmb[i:]
-            }
+            term = split_term(total / count, {n: rows for n, rows in places.items() if n != "pp"})
         if self.lensing:
             fraction = self.lensing.monte_carlo_fraction
             # Each simulation had a mean field of the others removed, so theirs holds that error.
@@ -142,14 +138,8 @@ class Reduction:
         spectra = (
             self.modulation.blocks(skies, sampled=sampled) if self.modulation else [None] * count
         )
+        rows = np.hstack([np.zeros((count, 0)), *(values[name] for name in dataset.blocks)])
         return [
-            replace(
-                dataset,
-                blocks={
-                    n: replace(block, values=values[n][i]) for n, block in dataset.blocks.items()
-                },
-                tau_nl=spectrum,
-                simulated=True,
-            )
-            for i, spectrum in enumerate(spectra)
+            replace(dataset.with_values(row), tau_nl=spectrum, simulated=True)
+            for row, spectrum in zip(rows, spectra, strict=True)
         ]

@@ -17,6 +17,7 @@ from cmblenslike.limits import MAX_BANDPOWERS, MAX_ELL, require_at_most
 from cmblenslike.settings import ExistingPath, LowerCase, Multipole, ParameterName, Settings
 from cmblenslike.theory.binning import Bins
 from cmblenslike.theory.spectra import CMB_SPECTRA, Array
+from cmblenslike.theory.terms import block_slices
 
 _Spectrum = Annotated[Literal["tt", "te", "ee", "bb", "pp", "kk"], LowerCase]
 _VALUE_NAMES = ("value", "bandpower", "bandpowers", "D_l", "C_l", "D_ell", "C_ell", "D_b", "C_b")
@@ -65,11 +66,10 @@ class BandpowerTables(Settings):
         """Return the data set. With ``check``, windows must lie where the bins say."""
         spectra = {str(name): files for name, files in self.spectra.items()}
         windows = {n: read_windows(files.windows, files.first_ell) for n, files in spectra.items()}
-        counts = {name: len(rows) for name, rows in windows.items()}
-        require_at_most("the number of bandpowers", sum(counts.values()), MAX_BANDPOWERS)
-        columns = self._columns(self.values, counts) if self.values else {}
+        require_at_most("the number of bandpowers", sum(map(len, windows.values())), MAX_BANDPOWERS)
+        columns = self._columns(self.values, windows) if self.values else {}
         for name, files in spectra.items():
-            columns |= self._columns(files.values, {name: counts[name]}) if files.values else {}
+            columns |= self._columns(files.values, {name: windows[name]}) if files.values else {}
         dataset = converted(
             [_block(n, files, windows[n], columns[n], check) for n, files in spectra.items()],
             read_table(self.covariance).rows,
@@ -81,9 +81,9 @@ class BandpowerTables(Settings):
         )
         return self._with_offsets(dataset)
 
-    def _columns(self, path: Path, counts: dict[str, int]) -> dict[str, _Columns]:
+    def _columns(self, path: Path, windows: dict[str, Array]) -> dict[str, _Columns]:
         """Share a table out among spectra, which lie one below the other or side by side."""
-        table = read_table(path)
+        table, counts = read_table(path), {name: len(rows) for name, rows in windows.items()}
         spectra = (*CMB_SPECTRA, "pp", "kk")
         known = (*spectra, *_VALUE_NAMES, *_CENTRE_NAMES, "l_min", "l_max")
         columns = table.columns(known, self.columns)
@@ -97,8 +97,8 @@ class BandpowerTables(Settings):
             require_at_most(f"{path}: {end}", table.whole_numbers(columns[end]).max(), MAX_ELL)
         expected = set(counts.values()) if named else {sum(counts.values())}
         if expected != {len(table.rows)}:
-            windows = ", ".join(f"{count} of {name}" for name, count in counts.items())
-            raise InputError(f"{path} has {len(table.rows)} rows, but the windows are {windows}")
+            sizes = ", ".join(f"{count} of {name}" for name, count in counts.items())
+            raise InputError(f"{path} has {len(table.rows)} rows, but the windows are {sizes}")
         if named:
             return {name: columns | {"value": columns[name]} for name in counts}
         candidates = [columns[name] for name in _VALUE_NAMES if name in columns]
@@ -107,10 +107,9 @@ class BandpowerTables(Settings):
         if candidates or table.rows.shape[1] == 1:
             columns["value"] = candidates[0] if candidates else table.rows[:, 0]
         table.require(["value"], columns)
-        ends = np.cumsum([0, *counts.values()])
         return {
-            name: {label: column[ends[i] : ends[i + 1]] for label, column in columns.items()}
-            for i, name in enumerate(counts)
+            name: {label: column[place] for label, column in columns.items()}
+            for name, place in block_slices(windows).items()
         }
 
     def _with_offsets(self, dataset: DataSet) -> DataSet:

@@ -1,6 +1,5 @@
 """Planck's foreground-marginalized CMB bandpowers (arXiv:1907.12875)."""
 
-from itertools import combinations_with_replacement
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +12,7 @@ from cmblenslike.formats.cobaya_reader import read_with_cobaya
 from cmblenslike.formats.published import PUBLISHED
 from cmblenslike.theory.binning import Bins
 from cmblenslike.theory.spectra import ell_factor
+from cmblenslike.theory.terms import block_slices, split_term
 
 
 def read_plik_lite(path: Path) -> DataSet:
@@ -24,17 +24,14 @@ def read_plik_lite(path: Path) -> DataSet:
     last = max(rows.max() for rows in used.values())
     if min(len(plik.blmin), len(plik.blmax)) <= last or len(plik.weights) <= plik.blmax[last]:
         raise InputError(f"{path}: its file of bin edges or of weights is truncated")
-    blocks, places, scales, start = {}, {}, {}, 0
+    blocks, scales, places = {}, {}, block_slices(used)
     for name, rows in used.items():
         bins = Bins(plik.blmin[rows], plik.blmax[rows])
-        places[name] = slice(start, start := start + len(rows))
         scales[name] = bins.centres * (bins.centres + 1) / (2 * np.pi)
         weights = plik.weights[: bins.lmax + 1] * ell_factor(name, bins.lmax)
         windows = bins.members * weights * scales[name][:, None]
         values = plik.X_data[places[name]] * scales[name]
         blocks[name] = Bandpowers(bins=bins, values=values, windows=windows)
-    covariance = {
-        (a, b): plik.cov[places[a], places[b]] * np.outer(scales[a], scales[b])
-        for a, b in combinations_with_replacement(blocks, 2)
-    }
+    scale = np.concatenate(list(scales.values()))
+    covariance = split_term(plik.cov * np.outer(scale, scale), places)
     return DataSet(blocks=blocks, terms={PUBLISHED: covariance}, simulated=False)

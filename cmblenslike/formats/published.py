@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import combinations_with_replacement
 
 import numpy as np
 
@@ -14,6 +13,7 @@ from cmblenslike.formats.windows import nominal_bins, require_aligned, trimmed
 from cmblenslike.likelihood.whitening import precision_matrix
 from cmblenslike.theory.binning import Bins
 from cmblenslike.theory.spectra import Array
+from cmblenslike.theory.terms import block_slices, split_term
 
 PUBLISHED = "published"
 """The name of the one covariance term of a part that has just been read."""
@@ -72,7 +72,7 @@ def converted(
     """
     size = sum(len(block.values) for block in published)
     require_array(f"{origin}: the covariance of its {size} bandpowers", covariance, (size, size))
-    blocks, places, scales, start = {}, {}, [], 0
+    blocks, scales = {}, []
     for block in published:
         name, label = block_name(block.spectrum), f"{origin}: {block.spectrum}"
         if name in blocks:
@@ -84,12 +84,10 @@ def converted(
         bins = block.bins or nominal_bins(block.windows)
         scales.append(conventions.to_ours(block.spectrum, bins))
         blocks[name] = _rescaled(block, bins, scales[-1], conventions)
-        places[name] = slice(start, start := start + len(bins))
     scale = np.concatenate(scales)
     covariance = covariance * np.outer(scale, scale)
     precision_matrix(covariance, f"{origin}: the covariance")
-    pairs = combinations_with_replacement(blocks, 2)
-    term = {(a, b): covariance[places[a], places[b]] for a, b in pairs}
+    term = split_term(covariance, block_slices(blocks))
     return DataSet(blocks=blocks, terms={PUBLISHED: term}, simulated=False)
 
 

@@ -10,6 +10,7 @@ from cobaya.log import LoggedError
 from cmblenslike.dataset import DataSet
 from cmblenslike.errors import InputError
 from cmblenslike.likelihood.joint import JointLikelihood, LikelihoodOptions
+from cmblenslike.theory.spectra import Array, Spectra
 
 
 class CobayaLikelihood(Likelihood):  # type: ignore[misc]
@@ -71,16 +72,33 @@ class CobayaLikelihood(Likelihood):  # type: ignore[misc]
             requirements["unlensed_Cl"] = {name: lmax[name] for name in self._cmb}
         return requirements
 
-    def logp(self, _derived: dict[str, float] | None = None, **parameters: float) -> float:
+    def own_parameters(self, parameters: dict[str, float]) -> dict[str, float]:
+        """Return the run's parameters as :class:`JointLikelihood` names them."""
+        return parameters
+
+    def _theory(self, *, smoothed: bool) -> tuple[Spectra, Spectra | None]:
+        """Return the provider's lensed D_l and, if ``A_smooth`` needs them, the unlensed ones."""
         spectra = self.provider.get_Cl(ell_factor=True) if self.joint.lmax else {}
-        smoothed = "A_smooth" in parameters
-        unlensed = self.provider.get_unlensed_Cl(ell_factor=True) if smoothed else None
+        self.joint.check_lengths(spectra, self.joint.lmax, "the theory")
+        if not smoothed:
+            return spectra, None
+        unlensed = self.provider.get_unlensed_Cl(ell_factor=True)
+        self.joint.check_lengths(unlensed, self._cmb, "the unlensed theory")
+        return spectra, unlensed
+
+    def predict(self, parameters: dict[str, float]) -> Array:
+        """Return the Gaussian bandpowers of the theory that was computed last."""
+        assert self.joint.gaussian is not None
+        spectra, unlensed = self._theory(smoothed="A_smooth" in parameters)
+        values = self.joint.defaults | self.own_parameters(parameters)
+        return self.joint.gaussian.predict(spectra, values, unlensed)
+
+    def logp(self, _derived: dict[str, float] | None = None, **parameters: float) -> float:
         wanted = {} if _derived is None else {p: self._block_of[p] for p in self.output_params}
         try:
-            self.joint.check_lengths(spectra, self.joint.lmax, "the theory")
-            if unlensed is not None:
-                self.joint.check_lengths(unlensed, self._cmb, "the unlensed theory")
-            results = self.joint.evaluate(spectra, unlensed, parameters, blocks=wanted.values())
+            theory = self._theory(smoothed="A_smooth" in parameters)
+            own = self.own_parameters(parameters)
+            results = self.joint.evaluate(*theory, own, blocks=wanted.values())
         except InputError as error:
             raise LoggedError(self.log, "%s", error) from error
         if _derived is not None:

@@ -71,9 +71,9 @@ class Planck(CobayaLikelihood):
                     ", ".join(shared),
                 )
 
-    def logp(self, _derived: dict[str, float] | None = None, **parameters: float) -> float:
-        parameters["A_cal"] = parameters.get("A_cal", 1.0) * parameters.pop("A_planck", 1.0)
-        return super().logp(_derived, **parameters)
+    def own_parameters(self, parameters: dict[str, float]) -> dict[str, float]:
+        calibration = parameters.get("A_cal", 1.0) * parameters.get("A_planck", 1.0)
+        return parameters | {"A_cal": calibration}
 
     def _shares(self, other: Any, block: str) -> bool:
         """Tell whether another likelihood holds Planck data of one of our blocks."""

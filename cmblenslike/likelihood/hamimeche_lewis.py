@@ -11,6 +11,11 @@ from cmblenslike.likelihood.whitening import precision_matrix
 from cmblenslike.theory.spectra import Array
 
 
+def gaussianized(x: Array) -> Array:
+    """Return g(x) of Hamimeche and Lewis (arXiv:0801.0554), for measured over model power."""
+    return np.asarray(np.sign(x - 1) * np.sqrt(2 * np.maximum(x - np.log(x) - 1, 0)))
+
+
 class TauNLLikelihood:
     """chi^2 of a tau_NL spectrum.
 
@@ -53,6 +58,7 @@ class TauNLLikelihood:
             excess = self._precision * (scatter / hartlap - np.diag(scatter))
             self._log_weights[kept] = 2 / 3 * excess.sum(axis=1)
         self._scaled_ell = np.maximum(np.arange(spectrum.windows.shape[1]), 1) / TAU_NL_PIVOT
+        self._untilted = spectrum.windows.sum(axis=1)
 
     def chi_squared(self, tau_nl: float, tilt: float = 0.0) -> float:
         """Return -2 ln L for tau_NL(L) = ``tau_nl`` (L/2)^``tilt``."""
@@ -60,15 +66,14 @@ class TauNLLikelihood:
 
     def chi_squared_on(self, tau_nl: Array, tilt: float = 0.0) -> Array:
         """Return :meth:`chi_squared` at each of many values."""
-        shape = self._spectrum.windows @ self._scaled_ell**tilt
+        shape = self._spectrum.windows @ self._scaled_ell**tilt if tilt else self._untilted
         model = np.outer(tau_nl, shape) + self._noise
         if not (model > 0).all():
             raise InputError(
                 f"tau_NL = {tau_nl.min():g} gives no positive modulation power: "
                 "tau_NL is a variance, so start its prior at 0"
             )
-        x = self._measured / model[:, self._positive]
-        g = np.sign(x - 1) * np.sqrt(2 * np.maximum(x - np.log(x) - 1, 0))
+        g = gaussianized(self._measured / model[:, self._positive])
         logarithms = np.log(model / self._noise) @ self._log_weights
         return np.asarray(np.sum((g @ self._precision) * g, axis=1) + logarithms)
 

@@ -69,7 +69,7 @@ class JointLikelihood:
         templates = self.gaussian.templates if self.gaussian else {}
         if clashes := templates.keys() & {*DEFAULTS, "tau_NL"}:
             raise InputError(f"a template has the name of the parameter {clashes.pop()}")
-        self._defaults = DEFAULTS | dict.fromkeys(templates, 0.0)
+        self.defaults = DEFAULTS | dict.fromkeys(templates, 0.0)
         cmb = self.lmax.keys() & CMB_SPECTRA
         acting = {
             "A_phiphi": "pp" in self.lmax,
@@ -125,7 +125,7 @@ class JointLikelihood:
         blocks: Collection[str] = (),
     ) -> dict[str, float]:
         """Return the ``total`` chi^2, and that of each of ``blocks``, from unchecked D_l."""
-        values = {**self._defaults, **parameters}
+        values = {**self.defaults, **parameters}
         results = {"total": 0.0}
         if self.gaussian:
             prediction = self.gaussian.predict(scaled, values, unlensed)

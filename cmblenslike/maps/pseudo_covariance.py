@@ -23,6 +23,7 @@ from cmblenslike.maps.harmonics import cross_spectrum, extend, multiply
 from cmblenslike.maps.noise import Noise
 from cmblenslike.maps.pseudo_cl import Decoupling, Kernel, coupling_kernel, masked_harmonics
 from cmblenslike.theory.spectra import CMB_SPECTRA, FIELDS, Array, Spectra, up_to
+from cmblenslike.theory.terms import Term
 
 _Leg: TypeAlias = tuple[str, int]
 """A field, and which of the two maps it is read from."""
@@ -50,7 +51,7 @@ _Parts: TypeAlias = list[tuple[_Pattern, Array]]
 
 def bandpower_covariance(
     decoupling: Decoupling, signal: Spectra, noise: Sequence[Noise], *, threads: int
-) -> dict[tuple[str, str], Array]:
+) -> Term:
     """Return a matrix for each pair of the estimator's spectra, each pair once.
 
     ``signal`` holds the sky's spectra, without beams. ``noise`` has one entry for the spectra
@@ -61,7 +62,7 @@ def bandpower_covariance(
     sky = _MaskedSky(decoupling, signal, noise, threads)
     matrices = decoupling.matrices
     pairs = list(combinations_with_replacement(matrices, 2))
-    covariance: dict[tuple[str, str], Array] = {}
+    covariance: Term = {}
     for a, b in product(CMB_SPECTRA, repeat=2):
         if users := [(x, y) for x, y in pairs if a in matrices[x] and b in matrices[y]]:
             pseudo = sky.covariance(a, b)

@@ -6,27 +6,19 @@ from typing import Any
 
 import numpy as np
 from cobaya.input import load_input
-from cobaya.log import LoggedError
-from cobaya.yaml import InputSyntaxError
 
+from cmblenslike.cobaya_input import read_run
 from cmblenslike.errors import InputError
 from cmblenslike.sampling.outputs import ChainFiles
 from cmblenslike.sampling.setup import CambSetup
 from cmblenslike.theory.spectra import Array
 
 THEORY = "cmblenslike.sampling.CambSurrogate"
-_MODEL_KEYS = ("params", "likelihood", "prior", "theory", "packages_path", "auto_params")
 
 
 def read_input(run: Path, output: Path | None, packages_path: Path | None) -> dict[str, Any]:
     """Read a cobaya input, and refuse one that is not an MCMC run with CAMB."""
-    try:
-        info: dict[str, Any] = load_input(str(run.expanduser()))
-    except (OSError, UnicodeError, TypeError, InputSyntaxError, LoggedError) as error:
-        raise InputError(f"cannot read {run} as a cobaya input: {error}") from error
-    for key, path in (("output", output), ("packages_path", packages_path)):
-        if path is not None:
-            info[key] = str(path.expanduser())
+    info = read_run(run, output=output, packages_path=packages_path)
     for block, name in (("theory", "camb"), ("sampler", "mcmc")):
         if not isinstance(info.get(block), Mapping) or name not in info[block]:
             raise InputError(f"{run} has no `{name}` under `{block}`: use cobaya-run for it")
@@ -38,11 +30,6 @@ def read_input(run: Path, output: Path | None, packages_path: Path | None) -> di
     if not info["output"]:
         raise InputError(f"{run} switches its output off: give an output prefix")
     return info
-
-
-def model_input(info: Mapping[str, Any]) -> dict[str, Any]:
-    """Return the blocks of a cobaya input that define its posterior, and its verbosity."""
-    return {key: info[key] for key in (*_MODEL_KEYS, "stop_at_error", "debug") if key in info}
 
 
 def replace_camb(info: Mapping[str, Any], name: str, block: Mapping[str, Any]) -> dict[str, Any]:

@@ -32,6 +32,11 @@ class Bins:
         return np.asarray((self.ell_min + self.ell_max) / 2)
 
     @property
+    def widths(self) -> NDArray[np.int64]:
+        """The number of multipoles in each bin."""
+        return self.ell_max - self.ell_min + 1
+
+    @property
     def lmax(self) -> int:
         """The highest multipole of any bin."""
         return int(self.ell_max.max())

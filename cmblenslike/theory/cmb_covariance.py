@@ -3,7 +3,7 @@
 ``windows`` maps each CMB spectrum to its bandpower windows on raw C_l, one row a bandpower.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from itertools import combinations_with_replacement
 from typing import TypeAlias
 
@@ -14,10 +14,9 @@ from cmblenslike.theory.kernel import Kernel
 from cmblenslike.theory.lensed import Order, lensed_spectra_derivative
 from cmblenslike.theory.sources import LENSING
 from cmblenslike.theory.spectra import CMB_SPECTRA, Array, Spectra, padded, to_matrices, up_to
+from cmblenslike.theory.terms import Term, block_slices, split_term
 
 Windows: TypeAlias = Mapping[str, Array]
-Term: TypeAlias = dict[tuple[str, str], Array]
-"""One part of a covariance: a matrix for each pair of spectra that it couples, each pair once."""
 
 _LENS_LMAX = 3500  # Smaller lenses and E modes add nothing to the covariance.
 
@@ -27,7 +26,7 @@ def gaussian_covariance(observed: Spectra, windows: Windows) -> Term:
     lmax, windows = _to_common_length(windows)
     modes = 2 * np.arange(lmax + 1) + 1
     term = {}
-    for first, second in _pairs(windows):
+    for first, second in combinations_with_replacement(windows, 2):
         if (first == "bb") == (second == "bb"):
             power = sum(
                 _spectrum(observed, p, lmax) * _spectrum(observed, q, lmax)
@@ -53,7 +52,10 @@ def lens_variance_covariance(fiducial: Fiducial, windows: Windows, *, order: Ord
         fiducial.unlensed, changes, lmax, order=order, spectra=windows
     )
     binned = {name: windows[name] @ slopes[name].T for name in windows}
-    return {(first, second): binned[first] @ binned[second].T for first, second in _pairs(windows)}
+    return {
+        (first, second): binned[first] @ binned[second].T
+        for first, second in combinations_with_replacement(windows, 2)
+    }
 
 
 def lens_coupling_covariance(lensed: Spectra, windows: Windows) -> Term:
@@ -66,10 +68,7 @@ def lens_coupling_covariance(lensed: Spectra, windows: Windows) -> Term:
     kernel, weights = _lens_kernel(lensed, lmax)
     modes = 2 * np.arange(lmax + 1) + 1
     groups = [(_selector(name), rows / modes) for name, rows in windows.items()]
-    matrix = kernel.between_windows(weights, groups)
-    ends = np.cumsum([0, *map(len, windows.values())])
-    places = {name: slice(ends[i], ends[i + 1]) for i, name in enumerate(windows)}
-    return {(a, b): matrix[places[a], places[b]] for a, b in _pairs(windows)}
+    return split_term(kernel.between_windows(weights, groups), block_slices(windows))
 
 
 def e_mode_variance_covariance(lensed: Spectra, windows: Windows) -> Term:
@@ -106,11 +105,7 @@ def _selector(name: str) -> Array:
 
 def _to_common_length(windows: Windows) -> tuple[int, dict[str, Array]]:
     lmax = max(rows.shape[1] for rows in windows.values()) - 1
-    return lmax, {name: padded(rows, lmax) for name, rows in windows.items()}
-
-
-def _pairs(windows: Windows) -> Iterator[tuple[str, str]]:
-    return combinations_with_replacement([name for name in CMB_SPECTRA if name in windows], 2)
+    return lmax, {name: padded(windows[name], lmax) for name in CMB_SPECTRA if name in windows}
 
 
 def _pairings(first: str, second: str) -> list[tuple[str, str]]:

@@ -3,14 +3,11 @@
 Equation numbers are those of Schmittfull et al. Windows act on raw C_l, one row a bandpower.
 """
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TypeAlias
 
 import numpy as np
 
 from cmblenslike.theory.cmb_covariance import (
-    Term,
     Windows,
     e_mode_variance_covariance,
     lens_coupling_covariance,
@@ -22,8 +19,7 @@ from cmblenslike.theory.kernel import Kernel
 from cmblenslike.theory.lensed import Order, lensed_spectra_derivative
 from cmblenslike.theory.response import n0_filtered_gradient, normalization
 from cmblenslike.theory.spectra import Array, Matrices, from_matrices, up_to
-
-Terms: TypeAlias = dict[str, Term]
+from cmblenslike.theory.terms import Terms, scaled
 
 
 @dataclass(frozen=True)
@@ -38,20 +34,6 @@ class SkyCoverage:
     def cross_scale(self) -> float:
         """The factor from full-sky cross terms to these."""
         return self.overlap / (self.cmb * self.lensing)
-
-
-def scaled(terms: Mapping[str, Term], factor: float) -> Terms:
-    """Multiply every term by ``factor``, and drop those that are empty."""
-    return {n: {p: factor * m for p, m in term.items()} for n, term in terms.items() if term}
-
-
-def merged(*groups: Mapping[str, Term]) -> Terms:
-    """Gather terms that cover different pairs of spectra, though they may share a name."""
-    terms: Terms = {}
-    for group in groups:
-        for name, term in group.items():
-            terms[name] = terms.get(name, {}) | term
-    return terms
 
 
 def lensing_induced_terms(

@@ -7,7 +7,7 @@ import yaml
 from small_universe import small_universe
 
 from cmblenslike import InputError
-from cmblenslike.build.checks import fit_lensing_amplitude
+from cmblenslike.analysis.amplitudes import lensing_estimator
 from cmblenslike.build.run import build
 from cmblenslike.build.settings import BuildSettings
 from cmblenslike.bundled import SETTINGS
@@ -101,7 +101,7 @@ def deviations(dataset, values):
 def test_files_give_the_input_spectra_and_count_as_measured(reference):
     model = [b.predict(name, reference.fiducial.lensed) for name, b in reference.blocks.items()]
     assert deviations(reference, np.concatenate(model)).max() < 3.7
-    assert fit_lensing_amplitude(reference).error < 1
+    assert lensing_estimator(reference).error < 1
     assert not reference.simulated
     assert ("tt", "ee") in reference.terms["monte_carlo"]
 
@@ -191,10 +191,10 @@ def test_a_template_removes_dust_from_the_data(skies, tmp_path):
             tmp_path,
             values | {"filter": {"kind": "optimal", "tolerance": 0.05, "templates": templates}},
         ).dataset
-        results[amount, bool(templates)] = fit_lensing_amplitude(dataset)
+        results[amount, bool(templates)] = lensing_estimator(dataset)
     free = results[0, True]
-    assert results[150, True].amplitude == pytest.approx(free.amplitude, abs=0.01 * free.error)
-    assert abs(results[150, False].amplitude - free.amplitude) > 0.2 * free.error
+    assert results[150, True].value == pytest.approx(free.value, abs=0.01 * free.error)
+    assert abs(results[150, False].value - free.value) > 0.2 * free.error
 
 
 def test_the_npipe_example_runs_on_small_files_of_its_layout(skies, tmp_path):

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from small_builds import CMB_BINS, LENSING, MASK, lensing_build, lensing_closure, run, split
 
-from cmblenslike.build.checks import curl_chi_squared, describe_checks, fit_lensing_amplitude
+from cmblenslike.analysis.amplitudes import lensing_estimator
+from cmblenslike.build.checks import curl_chi_squared, describe_checks
 from cmblenslike.plots.report import plot_report
 
 TEMPERATURE = LENSING | {"estimator": "temperature"}
@@ -30,8 +31,8 @@ def test_held_out_skies_recover_the_input(store, tmp_path, estimator, skies, mas
     result = lensing_build(store, estimator, masked, 48, skies)
     for name, (value, error) in lensing_closure(result).items():
         assert value == pytest.approx(EXPECTED[name], abs=3.5 * error), name
-    fit = fit_lensing_amplitude(result.dataset)
-    assert fit.amplitude == pytest.approx(1, abs=3.5 * fit.error)
+    fit = lensing_estimator(result.dataset)
+    assert fit.value == pytest.approx(1, abs=3.5 * fit.error)
     assert curl_chi_squared(result)[0] < 22  # p = 0.0005 for five bins.
     assert f"{skies} held-out skies, A_phiphi = 1.2" in describe_checks(result)
     plot_report(result, tmp_path / "report.png")
@@ -64,9 +65,7 @@ def test_the_four_kinds_of_n0_agree(store):
 def test_n0_follows_data_that_have_more_power_than_the_simulations(store):
     def amplitude(kind, power):
         settings = {"lensing": TEMPERATURE | {"n0": kind}, "simulated_data": {"power": power}}
-        return fit_lensing_amplitude(
-            run(store, 8, covariance="analytic", **settings).dataset
-        ).amplitude
+        return lensing_estimator(run(store, 8, covariance="analytic", **settings).dataset).value
 
     # The signal itself goes as the square of the power.
     bias = {
@@ -145,5 +144,5 @@ def test_the_optimal_filter_recovers_the_input(store):
         **settings,
     )
     assert result.reduction.lensing.normalization == pytest.approx(1, abs=0.2)
-    fit = fit_lensing_amplitude(result.dataset)
-    assert fit.amplitude == pytest.approx(1, abs=3.5 * fit.error)
+    fit = lensing_estimator(result.dataset)
+    assert fit.value == pytest.approx(1, abs=3.5 * fit.error)

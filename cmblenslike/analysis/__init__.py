@@ -1,0 +1,1 @@
+"""The methods of Schmittfull et al. (arXiv:1308.0286), for any data set."""

@@ -1,0 +1,108 @@
+"""The lensing amplitude from the reconstruction, from the CMB's smoothing, and from both.
+
+All else is held at the data set's fiducial model (Schmittfull et al. Eqs. 54 to 61).
+"""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from cmblenslike.dataset import DataSet
+from cmblenslike.errors import InputError
+from cmblenslike.likelihood.whitening import precision_matrix
+from cmblenslike.theory.spectra import CMB_SPECTRA, Array
+
+
+@dataclass(frozen=True, eq=False)
+class Estimator:
+    """An amplitude that is linear in a data set's bandpowers."""
+
+    value: float
+    """The data set's own amplitude."""
+    error: float
+    weights: Array
+    floor: Array
+    """The bandpowers at an amplitude of zero."""
+
+    @classmethod
+    def from_weights(cls, dataset: DataSet, weights: Array, floor: Array, error: float) -> Self:
+        """Apply ``weights`` to ``dataset``."""
+        return cls(float(weights @ (dataset.values - floor)), error, weights, floor)
+
+    def __call__(self, values: Array) -> Array:
+        """Return the amplitude of each row of other bandpowers, laid out as ``dataset.values``."""
+        return np.asarray((values - self.floor) @ self.weights)
+
+
+@dataclass(frozen=True)
+class Amplitudes:
+    """The three estimators of one data set."""
+
+    lensing: Estimator
+    """A of Eq. 54."""
+    smoothing: Estimator
+    """A' of Eq. 55."""
+    combined: Estimator
+    """A_C of Eq. 59, with the error of Eq. 60."""
+    correlation: float
+    """That of A and A' (Eq. 56)."""
+    error_rise: float
+    """The error of A_C, over what it would be without that correlation (Eq. 61)."""
+
+
+def _predicted(dataset: DataSet, *, lensing: float, smoothing: float) -> Array:
+    if dataset.fiducial is None:
+        raise InputError("an amplitude needs fiducial spectra, and this data set has none")
+    lensed, unlensed = dataset.fiducial.lensed, dataset.fiducial.unlensed
+    spectra = {n: lensed[n] + (smoothing - 1) * (lensed[n] - unlensed[n]) for n in CMB_SPECTRA}
+    return dataset.predict(spectra | {"pp": lensing * lensed["pp"]})
+
+
+def _best_fit(dataset: DataSet, blocks: Collection[str], floor: Array, one: Array) -> Estimator:
+    """Fit the named ``blocks`` with ``floor`` plus a multiple of ``one - floor``."""
+    used = [name for name in dataset.blocks if name in blocks]
+    rows = np.r_[tuple(dataset.slices[name] for name in used)] if used else np.zeros(0, int)
+    signal, weights = (one - floor)[rows], np.zeros(dataset.size)
+    if not signal.any():
+        raise InputError(f"this amplitude needs bandpowers of {' or '.join(blocks)}")
+    name = f"the covariance of {', '.join(used)}"
+    weights[rows] = precision_matrix(dataset.select(used).covariance(), name) @ signal
+    variance = 1 / float(weights[rows] @ signal)
+    return Estimator.from_weights(dataset, variance * weights, floor, variance**0.5)
+
+
+def lensing_estimator(dataset: DataSet, *, smoothing: float = 1.0) -> Estimator:
+    """Return A, the best ``A_phiphi`` of the lensing block (Eqs. 54 and 57).
+
+    ``A_smooth`` is fixed at ``smoothing``. It matters where there are linear corrections: more
+    smoothing lowers the reconstruction's response.
+    """
+    floor, one = (_predicted(dataset, lensing=a, smoothing=smoothing) for a in (0, 1))
+    return _best_fit(dataset, ["pp"], floor, one)
+
+
+def smoothing_estimator(dataset: DataSet) -> Estimator:
+    """Return A', the best ``A_smooth`` of all the CMB blocks (Eqs. 55 and 57)."""
+    floor, one = (_predicted(dataset, lensing=1, smoothing=a) for a in (0, 1))
+    return _best_fit(dataset, CMB_SPECTRA, floor, one)
+
+
+def amplitudes(dataset: DataSet) -> Amplitudes:
+    """Return A, A' and their combination, correlated by the cross terms that ``dataset`` holds.
+
+    The combination is unbiased for an amplitude that scales lenses and smoothing alike. Without
+    linear corrections it has the inverse-variance weights of Eq. 59.
+    """
+    parts = lensing_estimator(dataset), smoothing_estimator(dataset)
+    weights, errors = np.array([p.weights for p in parts]), np.array([p.error for p in parts])
+    covariance = weights @ dataset.covariance() @ weights.T
+    correlation = float(covariance[0, 1] / np.sqrt(covariance[0, 0] * covariance[1, 1]))
+    floor, one = (_predicted(dataset, lensing=a, smoothing=a) for a in (0, 1))
+    responses = weights @ (one - floor)
+    shares = responses / errors**2 / np.sum((responses / errors) ** 2)
+    independent = float(np.linalg.norm(shares * errors))
+    error = float(np.sqrt(independent**2 + 2 * correlation * np.prod(shares * errors)))
+    combined = Estimator.from_weights(dataset, shares @ weights, floor, error)
+    return Amplitudes(*parts, combined, correlation, error / independent)

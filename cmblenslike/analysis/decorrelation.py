@@ -1,0 +1,90 @@
+"""The shape of the cross-covariance, and two ways to remove it (Schmittfull et al. Sec. V B)."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from cmblenslike.bandpowers import Bandpowers
+from cmblenslike.dataset import DataSet
+from cmblenslike.errors import InputError
+from cmblenslike.likelihood.whitening import precision_matrix
+from cmblenslike.theory.spectra import Array, padded
+from cmblenslike.theory.terms import split_term
+
+# A mode with this many times its own variance counts for nothing, and the rest stays invertible.
+_PROJECTED_VARIANCE = 1e7
+
+
+@dataclass(frozen=True, eq=False)
+class RankOne:
+    """E8 as ``singular_values[0]`` times the outer product of ``cmb`` and ``lensing`` (Eq. 46)."""
+
+    singular_values: Array
+    """All of them, in uK^2. For narrow bins they are those of single multipoles."""
+    lensing: Array
+    """u at each lensing bandpower. Its squares, summed over multipoles, give one."""
+    cmb: Array
+    """The same for v."""
+
+
+def rank_one(dataset: DataSet, spectrum: str = "tt") -> RankOne:
+    """Decompose E8 between the bandpowers of lensing and of one CMB ``spectrum``."""
+    if not dataset.terms.get("E8", {}).keys() & {(spectrum, "pp"), ("pp", spectrum)}:
+        raise InputError(f"this data set has no term E8 between {spectrum} and pp")
+    pair = dataset.select([spectrum, "pp"])
+    e8 = pair.covariance(["E8"])[pair.slices[spectrum], pair.slices["pp"]]
+    rows, columns = (np.sqrt(block.bins.widths) for block in pair.blocks.values())
+    cmb, singular_values, lensing = np.linalg.svd(e8 * np.outer(rows, columns), full_matrices=False)
+    sign = np.sign(lensing[0].sum())
+    return RankOne(singular_values, sign * lensing[0] / columns, sign * cmb[:, 0] / rows)
+
+
+def projected(dataset: DataSet, spectrum: str = "tt") -> DataSet:
+    """Return the data set with :func:`rank_one`'s u projected out of the lensing bandpowers.
+
+    The CMB blocks stay as they are, but the lensing loses much of its power (Sec. V D 2).
+    """
+    mode, alone = rank_one(dataset, spectrum).lensing, dataset.select(["pp"])
+    information = mode @ precision_matrix(alone.covariance(), "the covariance of pp") @ mode
+    term = {("pp", "pp"): np.outer(mode, mode) * _PROJECTED_VARIANCE / information}
+    return replace(dataset, terms={**dataset.terms, "projection": term}, lensing_alone=None)
+
+
+def delensed(dataset: DataSet) -> DataSet:
+    """Return the data set whose CMB bandpowers have lost the part that follows the lensing ones.
+
+    This is Eq. 50, with A of Eq. 51 as the cross-covariance over the lensing covariance. The
+    predictions change with the values, so the likelihood stays the same with no cross block.
+    """
+    if "pp" not in dataset.blocks or len(dataset.blocks) < 2 or dataset.fiducial is None:
+        raise InputError("delensing needs fiducial spectra, and both CMB and lensing bandpowers")
+    covariance, places, lensing = dataset.covariance(), dataset.slices, dataset.blocks["pp"]
+    cross, own = covariance[:, places["pp"]], covariance[places["pp"], places["pp"]]
+    gain = cross @ precision_matrix(own, "the covariance of pp")
+    mean = lensing.predict("pp", dataset.fiducial.lensed)
+    cmb = {name: place for name, place in places.items() if name != "pp"}
+    blocks = {n: _less(dataset.blocks[n], gain[rows], lensing, mean) for n, rows in cmb.items()}
+    term = split_term(covariance - gain @ cross.T, cmb) | {("pp", "pp"): own}
+    return replace(
+        dataset, blocks=blocks | {"pp": lensing}, terms={"delensed": term}, sample_sizes={}
+    )
+
+
+def _less(block: Bandpowers, gain: Array, lensing: Bandpowers, mean: Array) -> Bandpowers:
+    """Subtract ``gain`` times the lensing bandpowers' excess over ``mean``."""
+    corrections = dict(block.corrections)
+    for source, rows in lensing.linear_parts("pp"):
+        parts = corrections.get(source, np.zeros((len(block), 1))), -gain @ rows
+        lmax = max(part.shape[1] for part in parts) - 1
+        corrections[source] = padded(parts[0], lmax) + padded(parts[1], lmax)
+    templates = dict(block.templates)
+    for label, template in lensing.templates.items():
+        templates[label] = templates.get(label, 0) - gain @ template
+    own, other = (0 if part.offset is None else part.offset for part in (block, lensing))
+    return replace(
+        block,
+        values=block.values - gain @ (lensing.values - mean),
+        corrections=corrections,
+        offset=own - gain @ (other - mean),
+        templates=templates,
+    )

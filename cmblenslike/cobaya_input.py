@@ -1,0 +1,27 @@
+"""Reading a user's cobaya input."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from cobaya.input import load_input
+from cobaya.log import LoggedError
+from cobaya.yaml import InputSyntaxError
+
+from cmblenslike.errors import InputError
+
+_MODEL_KEYS = ("params", "likelihood", "prior", "theory", "packages_path", "auto_params")
+
+
+def read_run(run: Path, **paths: Path | None) -> dict[str, Any]:
+    """Read a cobaya input, with any ``output`` or ``packages_path`` in the place of its own."""
+    try:
+        info: dict[str, Any] = load_input(str(run.expanduser()))
+    except (OSError, UnicodeError, TypeError, InputSyntaxError, LoggedError) as error:
+        raise InputError(f"cannot read {run} as a cobaya input: {error}") from error
+    return info | {key: str(path.expanduser()) for key, path in paths.items() if path is not None}
+
+
+def model_input(info: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the blocks of a cobaya input that define its posterior, and its verbosity."""
+    return {key: info[key] for key in (*_MODEL_KEYS, "stop_at_error", "debug") if key in info}
