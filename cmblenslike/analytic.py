@@ -1,6 +1,7 @@
 """Analytic pieces of a data set, which forecasts and builds share."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -54,27 +55,37 @@ class LensingModel:
         block = Bandpowers(bins=self.bins, values=values, windows=self.windows)
         if not corrected:
             return block
-        corrections = linear_corrections(self.estimator, self.windows, lensed["pp"])
-        return block.with_corrections({n: compact(m) for n, m in corrections.items()}, lensed)
+        return block.with_corrections(self.corrections, lensed)
 
-    def own_terms(self, sky: SkyCoverage, *, realization_dependent: bool) -> Terms:
-        """Return the covariance of the lensing bandpowers."""
-        return reconstruction_terms(
+    @cached_property
+    def corrections(self) -> dict[str, Array]:
+        """How the bandpowers follow the true spectra."""
+        exact = linear_corrections(self.estimator, self.windows, self.fiducial.lensed["pp"])
+        return {name: compact(rows) for name, rows in exact.items()}
+
+    def terms(
+        self,
+        cmb_windows: Windows,
+        sky: SkyCoverage,
+        *,
+        order: Order,
+        realization_dependent: bool,
+        n0_scale: Array | float = 1.0,
+    ) -> Terms:
+        """Return the covariance of the lensing bandpowers, and theirs with any CMB bandpowers.
+
+        At first ``order`` it is the paper's model, with no higher-order term.
+        """
+        own = reconstruction_terms(
             self.estimator,
             self.windows,
             potential=self.fiducial.lensed["pp"],
-            bias=self.n0 + self.n1,
+            bias=self.n0 * n0_scale + self.n1,
+            n1=self.n1 if order == "all" else None,
             realization_dependent=realization_dependent,
             sky_fraction=sky.lensing,
         )
-
-    def cross_terms(
-        self, cmb_windows: Windows, sky: SkyCoverage, *, order: Order, realization_dependent: bool
-    ) -> Terms:
-        """Return their covariance with CMB bandpowers, if there are any."""
-        if not cmb_windows:
-            return {}
-        return cross_terms(
+        return own | cross_terms(
             self.fiducial,
             self.estimator,
             cmb_windows,
@@ -82,4 +93,5 @@ class LensingModel:
             sky=sky,
             order=order,
             realization_dependent=realization_dependent,
+            corrections=self.corrections if order == "all" else None,
         )

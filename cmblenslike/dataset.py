@@ -165,11 +165,14 @@ class DataSet:
         )
 
     def with_cross_terms(self, cross_covariance: Collection[str]) -> Self:
-        """Keep only the chosen of E8 and D4. With neither, no term joins CMB and lensing."""
+        """Keep only the chosen of E8 and D4. With neither, no term joins CMB and lensing.
+
+        A term such as ``E8_response`` goes with the one that its name starts with.
+        """
         for name in cross_covariance:
             require_choice("cross_covariance", name, CROSS_TERMS)
         dropped = set(CROSS_TERMS) - set(cross_covariance)
-        terms = {label: term for label, term in self.terms.items() if label not in dropped}
+        terms = {n: term for n, term in self.terms.items() if n.partition("_")[0] not in dropped}
         if not cross_covariance:
             terms = {
                 label: {pair: matrix for pair, matrix in term.items() if not _is_cross(pair)}

@@ -75,10 +75,7 @@ def _gaussian_blocks(
         model = LensingModel.from_estimator(estimator, fiducial, lensing.bins.bins)
         blocks["pp"] = model.block(corrected=lensing.linear_corrections)
         realized = lensing.n0 == "realization_dependent"
-        terms += [
-            model.own_terms(sky, realization_dependent=realized),
-            model.cross_terms(windows, sky, order=order, realization_dependent=realized),
-        ]
+        terms.append(model.terms(windows, sky, order=order, realization_dependent=realized))
     return blocks, merged(*terms)
 
 

@@ -149,8 +149,10 @@ def _with_our_terms(
             lensing.windows,
             sky=settings.sky_fraction.coverage,
             realization_dependent=reconstruction.n0 == "realization_dependent",
+            corrections=lensing.corrections,
         )
-        terms = merged(terms, cross)
+        # A published covariance already holds whatever the lensing bandpowers inherit.
+        terms = merged(terms, {n: term for n, term in cross.items() if ("pp", "pp") not in term})
     return replace(dataset, blocks={**dataset.blocks, "pp": lensing}, terms=terms)
 
 

@@ -49,13 +49,16 @@ def analytic_terms(
     if lensing:
         # The noise that counts is what mask and uneven depth really leave.
         model = lensing.model
-        per_ell = np.interp(np.arange(len(model.n0)), model.bins.centres, lensing.noise_excess)
-        model = replace(model, n0=model.n0 * per_ell)
-        options = {"realization_dependent": realization_dependent}
-        groups += [
-            model.own_terms(sky, **options),
-            model.cross_terms(windows, sky, order="all", **options),
-        ]
+        excess = np.interp(np.arange(len(model.n0)), model.bins.centres, lensing.noise_excess)
+        groups.append(
+            model.terms(
+                windows,
+                sky,
+                order="all",
+                realization_dependent=realization_dependent,
+                n0_scale=excess,
+            )
+        )
     return merged(*groups)
 
 

@@ -36,18 +36,21 @@ def gaussian_covariance(observed: Spectra, windows: Windows) -> Term:
     return term
 
 
-def lens_variance_covariance(fiducial: Fiducial, windows: Windows, *, order: Order = "all") -> Term:
-    """Return the covariance from the cosmic variance of the lenses (Eq. 24, third term).
+def lens_modes(potential: Array, *, coarseness: float = 1) -> Array:
+    """Return the cosmic variance of the lenses as independent changes in C_L^phiphi, one a row.
 
-    The derivative by C_L^phiphi is smooth in L, so L is summed in narrow bands.
+    Each fills a band of L, so they serve for whatever depends smoothly on L.
     """
+    ell = np.arange(min(len(potential), _LENS_LMAX + 1))
+    band = np.floor((20 * np.log(np.maximum(ell, 1)) + ell / 25) / coarseness)
+    variance = (band == np.unique(band[1:])[:, None]) * 2 / (2 * ell + 1)
+    return np.asarray(variance * potential[ell] / np.sqrt(variance.sum(axis=1, keepdims=True)))
+
+
+def lens_variance_covariance(fiducial: Fiducial, windows: Windows, *, order: Order = "all") -> Term:
+    """Return the covariance from the cosmic variance of the lenses (Eq. 24, third term)."""
     lmax, windows = _to_common_length(windows)
-    potential = fiducial.unlensed["pp"][: _LENS_LMAX + 1]
-    ell = np.arange(len(potential))
-    band = np.floor(20 * np.log(np.maximum(ell, 1)) + ell / 25)
-    members = band == np.unique(band[1:])[:, None]
-    variance = members * 2 / (2 * ell + 1)
-    changes = variance * potential / np.sqrt(variance.sum(axis=1, keepdims=True))
+    changes = lens_modes(fiducial.unlensed["pp"])
     slopes = lensed_spectra_derivative(
         fiducial.unlensed, changes, lmax, order=order, spectra=windows
     )

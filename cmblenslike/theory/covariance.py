@@ -15,9 +15,10 @@ from cmblenslike.theory.cmb_covariance import (
 )
 from cmblenslike.theory.cosmology import Fiducial
 from cmblenslike.theory.estimator import QuadraticEstimator
+from cmblenslike.theory.higher_order import higher_order_terms
 from cmblenslike.theory.kernel import Kernel
 from cmblenslike.theory.lensed import Order, lensed_spectra_derivative
-from cmblenslike.theory.response import n0_filtered_gradient, normalization
+from cmblenslike.theory.response import n0_derivatives, n0_filtered_gradient, normalization
 from cmblenslike.theory.spectra import Array, Matrices, from_matrices, up_to
 from cmblenslike.theory.terms import Terms, scaled
 
@@ -54,6 +55,7 @@ def reconstruction_terms(
     *,
     potential: Array,
     bias: Array,
+    n1: Array | None = None,
     realization_dependent: bool = True,
     sky_fraction: float = 1.0,
 ) -> Terms:
@@ -61,12 +63,14 @@ def reconstruction_terms(
 
     ``gaussian`` is Eq. 29. ``n0_variance`` is Eq. 30, which realization-dependent N0 removes.
     ``response_variance`` is the scatter that D4 implies: the realized CMB power rescales the
-    signal. Without it a low-noise joint covariance need not be positive definite.
+    signal, and ``n1`` if that is given. Without it a low-noise joint covariance need not be
+    positive definite.
     """
     lmax = windows.shape[1] - 1
-    total = up_to(potential, lmax, "pp") + up_to(bias, lmax, "N0 + N1")
+    potential = up_to(potential, lmax, "pp")
+    total = potential + up_to(bias, lmax, "N0 + N1")
     parts = {"gaussian": (windows * 2 * total**2 / (2 * np.arange(lmax + 1) + 1)) @ windows.T}
-    cross = _signal_cross(estimator, windows, potential)
+    cross = _signal_cross(estimator, windows, potential + (0 if n1 is None else n1[: lmax + 1]))
     if not realization_dependent:
         noise = _noise_cross(estimator, windows)
         parts["n0_variance"] = _implied_variance(estimator, noise)
@@ -84,13 +88,43 @@ def cross_terms(
     sky: SkyCoverage = SkyCoverage(),
     order: Order = "all",
     realization_dependent: bool = True,
+    corrections: Windows | None = None,
 ) -> Terms:
     """Return the covariance between CMB and lensing bandpowers.
 
     The terms are ``E8``, ``D4``, ``ISW`` (Eq. F3) and, unless N0 is realization-dependent,
     ``noise_cross`` (Eq. 36). If the estimator works across two splits, the CMB bandpowers are
     taken to be their cross-spectra.
+
+    The lensing bandpowers' linear ``corrections`` bring :func:`.higher_order.higher_order_terms`,
+    of which some belong to the covariance of the lensing bandpowers themselves.
     """
+    terms = {}
+    if cmb_windows:
+        terms = _leading_cross_terms(
+            fiducial, estimator, cmb_windows, lensing_windows, order, realization_dependent
+        )
+    if corrections is not None:
+        terms |= higher_order_terms(
+            fiducial,
+            cmb_windows,
+            lensing_windows,
+            corrections=corrections,
+            d4=terms.get("D4", {}),
+            n0_slopes={} if realization_dependent else n0_derivatives(estimator, lensing_windows),
+        )
+    own = {label: term for label, term in terms.items() if ("pp", "pp") in term}
+    return scaled(terms, sky.cross_scale) | scaled(own, 1 / sky.lensing)
+
+
+def _leading_cross_terms(
+    fiducial: Fiducial,
+    estimator: QuadraticEstimator,
+    cmb_windows: Windows,
+    lensing_windows: Array,
+    order: Order,
+    realization_dependent: bool,
+) -> Terms:
     lmax = lensing_windows.shape[1] - 1
     potential = up_to(fiducial.unlensed["pp"], lmax, "pp")
     per_mode = lensing_windows * 2 / (2 * np.arange(lmax + 1) + 1)
@@ -105,7 +139,7 @@ def cross_terms(
     }
     if not realization_dependent:
         unbinned["noise_cross"] = _by_spectrum(_noise_cross(estimator, lensing_windows))
-    terms = {
+    return {
         name: {
             (spectrum, "pp"): _bin(windows, parts[spectrum])
             for spectrum, windows in cmb_windows.items()
@@ -113,7 +147,6 @@ def cross_terms(
         }
         for name, parts in unbinned.items()
     }
-    return scaled(terms, sky.cross_scale)
 
 
 def _bin(windows: Array, rows: Array) -> Array:

@@ -1,0 +1,133 @@
+"""The covariance that lensing bandpowers inherit from the spectra on which they depend.
+
+Schmittfull et al. take the reconstruction's signal to be the realized C^phiphi. But its response
+and N1 follow the realized CMB spectra and lenses too, as the linear corrections say, and so does
+an N0 that is not realization-dependent. Simulations of a low-noise sky need all these terms.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from cmblenslike.theory.cmb_covariance import (
+    Windows,
+    e_mode_variance_covariance,
+    lens_coupling_covariance,
+    lens_modes,
+)
+from cmblenslike.theory.cosmology import Fiducial
+from cmblenslike.theory.lensed import lensed_spectra_derivative
+from cmblenslike.theory.spectra import CMB_SPECTRA, Array, Spectra, padded
+from cmblenslike.theory.terms import Term, Terms
+
+_COARSENESS = 6  # These terms are corrections, so wide bands of L will do.
+
+
+def higher_order_terms(
+    fiducial: Fiducial,
+    cmb_windows: Windows,
+    lensing_windows: Array,
+    *,
+    corrections: Windows,
+    d4: Term,
+    n0_slopes: Windows,
+) -> Terms:
+    """Return the terms for the full sky.
+
+    ``corrections`` are the lensing bandpowers' linear corrections. ``n0_slopes`` is the derivative
+    of their N0 by the CMB spectra, and is empty if that N0 is realization-dependent.
+
+    - ``E8_response``: the realized lenses also set N1 and, by smoothing the CMB, the response.
+    - ``D4_n1``: the realized CMB power rescales N1 as it does the signal. It is Eq. D5, given the
+      shape of D4, which is exact for its sum over CMB multipoles.
+    - ``D4_e_modes``: the E modes that set the response are those that are lensed into B.
+    - ``D2``: N0 carries the non-Gaussian covariance of the CMB spectra (Eq. D2).
+    - ``lens_variance`` and ``n0_coupling``: what these add to the bandpowers' own covariance.
+    """
+    lensed = fiducial.lensed
+    following = {name: rows for name, rows in corrections.items() if name != "pp"}
+    n0_slopes = {name: rows for name, rows in n0_slopes.items() if rows.any()}
+    terms = _from_lenses(fiducial, cmb_windows, lensing_windows, corrections, n0_slopes)
+    if "pp" in corrections:
+        n1, signal = (_applied({"pp": m}, lensed) for m in (corrections["pp"], lensing_windows))
+        terms["D4_n1"] = {pair: matrix * n1 / signal for pair, matrix in d4.items()}
+
+    def through_e_modes(windows: Windows) -> dict[str, Array]:
+        b_modes = {name: rows for name, rows in windows.items() if name == "bb"}
+        return _between(lens_coupling_covariance, lensed, following, b_modes)
+
+    def through_n0(windows: Windows) -> dict[str, Array]:
+        return _between(_coupling_and_e_modes, lensed, n0_slopes, windows)
+
+    terms["D4_e_modes"] = _with_lensing(through_e_modes(cmb_windows))
+    if n0_slopes:
+        for pair, matrix in _with_lensing(through_n0(cmb_windows)).items():
+            terms["D2"][pair] += matrix
+        mixed = [part + part.T for part in through_e_modes(n0_slopes).values()]
+        own = np.sum([*through_n0(n0_slopes).values(), *mixed], axis=0)
+        terms["n0_coupling"] = {("pp", "pp"): own}
+    return terms
+
+
+def _from_lenses(
+    fiducial: Fiducial, cmb: Windows, lensing: Array, corrections: Windows, n0_slopes: Windows
+) -> Terms:
+    """Return what the cosmic variance of the lenses adds beyond E8."""
+    if not (corrections or n0_slopes):
+        return {}
+    modes = lens_modes(fiducial.unlensed["pp"], coarseness=_COARSENESS)
+    used = [
+        (n, m) for group in (cmb, corrections, n0_slopes) for n, m in group.items() if n != "pp"
+    ]
+    changes = {"pp": modes}
+    if used:
+        lmax, names = max(m.shape[1] for _, m in used) - 1, {name for name, _ in used}
+        changes |= lensed_spectra_derivative(fiducial.unlensed, modes, lmax, spectra=names)
+    sources = {"E8_response": corrections, "D2": n0_slopes}
+    shifts = {label: _applied(rows, changes) for label, rows in sources.items() if rows}
+    seen = {name: _applied({name: rows}, changes) for name, rows in cmb.items()}
+    terms = {
+        label: _with_lensing({name: rows @ shift.T for name, rows in seen.items()})
+        for label, shift in shifts.items()
+    }
+    direct, shift = _applied({"pp": lensing}, changes), np.sum(list(shifts.values()), axis=0)
+    own = direct @ shift.T + shift @ direct.T + shift @ shift.T
+    return terms | {"lens_variance": {("pp", "pp"): own}}
+
+
+def _applied(windows: Windows, spectra: Spectra) -> Array:
+    """Sum each window on its spectrum, or on each row of changes in it, as far as both reach."""
+    ends = {name: min(rows.shape[1], spectra[name].shape[-1]) for name, rows in windows.items()}
+    parts = [windows[name][:, :end] @ spectra[name][..., :end].T for name, end in ends.items()]
+    return np.asarray(np.sum(parts, axis=0))
+
+
+def _with_lensing(matrices: dict[str, Array]) -> Term:
+    return {(name, "pp"): matrix for name, matrix in matrices.items()}
+
+
+def _coupling_and_e_modes(lensed: Spectra, windows: Windows) -> Term:
+    term = lens_coupling_covariance(lensed, windows)
+    for pair, matrix in e_mode_variance_covariance(lensed, windows).items():
+        term[pair] = term[pair] + matrix
+    return term
+
+
+def _between(
+    covariance: Callable[[Spectra, Windows], Term], lensed: Spectra, summed: Windows, other: Windows
+) -> dict[str, Array]:
+    """Return the covariance of each of ``other`` with the sum over spectra of ``summed``."""
+    if not (summed and other):
+        return {}
+    lmax = max(rows.shape[1] for group in (summed, other) for rows in group.values()) - 1
+    stacked = {
+        name: np.vstack([padded(group[name], lmax) for group in (summed, other) if name in group])
+        for name in CMB_SPECTRA
+        if name in summed or name in other
+    }
+    term = covariance(lensed, stacked)
+    term |= {(b, a): matrix.T for (a, b), matrix in term.items()}
+    return {
+        a: np.sum([term[a, b][-len(rows) :, : len(summed[b])] for b in summed], axis=0)
+        for a, rows in other.items()
+    }
