@@ -17,10 +17,14 @@ from cmblenslike.theory.cosmology import Fiducial
 from cmblenslike.theory.covariance import lensing_induced_terms
 from cmblenslike.theory.response import n0_bias
 from cmblenslike.theory.sources import LENSING, MODULATION
-from cmblenslike.theory.spectra import CMB_SPECTRA, Array, Spectra, gaussian_beam, raw_per_scaled
+from cmblenslike.theory.spectra import (
+    CMB_SPECTRA,
+    POINT_SOURCE_UNIT,
+    Array,
+    Spectra,
+    gaussian_beam,
+)
 from cmblenslike.theory.terms import Terms, merged, scaled
-
-_POINT_SOURCE_PIVOT = 3000
 
 
 def forecast(settings: ForecastSettings, *, fiducial: Fiducial | None = None) -> DataSet:
@@ -89,8 +93,7 @@ def _cmb_block(name: str, settings: ForecastSettings, fiducial: Fiducial) -> Ban
             loss = 4 * np.log(gaussian_beam(settings.noise.beam or 0, bins.lmax))
             templates[parameter] = windows @ (loss * spectrum)
         elif name == "tt":
-            flat = raw_per_scaled(name, _POINT_SOURCE_PIVOT)[-1]
-            templates[parameter] = windows.sum(axis=1) * flat
+            templates[parameter] = windows.sum(axis=1) * POINT_SOURCE_UNIT
     return Bandpowers(bins=bins, values=windows @ spectrum, windows=windows, templates=templates)
 
 

@@ -40,8 +40,13 @@ def covariance_change(L, spectra, source="lensing"):
     return half + half.transpose(1, 0, 3, 2).conj()
 
 
-def kernel(L, first, second, left, right, source="lensing"):
+def contract(L, f, other, left, right):
     """The sum over l1, l2 of Tr[f^dagger P f' Q^T] / (2L + 1)."""
-    f, other = covariance_change(L, first, source), covariance_change(L, second, source)
     total = np.sum(f.conj() * (left[:, None] @ other @ right[None].swapaxes(2, 3)))
     return total.real / (2 * L + 1)
+
+
+def kernel(L, first, second, left, right, source="lensing"):
+    """The same, for the changes that one source makes in two sets of spectra."""
+    f, other = covariance_change(L, first, source), covariance_change(L, second, source)
+    return contract(L, f, other, left, right)

@@ -87,6 +87,34 @@ def lensing_closure(result):
     }
 
 
+def point_source_build(store, hardened, masked, count, held_out):
+    """The same held-out skies with and without 100 sources, a tenth of the power at l = 256."""
+    sources = {"count": 100, "power": 3000}
+    blind_to = "point_sources" if hardened else None
+    return run(
+        store,
+        count,
+        mask=MASK if masked else None,
+        lensing=LENSING | {"estimator": "temperature", "hardened_against": blind_to},
+        held_out=[{"count": held_out}, {"count": held_out, "point_sources": sources}],
+    )
+
+
+def point_source_closure(result):
+    """Each figure is a value and its Monte Carlo error."""
+    estimator = lensing_estimator(result.dataset)
+    clean, dirty = (estimator(np.array([sky.values for sky in g])) for g in result.held_out)
+    count = result.reduction.settings.simulations.count
+    return {
+        "amplitude without sources": (
+            clean.mean(),
+            clean.std() * (1 / len(clean) + 2 / count) ** 0.5,
+        ),
+        "bias from sources": (np.mean(dirty - clean), stats.sem(dirty - clean)),
+        "error of one sky": (estimator.error, estimator.error / np.sqrt(2 * count)),
+    }
+
+
 def tau_nl_build(store, count, held_out, highest, seed=0):
     return run(
         store,

@@ -57,9 +57,10 @@ def describe_checks(result: BuildResult) -> str:
         error = settings.simulations.count**-0.5
         lines.append(f"Correlation of tau_NL with each amplitude (+- {error:.2f}): {found}")
     for group, datasets in zip(settings.held_out, result.held_out, strict=True):
+        sources = f", {group.point_sources.count} point sources" if group.point_sources else ""
         lines.append(
             f"{group.count} held-out skies, A_phiphi = {group.A_phiphi:g}, "
-            f"tau_NL = {group.tau_NL:g}:"
+            f"tau_NL = {group.tau_NL:g}{sources}:"
         )
         if settings.lensing:
             estimator = lensing_estimator(dataset, smoothing=group.A_phiphi)

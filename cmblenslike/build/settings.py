@@ -90,6 +90,14 @@ class SimulationSettings(Settings):
     input_lmax: Multipole | None = None
 
 
+class PointSourceSettings(Settings):
+    """Equally bright, unpolarized sources at random places on the whole sky."""
+
+    count: Annotated[int, Field(ge=1, le=100_000_000)]
+    power: NonNegative
+    """Their D_l at l = 3000, in uK^2."""
+
+
 class SkyTruth(Settings):
     """How a simulated sky departs from the simulations that calibrate the analysis."""
 
@@ -97,6 +105,7 @@ class SkyTruth(Settings):
     tau_NL: NonNegative = 0.0
     power: Annotated[float, Field(gt=0)] = 1.0
     noise_contrast: Annotated[float, Field(ge=1)] | None = None
+    point_sources: PointSourceSettings | None = None
 
 
 class HeldOutSettings(SkyTruth):
@@ -228,7 +237,9 @@ class BuildSettings(Settings):
             "tau_nl": self.tau_nl,
         }
         if self.tau_nl and self.tau_nl.second_estimator not in (None, self.tau_nl.estimator):
-            second = {"estimator": self.tau_nl.second_estimator}
+            second: dict[str, object] = {"estimator": self.tau_nl.second_estimator}
+            if self.tau_nl.second_estimator == "polarization":
+                second["hardened_against"] = None
             named["tau_nl.second"] = self.tau_nl.model_copy(update=second)
         return {name: part for name, part in named.items() if part}
 

@@ -11,11 +11,11 @@ from cmblenslike.build.instrument import Instrument, Observation
 from cmblenslike.build.settings import SkyTruth
 from cmblenslike.files import prefixed
 from cmblenslike.maps.grids import Harmonics
-from cmblenslike.maps.harmonics import cmb_spectra, correlate, draw, unit_normal
+from cmblenslike.maps.harmonics import cmb_spectra, correlate, draw, poisson_sources, unit_normal
 from cmblenslike.maps.lensing import Doppler, LensedSky
 from cmblenslike.maps.noise import scan_variance
 from cmblenslike.theory.cosmology import LENSING_MARGIN, Fiducial
-from cmblenslike.theory.spectra import Spectra
+from cmblenslike.theory.spectra import POINT_SOURCE_UNIT, Spectra
 
 _DEFAULT_MODULATION_LMAX = 64
 
@@ -38,6 +38,7 @@ class Part(IntEnum):
     MODULATION = 2
     MATCHING = 3
     NOISE = 4  # And one more for each further split.
+    POINT_SOURCES = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,6 +78,10 @@ class SimulatedSkies:
         if truth.tau_NL:
             modulation = self.modulation_field(stream, index, truth.tau_NL)
             signal += lensed.modulation(modulation, threads=threads)
+        if sources := truth.point_sources:
+            rng = self.rng(stream, index, Part.POINT_SOURCES)
+            power = sources.power * POINT_SOURCE_UNIT
+            signal[0] += poisson_sources(sources.count, power, lensed.lmax, rng, threads=threads)
         signal *= truth.power**0.5
         noises = [
             replace(noise, levels=tuple(level * truth.power**0.5 for level in noise.levels))

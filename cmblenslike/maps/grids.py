@@ -11,7 +11,7 @@ from typing import Any, Self, TypeAlias
 
 import ducc0
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from cmblenslike.maps.rings import RingTransform
 from cmblenslike.theory.spectra import Array
@@ -80,13 +80,13 @@ class Grid:
         """The geometry, as keyword arguments of ducc0's functions."""
         return {name: getattr(self, name) for name in ("theta", "nphi", "phi0", "ringstart")}
 
-    def transform(self, lmax: int, like: NDArray[Any]) -> RingTransform:
-        """Return the transform up to ``lmax``, in the precision of the array ``like``."""
-        return _transform(self, lmax, like.real.dtype)
+    def transform(self, lmax: int, precision: DTypeLike) -> RingTransform:
+        """Return the transform up to ``lmax``, in the precision of a real or complex type."""
+        return _transform(self, lmax, np.finfo(np.dtype(precision).name).dtype)
 
     def synthesize(self, harmonics: Harmonics, *, spin: int, threads: int) -> Maps:
         """Return the maps of one spin. For spin > 0, a single row means no curl part."""
-        transform = self.transform(lmax_of(harmonics), harmonics)
+        transform = self.transform(lmax_of(harmonics), harmonics.dtype)
         return transform.synthesize(harmonics, spin=spin, threads=threads)
 
     def gradient(self, harmonics: Harmonics, *, threads: int) -> Maps:
@@ -94,11 +94,13 @@ class Grid:
 
         Rounding errors are those of the field itself, times lmax.
         """
-        return self.transform(lmax_of(harmonics), harmonics).gradient(harmonics, threads=threads)
+        return self.transform(lmax_of(harmonics), harmonics.dtype).gradient(
+            harmonics, threads=threads
+        )
 
     def analyze(self, maps: Maps, *, spin: int, lmax: int, threads: int) -> Harmonics:
         """Integrate maps of one spin against the harmonics, with each pixel's area as weight."""
-        transform = self.transform(lmax, maps)
+        transform = self.transform(lmax, maps.dtype)
         return transform.analyze(lambda zone: maps[:, zone.pixels], spin=spin, threads=threads)
 
     def synthesize_stokes(self, harmonics: Harmonics, *, threads: int) -> Maps:

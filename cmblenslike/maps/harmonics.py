@@ -4,6 +4,7 @@ from functools import lru_cache
 from itertools import combinations_with_replacement
 from typing import Any
 
+import ducc0
 import numpy as np
 from numpy.typing import NDArray
 
@@ -110,6 +111,21 @@ def correlate(spectra: Spectra, fields: str, unit: Harmonics) -> Harmonics:
 def draw(spectra: Spectra, fields: str, lmax: int, rng: np.random.Generator) -> Harmonics:
     """Draw correlated Gaussian fields in single precision, such as ``fields="tep"``."""
     return correlate(spectra, fields, unit_normal(len(fields), lmax, rng))
+
+
+def poisson_sources(
+    count: int, power: float, lmax: int, rng: np.random.Generator, *, threads: int
+) -> Harmonics:
+    """Draw one field of ``count`` equal points at random places, with C_l = ``power`` for l > 0."""
+    places = np.column_stack(
+        [np.arccos(rng.uniform(-1, 1, count)), rng.uniform(0, 2 * np.pi, count)]
+    )
+    fluxes = np.full((1, count), np.sqrt(4 * np.pi * power / count), np.float32)
+    harmonics: Harmonics = ducc0.sht.adjoint_synthesis_general(
+        map=fluxes, loc=places, spin=0, lmax=lmax, epsilon=1e-5, nthreads=threads
+    )[0]
+    harmonics[0] = 0
+    return harmonics
 
 
 def _lower_root(covariance: Array, fields: str) -> Array:

@@ -11,7 +11,7 @@ over both orders. These real-space legs cost more than all else, so they are mad
 
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 import numpy as np
@@ -19,7 +19,7 @@ import numpy as np
 from cmblenslike.maps.grids import Grid, Harmonics, Maps
 from cmblenslike.maps.harmonics import mix, multiply, truncate
 from cmblenslike.theory.estimator import QuadraticEstimator
-from cmblenslike.theory.sources import Source
+from cmblenslike.theory.sources import Change, Source
 from cmblenslike.theory.spectra import Matrices
 
 _ROWS_OF_SPIN = {0: slice(0, 1), 2: slice(1, 3)}
@@ -35,8 +35,8 @@ class Legs:
     engine: "QuadraticEngine"
     stokes: dict[int, Maps]
     """Xbar by spin: T for 0, Q and U for 2."""
-    changes: dict[str, dict[int, Maps]]
-    """By estimator and spin, the change in C Xbar: (component of the source, Stokes, pixel)."""
+    changes: dict[Change, dict[int, Maps]]
+    """By part of the weights and spin, the change in C Xbar: (component, Stokes, pixel)."""
 
 
 class QuadraticEngine:
@@ -59,19 +59,9 @@ class QuadraticEngine:
         self.cmb_lmax = len(self.filters[0]) - 1
         self.grid = Grid.gauss_legendre(degree=2 * self.cmb_lmax + max(self.lmax.values()))
         self._kept = _kept(self.filters)
-        self._weights = {name: self._cut_weights(e) for name, e in self.estimators.items()}
-        self._spins = {name: _spins_in(weights) for name, weights in self._weights.items()}
+        self._parts = {name: self._cut_weighting(name) for name in estimators}
+        self._spins = {p: _spins_in(p.spectra) for parts in self._parts.values() for p in parts}
         self._stokes_spins = sorted(set().union(*self._spins.values()))
-
-    @property
-    def bytes_per_legs(self) -> int:
-        """The memory that one result of :meth:`legs` holds."""
-        maps = sum(map(_stokes_count, self._stokes_spins))
-        for name, spins in self._spins.items():
-            maps += _stokes_count(self.estimators[name].source.spin) * sum(
-                map(_stokes_count, spins)
-            )
-        return 4 * maps * self.grid.npix
 
     def legs(self, filtered: Harmonics) -> Legs:
         """Synthesize the legs of inverse-variance filtered harmonics: rows T, or T, E and B.
@@ -85,11 +75,10 @@ class QuadraticEngine:
         kept = multiply(single, self._kept.T[:rows])
         stokes = {s: self._synthesize(kept[_ROWS_OF_SPIN[s]], s) for s in self._stokes_spins}
         changes = {}
-        for name, estimator in self.estimators.items():
-            wiener = mix(self._weights[name], kept)
-            changes[name] = {
-                spin: self._change(estimator.source, spin, wiener[_ROWS_OF_SPIN[spin]])
-                for spin in self._spins[name]
+        for part, spins in self._spins.items():
+            wiener = mix(part.spectra, kept)
+            changes[part] = {
+                s: self._change(part.source, s, wiener[_ROWS_OF_SPIN[s]]) for s in spins
             }
         return Legs(self, stokes, changes)
 
@@ -107,25 +96,35 @@ class QuadraticEngine:
         orders = list(pairs)
         if any(first is not second for first, second in pairs):
             orders += [(second, first) for first, second in pairs]
-        return {name: self._estimate(name, orders) for name in self.estimators}
+        estimates = {}
+        for name, (own, *others) in self._parts.items():
+            estimates[name] = self._estimate(own, self.lmax[name], orders)
+            for part in others:
+                estimates[name][0] += self._estimate(part, self.lmax[name], orders)[0]
+        return estimates
 
-    def _estimate(self, name: str, orders: list[tuple[Legs, Legs]]) -> Harmonics:
-        source, lmax = self.estimators[name].source, self.lmax[name]
+    def _estimate(self, part: Change, lmax: int, orders: list[tuple[Legs, Legs]]) -> Harmonics:
+        source = part.source
         products = [
-            (first.stokes[spin], second.changes[name][spin])
+            (first.stokes[spin], second.changes[part][spin])
             for first, second in orders
-            for spin in self._spins[name]
+            for spin in self._spins[part]
         ]
         total = _sum_of_products(products, self.threads)
         # Transforms need lmax >= spin.
         reach = max(lmax, source.spin)
         harmonics = self.grid.analyze(total, spin=source.spin, lmax=reach, threads=self.threads)
-        weight = source.field_weight(np.arange(lmax + 1.0))
+        weight = part.scale * source.field_weight(np.arange(lmax + 1.0))
         return multiply(truncate(harmonics, lmax), weight / len(orders))
 
-    def _cut_weights(self, estimator: QuadraticEstimator) -> Matrices:
+    def _cut_weighting(self, name: str) -> list[Change]:
+        estimator = self.estimators[name]
         kept = _kept(estimator.filters)
-        return _extended(estimator.weights * kept[:, :, None] * kept[:, None, :], self.cmb_lmax)
+        both = kept[:, :, None] * kept[:, None, :]
+        return [
+            replace(part, spectra=_extended(part.spectra * both, self.cmb_lmax))
+            for part in estimator.weighting(self.lmax[name])
+        ]
 
     def _synthesize(self, harmonics: Harmonics, spin: int) -> Maps:
         if spin == 1 and len(harmonics) == 1:
@@ -183,10 +182,6 @@ def _sum_of_products(products: list[_Product], threads: int) -> Maps:
     with ThreadPoolExecutor(threads) as pool:
         list(pool.map(add_piece, range(0, npix, _PIXELS_IN_CACHE)))
     return total
-
-
-def _stokes_count(spin: int) -> int:
-    return 2 if spin else 1
 
 
 def _spins_in(weights: Matrices) -> list[int]:

@@ -12,7 +12,7 @@ import numpy as np
 from cmblenslike.theory.cosmology import Fiducial
 from cmblenslike.theory.kernel import Kernel
 from cmblenslike.theory.lensed import Order, lensed_spectra_derivative
-from cmblenslike.theory.sources import LENSING
+from cmblenslike.theory.sources import LENSING, Change
 from cmblenslike.theory.spectra import CMB_SPECTRA, Array, Spectra, padded, to_matrices, up_to
 from cmblenslike.theory.terms import Term, block_slices, split_term
 
@@ -96,9 +96,9 @@ def e_mode_variance_covariance(lensed: Spectra, windows: Windows) -> Term:
 def _lens_kernel(lensed: Spectra, lmax: int) -> tuple[Kernel, Array]:
     """Return the kernel of lensing, and the weights over L that make a covariance of it."""
     potential = lensed["pp"][: _LENS_LMAX + 1]
-    spectra = to_matrices(lensed, lmax)
+    lensing = [Change(LENSING, to_matrices(lensed, lmax))]
     weights = 2 * (2 * np.arange(len(potential)) + 1) * potential
-    return Kernel(LENSING, spectra, spectra, len(potential) - 1), weights
+    return Kernel(lensing, lensing, len(potential) - 1), weights
 
 
 def _selector(name: str) -> Array:

@@ -16,7 +16,6 @@ from cmblenslike.theory.cmb_covariance import (
 from cmblenslike.theory.cosmology import Fiducial
 from cmblenslike.theory.estimator import QuadraticEstimator
 from cmblenslike.theory.higher_order import higher_order_terms
-from cmblenslike.theory.kernel import Kernel
 from cmblenslike.theory.lensed import Order, lensed_spectra_derivative
 from cmblenslike.theory.response import n0_derivatives, n0_filtered_gradient, normalization
 from cmblenslike.theory.spectra import Array, Matrices, from_matrices, up_to
@@ -185,7 +184,7 @@ def _noise_cross(estimator: QuadraticEstimator, windows: Array) -> Matrices:
 def _signal_cross(estimator: QuadraticEstimator, windows: Array, potential: Array) -> Matrices:
     """Eq. D4, with weight times response as its kernel, so that it holds for any weights."""
     lmax = windows.shape[1] - 1
-    kernel = Kernel(estimator.source, estimator.weights, estimator.response, lmax)
+    kernel = estimator.response_kernel(lmax)
     signal = windows * 2 * up_to(potential, lmax, "pp") * normalization(estimator, lmax)
     a, b = estimator.leg_maps
     parts = [

@@ -1,12 +1,13 @@
 """The description of a quadratic estimator on an isotropic sky."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, Self, TypeAlias
 
 import numpy as np
 
-from cmblenslike.theory.sources import Source
+from cmblenslike.theory.kernel import Kernel
+from cmblenslike.theory.sources import Change, Source
 from cmblenslike.theory.spectra import FIELDS, Matrices, Spectra, to_matrices
 
 Fields: TypeAlias = Literal["temperature", "polarization", "minimum_variance"]
@@ -33,6 +34,8 @@ class QuadraticEstimator:
     """The beam-deconvolved noise of each map, independent between maps."""
     filters: tuple[Matrices, ...]
     """F for each map. It is zero for the fields and multipoles that are left out."""
+    hardened_against: Source | None = None
+    """A source to which it is made blind, by subtracting a multiple of that one's estimate."""
 
     @classmethod
     def from_spectra(
@@ -46,6 +49,7 @@ class QuadraticEstimator:
         joint: bool = True,
         weights: Spectra | None = None,
         polarization_ell_range: tuple[int, int] | None = None,
+        hardened_against: Source | None = None,
     ) -> Self:
         """Describe the estimator on inverse-variance filtered maps.
 
@@ -72,7 +76,7 @@ class QuadraticEstimator:
         filler = np.eye(3) * ~kept[:, :, None]
         filters = tuple(np.linalg.inv(np.where(coupled, signal + n, filler)) for n in noises)
         in_use = np.array([field in used for field in FIELDS])
-        response = to_matrices(weights or lensed, lmax)
+        response = source.acts_on(to_matrices(weights or lensed, lmax))
         return cls(
             source=source,
             weights=response * np.outer(in_use, in_use),
@@ -80,6 +84,7 @@ class QuadraticEstimator:
             signal=signal,
             noises=noises,
             filters=tuple(inverse * coupled for inverse in filters),
+            hardened_against=hardened_against,
         )
 
     @property
@@ -99,6 +104,34 @@ class QuadraticEstimator:
     def filtered(self, first: int, second: int) -> Matrices:
         """Return the expected cross-spectra of two filtered maps."""
         return self.filters[first] @ self.observed(first, second) @ self.filters[second]
+
+    def change_by(self, source: Source) -> Change:
+        """Return what ``source`` does to the fiducial sky."""
+        return Change(
+            source, self.response if source == self.source else source.acts_on(self.signal)
+        )
+
+    def weighting(self, lmax: int, *, curl: bool = False) -> list[Change]:
+        """Return the parts of the weights, for L = 0..lmax. No source of ours leaks into a curl."""
+        own = Change(self.source, self.weights)
+        if self.hardened_against is None or curl:
+            return [own]
+        other = self.change_by(self.hardened_against)
+        filters = [self.filters[index] for index in self.leg_maps]
+        leak, full = (Kernel([part], [other], lmax)(*filters) for part in (own, other))
+        # Beyond twice the last multipole, only rounding errors are left of both.
+        seen = (full > 0) & (np.arange(lmax + 1) <= 2 * self.lmax)
+        return [own, replace(other, scale=-np.divide(leak, full, out=0 * leak, where=seen))]
+
+    def response_kernel(self, lmax: int, *, to: Source | None = None, curl: bool = False) -> Kernel:
+        """Return the kernel between the weights and a source, by default the estimator's own."""
+        change = self.change_by(to or self.source)
+        return Kernel(self.weighting(lmax, curl=curl), [change], lmax, curl=curl)
+
+    def noise_kernel(self, lmax: int, *, curl: bool = False) -> Kernel:
+        """Return the kernel between the weights and themselves."""
+        weighting = self.weighting(lmax, curl=curl)
+        return Kernel(weighting, weighting, lmax, curl=curl)
 
     @property
     def is_optimal(self) -> bool:

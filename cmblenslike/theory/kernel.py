@@ -15,7 +15,7 @@ from itertools import product
 
 import numpy as np
 
-from cmblenslike.theory.sources import Source
+from cmblenslike.theory.sources import Change
 from cmblenslike.theory.spectra import Array, Matrices
 from cmblenslike.theory.wigner import Quadrature, Spins
 
@@ -41,6 +41,7 @@ class _Leg:
 class _Term:
     """One 3j symbol (l1 L l2; left.spin, -field_spin, right.spin), and its two vectors."""
 
+    change: Change
     field_spin: int
     left: _Leg
     right: _Leg
@@ -49,7 +50,8 @@ class _Term:
 _Pairs = list[tuple[_Term, _Term]]
 
 
-def _terms(source: Source, spectra: Matrices, field_spin: int) -> list[_Term]:
+def _terms(change: Change, field_spin: int) -> list[_Term]:
+    source, spectra = change.source, change.spectra
     ell = np.arange(len(spectra), dtype=float)
     direction = -1 if field_spin < 0 else 1
 
@@ -63,9 +65,15 @@ def _terms(source: Source, spectra: Matrices, field_spin: int) -> list[_Term]:
         on_right = changed(field_spin - helicity, helicity, direction)
         on_left = changed(field_spin + helicity, helicity, -direction)
         if on_right.vector.any():
-            terms.append(_Term(field_spin, _Leg(helicity, plain), on_right))
-            terms.append(_Term(field_spin, on_left, _Leg(-helicity, plain)))
+            terms.append(_Term(change, field_spin, _Leg(helicity, plain), on_right))
+            terms.append(_Term(change, field_spin, on_left, _Leg(-helicity, plain)))
     return terms
+
+
+def _group(pair: tuple[_Term, _Term]) -> tuple[Spins, Change, Change]:
+    """Return what sets a pair's dependence on L."""
+    first, second = pair
+    return (-first.field_spin, -second.field_spin), first.change, second.change
 
 
 def _apply(matrices: Matrices, vectors: Array) -> Array:
@@ -81,24 +89,27 @@ def _contract(legs: list[tuple[_Leg, _Leg]], matrices: Matrices) -> tuple[list[S
 class Kernel:
     """K_L[P, Q] for L = 0..lmax and its derivatives; see the module's docstring.
 
-    ``first`` and ``second`` are the spectra in f and f'. With ``curl``, a source with spin
-    acts through the curl of its potential instead of the gradient.
+    f is the sum of the changes ``first``, and f' that of ``second``. With ``curl``, a source with
+    spin acts through the curl of its potential instead of the gradient.
     """
 
     def __init__(
-        self, source: Source, first: Matrices, second: Matrices, lmax: int, *, curl: bool = False
+        self, first: Sequence[Change], second: Sequence[Change], lmax: int, *, curl: bool = False
     ) -> None:
-        spin = source.spin
         self._lmax = lmax
-        self._cmb_lmax = len(first) - 1
+        self._cmb_lmax = len(first[0].spectra) - 1
         self._quadrature = Quadrature(2 * self._cmb_lmax + lmax)
         # The terms whose first field spin is negative are the mirror images of these.
-        others = [term for rho in sorted({spin, -spin}) for term in _terms(source, second, rho)]
-        self._pairs: _Pairs = list(product(_terms(source, first, spin), others))
-        self._field_spins = sorted({(-a.field_spin, -b.field_spin) for a, b in self._pairs})
-        weight = (2 if spin else 1) * source.field_weight(np.arange(lmax + 1.0)) ** 2
-        signs = [-1 if curl and m != n else 1 for m, n in self._field_spins]
-        self._field_weights = np.outer(signs, weight)
+        ours = [term for c in first for term in _terms(c, c.source.spin)]
+        spins = [(c, rho) for c in second for rho in sorted({c.source.spin, -c.source.spin})]
+        self._pairs: _Pairs = list(product(ours, [t for part in spins for t in _terms(*part)]))
+        self._groups = list(dict.fromkeys(map(_group, self._pairs)))
+        self._field_spins = [spins for spins, *_ in self._groups]
+        ell, weights = np.arange(lmax + 1.0), []
+        for (m, n), a, b in self._groups:
+            factor = (2 if m else 1) * (-1 if curl and m != n else 1) * a.scale * b.scale
+            weights.append(factor * a.source.field_weight(ell) * b.source.field_weight(ell))
+        self._field_weights = np.array(weights)
 
     def __call__(self, left: Matrices, right: Matrices) -> Array:
         """Return K_L[left, right]."""
@@ -154,7 +165,7 @@ class Kernel:
         return half + half.T
 
     def _spin_index(self, pairs: _Pairs) -> list[int]:
-        return [self._field_spins.index((-a.field_spin, -b.field_spin)) for a, b in pairs]
+        return [self._groups.index(_group(pair)) for pair in pairs]
 
     def _gradient(
         self, windows: Array, left: Matrices, pairs: _Pairs, vectors: list[tuple[Array, Array]]

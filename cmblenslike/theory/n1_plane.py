@@ -11,7 +11,8 @@ from typing import Self
 import numpy as np
 
 from cmblenslike.theory.estimator import QuadraticEstimator
-from cmblenslike.theory.spectra import Array
+from cmblenslike.theory.sources import MODULATION
+from cmblenslike.theory.spectra import Array, Matrices
 
 MAX_STEP = 40.0
 """The coarsest lattice step, which still resolves the acoustic peaks."""
@@ -33,6 +34,15 @@ def transposed(matrix: Array) -> Array:
     return matrix.swapaxes(0, 1)
 
 
+def _rows(matrices: Matrices) -> Array:
+    return matrices[:, [0, 0, 1, 2], [0, 1, 1, 2]].T
+
+
+def _continued(spectra: Matrices) -> Array:
+    """The weights at low L are differences of spectra, so the slope has to carry on too."""
+    return np.pad(_rows(spectra), [(0, 0), (0, MARGIN)], mode="reflect", reflect_type="odd")
+
+
 @dataclass(frozen=True, eq=False)
 class Tables:
     """An estimator's TT, TE, EE and BB elements, as rows that reach ``MARGIN`` past ``lmax``."""
@@ -43,22 +53,24 @@ class Tables:
     """The multipoles at which the set of filtered fields changes."""
     fields: slice
     """Which of T, Q and U are in use."""
+    hardening: Array | None
+    """The spectra that are modulated by the source against which the estimator is hardened."""
 
     @classmethod
     def from_estimator(cls, estimator: QuadraticEstimator) -> Self:
         """Tabulate the weights' spectra and each map's filter."""
-        rows, columns = [0, 0, 1, 2], [0, 1, 1, 2]
-        filters = np.stack([matrices[:, rows, columns].T for matrices in estimator.filters])
+        filters = np.stack([_rows(matrices) for matrices in estimator.filters])
         filters = np.pad(filters, [(0, 0), (0, 0), (0, MARGIN)])
-        spectra = estimator.weights[:, rows, columns].T
-        # The weights at low L are differences of spectra, so the slope has to carry on too.
-        spectra = np.pad(spectra, [(0, 0), (0, MARGIN)], mode="reflect", reflect_type="odd")
+        other = estimator.hardened_against
+        if other and (other.spin or other.leg_weight != MODULATION.leg_weight):
+            raise ValueError(f"N1 is not available with hardening against {other.name}")
         kept = filters != 0
         edges = np.flatnonzero(np.diff(kept).any(axis=(0, 1))) + 1
         if not edges.size:
             raise ValueError("the estimator's filters leave out every multipole")
         fields = slice(0 if kept[:, 0].any() else 1, 3 if kept[:, 2:].any() else 1)
-        return cls(spectra, filters, tuple(edges.tolist()), fields)
+        hardening = _continued(estimator.change_by(other).spectra) if other else None
+        return cls(_continued(estimator.weights), filters, tuple(edges.tolist()), fields, hardening)
 
     @property
     def lmax(self) -> int:
@@ -150,10 +162,17 @@ class Plane:
             response = _with_curved_shear(response, ell, tables, first, second)
         filters = tables.softened_filters(step)
         # The two splits take each leg in turn.
-        weight = sum(
-            product(product(first.matrix(one), response), second.matrix(other))
-            for one, other in zip(filters, filters[::-1], strict=True)
-        )
+        orders = zip(filters, filters[::-1], strict=True)
+        sides = [(first.matrix(one), second.matrix(other)) for one, other in orders]
+
+        def filtered(change: Array) -> Array:
+            return np.asarray(sum(product(product(one, change), other) for one, other in sides))
+
+        weight = filtered(response)
+        if tables.hardening is not None and not curl:
+            unwanted = first.matrix(tables.hardening) + second.matrix(tables.hardening)
+            if full := np.vdot(its_weight := filtered(unwanted), unwanted):
+                weight -= np.vdot(weight, unwanted) / full * its_weight
         total = 4 * np.vdot(weight, response)
         if total == 0:
             return None

@@ -7,18 +7,20 @@ the identity give single multipoles.
 import numpy as np
 
 from cmblenslike.theory.estimator import QuadraticEstimator
-from cmblenslike.theory.kernel import Kernel
+from cmblenslike.theory.sources import Source
 from cmblenslike.theory.spectra import Array, Matrices, gradient_by_spectrum
 
 
-def response(estimator: QuadraticEstimator, lmax: int, *, curl: bool = False) -> Array:
+def response(
+    estimator: QuadraticEstimator, lmax: int, *, to: Source | None = None, curl: bool = False
+) -> Array:
     """Return R_L, the mean unnormalized estimate per unit of source, for L = 0..lmax.
 
     It is 1/A_L of Schmittfull et al. Eq. 10, and Marzouk et al. Eq. 2.21. It is zero where
     nothing can be reconstructed: beyond twice the last CMB multipole, and at the lowest L of a
-    source with spin.
+    source with spin. With ``to``, it is the mean estimate per unit of that other source.
     """
-    kernel = Kernel(estimator.source, estimator.weights, estimator.response, lmax, curl=curl)
+    kernel = estimator.response_kernel(lmax, to=to, curl=curl)
     first, second = estimator.leg_maps
     result = kernel(estimator.filters[first], estimator.filters[second]) / 2
     result[: estimator.source.spin + curl] = 0
@@ -37,7 +39,7 @@ def n0_bias(estimator: QuadraticEstimator, lmax: int, *, curl: bool = False) -> 
     amplitude = normalization(estimator, lmax, curl=curl)
     if estimator.is_optimal:
         return amplitude
-    kernel = Kernel(estimator.source, estimator.weights, estimator.weights, lmax, curl=curl)
+    kernel = estimator.noise_kernel(lmax, curl=curl)
     a, b = estimator.leg_maps
     filtered = estimator.filtered
     power = kernel(filtered(a, a), filtered(b, b))
@@ -53,7 +55,7 @@ def n0_filtered_gradient(
     Weights and normalization stay fixed. Each entry has shape (bandpower, l, 3, 3).
     """
     lmax = windows.shape[1] - 1
-    kernel = Kernel(estimator.source, estimator.weights, estimator.weights, lmax, curl=curl)
+    kernel = estimator.noise_kernel(lmax, curl=curl)
     scaled = windows * normalization(estimator, lmax, curl=curl) ** 2 / 4
     a, b = estimator.leg_maps
     if a == b:
@@ -81,7 +83,7 @@ def n0_derivatives(estimator: QuadraticEstimator, windows: Array) -> dict[str, A
 def response_derivatives(estimator: QuadraticEstimator, windows: Array) -> dict[str, Array]:
     """Return d(windows @ ln R_L)/dC_l for the true sky's TT, TE, EE and BB, at fixed weights."""
     lmax = windows.shape[1] - 1
-    kernel = Kernel(estimator.source, estimator.weights, estimator.response, lmax)
+    kernel = estimator.response_kernel(lmax)
     scaled = windows * normalization(estimator, lmax) / 2
     first, second = (estimator.filters[index] for index in estimator.leg_maps)
     return gradient_by_spectrum(kernel.spectra_gradient(scaled, first, second))

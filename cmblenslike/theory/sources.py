@@ -13,7 +13,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cmblenslike.theory.spectra import Array
+from cmblenslike.theory.spectra import Array, Matrices
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,20 @@ class Source:
     spin: int
     field_weight: Callable[[Array], Array]
     leg_weight: Callable[[int, Array], Array]
+    acts_on: Callable[[Matrices], Matrices] = lambda cmb: cmb
+    """The spectra of the X that it changes, given those of the CMB."""
+
+
+@dataclass(frozen=True, eq=False)
+class Change:
+    """What ``source`` does to the covariance of fields with these ``spectra``, times a ``scale``.
+
+    The weights of an estimator are a sum of these. A scale is one number, or one for each L.
+    """
+
+    source: Source
+    spectra: Matrices
+    scale: Array | float = 1.0
 
 
 def _half_gradient(ell: Array) -> Array:
@@ -34,8 +48,19 @@ def _spin_lowering(spin: int, ell: Array) -> Array:
     return np.asarray(np.sqrt(np.maximum((ell + spin) * (ell - spin + 1), 0)))
 
 
+def _one(_spin: int, ell: Array) -> Array:
+    return np.ones_like(ell)
+
+
+def _white_temperature(cmb: Matrices) -> Matrices:
+    return np.broadcast_to(np.diag([0.5, 0, 0]), cmb.shape)
+
+
 LENSING = Source("lensing", 1, _half_gradient, _spin_lowering)
 """Remapping by the gradient of the potential phi (Schmittfull et al. Eq. 1)."""
 
-MODULATION = Source("modulation", 0, np.ones_like, lambda _spin, ell: np.ones_like(ell))
+MODULATION = Source("modulation", 0, np.ones_like, _one)
 """Multiplication by 1 + f (Marzouk et al. Eq. 1.2)."""
+
+POINT_SOURCES = Source("point_sources", 0, np.ones_like, _one, _white_temperature)
+"""The local power of unresolved, unpolarized sources, as a C_l in uK^2: white noise, modulated."""

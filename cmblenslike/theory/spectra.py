@@ -18,6 +18,8 @@ Matrices: TypeAlias = NDArray[np.float64]
 FIELDS = "teb"
 CMB_SPECTRA = ("tt", "te", "ee", "bb")
 ARCMIN = np.pi / 10800
+POINT_SOURCE_UNIT = 2 * np.pi / (3000 * 3001)
+"""The flat C_l whose D_l is one at l = 3000."""
 
 
 def field_indices(spectrum: str) -> tuple[int, int]:

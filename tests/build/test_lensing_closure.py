@@ -2,7 +2,17 @@
 
 import numpy as np
 import pytest
-from small_builds import CMB_BINS, LENSING, MASK, lensing_build, lensing_closure, run, split
+from small_builds import (
+    CMB_BINS,
+    LENSING,
+    MASK,
+    lensing_build,
+    lensing_closure,
+    point_source_build,
+    point_source_closure,
+    run,
+    split,
+)
 
 from cmblenslike.analysis.amplitudes import lensing_estimator
 from cmblenslike.build.checks import curl_chi_squared, describe_checks
@@ -96,7 +106,7 @@ def test_no_covariance_counts_a_cross_term_twice(store):
         return {name for name, term in dataset.terms.items() if ("tt", "pp") in term}
 
     mixed = full_sky(store).dataset
-    assert cross_terms(mixed) == {"E8", "D4", "ISW"}
+    assert cross_terms(mixed) == {"E8", "E8_response", "D4", "D4_n1", "ISW"}
     assert {name for name, term in mixed.terms.items() if ("pp", "pp") in term} == {
         "lensing_simulations",
         "monte_carlo",
@@ -146,3 +156,14 @@ def test_the_optimal_filter_recovers_the_input(store):
     assert result.reduction.lensing.normalization == pytest.approx(1, abs=0.2)
     fit = lensing_estimator(result.dataset)
     assert fit.value == pytest.approx(1, abs=3.5 * fit.error)
+
+
+def test_hardening_removes_the_bias_from_poisson_sources(store):
+    plain, hardened = (
+        point_source_closure(point_source_build(store, blind, False, 48, 16)) for blind in (0, 1)
+    )
+    (bias, error), (left, left_error) = (each["bias from sources"] for each in (plain, hardened))
+    assert bias > 6 * max(error, left_error)
+    assert abs(left) < 3.5 * left_error
+    amplitude, error = hardened["amplitude without sources"]
+    assert amplitude == pytest.approx(1, abs=3.5 * error)

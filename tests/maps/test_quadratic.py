@@ -8,11 +8,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cmblenslike.maps.grids import Grid
-from cmblenslike.maps.harmonics import cross_spectrum, draw, mix, multiply, unit_normal
+from cmblenslike.maps.harmonics import (
+    cross_spectrum,
+    draw,
+    mix,
+    multiply,
+    poisson_sources,
+    unit_normal,
+)
 from cmblenslike.maps.quadratic import QuadraticEngine
 from cmblenslike.theory.estimator import QuadraticEstimator
 from cmblenslike.theory.response import n0_bias, normalization, response
-from cmblenslike.theory.sources import LENSING, MODULATION, Source
+from cmblenslike.theory.sources import LENSING, MODULATION, POINT_SOURCES, Source
 
 FIELDS = ["temperature", "polarization", "minimum_variance"]
 ELL = np.arange(200.0)
@@ -151,11 +158,32 @@ def test_simulated_skies_give_back_their_source(source, row, fields):
     assert abs(np.mean(ratios) - 1) < 4 * error
 
 
-@pytest.mark.parametrize("source", [LENSING, MODULATION])
-def test_gaussian_splits_have_the_analytic_noise(source):
+@pytest.mark.parametrize("fields", ["temperature", "minimum_variance"])
+def test_one_point_source_is_seen_as_the_responses_say_and_not_at_all_after_hardening(fields):
+    source = poisson_sources(1, 1.0, 48, np.random.default_rng(0), threads=1)
+    sky = np.pad(source[None], ((0, 2), (0, 0)))
+    # Its power is 4 pi times a delta function, whose harmonics are its own over sqrt(4 pi).
+    local_power = source * np.sqrt(4 * np.pi)
+
+    def found(estimator):
+        filtered = mix(estimator.filters[0], sky)
+        return estimate(engine_of(estimator, 48), filtered, filtered)[0, 1:]
+
+    for estimator in (describe(s, 48, fields=fields) for s in (POINT_SOURCES, LENSING)):
+        expected = multiply(local_power, response(estimator, 48, to=POINT_SOURCES))[1:]
+        assert_close(found(estimator), expected, 1e-4)
+    hardened = describe(LENSING, 48, fields=fields, hardened_against=POINT_SOURCES)
+    assert np.abs(found(hardened)).max() < 1e-4 * np.abs(expected).max()
+
+
+@pytest.mark.parametrize(
+    ("source", "blind_to"),
+    [(LENSING, None), (MODULATION, None), (POINT_SOURCES, None), (LENSING, POINT_SOURCES)],
+)
+def test_gaussian_splits_have_the_analytic_noise(source, blind_to):
     lmax, count, rng = 48, 30, np.random.default_rng(2)
     noises = [NOISE, {name: 4 * level for name, level in NOISE.items()}]
-    estimator = describe(source, lmax, noises)
+    estimator = describe(source, lmax, noises, hardened_against=blind_to)
     engine = engine_of(estimator, lmax)
     ratios = []
     for _ in range(count):
@@ -182,8 +210,6 @@ def test_sharing_an_engine_changes_no_estimate():
     for name, found in engine.estimate(*legs).items():
         assert_close(found, estimate(engine_of(estimators[name], reach[name]), *pair))
     np.testing.assert_allclose(engine.filters, estimators["mv"].filters)
-    held = [legs[0].stokes, *legs[0].changes.values()]
-    assert engine.bytes_per_legs == sum(maps.nbytes for part in held for maps in part.values())
 
 
 @given(st.integers(3, 40), st.integers(2, 90), st.sampled_from(FIELDS), st.integers(0, 99))

@@ -11,7 +11,7 @@ from scipy.stats import qmc
 from cmblenslike.theory import n1_plane
 from cmblenslike.theory.estimator import QuadraticEstimator
 from cmblenslike.theory.n1 import n1_bias, n1_derivatives, n1_matrix
-from cmblenslike.theory.sources import LENSING, MODULATION
+from cmblenslike.theory.sources import LENSING, MODULATION, POINT_SOURCES
 from cmblenslike.theory.spectra import CMB_SPECTRA, raw_per_scaled, to_matrices, white_noise
 
 FIELDS = ("temperature", "polarization", "minimum_variance")
@@ -69,10 +69,16 @@ def direct_n1(estimator, clpp, ell, *, curl=False, sky=None, seed=0, points=2**1
     l2, l4 = total - l1, total - l3
 
     def normalized_weight(first, second):
+        def filtered(change):
+            one, other = estimator.filters[0], estimator.filters[-1]
+            weight = look_up(one, first) @ change @ look_up(other, second)
+            return weight + look_up(other, first) @ change @ look_up(one, second)
+
         f = pair_response(estimator.weights, first, second, curl=curl)
-        one, other = estimator.filters[0], estimator.filters[-1]
-        weight = look_up(one, first) @ f @ look_up(other, second)
-        weight += look_up(other, first) @ f @ look_up(one, second)
+        weight = filtered(f)
+        if estimator.hardened_against:
+            point = filtered(np.diag([1.0, 0, 0]))
+            weight -= point * weight[:, 0, 0].sum() / point[:, 0, 0].sum()
         return weight / np.vdot(weight, f) * points
 
     def contraction(weight, third, fourth):
@@ -131,6 +137,8 @@ def test_agrees_with_the_exact_sum_on_the_sphere():
     [
         (150, False, {"fields": "temperature"}),
         (700, False, {"fields": "temperature"}),
+        (150, False, {"fields": "temperature", "hardened_against": POINT_SOURCES}),
+        (300, False, {"levels": (30.0,), "hardened_against": POINT_SOURCES}),
         (120, False, {"fields": "polarization"}),
         (150, False, {"levels": (30.0,)}),
         (150, True, {"levels": (30.0,)}),

@@ -6,7 +6,7 @@ import pytest
 
 from cmblenslike.theory.estimator import QuadraticEstimator
 from cmblenslike.theory.response import n0_bias, n0_derivatives, response, response_derivatives
-from cmblenslike.theory.sources import LENSING, MODULATION
+from cmblenslike.theory.sources import LENSING, MODULATION, POINT_SOURCES
 from cmblenslike.theory.spectra import CMB_SPECTRA, raw_per_scaled, to_matrices, white_noise
 
 FIELDS = ("temperature", "polarization", "minimum_variance")
@@ -41,6 +41,29 @@ def test_response_and_n0_match_direct_sums(fiducial, source, fields, splits, joi
         assert n0_bias(estimator, 120)[L] == pytest.approx(power / 4 / expected**2, rel=1e-8, abs=0)
 
 
+@pytest.mark.parametrize("fields", ["temperature", "minimum_variance"])
+@pytest.mark.parametrize(("splits", "joint"), [(False, True), (True, False)])
+def test_hardening_matches_direct_sums(fiducial, fields, splits, joint):
+    options = {"splits": splits, "joint": joint, "fields": fields}
+    plain = small(fiducial, **options)
+    hardened = small(fiducial, hardened_against=POINT_SOURCES, **options)
+    a, b = plain.leg_maps
+    filters, filtered = [plain.filters[a], plain.filters[b]], plain.filtered
+    for L in (2, 37, 110):
+        lens = direct_sums.covariance_change(L, plain.response)
+        point = np.zeros_like(lens)
+        point[..., 0, 0] = direct_sums.coupling(L, 60, 0, "modulation")
+        leak = direct_sums.contract(L, lens, point, *filters)
+        weights = lens - leak / direct_sums.contract(L, point, point, *filters) * point
+        expected = direct_sums.contract(L, weights, lens, *filters) / 2
+        power = direct_sums.contract(L, weights, weights, filtered(a, a), filtered(b, b))
+        power += direct_sums.contract(L, weights, weights, filtered(a, b), filtered(b, a))
+        assert response(plain, 120, to=POINT_SOURCES)[L] == pytest.approx(leak / 2, rel=1e-8)
+        assert abs(response(hardened, 120, to=POINT_SOURCES)[L]) < 1e-8 * abs(leak)
+        assert response(hardened, 120)[L] == pytest.approx(expected, rel=1e-7)
+        assert n0_bias(hardened, 120)[L] == pytest.approx(power / 4 / expected**2, rel=1e-7, abs=0)
+
+
 @pytest.mark.parametrize("source", [LENSING, MODULATION], ids=lambda source: source.name)
 @pytest.mark.parametrize("fields", FIELDS)
 def test_n0_matches_plancklens(real_data, source, fields):
@@ -68,10 +91,11 @@ def test_curl_noise_matches_tempura(fiducial):
     np.testing.assert_allclose(n0_bias(estimator, 200, curl=True)[2:], curl[2:], rtol=1e-6)
 
 
+@pytest.mark.parametrize("blind_to", [None, POINT_SOURCES])
 @pytest.mark.parametrize("splits", [False, True])
 @pytest.mark.parametrize("name", CMB_SPECTRA)
-def test_derivatives_match_finite_differences(fiducial, name, splits):
-    estimator = small(fiducial, splits=splits, joint=False)
+def test_derivatives_match_finite_differences(fiducial, name, splits, blind_to):
+    estimator = small(fiducial, splits=splits, joint=False, hardened_against=blind_to)
     rng = np.random.default_rng(2)
     windows = rng.uniform(size=(3, 81)) * np.arange(81) ** 4
     change = fiducial.lensed[name][:61] * rng.uniform(size=61)
