@@ -1,7 +1,27 @@
 """A polarized experiment of 1 uK-arcmin, 1.4 arcmin and l <= 3000, in the small universe."""
 
+from collections import defaultdict
+from functools import cache
+
+import numpy as np
+import results
+from lensed_skies import (
+    cross_block,
+    cross_misfit,
+    input_variance,
+    per_sky,
+    response_noise,
+    term_amplitude,
+)
 from small_universe import ZOOM, small_universe
 
+from cmblenslike.build.run import build
+from cmblenslike.build.settings import BuildSettings
+from cmblenslike.forecast import forecast
+from cmblenslike.forecast_settings import ForecastSettings
+from cmblenslike.theory.spectra import CMB_SPECTRA
+
+SKIES = 3000
 LAST_UNLENSED = 500
 NOISE = {"temperature": 1.0 * ZOOM}
 BEAM = 1.4 * ZOOM
@@ -28,3 +48,71 @@ def build_settings(count):
         "covariance": "analytic",
         "simulations": {"count": count},
     }
+
+
+def simulate(store, ranks):
+    settings = BuildSettings.from_dict(build_settings(SKIES))
+    if result := build(settings, store, fiducial=fiducial(), ranks=ranks):
+        results.save("polarized", skies=per_sky(result))
+
+
+@cache
+def model(n0="realization_dependent"):
+    """Return the forecast of this experiment, which holds the covariance that is tested."""
+    noise, lensing = NOISE | {"beam": BEAM}, BANDPOWERS["lensing"] | {"n0": n0}
+    values = BANDPOWERS | {"noise": noise, "sky_fraction": 1, "lensing": lensing}
+    return forecast(ForecastSettings.from_dict(values), fiducial=fiducial())
+
+
+def measurements():
+    """Return each test's name, and for each CMB spectrum a value and its error."""
+    skies, dataset, fixed = results.load("polarized"), model(), model("analytic")
+    beyond_input, found = skies["pp"] - skies["input"], defaultdict(dict)
+    for name in CMB_SPECTRA:
+        cmb, smoothing = skies[name], skies[f"smoothing/{name}"]
+
+        def block(*labels, of=dataset, name=name):
+            return cross_block(of, name, labels)
+
+        tests = {
+            "E8": term_amplitude(
+                skies["input"], smoothing, block("E8"), lensing_variance=input_variance(dataset)
+            ),
+            "D4 alone": term_amplitude(response_noise(skies), cmb, block("D4")),
+            "D4 with our terms": term_amplitude(
+                beyond_input, cmb, block("D4", "D4_n1", "D4_e_modes"), others=block("E8_response")
+            ),
+            "E8_response": term_amplitude(beyond_input, smoothing, block("E8_response")),
+            "chi^2, E8 and D4 alone": cross_misfit(skies["pp"], cmb, papers_terms(dataset), name),
+            "chi^2, all terms": cross_misfit(skies["pp"], cmb, dataset, name),
+            "chi^2 with a fixed N0, the paper's terms": cross_misfit(
+                skies["pp_fixed_n0"], cmb, papers_terms(fixed), name
+            ),
+            "chi^2 with a fixed N0, all terms": cross_misfit(
+                skies["pp_fixed_n0"], cmb, fixed, name
+            ),
+        }
+        for test, figure in tests.items():
+            found[test][name] = figure
+    return found
+
+
+def papers_terms(dataset):
+    return dataset.with_terms(dataset.terms.keys() - {"E8_response", "D4_n1", "D4_e_modes", "D2"})
+
+
+def variance_ratios():
+    """Return the skies' variance of each lensing bandpower over the model's, and its error."""
+    rows = results.load("polarized")["pp"]
+    ratios = rows.var(axis=0, ddof=1) / np.diag(model().select(["pp"]).covariance())
+    return ratios, ratios * np.sqrt(2 / len(rows))
+
+
+def table():
+    """Return the lines of the page's table."""
+    lines = ["| Test | TT | TE | EE | BB |", "|---|---|---|---|---|"]
+    for test, figures in measurements().items():
+        lines.append(
+            f"| {test} | {' | '.join(f'{v:.2f} +- {e:.2f}' for v, e in figures.values())} |"
+        )
+    return lines

@@ -15,7 +15,7 @@ lmax: 2750
 splits:
   - {beam: 7, noise: {temperature: 27}}
 cmb:
-  tt: {range: [2, 2002], width: 10}
+  tt: {range: [2, 2750], width: 10}
 lensing:
   estimator: temperature
   cmb_range: [2, 2750]

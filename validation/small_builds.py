@@ -1,6 +1,7 @@
 """Builds in the small universe, and what their held-out skies show.
 
-Run this file to repeat the closure tests with many more skies: python tests/small_builds.py STORE
+Run this file to repeat the closure tests with many more skies:
+python validation/small_builds.py STORE
 """
 
 import sys
@@ -13,6 +14,7 @@ from small_universe import small_universe
 from cmblenslike import JointLikelihood
 from cmblenslike.analysis.amplitudes import lensing_estimator
 from cmblenslike.build.checks import combined_posterior
+from cmblenslike.build.parallel import Ranks
 from cmblenslike.build.run import build
 from cmblenslike.build.settings import BuildSettings
 from cmblenslike.likelihood.hamimeche_lewis import TauNLLikelihood
@@ -25,17 +27,19 @@ MASK = {
 CMB_BINS = {"range": [10, 249], "width": 20}
 LENSING = {"cmb_range": [12, 256], "bins": {"edges": [2, 10, 20, 40, 70, 120]}}
 TAU_NL = {"estimator": "temperature", "cmb_range": [12, 256]}
+TRUE_TAU_NL = (0, 500, 1500)
+ONE_PROCESS = Ranks()
 
 
 def split(level=40, **noise):
     return {"beam": 30, "noise": {"temperature": level, **noise}}
 
 
-def run(store, count, **settings):
+def run(store, count, *, ranks=ONE_PROCESS, **settings):
     simulations = {"count": count, **settings.pop("simulations", {})}
     values = {"nside": 128, "lmax": 256, "splits": [split()] * 2, "simulations": simulations}
     wanted = BuildSettings.from_dict(values | settings)
-    return build(wanted, Path(store), fiducial=small_universe(), progress=False)
+    return build(wanted, Path(store), fiducial=small_universe(), ranks=ranks, progress=False)
 
 
 def lensing_build(store, estimator, masked, count, held_out):
@@ -115,15 +119,16 @@ def point_source_closure(result):
     }
 
 
-def tau_nl_build(store, count, held_out, highest, seed=0):
+def tau_nl_build(store, count, held_out, highest, seed=0, ranks=ONE_PROCESS):
     return run(
         store,
         count,
+        ranks=ranks,
         splits=[split(300, contrast=4)] * 2,
         mask=MASK,
         simulations={"seed": seed},
         tau_nl=TAU_NL | {"range": [1, highest], "modulated": count // 8},
-        held_out=[{"count": held_out, "tau_NL": truth} for truth in (0, 500, 1500)],
+        held_out=[{"count": held_out, "tau_NL": truth} for truth in TRUE_TAU_NL],
     )
 
 
@@ -139,25 +144,20 @@ def tau_nl_closure(datasets, truth):
     return peak, high - peak, covered, not_positive
 
 
+def show(title, figures):
+    print(title)
+    for name, (value, error) in figures.items():
+        print(f"  {name}: {value:.3f} +- {error:.3f}", flush=True)
+
+
 def main(store):
-    for estimator, counts in (("temperature", (300, 200)), ("minimum_variance", (100, 70))):
-        for masked in (False, True):
-            print(estimator, "masked, uneven" if masked else "full sky")
-            figures = lensing_closure(lensing_build(store, estimator, masked, *counts))
-            for name, (value, error) in figures.items():
-                print(f"  {name}: {value:.3f} +- {error:.3f}", flush=True)
-    for seed in (0, 1):
-        report_tau_nl(store, seed)
-
-
-def report_tau_nl(store, seed):
-    groups = tau_nl_build(store, 300, 150, 20, seed).held_out
-    for truth, group in zip((0, 500, 1500), groups, strict=True):
-        peak, width, covered, not_positive = tau_nl_closure(group, truth)
-        print(
-            f"seed {seed}, tau_NL = {truth}: {peak:.0f} +- {width:.0f}; {covered} of {len(group)} "
-            f"limits cover it; {not_positive} skies have x(L) <= 0"
-        )
+    for masked, sky in enumerate(("full sky", "masked")):
+        for estimator, counts in (("temperature", (300, 200)), ("minimum_variance", (100, 70))):
+            result = lensing_build(store, estimator, masked, *counts)
+            show(f"{estimator}, {sky}", lensing_closure(result))
+        for hardened, kind in enumerate(("plain", "hardened")):
+            result = point_source_build(store, hardened, masked, 100, 100)
+            show(f"point sources, {kind}, {sky}", point_source_closure(result))
 
 
 if __name__ == "__main__":

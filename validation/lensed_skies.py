@@ -1,0 +1,80 @@
+"""What is kept of each sky of a full-sky build, and how a covariance term is measured on them."""
+
+import numpy as np
+from scipy import stats
+
+from cmblenslike.theory.spectra import up_to
+
+
+def binned(spectra, windows):
+    return up_to(spectra, windows.shape[1] - 1) @ windows.T
+
+
+def per_sky(result):
+    """Return bandpowers with a row for each simulation, from a build with an empirical N0.
+
+    - ``tt``, ..., ``pp``: as in the data set.
+    - ``pp_fixed_n0``: the lensing power less the analytic N0 and N1.
+    - ``input``, ``with_input``: the power of the input phi, and its cross-power with the estimate.
+    - ``smoothing/tt``, ...: the noise-free lensed spectrum less the unlensed one.
+    """
+    reduction, skies = result.reduction, dict(result.simulations)
+    stored, lensing = reduction.simulations, reduction.lensing
+    windows, amplitude = lensing.model.windows, reduction.reconstruction.normalization("lensing")[0]
+    power = lensing.normalized(stored["power/lensing"]) - lensing.n0 - lensing.n1
+    skies["pp_fixed_n0"] = binned(power[:, 0], windows)
+    skies["input"] = binned(stored["input"], windows)
+    skies["with_input"] = binned(stored["with_input"] * amplitude, windows)
+    for name in result.dataset.blocks.keys() - {"pp"}:
+        rows = result.dataset.blocks[name].windows
+        unlensed = binned(stored[f"unlensed/{name}"], rows) if name != "bb" else 0
+        skies[f"smoothing/{name}"] = binned(stored[f"lensed/{name}"], rows) - unlensed
+    return dict(sorted(skies.items()))
+
+
+def response_noise(skies):
+    """Return the part of the lensing power that is linear in both phi and the estimate's error.
+
+    Its covariance with the CMB is D4, free of E8 and of most of the reconstruction's noise.
+    """
+    return 2 * (skies["with_input"] - skies["input"])
+
+
+def cross_block(dataset, spectrum, labels):
+    """Return the sum of the named terms, or zero, with a row for each bandpower of ``spectrum``."""
+    present = [label for label in labels if label in dataset.terms]
+    return dataset.covariance(present)[dataset.slices[spectrum], dataset.slices["pp"]]
+
+
+def term_amplitude(lensing, cmb, term, *, others=0, lensing_variance=None):
+    """Fit the skies' cross-covariance as ``others`` plus a multiple of ``term``.
+
+    Return the multiple and its error, from the scatter of each sky's share. If the variance of
+    ``lensing`` is known exactly, the chance excess of the sample's is taken out of the fit.
+    """
+    x, y, count = lensing - lensing.mean(axis=0), cmb - cmb.mean(axis=0), len(cmb)
+    known = 0
+    if lensing_variance is not None:
+        known = term + others
+        y = y - (x / lensing_variance) @ known.T
+    weights = term / np.outer(y.var(axis=0), x.var(axis=0))
+    shares = np.sum((y @ weights) * x, axis=1) * count / (count - 1)
+    shares = (shares + np.sum(weights * (known - others))) / np.sum(weights * term)
+    return shares.mean(), stats.sem(shares)
+
+
+def input_variance(dataset):
+    """Return the cosmic variance of the lensing bandpowers of the input phi."""
+    windows = dataset.blocks["pp"].windows
+    ell = np.arange(windows.shape[1])
+    return windows**2 @ (2 * dataset.fiducial.unlensed["pp"][ell] ** 2 / (2 * ell + 1))
+
+
+def cross_misfit(lensing, cmb, dataset, spectrum):
+    """Return chi^2 per element of the sample cross-covariance about the model's, and its error."""
+    pair = dataset.select([spectrum, "pp"])
+    errors = np.sqrt(np.diag(covariance := pair.covariance()))
+    root = np.linalg.cholesky(covariance / np.outer(errors, errors))
+    whitened = np.cov(np.linalg.solve(root, (np.hstack([cmb, lensing]) / errors).T))
+    cross = whitened[pair.slices[spectrum], pair.slices["pp"]]
+    return (len(cmb) - 1) * np.mean(cross**2), np.sqrt(2 / cross.size)

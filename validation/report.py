@@ -1,0 +1,72 @@
+"""Remake the tables and figures of docs/validation.md from the compact results."""
+
+import re
+
+import fisher_rises
+import modulation
+import planck_chains
+import polarized
+import temperature_figures as figures
+import temperature_rows as schmittfull
+from results import HERE
+
+PAGE = HERE.parent / "docs" / "validation.md"
+
+
+def image(name):
+    return PAGE.parent / "images" / f"validation_{name}.png"
+
+
+def schmittfull_rows():
+    cases, tilted = schmittfull.likelihood_cases(), schmittfull.likelihood_cases(1002)[3:]
+    widths = {name: likelihood.width_test(rows) for name, likelihood, rows in cases}
+    areas = {name: likelihood.width_test(rows, tilt=True) for name, likelihood, rows in tilted}
+    figures.mean_power(image("fig1"))
+    figures.noise_term(image("fig4"))
+    figures.matter_term(image("fig5"))
+    figures.first_mode(image("fig6"))
+    figures.amplitude_correlation(image("fig8"))
+    figures.likelihood_widths(image("fig9"), cases, widths)
+    figures.tilt_contours(image("fig10"), tilted, areas)
+    return [
+        *schmittfull.mean_rows(),
+        *schmittfull.term_rows(),
+        *schmittfull.shape_rows(),
+        *schmittfull.amplitude_rows(),
+        *schmittfull.other_analysis_rows(),
+        *fisher_rises.rows(),
+        *schmittfull.likelihood_rows(widths, areas),
+    ]
+
+
+def marzouk_rows():
+    products, covered = modulation.recovery()
+    modulation.draw(image("tau_nl"), products)
+    return modulation.rows(products, covered)
+
+
+def published_table():
+    lines = ["| Quantity | Published | Here | Monte Carlo error |", "|---|---|---|---|"]
+    sections = {
+        "Schmittfull et al.": schmittfull_rows,
+        "Marzouk et al.": marzouk_rows,
+        "Planck": planck_chains.rows,
+    }
+    for title, rows in sections.items():
+        lines += [f"| **{title}** | | | |", *map(str, rows())]
+    return lines
+
+
+def main():
+    text = PAGE.read_text()
+    for name, table in (("published", published_table), ("polarized", polarized.table)):
+        start, end = f"<!-- {name} -->\n", "<!-- end -->"
+        new = start + "\n".join(table()) + f"\n{end}"
+        text, count = re.subn(f"{start}.*?{end}", lambda _, new=new: new, text, flags=re.DOTALL)
+        assert count == 1, f"{PAGE} has no place for the table {name}"
+    PAGE.write_text(text)
+    print(f"Wrote {PAGE} and its figures")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,47 @@
+"""The compact results that are kept with the project, and the rows of the table made from them."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from cmblenslike.files import prefixed, read_archive, under, write_archive
+
+HERE = Path(__file__).parent
+_FORMAT = {"kind": "validation result", "version": 1}
+
+
+def save(name, *, skies=None, exact=None):
+    """Keep ``exact`` arrays whole, and ``skies``, which have a row a sky, to 0.05% of a sigma."""
+    arrays = prefixed("exact", exact or {})
+    for label, rows in (skies or {}).items():
+        mean, scatter = rows.mean(axis=0), rows.std(axis=0)
+        arrays[f"moments/{label}"] = np.array([mean, scatter])
+        arrays[f"deviations/{label}"] = ((rows - mean) / scatter).astype(np.float16)
+    write_archive(HERE / "compact" / f"{name}.npz", arrays, {}, **_FORMAT)
+
+
+def load(name):
+    """Return all that :func:`save` was given."""
+    arrays = read_archive(HERE / "compact" / f"{name}.npz", **_FORMAT)[0]
+    deviations, moments = under("deviations", arrays), under("moments", arrays)
+    skies = {n: mean + scatter * deviations[n] for n, (mean, scatter) in moments.items()}
+    return skies | under("exact", arrays)
+
+
+@dataclass(frozen=True)
+class Row:
+    """One figure. ``error`` is its Monte Carlo error, or None if it is analytic."""
+
+    quantity: str
+    published: str
+    value: float
+    error: float | None = None
+    form: str = ".3f"
+    width: float | None = None
+    """That of a posterior."""
+
+    def __str__(self):
+        error = "" if self.error is None else format(self.error, self.form)
+        value = " +- ".join(format(x, self.form) for x in (self.value, self.width) if x is not None)
+        return f"| {self.quantity} | {self.published} | {value} | {error} |"
