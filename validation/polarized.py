@@ -19,16 +19,17 @@ from cmblenslike.build.run import build
 from cmblenslike.build.settings import BuildSettings
 from cmblenslike.forecast import forecast
 from cmblenslike.forecast_settings import ForecastSettings
+from cmblenslike.theory.lensed import lensed_spectra_derivative
 from cmblenslike.theory.spectra import CMB_SPECTRA
 
 SKIES = 3000
-LAST_UNLENSED = 500
+LMAX, LAST_UNLENSED = 375, 500
 NOISE = {"temperature": 1.0 * ZOOM}
 BEAM = 1.4 * ZOOM
 BANDPOWERS = {
-    "cmb": {name: {"range": [4, 375], "width": 6} for name in ("tt", "te", "ee", "bb")},
+    "cmb": {name: {"range": [4, LMAX], "width": 6} for name in ("tt", "te", "ee", "bb")},
     "lensing": {
-        "cmb_range": [4, 375],
+        "cmb_range": [4, LMAX],
         "bins": {"edges": [2, 4, 7, 11, 16, 24, 36, 55, 85, 130, 190, 251]},
     },
 }
@@ -42,7 +43,7 @@ def build_settings(count):
     lensing = BANDPOWERS["lensing"] | {"n0": "empirical", "monte_carlo_normalization": False}
     return BANDPOWERS | {
         "nside": 256,
-        "lmax": 375,
+        "lmax": LMAX,
         "splits": [{"beam": BEAM, "noise": NOISE}],
         "lensing": lensing,
         "covariance": "analytic",
@@ -82,7 +83,6 @@ def measurements():
             "D4 with our terms": term_amplitude(
                 beyond_input, cmb, block("D4", "D4_n1", "D4_e_modes"), others=block("E8_response")
             ),
-            "E8_response": term_amplitude(beyond_input, smoothing, block("E8_response")),
             "chi^2, E8 and D4 alone": cross_misfit(skies["pp"], cmb, papers_terms(dataset), name),
             "chi^2, all terms": cross_misfit(skies["pp"], cmb, dataset, name),
             "chi^2 with a fixed N0, the paper's terms": cross_misfit(
@@ -101,18 +101,39 @@ def papers_terms(dataset):
     return dataset.with_terms(dataset.terms.keys() - {"E8_response", "D4_n1", "D4_e_modes", "D2"})
 
 
-def variance_ratios():
-    """Return the skies' variance of each lensing bandpower over the model's, and its error."""
-    rows = results.load("polarized")["pp"]
+def response_to_lenses():
+    """Measure how the power beyond the input follows the input: what ``E8_response`` rests on."""
+    skies, dataset = results.load("polarized"), model()
+    block, unlensed = dataset.blocks["pp"], dataset.fiducial.unlensed
+    ell = np.arange(block.windows.shape[1])
+    changes = {"pp": block.windows * 2 * unlensed["pp"][ell] ** 2 / (2 * ell + 1)}
+    changes |= lensed_spectra_derivative(unlensed, changes["pp"], LMAX)
+    term = sum(m[:, : changes[n].shape[1]] @ changes[n].T for n, m in block.corrections.items())
+    return term_amplitude(skies["input"], skies["pp"] - skies["input"], term)
+
+
+def variance_ratio(lowest, highest):
+    """Return the skies' variance of some lensing bandpowers over the model's, and its error."""
+    bins, rows = model().blocks["pp"].bins, results.load("polarized")["pp"]
     ratios = rows.var(axis=0, ddof=1) / np.diag(model().select(["pp"]).covariance())
-    return ratios, ratios * np.sqrt(2 / len(rows))
+    chosen = ratios[(ZOOM * bins.centres > lowest) & (ZOOM * bins.centres < highest)]
+    return chosen.mean(), np.sqrt(2 / len(rows) / len(chosen))
 
 
 def table():
-    """Return the lines of the page's table."""
+    """Return the lines of the page's tables."""
+
+    def line(test, figures):
+        return f"| {test} | {' | '.join(f'{v:.2f} +- {e:.2f}' for v, e in figures)} |"
+
     lines = ["| Test | TT | TE | EE | BB |", "|---|---|---|---|---|"]
-    for test, figures in measurements().items():
-        lines.append(
-            f"| {test} | {' | '.join(f'{v:.2f} +- {e:.2f}' for v, e in figures.values())} |"
-        )
-    return lines
+    lines += [line(test, figures.values()) for test, figures in measurements().items()]
+    return [
+        *lines,
+        "",
+        "| Lensing bandpowers alone | Skies over model |",
+        "|---|---|",
+        line("Change of the response and N1 with the realized lenses", [response_to_lenses()]),
+        line("Variance at L < 440 on the real sky", [variance_ratio(0, 440)]),
+        line("Variance from there to L = 2000", [variance_ratio(440, 2000)]),
+    ]
