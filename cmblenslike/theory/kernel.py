@@ -174,6 +174,8 @@ class Kernel:
         quadrature = self._quadrature
         on_left = quadrature.to_angles(*_contract([(a.left, b.left) for a, b in pairs], left))
         live = np.flatnonzero(on_left.any(axis=1))
+        if not live.size:
+            return np.zeros((len(windows), self._cmb_lmax + 1, 3, 3))
         on_left, pairs = on_left[live], [pairs[index] for index in live]
         spins = [(first.right.spin, second.right.spin) for first, second in pairs]
         modes = (2 * np.arange(self._cmb_lmax + 1) + 1)[:, None]
