@@ -7,7 +7,7 @@ All is in double precision. Rounding errors grow by the signal-to-noise ratio, s
 would leave errors of percents at low l for Planck, and diverge on deeper maps.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -61,9 +61,9 @@ class WienerSystem:
         self.inverse_prior: Matrices = np.linalg.inv(floored)
         if free_dipole and noise.spins[0] == 0:
             self.inverse_prior[:2, 0, :] = self.inverse_prior[:2, :, 0] = 0
-        self._precondition = Preconditioner(self.inverse_prior, noise)
+        self.preconditioner = Preconditioner(self.inverse_prior, noise)
         # The inverse of the power of C^-1 s on an even sky.
-        self._whitening = np.einsum("lii->il", floored + np.diag(1 / self._precondition.depths))
+        self._whitening = np.einsum("lii->il", floored + np.diag(1 / self.preconditioner.depths))
 
     def solve(self, maps: Rows) -> Solution:
         """Return the sky. Masked pixels may hold anything.
@@ -72,13 +72,14 @@ class WienerSystem:
         iterations, relative to its size, for each field and octave of multipoles.
         """
         earlier, error, check_at = None, np.inf, 1
-        for iteration, (sky, residual, exact) in enumerate(self._iterates(maps)):
+        for iteration, (sky, residual, exact) in enumerate(
+            self.iterates(maps, self.preconditioner)
+        ):
             if iteration > self._max_iterations:
                 break
             if iteration < check_at and not exact:
                 continue
-            # This last step settles fields of no signal, which conjugate gradients cannot see.
-            settled = sky + mix(self._precondition.isotropic, residual)
+            settled = self.settled(sky, residual)
             filtered = mix(self.inverse_prior, settled)
             if earlier is not None and not exact:
                 error = self._largest_change(earlier, filtered)
@@ -91,10 +92,16 @@ class WienerSystem:
             "units of the noise variance and its smallest values, or raise max_iterations"
         )
 
-    def _iterates(self, maps: Rows) -> Iterator[tuple[Harmonics, Harmonics, bool]]:
+    def settled(self, sky: Harmonics, residual: Harmonics) -> Harmonics:
+        """Take a last step, for the fields of no signal that conjugate gradients cannot see."""
+        return sky + mix(self.preconditioner.isotropic, residual)
+
+    def iterates(
+        self, maps: Rows, precondition: Callable[[Harmonics], Harmonics]
+    ) -> Iterator[tuple[Harmonics, Harmonics, bool]]:
         """Yield the sky, the residual, and whether only rounding is left of the residual."""
         residual = self.noise.from_maps(maps)
-        sky, direction = np.zeros_like(residual), self._precondition(residual)
+        sky, direction = np.zeros_like(residual), precondition(residual)
         size = harmonic_dot(residual, direction)
         negligible = size * 1e-40
         while True:
@@ -109,7 +116,7 @@ class WienerSystem:
             sky += length * direction
             residual -= length * image
             del image
-            step = self._precondition(residual)
+            step = precondition(residual)
             previous, size = size, harmonic_dot(residual, step)
             direction *= size / previous
             direction += step

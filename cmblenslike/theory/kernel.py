@@ -161,7 +161,9 @@ class Kernel:
                 part[:, None] * rows for (_, part), (_, rows) in zip(parts, groups, strict=True)
             ]
             left, right = quadrature.to_angles(parts[0][0], np.concatenate(sums, axis=1))
-            half += (left * on_field[index]) @ right.T
+            # Most pairs of terms involve only one or two of the spectra.
+            rows, columns = (np.flatnonzero(side.any(axis=1)) for side in (left, right))
+            half[np.ix_(rows, columns)] += (left[rows] * on_field[index]) @ right[columns].T
         return half + half.T
 
     def _spin_index(self, pairs: _Pairs) -> list[int]:

@@ -1,8 +1,9 @@
 """Sums over Wigner's d functions at Gauss-Legendre nodes."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from math import comb, sqrt
 from typing import Any, TypeAlias
 
 import ducc0
@@ -14,6 +15,10 @@ from cmblenslike.theory.spectra import Array
 Spins: TypeAlias = tuple[int, int]
 """The indices (m, n) of d^l_mn."""
 _Complex: TypeAlias = NDArray[np.complex128]
+
+# From this many rows, matrix products with a table of d functions beat ducc0's sums.
+_ROWS_FOR_A_TABLE = 96
+_ELLS_IN_A_TABLE = 128
 
 
 class Quadrature:
@@ -43,9 +48,15 @@ class Quadrature:
                 legs = np.stack([legs[0] - 1j * legs[1], (legs[0] + 1j * legs[1])[::-1]])
             return legs
 
-        return _each_row(
-            synthesize, spins, spectra, self.size, lmax, (lambda c: c * parity, np.flip)
-        )
+        def by_table(m: int, n: int, rows: Array) -> Array:
+            sums = np.zeros((len(rows), self.size))
+            for ells, table in _tables(m, n, lmax, self._theta):
+                used = np.flatnonzero(rows[:, ells].any(axis=1))  # Few, if they are narrow bins.
+                sums[used] += (rows[used, ells] * norm[ells] ** 2) @ table
+            return sums
+
+        mirror = (lambda c: c * parity, np.flip)
+        return _each_row(synthesize, by_table, spins, spectra, self.size, lmax, mirror)
 
     def to_multipoles(self, spins: Sequence[Spins], functions: Array, lmax: int) -> Array:
         """Return C_l = 2 pi int dcos(theta) xi(theta) d^l_mn(theta) for l = 0..lmax."""
@@ -63,7 +74,14 @@ class Quadrature:
                 alm = np.stack([alm[0] - 1j * alm[1], mirrored])
             return alm / norm
 
-        return _each_row(analyze, spins, functions, lmax + 1, lmax, (np.flip, lambda c: c * parity))
+        def by_table(m: int, n: int, rows: Array) -> Array:
+            sums, weighted = np.zeros((len(rows), lmax + 1)), rows * self.weights
+            for ells, table in _tables(m, n, lmax, self._theta):
+                sums[:, ells] = weighted @ table.T
+            return sums
+
+        mirror = (np.flip, lambda c: c * parity)
+        return _each_row(analyze, by_table, spins, functions, lmax + 1, lmax, mirror)
 
     def _options(self, m: int, n: int, lmax: int) -> dict[str, Any]:
         indices = {"mval": np.array([m], np.uint64), "mstart": np.zeros(1, np.uint64)}
@@ -73,6 +91,24 @@ class Quadrature:
 def _norm_and_parity(lmax: int) -> tuple[Array, Array]:
     ell = np.arange(lmax + 1)
     return np.sqrt((2 * ell + 1) / (4 * np.pi)), np.where(ell % 2, -1.0, 1.0)
+
+
+def _tables(m: int, n: int, lmax: int, theta: Array) -> Iterator[tuple[slice, Array]]:
+    """Yield d^l_mn(theta) for m >= n >= 0, a run of l at a time, by the recurrence in l."""
+    x, half = np.cos(theta), theta / 2
+    current = sqrt(comb(2 * m, m + n)) * np.cos(half) ** (m + n) * (-np.sin(half)) ** (m - n)
+    previous, below = np.zeros(len(x)), 0.0
+    for start in range(m, lmax + 1, _ELLS_IN_A_TABLE):
+        ells = range(start, min(start + _ELLS_IN_A_TABLE, lmax + 1))
+        table = np.empty((len(ells), len(x)))
+        for row, ell in zip(table, ells, strict=True):
+            row[:] = current
+            above = sqrt(((ell + 1) ** 2 - m * m) * ((ell + 1) ** 2 - n * n)) / (ell + 1)
+            current *= x - m * n / max(ell * (ell + 1), 1)
+            current *= (2 * ell + 1) / above
+            current -= below / above * previous
+            previous, below = row, above
+        yield slice(ells.start, ells.stop), table
 
 
 def _canonical(m: int, n: int) -> tuple[int, int, bool, int]:
@@ -90,13 +126,14 @@ def _canonical(m: int, n: int) -> tuple[int, int, bool, int]:
 
 def _each_row(
     transform: Callable[[int, int, _Complex], _Complex],
+    by_table: Callable[[int, int, Array], Array],
     spins: Sequence[Spins],
     inputs: Array,
     length: int,
     lmax: int,
     mirror: tuple[Callable[[Array], Array], Callable[[Array], Array]],
 ) -> Array:
-    """Run ``transform`` on each distinct non-zero row, as many to a call as it takes.
+    """Run ``transform`` on each distinct non-zero row or, if there are many, ``by_table`` on all.
 
     ducc0 transforms one complex row for spin 0 and two otherwise: two or four real rows.
     """
@@ -110,24 +147,33 @@ def _each_row(
                 content = (mirror[0](row) if mirrored else row).tobytes()
                 distinct[m, n].setdefault(content, []).append((result, mirrored, sign))
 
-    def run(m: int, n: int, contents: list[bytes]) -> None:
-        real = np.zeros((4 if n else 2, rows.shape[-1]))
-        real[: len(contents)] = [np.frombuffer(content) for content in contents]
+    def packed(m: int, n: int, given: Array) -> Array:
+        real = np.zeros((4 if n else 2, given.shape[1]))
         # Rows of one call share their rounding errors, so they must be of one size.
-        sizes = np.abs(real).max(axis=1)
-        real[: len(contents)] /= sizes[: len(contents), None]
-        packed = transform(m, n, real[0::2] + 1j * real[1::2])
-        parts = (part for row in packed for part in (row.real, row.imag))
-        for content, part, size in zip(contents, parts, sizes, strict=False):
-            for result, mirrored, sign in distinct[m, n][content]:
-                np.multiply(mirror[1](part) if mirrored else part, sign * size, out=result)
+        sizes = np.abs(given).max(axis=1, keepdims=True)
+        real[: len(given)] = given / sizes
+        pairs = transform(m, n, real[0::2] + 1j * real[1::2])
+        return np.asarray(
+            np.stack([pairs.real, pairs.imag], 1).reshape(-1, length)[: len(given)] * sizes
+        )
+
+    def run(
+        method: Callable[[int, int, Array], Array], spins: Spins, contents: list[bytes]
+    ) -> None:
+        parts = method(*spins, np.array([np.frombuffer(content) for content in contents]))
+        for content, part in zip(contents, parts, strict=True):
+            for result, mirrored, sign in distinct[spins][content]:
+                np.multiply(mirror[1](part) if mirrored else part, sign, out=result)
 
     with ThreadPoolExecutor(ducc0.misc.thread_pool_size()) as pool:
         calls = []
-        for (m, n), targets in distinct.items():
-            contents, step = list(targets), 4 if n else 2
+        for pair, targets in distinct.items():
+            contents, step = list(targets), 4 if pair[1] else 2
+            if len(contents) >= _ROWS_FOR_A_TABLE:
+                run(by_table, pair, contents)
+                continue
             for start in range(0, len(contents), step):
-                calls.append(pool.submit(run, m, n, contents[start : start + step]))
+                calls.append(pool.submit(run, packed, pair, contents[start : start + step]))
         for call in calls:
             call.result()
     return outputs.reshape(*inputs.shape[:-1], length)

@@ -40,3 +40,16 @@ def test_round_trip_returns_the_spectra(m, n, lmax, rows):
     quadrature = Quadrature(2 * lmax)
     functions = quadrature.to_angles([(m, n)], spectra)
     assert quadrature.to_multipoles([(m, n)], functions, lmax) == pytest.approx(spectra, abs=1e-9)
+
+
+@given(st.integers(-4, 4), st.integers(-4, 4), st.integers(4, 300))
+def test_many_rows_at_once_give_what_each_gives_alone(m, n, lmax):
+    spectra = np.random.default_rng(lmax).normal(size=(1, 100, lmax + 1))
+    spectra[0, 0, : lmax - 1] = 0
+    quadrature = Quadrature(2 * lmax + 3)
+    functions = quadrature.to_angles([(m, n)], spectra)
+    alone = quadrature.to_angles([(m, n)], spectra[:, :3])
+    np.testing.assert_allclose(functions[:, :3], alone, rtol=0, atol=1e-10 * np.abs(alone).max())
+    spectra[..., : max(abs(m), abs(n))] = 0
+    back = quadrature.to_multipoles([(m, n)], functions, lmax)
+    np.testing.assert_allclose(back, spectra, rtol=0, atol=1e-9)
