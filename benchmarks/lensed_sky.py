@@ -11,7 +11,7 @@ from cmblenslike.bundled import PLANCK_FIDUCIAL
 from cmblenslike.fiducial import load_fiducial
 from cmblenslike.maps.grids import Grid
 from cmblenslike.maps.harmonics import draw, multiply
-from cmblenslike.maps.lensing import lens, remap
+from cmblenslike.maps.lensing import LensedSky, remap
 
 LMAX_UNLENSED, LMAX, NSIDE, ACCURACY = 3072, 2048, 2048, 1e-5
 
@@ -41,7 +41,10 @@ def main():
     report(f"Lensed TQU at nside {NSIDE}", ours, peer, **row, accuracy=difference(maps, expected))
 
     analysis, reference = timed(lambda: grid.analyze_stokes(expected, lmax=LMAX, threads=THREADS))
-    ours, found = timed(lambda: lens(unlensed, phi, lmax=LMAX, accuracy=ACCURACY, threads=THREADS))
+    own = {"lmax": LMAX, "accuracy": ACCURACY, "threads": THREADS}
+    ours, found = timed(
+        lambda: LensedSky.from_unlensed(unlensed, phi, **own).harmonics(threads=THREADS)
+    )
     work = f"Lensed TEB to l = {LMAX}"
     report(work, ours, peer + analysis, **row, accuracy=difference(found, reference))
 

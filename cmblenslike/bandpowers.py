@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 
 from cmblenslike.errors import InputError, require_choice
 from cmblenslike.limits import MAX_ELL, require_at_most
+from cmblenslike.precision import hartlap_factor, precision_matrix
 from cmblenslike.theory.binning import Bins
-from cmblenslike.theory.spectra import CMB_SPECTRA, Array, Spectra, up_to
+from cmblenslike.theory.spectra import CMB_SPECTRA, Array, Spectra, binned
 
 Indices: TypeAlias = NDArray[np.intp]
 SPECTRA = (*CMB_SPECTRA, "pp")
@@ -82,17 +83,15 @@ class Bandpowers:
 
     def predict(self, name: str, spectra: Spectra) -> Array:
         """Return the bandpowers of ``spectra``, for the block of spectrum ``name``."""
-        parts = [_binned(rows, spectra, source) for source, rows in self.linear_parts(name)]
+        parts = [binned(spectra[source], rows, source) for source, rows in self.linear_parts(name)]
         return np.asarray(np.sum(parts, axis=0) + (0 if self.offset is None else self.offset))
 
     def with_corrections(self, corrections: Mapping[str, Array], fiducial: Spectra) -> Self:
         """Set linear corrections, and the offset that makes them vanish at ``fiducial``."""
-        at_fiducial = [_binned(rows, fiducial, source) for source, rows in corrections.items()]
+        at_fiducial = [
+            binned(fiducial[source], rows, source) for source, rows in corrections.items()
+        ]
         return replace(self, corrections=corrections, offset=-np.sum(at_fiducial, axis=0))
-
-
-def _binned(rows: Array, spectra: Spectra, name: str) -> Array:
-    return rows @ up_to(spectra[name], rows.shape[1] - 1, name)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -130,6 +129,20 @@ class TauNLSpectrum:
         """The fields that hold one number for each multipole."""
         names = ("estimates", "noise", "lensing_bias", "fiducial_noise", "monte_carlo_variance")
         return {name: getattr(self, name) for name in names}
+
+    @property
+    def hartlap(self) -> float:
+        """The factor that unbiases the inverse of ``covariance``."""
+        return hartlap_factor(self.simulations, len(self)) if self.simulations else 1
+
+    def relative_covariance(self) -> Array:
+        """Return the likelihood's covariance, in units of the fiducial noise."""
+        total = self.covariance + np.diag(self.monte_carlo_variance)
+        return total / (np.outer(self.fiducial_noise, self.fiducial_noise) * self.hartlap)
+
+    def relative_precision(self) -> Array:
+        """Return its inverse, or say why there is none."""
+        return precision_matrix(self.relative_covariance(), "the covariance of tau_nl")
 
     def check(self, name: str) -> None:
         """Refuse inconsistent or non-finite contents, calling this block ``name``."""

@@ -10,21 +10,12 @@ import numpy as np
 from cmblenslike.bandpowers import SPECTRA, Bandpowers, Indices, TauNLSpectrum, require_array
 from cmblenslike.errors import InputError, require_choice
 from cmblenslike.limits import MAX_BANDPOWERS, require_at_most
+from cmblenslike.precision import hartlap_factor
 from cmblenslike.theory.cosmology import Fiducial
 from cmblenslike.theory.spectra import Array, Spectra
 from cmblenslike.theory.terms import block_slices
 
 CROSS_TERMS = ("E8", "D4")
-
-
-def hartlap_factor(simulations: int, size: int) -> float:
-    """Return the factor that unbiases an inverse sample covariance (astro-ph/0608064)."""
-    if simulations <= size + 2:
-        raise InputError(
-            f"a covariance from {simulations} simulations cannot be inverted for {size} bins: "
-            f"it needs more than {size + 2}"
-        )
-    return (simulations - size - 2) / (simulations - 1)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -1,4 +1,4 @@
-"""The file that holds a data set. docs/formats.md gives its layout."""
+"""The file that holds a data set. docs/datasets.md gives its layout."""
 
 from collections.abc import Mapping
 from importlib.metadata import version

@@ -1,5 +1,6 @@
 """Atomic writes, and the archive of arrays that all our stored files are."""
 
+import hashlib
 import json
 import os
 import uuid
@@ -83,6 +84,11 @@ def read_archive(
             f"version {version}: upgrade cmblenslike"
         )
     return arrays, header
+
+
+def short_digest(text: str) -> str:
+    """Return a file name that stands for ``text``."""
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
 def under(group: str, arrays: Mapping[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:

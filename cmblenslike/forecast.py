@@ -10,8 +10,8 @@ from cmblenslike.dataset import DataSet
 from cmblenslike.dataset_file import provenance
 from cmblenslike.experiment import LENSES_REACH, fiducial_for
 from cmblenslike.forecast_settings import ForecastModulationSettings, ForecastSettings
-from cmblenslike.likelihood.whitening import precision_matrix
 from cmblenslike.marginalize import with_lensing_alone
+from cmblenslike.precision import precision_matrix
 from cmblenslike.theory.cmb_covariance import gaussian_covariance
 from cmblenslike.theory.cosmology import Fiducial
 from cmblenslike.theory.covariance import lensing_induced_terms

@@ -11,9 +11,8 @@ from cmblenslike.experiment import LENSES_REACH, fiducial_for
 from cmblenslike.formats.plausibility import require_plausible
 from cmblenslike.join_parts import read_part
 from cmblenslike.join_settings import JoinSettings, ReconstructionSettings
-from cmblenslike.likelihood.hamimeche_lewis import TauNLLikelihood
-from cmblenslike.likelihood.whitening import precision_matrix
 from cmblenslike.marginalize import with_lensing_alone
+from cmblenslike.precision import precision_matrix
 from cmblenslike.theory.corrections import linear_corrections
 from cmblenslike.theory.cosmology import LENSING_MARGIN, Fiducial
 from cmblenslike.theory.covariance import cross_terms
@@ -125,7 +124,7 @@ def _with_tau_nl(dataset: DataSet, settings: JoinSettings) -> DataSet:
     dataset = replace(dataset, tau_nl=spectrum)
     dataset = dataset.cut({"tau_nl": table.ell_range} if table.ell_range else {})
     assert dataset.tau_nl is not None
-    TauNLLikelihood(dataset.tau_nl)  # It refuses a covariance that cannot be inverted.
+    dataset.tau_nl.relative_precision()
     return dataset
 
 

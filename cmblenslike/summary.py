@@ -10,7 +10,7 @@ from cmblenslike.bandpowers import TauNLSpectrum
 from cmblenslike.dataset import DataSet
 from cmblenslike.errors import InputError
 from cmblenslike.likelihood.hamimeche_lewis import TauNLLikelihood
-from cmblenslike.likelihood.whitening import precision_matrix
+from cmblenslike.precision import precision_matrix
 from cmblenslike.tau_nl import weighted_estimate
 
 

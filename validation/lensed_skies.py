@@ -3,11 +3,7 @@
 import numpy as np
 from scipy import stats
 
-from cmblenslike.theory.spectra import up_to
-
-
-def binned(spectra, windows):
-    return up_to(spectra, windows.shape[1] - 1) @ windows.T
+from cmblenslike.theory.spectra import binned
 
 
 def per_sky(result):

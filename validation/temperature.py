@@ -5,7 +5,7 @@ from functools import cache
 
 import numpy as np
 import results
-from lensed_skies import binned, per_sky
+from lensed_skies import per_sky
 
 import cmblenslike
 from cmblenslike.analytic import LensingModel
@@ -18,6 +18,7 @@ from cmblenslike.theory.binning import Bins
 from cmblenslike.theory.cmb_covariance import gaussian_covariance
 from cmblenslike.theory.covariance import cross_terms
 from cmblenslike.theory.sources import LENSING
+from cmblenslike.theory.spectra import binned
 
 SETTINGS = BuildSettings.from_file(results.HERE / "schmittfull2013.yaml")
 NOISE = {"temperature": SETTINGS.splits[0].noise.temperature, "beam": SETTINGS.splits[0].beam}

@@ -11,7 +11,8 @@ import numpy as np
 
 from cmblenslike.dataset import DataSet
 from cmblenslike.errors import InputError
-from cmblenslike.likelihood.whitening import precision_matrix
+from cmblenslike.likelihood.parameters import smoothed
+from cmblenslike.precision import precision_matrix
 from cmblenslike.theory.spectra import CMB_SPECTRA, Array
 
 
@@ -56,7 +57,7 @@ def _predicted(dataset: DataSet, *, lensing: float, smoothing: float) -> Array:
     if dataset.fiducial is None:
         raise InputError("an amplitude needs fiducial spectra, and this data set has none")
     lensed, unlensed = dataset.fiducial.lensed, dataset.fiducial.unlensed
-    spectra = {n: lensed[n] + (smoothing - 1) * (lensed[n] - unlensed[n]) for n in CMB_SPECTRA}
+    spectra = {n: smoothed(lensed[n], unlensed[n], smoothing) for n in CMB_SPECTRA}
     return dataset.predict(spectra | {"pp": lensing * lensed["pp"]})
 
 

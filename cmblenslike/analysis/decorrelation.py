@@ -7,7 +7,7 @@ import numpy as np
 from cmblenslike.bandpowers import Bandpowers
 from cmblenslike.dataset import DataSet
 from cmblenslike.errors import InputError
-from cmblenslike.likelihood.whitening import precision_matrix
+from cmblenslike.precision import precision_matrix
 from cmblenslike.theory.spectra import Array, padded
 from cmblenslike.theory.terms import split_term
 

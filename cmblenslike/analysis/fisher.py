@@ -7,7 +7,7 @@ import numpy as np
 
 from cmblenslike.dataset import CROSS_TERMS, DataSet
 from cmblenslike.errors import InputError
-from cmblenslike.likelihood.whitening import precision_matrix
+from cmblenslike.precision import precision_matrix
 from cmblenslike.theory.spectra import Array
 
 NO_CROSS_TERMS = "none"

@@ -11,7 +11,7 @@ from cmblenslike.errors import InputError
 from cmblenslike.likelihood.gaussian import GaussianLikelihood
 from cmblenslike.likelihood.hamimeche_lewis import gaussianized
 from cmblenslike.likelihood.parameters import DEFAULTS
-from cmblenslike.likelihood.whitening import precision_matrix
+from cmblenslike.precision import precision_matrix
 from cmblenslike.theory.spectra import Array, ell_factor
 
 

@@ -13,7 +13,7 @@ from cmblenslike.build.settings import BuildLensingSettings
 from cmblenslike.errors import InputError
 from cmblenslike.theory.n1 import n1_bias
 from cmblenslike.theory.response import n0_bias, n0_filtered_gradient
-from cmblenslike.theory.spectra import Array, Matrices
+from cmblenslike.theory.spectra import Array, Matrices, binned
 
 _EXPECTED_MISMATCH = 0.1  # Of the analytic normalization: overall, and again in each bin.
 
@@ -57,7 +57,7 @@ class LensingBandpowers:
         return power[..., : self._end] * self._scale
 
     def _binned(self, spectra: Array) -> Array:
-        return spectra @ self.model.windows.T
+        return binned(spectra, self.model.windows)
 
     def of_data(self, data: Stack) -> Array:
         """Return the bandpowers of the data, with the N0 that the settings choose."""
@@ -113,12 +113,12 @@ class LensingBandpowers:
         simulations, bins = self._simulations, len(self.model.bins)
         if not self._settings.monte_carlo_normalization:
             return np.ones(bins)
-        start, truth = np.ones(bins), self._binned(self.model.fiducial.lensed["pp"][: self._end])
+        start, truth = np.ones(bins), self._binned(self.model.fiducial.lensed["pp"])
         if "input" in simulations:
-            truth = self._binned(simulations["input"].mean(axis=0)[: self._end])
+            truth = self._binned(simulations["input"].mean(axis=0))
             amplitude = self._reconstruction.normalization("lensing")[0]
-            crossed = self._binned((amplitude * simulations["with_input"])[:, : self._end]) / truth
-            inputs = self._binned(simulations["input"][:, : self._end]) / truth
+            crossed = self._binned(amplitude * simulations["with_input"]) / truth
+            inputs = self._binned(simulations["input"]) / truth
             responses = 1 + crossed / self._reconstruction.pattern_moment(1) - inputs
             start = _towards_mean(start, responses) ** 2
         # The Monte Carlo N0 under the power scatters as much again.

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any, Self, TypeVar
 
 from cmblenslike.errors import InputError
-from cmblenslike.threads import default_threads
+from cmblenslike.theory.threads import default_threads
 
 _Item = TypeVar("_Item")
 # What MPICH, Open MPI and Slurm tell a process about the size of its job.

@@ -1,7 +1,8 @@
 """The pieces of work that a build consists of."""
 
 from cmblenslike.build import sky_files
-from cmblenslike.build.settings import BuildSettings, HeldOutSettings
+from cmblenslike.build.settings import BuildSettings
+from cmblenslike.build.simulation_settings import HeldOutSettings
 from cmblenslike.build.store import Store, Task
 
 

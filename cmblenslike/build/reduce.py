@@ -14,8 +14,8 @@ from cmblenslike.build.measurements import Measurements, Stack
 from cmblenslike.build.modulation_spectrum import ModulationSpectrum
 from cmblenslike.dataset import DataSet
 from cmblenslike.dataset_file import provenance
-from cmblenslike.likelihood.whitening import precision_matrix
 from cmblenslike.marginalize import with_lensing_alone
+from cmblenslike.precision import precision_matrix
 from cmblenslike.theory.spectra import Array
 from cmblenslike.theory.terms import split_term
 

@@ -81,7 +81,7 @@ def build_to_file(
     if result is None:
         return None
     from cmblenslike.build.checks import describe_checks
-    from cmblenslike.plots.report import plot_report
+    from cmblenslike.build.report import plot_report
 
     plot_report(result, picture)
     result.dataset.save(output)

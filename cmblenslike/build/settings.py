@@ -7,11 +7,15 @@ from pydantic import Field, model_validator
 from cmblenslike.build.instrument_settings import (
     FilterSettings,
     MaskSettings,
-    NonNegative,
-    Pattern,
     SplitSettings,
 )
 from cmblenslike.build.sample_size import require_enough_simulations
+from cmblenslike.build.simulation_settings import (
+    Count,
+    HeldOutSettings,
+    SimulationSettings,
+    SkyTruth,
+)
 from cmblenslike.experiment import (
     LENSES_REACH,
     BinSettings,
@@ -21,12 +25,11 @@ from cmblenslike.experiment import (
     LensingSettings,
     ModulationSettings,
 )
-from cmblenslike.limits import MAX_BANDPOWERS, MAX_NSIDE, MAX_SIMULATIONS, require_at_most
+from cmblenslike.limits import MAX_BANDPOWERS, MAX_NSIDE, require_at_most
 from cmblenslike.settings import ExistingPath, LowerCase, Multipole, Settings
 from cmblenslike.theory.cosmology import LENSING_MARGIN
 from cmblenslike.theory.estimator import Fields
 
-Count = Annotated[int, Field(ge=0, le=MAX_SIMULATIONS)]
 N0Kind = Literal["realization_dependent", "empirical", "monte_carlo", "analytic"]
 _MASK_REACH = 128  # How far above lmax the sky is kept, since a mask brings that power down.
 
@@ -69,54 +72,6 @@ class BuildModulationSettings(ModulationSettings):
     def lmax(self) -> int:
         """The highest L that is reconstructed, stored, and put into modulated skies."""
         return _rounded_up(self, self.range[1] + 10, 64)
-
-
-class DopplerSettings(Settings):
-    """The Sun's motion, in galactic coordinates, as simulated skies feel it."""
-
-    beta: Annotated[float, Field(ge=0, le=0.1)] = 1.2336e-3
-    boost_factor: float = 1.0
-
-
-class SimulationSettings(Settings):
-    """How many simulations there are, and what all of them share."""
-
-    count: Annotated[Count, Field(ge=8)]
-    seed: Annotated[int, Field(ge=0)] = 0
-    first: Annotated[int, Field(ge=0)] = 0
-    potential: Pattern | None = None
-    doppler: DopplerSettings | None = None
-    power_matching: Count = 0
-    input_lmax: Multipole | None = None
-
-
-class PointSourceSettings(Settings):
-    """Equally bright, unpolarized sources at random places on the whole sky."""
-
-    count: Annotated[int, Field(ge=1, le=100_000_000)]
-    power: NonNegative
-    """Their D_l at l = 3000, in uK^2."""
-
-
-class SkyTruth(Settings):
-    """How a simulated sky departs from the simulations that calibrate the analysis."""
-
-    A_phiphi: NonNegative = 1.0
-    tau_NL: NonNegative = 0.0
-    power: Annotated[float, Field(gt=0)] = 1.0
-    noise_contrast: Annotated[float, Field(ge=1)] | None = None
-    point_sources: PointSourceSettings | None = None
-
-
-class HeldOutSettings(SkyTruth):
-    """Simulated skies that serve for no bias, normalization or covariance."""
-
-    count: Annotated[Count, Field(ge=2)]
-
-    @property
-    def truth(self) -> SkyTruth:
-        """The same, without the count."""
-        return SkyTruth(**self.model_dump(exclude={"count"}))
 
 
 class BuildSettings(Settings):
@@ -274,4 +229,5 @@ class BuildSettings(Settings):
         }
         reaches = [part and part.lmax for part in (self.lensing, self.tau_nl)]
         implied = {"polarized": self.polarized, "reaches": [self.lensed_lmax, *reaches]}
-        return self.model_dump(exclude=combining) | implied
+        # Without the unset ones, a new optional setting leaves stored work under its old name.
+        return self.model_dump(exclude=combining, exclude_none=True) | implied

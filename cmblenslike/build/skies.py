@@ -8,7 +8,7 @@ from itertools import count
 import numpy as np
 
 from cmblenslike.build.instrument import Instrument, Observation
-from cmblenslike.build.settings import SkyTruth
+from cmblenslike.build.simulation_settings import SkyTruth
 from cmblenslike.files import prefixed
 from cmblenslike.maps.grids import Harmonics
 from cmblenslike.maps.harmonics import cmb_spectra, correlate, draw, poisson_sources, unit_normal

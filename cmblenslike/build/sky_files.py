@@ -14,6 +14,7 @@ from cmblenslike.build.settings import BuildSettings
 from cmblenslike.build.skies import Sky
 from cmblenslike.errors import InputError
 from cmblenslike.maps import fits
+from cmblenslike.maps.dipole import DipoleFit
 from cmblenslike.maps.grids import Harmonics, Maps
 from cmblenslike.maps.harmonics import cross_spectrum
 from cmblenslike.theory.cosmology import Fiducial
@@ -127,24 +128,11 @@ class FileSkies:
         sky = fits.read_map(path, polarized=settings.polarized, stated=stated)
         if not (sky.valid if instrument.mask is None else sky.valid[instrument.mask > 0]).all():
             raise InputError(f"{path} has NaN or UNSEEN pixels that the mask does not cut")
-        sky.maps[:1] -= self._monopole_and_dipole(sky.maps[:1])
+        sky.maps[0] -= self._dipole(sky.maps[0])
         return sky.maps
 
-    def _monopole_and_dipole(self, temperature: Maps) -> Maps:
-        """Fit them on the kept sky: they can be far above the rest, and a mask spreads them."""
-        amplitudes = np.linalg.solve(self._low_mode_overlaps, self._low_modes_of(temperature))
-        return self._low_mode_map(amplitudes)
-
     @cached_property
-    def _low_mode_overlaps(self) -> Maps:
-        return np.array([self._low_modes_of(self._low_mode_map(unit)) for unit in np.eye(4)]).T
-
-    def _low_modes_of(self, temperature: Maps) -> Maps:
+    def _dipole(self) -> DipoleFit:
+        """Monopole and dipole can be far above the rest, and a mask would spread them."""
         instrument = self.instrument
-        weighted = temperature if instrument.apodized is None else temperature * instrument.apodized
-        modes = instrument.grid.analyze(weighted, spin=0, lmax=1, threads=instrument.threads)[0]
-        return np.array([*modes.real, modes[2].imag], float)
-
-    def _low_mode_map(self, amplitudes: Maps) -> Maps:
-        modes = [*amplitudes[:2], amplitudes[2] + 1j * amplitudes[3]]
-        return self.instrument.to_pixels(np.array([modes], np.complex64))
+        return DipoleFit(instrument.grid, instrument.apodized, threads=instrument.threads)

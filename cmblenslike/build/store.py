@@ -10,7 +10,13 @@ from typing import Any, Self, TypeAlias
 from numpy.typing import NDArray
 
 from cmblenslike.errors import InputError
-from cmblenslike.files import atomic_write, read_archive, require_writable, write_archive
+from cmblenslike.files import (
+    atomic_write,
+    read_archive,
+    require_writable,
+    short_digest,
+    write_archive,
+)
 
 Record: TypeAlias = dict[str, NDArray[Any]]
 
@@ -29,10 +35,6 @@ def _identify(value: object) -> str:
         return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
-def _digest(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()[:16]
-
-
 @dataclass(frozen=True)
 class Task:
     """One piece of work, named by everything beyond the shared settings that it depends on."""
@@ -46,7 +48,7 @@ class Task:
     def file_name(self) -> str:
         """A name that changes with ``variant``, and whenever one of the ``inputs`` does."""
         stats = [(path.name, (s := path.stat()).st_size, s.st_mtime_ns) for path in self.inputs]
-        suffix = f"-{_digest(repr([self.variant, stats]))}" if self.variant or stats else ""
+        suffix = f"-{short_digest(repr([self.variant, stats]))}" if self.variant or stats else ""
         return f"{self.kind}-{self.index:05d}{suffix}.npz"
 
 
@@ -67,7 +69,7 @@ class Store:
         text = json.dumps(
             {"revision": _REVISION, **work}, default=_identify, sort_keys=True, indent=1
         )
-        store = cls(root / _digest(text), text)
+        store = cls(root / short_digest(text), text)
         require_writable(store.folder / "settings.json")
         return store
 

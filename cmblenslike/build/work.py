@@ -8,7 +8,7 @@ from cmblenslike.build.context import BuildContext
 from cmblenslike.build.instrument import Observation
 from cmblenslike.build.matching import PowerMatching
 from cmblenslike.build.reconstruction import Estimates, FilteredSky, Reconstruction
-from cmblenslike.build.settings import SkyTruth
+from cmblenslike.build.simulation_settings import SkyTruth
 from cmblenslike.build.skies import Part, SimulatedSkies, Sky, Stream
 from cmblenslike.build.store import Record, Task
 from cmblenslike.files import prefixed

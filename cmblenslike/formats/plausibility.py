@@ -5,8 +5,8 @@ import numpy as np
 from cmblenslike.bandpowers import Bandpowers
 from cmblenslike.dataset import DataSet
 from cmblenslike.errors import InputError
-from cmblenslike.likelihood.whitening import precision_matrix
-from cmblenslike.theory.spectra import Array, Spectra, ell_factor, raw_per_scaled
+from cmblenslike.precision import precision_matrix
+from cmblenslike.theory.spectra import Array, Spectra, binned, ell_factor, raw_per_scaled
 
 # Wider than viable cosmologies differ, and narrower than the pi / 2 between kappa and phi.
 _AMPLITUDES = (0.75, 1.3)
@@ -31,16 +31,12 @@ def require_plausible(part: DataSet, fiducial: Spectra, origin: str) -> None:
             )
 
 
-def _binned(rows: Array, spectrum: Array) -> Array:
-    return rows @ spectrum[: rows.shape[1]]
-
-
 def _corrections_fault(name: str, block: Bandpowers, fiducial: Spectra) -> str | None:
     """The response goes as the CMB power, so the bandpowers go about as its square."""
-    parts = [_binned(rows, fiducial[n]) for n, rows in block.corrections.items() if n != "pp"]
+    parts = [binned(fiducial[n], rows) for n, rows in block.corrections.items() if n != "pp"]
     if name != "pp" or not parts:
         return None
-    slope = np.median(abs(np.sum(parts, axis=0) / _binned(block.windows, fiducial[name])))
+    slope = np.median(abs(np.sum(parts, axis=0) / binned(fiducial[name], block.windows)))
     if 0.02 < slope < 50:
         return None
     return (
@@ -50,10 +46,10 @@ def _corrections_fault(name: str, block: Bandpowers, fiducial: Spectra) -> str |
 
 
 def _values_fault(name: str, block: Bandpowers, covariance: Array, fiducial: Spectra) -> str | None:
-    model = _binned(block.windows, fiducial[name])
+    model = binned(fiducial[name], block.windows)
     values = block.values - (block.predict(name, fiducial) - model)
     templates = list(block.templates.values())
-    size = _binned(abs(block.windows), np.sqrt(fiducial[name[0] * 2] * fiducial[name[1] * 2]))
+    size = binned(np.sqrt(fiducial[name[0] * 2] * fiducial[name[1] * 2]), abs(block.windows))
     precision = precision_matrix(covariance, f"the covariance of {name}")
     amplitude, error, _ = _fit(values, precision, [model, *templates])
     if not _AMPLITUDES[0] < amplitude < _AMPLITUDES[1] and abs(amplitude - 1) > 3 * error:
@@ -104,7 +100,7 @@ def _fit(values: Array, precision: Array, shapes: list[Array]) -> tuple[float, f
 
 def _errors_fault(name: str, block: Bandpowers, covariance: Array, fiducial: Spectra) -> str | None:
     power = fiducial[name[0] * 2] * fiducial[name[1] * 2] + fiducial[name] ** 2
-    cosmic = _binned(block.windows**2, power / (2 * np.arange(len(power)) + 1))
+    cosmic = binned(power / (2 * np.arange(len(power)) + 1), block.windows**2)
     ratio = np.sqrt(np.divide(np.diag(covariance), cosmic, where=cosmic > 0, out=cosmic + np.inf))
     if np.median(ratio) > 0.5 and ratio.min() < 1e4:
         return None

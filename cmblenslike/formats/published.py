@@ -10,7 +10,7 @@ from cmblenslike.dataset import DataSet
 from cmblenslike.errors import InputError
 from cmblenslike.formats.spectrum_table import Convention, Unit, stored_per_raw
 from cmblenslike.formats.windows import nominal_bins, require_aligned, trimmed
-from cmblenslike.likelihood.whitening import precision_matrix
+from cmblenslike.precision import precision_matrix
 from cmblenslike.theory.binning import Bins
 from cmblenslike.theory.spectra import Array
 from cmblenslike.theory.terms import block_slices, split_term

@@ -10,8 +10,8 @@ from scipy import sparse
 from scipy.linalg.blas import dsymv
 
 from cmblenslike.dataset import DataSet
-from cmblenslike.likelihood.parameters import LENSING_PIVOT
-from cmblenslike.likelihood.whitening import precision_matrix
+from cmblenslike.likelihood.parameters import LENSING_PIVOT, smoothed
+from cmblenslike.precision import precision_matrix
 from cmblenslike.theory.spectra import Array, Spectra, raw_per_scaled
 
 _SPARSE_BELOW = 0.2  # The filled fraction under which a sparse product is the faster.
@@ -84,7 +84,7 @@ class GaussianLikelihood:
                 spectrum = spectrum * np.exp(parameters["n_phiphi"] * self._log_ell)
             return spectrum * parameters["A_phiphi"]
         if unlensed is not None:
-            spectrum = spectrum + (parameters["A_smooth"] - 1) * (spectrum - unlensed[name][:end])
+            spectrum = smoothed(spectrum, unlensed[name][:end], parameters["A_smooth"])
         polarized_legs = 2 - name.count("t")
         return spectrum * (parameters["A_cal"] ** -2 * parameters["P_cal"] ** -polarized_legs)
 

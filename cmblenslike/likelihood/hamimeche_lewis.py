@@ -4,10 +4,8 @@ import numpy as np
 from scipy.integrate import cumulative_trapezoid
 
 from cmblenslike.bandpowers import TauNLSpectrum
-from cmblenslike.dataset import hartlap_factor
 from cmblenslike.errors import InputError
 from cmblenslike.likelihood.parameters import TAU_NL_PIVOT
-from cmblenslike.likelihood.whitening import precision_matrix
 from cmblenslike.theory.spectra import Array
 
 
@@ -40,11 +38,7 @@ class TauNLLikelihood:
         measured = spectrum.estimates + self._noise
         self._positive = measured > 0
         self._measured = measured[self._positive]
-        covariance = spectrum.covariance + np.diag(spectrum.monte_carlo_variance)
-        hartlap = hartlap_factor(count, len(spectrum)) if (count := spectrum.simulations) else 1
-        scale = np.outer(spectrum.fiducial_noise, spectrum.fiducial_noise)
-        covariance /= scale * hartlap
-        precision = precision_matrix(covariance, "the covariance of tau_nl")
+        covariance, precision = spectrum.relative_covariance(), spectrum.relative_precision()
         kept, lost = np.flatnonzero(self._positive), np.flatnonzero(~self._positive)
         # The inverse of the covariance of the multipoles that are kept, as a Schur complement.
         coupling = precision[np.ix_(kept, lost)]
@@ -53,9 +47,10 @@ class TauNLLikelihood:
         self._log_weights = np.zeros(len(spectrum))
         self._log_weights[lost] = 2 / np.diag(covariance)[lost]
         if debiased:
+            scale = np.outer(spectrum.fiducial_noise, spectrum.fiducial_noise)
             scatter = (spectrum.covariance / scale)[np.ix_(kept, kept)]
             # A sample's own noise cancels part of its inverse, which the true S would not.
-            excess = self._precision * (scatter / hartlap - np.diag(scatter))
+            excess = self._precision * (scatter / spectrum.hartlap - np.diag(scatter))
             self._log_weights[kept] = 2 / 3 * excess.sum(axis=1)
         self._scaled_ell = np.maximum(np.arange(spectrum.windows.shape[1]), 1) / TAU_NL_PIVOT
         self._untilted = spectrum.windows.sum(axis=1)

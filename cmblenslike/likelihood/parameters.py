@@ -1,5 +1,7 @@
 """The likelihood's own parameters."""
 
+from cmblenslike.theory.spectra import Array
+
 DEFAULTS = {
     "A_phiphi": 1.0,
     "n_phiphi": 0.0,
@@ -13,3 +15,8 @@ DEFAULTS = {
 LENSING_PIVOT = 124
 """The multipole about which ``n_phiphi`` tilts (Schmittfull et al. Eq. 66)."""
 TAU_NL_PIVOT = 2
+
+
+def smoothed(lensed: Array, unlensed: Array, amplitude: float) -> Array:
+    """Return a CMB spectrum for ``A_smooth`` = ``amplitude`` (Schmittfull et al. Eq. 55)."""
+    return lensed + (amplitude - 1) * (lensed - unlensed)

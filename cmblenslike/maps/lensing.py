@@ -78,22 +78,6 @@ class LensedSky:
         return self.grid.analyze_stokes(product, lmax=self.lmax, threads=threads)
 
 
-def lens(
-    unlensed: Harmonics,
-    phi: Harmonics,
-    *,
-    lmax: int,
-    doppler: Doppler | None = None,
-    accuracy: float = 1e-5,
-    threads: int,
-) -> Harmonics:
-    """Return the harmonics of :meth:`LensedSky.from_unlensed`."""
-    sky = LensedSky.from_unlensed(
-        unlensed, phi, lmax=lmax, doppler=doppler, accuracy=accuracy, threads=threads
-    )
-    return sky.harmonics(threads=threads)
-
-
 def remap(
     unlensed: Harmonics,
     phi: Harmonics,

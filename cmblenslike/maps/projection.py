@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from cmblenslike.maps.dipole import DipoleFit
 from cmblenslike.maps.grids import Maps
 from cmblenslike.maps.harmonics import mix
 from cmblenslike.maps.inverse_noise import Rows
@@ -16,8 +17,6 @@ from cmblenslike.theory.spectra import Array
 
 # A template is redundant if the others leave less of it than single precision can hold.
 _REDUNDANT = 1e-6
-# The harmonics (l, m) = (0, 0), (1, 0), (1, 1) of four real maps.
-_MONOPOLE_AND_DIPOLE = np.array([[1, 0, 0], [0, 1, 0], [0, 0, 1], [0, 0, 1j]])
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,12 +33,11 @@ class ProjectedSystem:
 
     def __init__(self, system: WienerSystem, templates: Rows, *, dipole: bool) -> None:
         self._system = system
-        self._grid, self._threads = system.noise.grid, system.noise.threads
+        self._grid = system.noise.grid
         self._weights = system.noise.weights[0]
-        self._dipole_fit: Maps = np.zeros((4, 4))
-        if dipole:
-            overlaps = [self._dipole_overlaps(self._dipole_map(unit)) for unit in np.eye(4)]
-            self._dipole_fit = np.linalg.pinv(overlaps, hermitian=True)
+        self._dipole = (
+            DipoleFit(self._grid, self._weights, threads=system.noise.threads) if dipole else None
+        )
         self._templates: list[Array] = []
         for template in templates:
             self._add(template)
@@ -88,17 +86,8 @@ class ProjectedSystem:
     def _cleaned(self, temperature: Maps) -> Array:
         """Return the map less its noise-weighted fit by all that is projected."""
         cleaned = self._unmasked(temperature)
-        if self._dipole_fit.any():
-            cleaned -= self._dipole_map(self._dipole_fit @ self._dipole_overlaps(cleaned))
+        if self._dipole:
+            cleaned -= self._dipole(cleaned)
         for template in self._templates:
             cleaned -= self._mean_product(cleaned, template) * template
         return cleaned
-
-    def _dipole_map(self, amplitudes: Array) -> Maps:
-        harmonics = (amplitudes @ _MONOPOLE_AND_DIPOLE)[None]
-        return np.asarray(self._grid.synthesize(harmonics, spin=0, threads=self._threads)[0])
-
-    def _dipole_overlaps(self, temperature: Maps) -> list[float]:
-        weighted = (temperature * self._weights)[None]
-        harmonics = self._grid.analyze(weighted, spin=0, lmax=1, threads=self._threads)
-        return [harmonic_dot(unit[None], harmonics) for unit in _MONOPOLE_AND_DIPOLE]

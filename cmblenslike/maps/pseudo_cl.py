@@ -18,6 +18,7 @@ from cmblenslike.maps.harmonics import cross_spectrum
 from cmblenslike.theory.spectra import (
     Array,
     Spectra,
+    binned,
     ell_factor,
     field_indices,
     padded,
@@ -126,11 +127,11 @@ class Coupling:
             for seen in bands
             for true, kernel in _COUPLED[seen].items()
         }
-        binned = np.block([[responses[s, t] @ bands[t].shapes.T for t in bands] for s in bands])
-        if not np.linalg.cond(binned) < _MAX_CONDITION:
+        coupled = np.block([[responses[s, t] @ bands[t].shapes.T for t in bands] for s in bands])
+        if not np.linalg.cond(coupled) < _MAX_CONDITION:
             raise InputError(f"the {name} bins are too narrow for this mask to tell them apart")
         edges = np.cumsum([len(band.weights) for band in bands.values()])[:-1]
-        inverse = dict(zip(bands, np.split(np.linalg.inv(binned), edges), strict=True))[name]
+        inverse = dict(zip(bands, np.split(np.linalg.inv(coupled), edges), strict=True))[name]
         wanted = padded(binning[name], self.lmax_theory) @ bands[name].shapes.T @ inverse
         parts = dict(zip(bands, np.split(wanted, edges, axis=1), strict=True))
         return (
@@ -162,7 +163,7 @@ class Decoupling:
 
 def _apply(blocks: Blocks, spectra: Spectra) -> dict[str, Array]:
     return {
-        name: np.sum([up_to(spectra[n], m.shape[1] - 1, n) @ m.T for n, m in row.items()], axis=0)
+        name: np.sum([binned(spectra[n], m, n) for n, m in row.items()], axis=0)
         for name, row in blocks.items()
     }
 

@@ -17,7 +17,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from cmblenslike.theory.spectra import Array
-from cmblenslike.threads import single_threaded_blas
+from cmblenslike.theory.threads import single_threaded_blas
 
 Modes: TypeAlias = NDArray[Any]
 """Real and imaginary parts of the Fourier modes: (component, even ring, 2 m + part)."""

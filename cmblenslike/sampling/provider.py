@@ -12,7 +12,7 @@ from cmblenslike.errors import InputError
 from cmblenslike.sampling.products import FIRST_ELL, REDSHIFT_PAIRS, Products, Request
 from cmblenslike.sampling.setup import ANGULAR_SCALES
 from cmblenslike.sampling.surrogate import Surrogate
-from cmblenslike.theory.spectra import Array
+from cmblenslike.theory.spectra import Array, raw_per_scaled
 
 _FIRAS_TEMPERATURE = 2.7255
 _DEFAULT_H0_RANGE = (10, 100)
@@ -109,11 +109,9 @@ class SurrogateProvider(BoltzmannBase):  # type: ignore[misc]
         ells = np.arange(setup.request.lmax + 1)
         spectra: dict[str, Any] = {"ell": ells}
         for name in self._spectra[kind]:
-            potentials = name.count("p")
-            factor = unit ** (2 - potentials)
+            factor = unit ** (2 - name.count("p"))
             if not ell_factor:
-                ell = ells[FIRST_ELL:]
-                factor = factor * 2 * np.pi / (ell * (ell + 1.0)) ** (1 + potentials / 2)
+                factor = factor * raw_per_scaled(name, setup.request.lmax)[FIRST_ELL:]
             spectra[name] = spectra[name[::-1]] = np.zeros(len(ells))
             spectra[name][FIRST_ELL:] = factor * self.current_state["products"][f"{kind}/{name}"]
         return spectra

@@ -1,6 +1,5 @@
 """Finished CAMB calls on disk, one file each, shared between runs and processes."""
 
-import hashlib
 import json
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -8,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from cmblenslike.files import prefixed, read_archive, under, write_archive
+from cmblenslike.files import prefixed, read_archive, short_digest, under, write_archive
 from cmblenslike.sampling.products import Products
 from cmblenslike.sampling.setup import CambSetup
 from cmblenslike.theory.spectra import Array
@@ -27,7 +26,7 @@ class Call:
 
 
 def _digest(values: Any) -> str:
-    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:16]
+    return short_digest(json.dumps(values, sort_keys=True))
 
 
 @dataclass(frozen=True)

@@ -13,15 +13,14 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 from numpy.typing import NDArray
 from scipy.interpolate import CubicSpline, make_lsq_spline
-from threadpoolctl import ThreadpoolController
 
 from cmblenslike.theory.estimator import QuadraticEstimator
 from cmblenslike.theory.n1_kernel import Kernel
 from cmblenslike.theory.n1_plane import MAX_STEP, MIN_POINTS, Plane, Tables
 from cmblenslike.theory.sources import LENSING
 from cmblenslike.theory.spectra import CMB_SPECTRA, Array, field_indices
+from cmblenslike.theory.threads import default_threads, single_threaded_blas
 
-_BLAS = ThreadpoolController()
 _SMOOTHING_DEGREE = 5
 _MAX_NODE_GAP = 50
 """N1 oscillates in L with the acoustic peaks, by as much as its own size for polarization."""
@@ -33,7 +32,7 @@ def n1_matrix(
     *,
     lmax_phi: int,
     curl: bool = False,
-    threads: int = 1,
+    threads: int | None = None,
 ) -> Array:
     """Return the matrix that takes C_K^phiphi, K = 0..lmax_phi, to N1 at each L of ``ells``.
 
@@ -45,7 +44,12 @@ def n1_matrix(
 
 
 def n1_bias(
-    estimator: QuadraticEstimator, clpp: Array, lmax: int, *, curl: bool = False, threads: int = 1
+    estimator: QuadraticEstimator,
+    clpp: Array,
+    lmax: int,
+    *,
+    curl: bool = False,
+    threads: int | None = None,
 ) -> Array:
     """Return N1 for L = 0..lmax, splined between L that are at most 50 apart."""
     ells, spline = _spline(_tables(estimator).lmax, lmax)
@@ -54,7 +58,7 @@ def n1_bias(
 
 
 def n1_derivatives(
-    estimator: QuadraticEstimator, clpp: Array, windows: Array, *, threads: int = 1
+    estimator: QuadraticEstimator, clpp: Array, windows: Array, *, threads: int | None = None
 ) -> dict[str, Array]:
     """Return d(``windows`` @ N1)/dC_l for ``pp``, ``tt``, ``te``, ``ee`` and ``bb``.
 
@@ -89,7 +93,7 @@ def _at_each(
     work: Callable[[Kernel], Array],
     size: int,
     curl: bool,
-    threads: int,
+    threads: int | None,
 ) -> Array:
     """Stack ``work`` on the kernel of each L, with zeros where there is no estimate."""
 
@@ -97,7 +101,7 @@ def _at_each(
         plane = Plane.at(tables, int(ell), curl=curl)
         return np.zeros(size) if plane is None else work(Kernel(plane))
 
-    with _BLAS.limit(limits=1, user_api="blas"), ThreadPoolExecutor(threads) as pool:
+    with single_threaded_blas(), ThreadPoolExecutor(threads or default_threads()) as pool:
         return np.array(list(pool.map(at, ells))).reshape(len(ells), size)
 
 

@@ -34,6 +34,11 @@ def up_to(spectrum: Array, lmax: int, name: str = "a spectrum") -> Array:
     return spectrum[..., : lmax + 1]
 
 
+def binned(spectrum: Array, windows: Array, name: str = "a spectrum") -> Array:
+    """Apply windows, one row a bandpower, along a last axis that reaches as far as they do."""
+    return up_to(spectrum, windows.shape[1] - 1, name) @ windows.T
+
+
 def padded(windows: Array, lmax: int) -> Array:
     """Extend the last axis with zeros to l = lmax. For weights, which vanish past their end."""
     extended = np.zeros((*windows.shape[:-1], lmax + 1))

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cmblenslike.theory.spectra import Array
+from cmblenslike.theory.threads import default_threads
 
 Spins: TypeAlias = tuple[int, int]
 """The indices (m, n) of d^l_mn."""
@@ -165,7 +166,7 @@ def _each_row(
             for result, mirrored, sign in distinct[spins][content]:
                 np.multiply(mirror[1](part) if mirrored else part, sign, out=result)
 
-    with ThreadPoolExecutor(ducc0.misc.thread_pool_size()) as pool:
+    with ThreadPoolExecutor(default_threads()) as pool:
         calls = []
         for pair, targets in distinct.items():
             contents, step = list(targets), 4 if pair[1] else 2

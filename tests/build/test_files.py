@@ -4,6 +4,7 @@ import healpy
 import numpy as np
 import pytest
 import yaml
+from lensed_harmonics import lens
 from small_universe import small_universe
 
 from cmblenslike import InputError
@@ -12,7 +13,6 @@ from cmblenslike.build.run import build
 from cmblenslike.build.settings import BuildSettings
 from cmblenslike.bundled import SETTINGS
 from cmblenslike.maps.harmonics import draw, multiply, truncate
-from cmblenslike.maps.lensing import lens
 from cmblenslike.maps.masks import galactic_cut
 from cmblenslike.theory.spectra import gaussian_beam
 

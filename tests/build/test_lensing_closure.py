@@ -16,7 +16,7 @@ from small_builds import (
 
 from cmblenslike.analysis.amplitudes import lensing_estimator
 from cmblenslike.build.checks import curl_chi_squared, describe_checks
-from cmblenslike.plots.report import plot_report
+from cmblenslike.build.report import plot_report
 
 TEMPERATURE = LENSING | {"estimator": "temperature"}
 EXPECTED = {

@@ -8,8 +8,8 @@ from scipy import stats
 from small_builds import TAU_NL, run, split, tau_nl_build, tau_nl_closure
 from small_universe import small_universe
 
+from cmblenslike.build.report import plot_report
 from cmblenslike.likelihood.hamimeche_lewis import TauNLLikelihood
-from cmblenslike.plots.report import plot_report
 from cmblenslike.tau_nl import forecast_error, weighted_estimate
 from cmblenslike.theory.response import n0_bias
 

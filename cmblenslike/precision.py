@@ -7,6 +7,16 @@ from cmblenslike.errors import InputError
 from cmblenslike.theory.spectra import Array
 
 
+def hartlap_factor(simulations: int, size: int) -> float:
+    """Return the factor that unbiases an inverse sample covariance (astro-ph/0608064)."""
+    if simulations <= size + 2:
+        raise InputError(
+            f"a covariance from {simulations} simulations cannot be inverted for {size} bins: "
+            f"it needs more than {size + 2}"
+        )
+    return (simulations - size - 2) / (simulations - 1)
+
+
 def precision_matrix(covariance: Array, name: str) -> Array:
     """Return the inverse of a symmetric, positive definite ``covariance``, called ``name``."""
     variance = np.diag(covariance)

@@ -1,0 +1,19 @@
+"""Every comparison with a peer, each in a process of its own. It takes about twenty minutes."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+from timing import yardstick
+
+SCRIPTS = ("likelihood", "n1", "estimators", "lensed_sky", "optimal_filter", "posterior")
+
+
+def main(names):
+    print(f"U = {yardstick():.3g} s", flush=True)
+    for name in names or SCRIPTS:
+        subprocess.run([sys.executable, Path(__file__).with_name(f"{name}.py")], check=True)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

@@ -1,0 +1,59 @@
+"""The settings of a build's simulated skies. docs/build.md describes each."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from cmblenslike.build.instrument_settings import NonNegative, Pattern
+from cmblenslike.limits import MAX_SIMULATIONS
+from cmblenslike.settings import Multipole, Settings
+
+Count = Annotated[int, Field(ge=0, le=MAX_SIMULATIONS)]
+
+
+class DopplerSettings(Settings):
+    """The Sun's motion, in galactic coordinates, as simulated skies feel it."""
+
+    beta: Annotated[float, Field(ge=0, le=0.1)] = 1.2336e-3
+    boost_factor: float = 1.0
+
+
+class SimulationSettings(Settings):
+    """How many simulations there are, and what all of them share."""
+
+    count: Annotated[Count, Field(ge=8)]
+    seed: Annotated[int, Field(ge=0)] = 0
+    first: Annotated[int, Field(ge=0)] = 0
+    potential: Pattern | None = None
+    doppler: DopplerSettings | None = None
+    power_matching: Count = 0
+    input_lmax: Multipole | None = None
+
+
+class PointSourceSettings(Settings):
+    """Equally bright, unpolarized sources at random places on the whole sky."""
+
+    count: Annotated[int, Field(ge=1, le=100_000_000)]
+    power: NonNegative
+    """Their D_l at l = 3000, in uK^2."""
+
+
+class SkyTruth(Settings):
+    """How a simulated sky departs from the simulations that calibrate the analysis."""
+
+    A_phiphi: NonNegative = 1.0
+    tau_NL: NonNegative = 0.0
+    power: Annotated[float, Field(gt=0)] = 1.0
+    noise_contrast: Annotated[float, Field(ge=1)] | None = None
+    point_sources: PointSourceSettings | None = None
+
+
+class HeldOutSettings(SkyTruth):
+    """Simulated skies that serve for no bias, normalization or covariance."""
+
+    count: Annotated[Count, Field(ge=2)]
+
+    @property
+    def truth(self) -> SkyTruth:
+        """The same, without the count."""
+        return SkyTruth(**self.model_dump(exclude={"count"}))
