@@ -40,7 +40,10 @@ def recovery():
             skies = [TauNLLikelihood(replace(spectrum, estimates=row)) for row in group]
             chi_squared = np.sum([sky.chi_squared_on(GRID) for sky in skies], axis=0)
             products[index, seed] = np.exp((chi_squared.min() - chi_squared) / 2)
-            covered[index, seed] = np.mean([sky.upper_limit() > truth for sky in skies])
+            # Any limit covers zero.
+            covered[index, seed] = np.mean(
+                [not truth or sky.upper_limit() > truth for sky in skies]
+            )
     return products, covered
 
 

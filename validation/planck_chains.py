@@ -1,12 +1,13 @@
 """Planck's published posteriors, beside those of the chains that are kept with the project."""
 
 import numpy as np
-from getdist import loadMCSamples
 from results import HERE, Row
+
+from cmblenslike.plots.chains import load_chain
 
 # Planck 2018 VI (arXiv:1807.06209) and VIII (arXiv:1807.06210), and arXiv:2206.07773.
 PUBLISHED = [
-    ("planck_lcdm", "ombh2", "Omega_b h^2", "0.0224 +- 0.0001", ".5f"),
+    ("planck_lcdm", "ombh2", "Omega_b h^2", "0.0224 +- 0.0001", ".6f"),
     ("planck_lcdm", "omch2", "Omega_c h^2", "0.120 +- 0.001", ".5f"),
     ("planck_lcdm", "ns", "n_s", "0.965 +- 0.004", ".4f"),
     ("planck_lcdm", "tau", "tau", "0.054 +- 0.007", ".4f"),
@@ -27,7 +28,7 @@ BATCHES = 20
 def rows():
     found = []
     for chain, name, quantity, published, form in PUBLISHED:
-        values = loadMCSamples(str(HERE.parent / "chains" / "thinned" / chain), no_cache=True)[name]
+        values = load_chain(HERE.parent / "chains" / "thinned" / chain)[name]
         error = values.reshape(BATCHES, -1).mean(axis=1).std(ddof=1) / np.sqrt(BATCHES)
         found.append(Row(quantity, published, values.mean(), error, form, width=values.std()))
     return found

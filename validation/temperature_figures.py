@@ -3,6 +3,7 @@
 import numpy as np
 from lensed_skies import cross_block
 from matplotlib.colors import CenteredNorm
+from scipy.ndimage import gaussian_filter
 from temperature import (
     FINE_BINS,
     cross_terms_in,
@@ -20,6 +21,7 @@ from cmblenslike.analysis.decorrelation import rank_one
 from cmblenslike.plots.figure import LABELS, figure_in
 from cmblenslike.theory.spectra import ell_factor
 
+SMOOTHED = "correlation of single multipoles, smoothed"
 CONTOURS = [2.30, 6.18, 11.83]  # Delta chi^2 of 68%, 95% and 99.7% for two parameters.
 
 
@@ -65,39 +67,34 @@ def _matrices(path, title, dataset, panels, label):
         figure.colorbar(image, ax=row, label=label)
 
 
-def _measured(dataset, lensing, cmb, block):
-    """Return the correlation of single multipoles, averaged over blocks of bins."""
-    covariance = np.cov(cmb, lensing, rowvar=False)[: cmb.shape[1], cmb.shape[1] :]
-    correlation = per_multipole_correlation(dataset, covariance)
-    for axis, size in enumerate(block):
-        group = np.arange(correlation.shape[axis]) // size
-        members = group == group[:, None]
-        mean = np.tensordot(members / members.sum(axis=1)[:, None], correlation, (1, axis))
-        correlation = np.moveaxis(mean, 0, axis)
-    return correlation
+def _smoothed(dataset, cross, widths):
+    """Return the correlation of single multipoles, smoothed over so many TT and lensing bins."""
+    return gaussian_filter(per_multipole_correlation(dataset, cross), widths)
+
+
+def _sample_cross(lensing, cmb):
+    return np.cov(cmb, lensing, rowvar=False)[: cmb.shape[1], cmb.shape[1] :]
 
 
 def noise_term(path):
     dataset, sky = model(empirical=False), skies()
-    theory = per_multipole_correlation(dataset, cross_block(dataset, "tt", ["noise_cross"]))
-    panels = {
-        "Eq. 36": theory,
-        "Simulated, fixed $N_0$": _measured(dataset, sky["pp_fixed_n0"], sky["tt"], (6, 2)),
-        "Simulated, empirical $N_0$": _measured(dataset, sky["pp"], sky["tt"], (6, 2)),
+    crosses = {
+        "Eq. 36": cross_block(dataset, "tt", ["noise_cross"]),
+        "Simulated, fixed $N_0$": _sample_cross(sky["pp_fixed_n0"], sky["tt"]),
+        "Simulated, empirical $N_0$": _sample_cross(sky["pp"], sky["tt"]),
     }
-    _matrices(path, "Fig. 4: the noise term", dataset, panels, "correlation of single multipoles")
+    panels = {name: _smoothed(dataset, cross, (3, 1.5)) for name, cross in crosses.items()}
+    _matrices(path, "Fig. 4: the noise term", dataset, panels, SMOOTHED)
 
 
 def matter_term(path):
     dataset, sky = cross_terms_in(model().blocks["tt"].bins, FINE_BINS), skies()
-    panels = {
-        "Eq. E8": per_multipole_correlation(dataset, cross_block(dataset, "tt", ["E8"])),
-        r"Simulated input $\phi$": _measured(
-            dataset, sky["fine_input"], sky["smoothing/tt"], (2, 1)
-        ),
+    crosses = {
+        "Eq. E8": cross_block(dataset, "tt", ["E8"]),
+        r"Simulated input $\phi$": _sample_cross(sky["fine_input"], sky["smoothing/tt"]),
     }
-    title = "Fig. 5: the cosmic variance of the lenses"
-    _matrices(path, title, dataset, panels, "correlation of single multipoles")
+    panels = {name: _smoothed(dataset, cross, (5, 3)) for name, cross in crosses.items()}
+    _matrices(path, "Fig. 5: the cosmic variance of the lenses", dataset, panels, SMOOTHED)
 
 
 def first_mode(path):
@@ -126,7 +123,7 @@ def amplitude_correlation(path):
 
 
 def likelihood_widths(path, cases, tests):
-    grid = np.linspace(0.85, 1.22, 150)
+    grid = np.linspace(0.85, 1.32, 190)
     title = "Fig. 9: the likelihoods of 15 skies, and the scatter of 1000 peaks (black)"
     with figure_in(path, size=(11, 6), title=title) as figure:
         panels = figure.subplots(2, 3, sharex=True, sharey=True).flat

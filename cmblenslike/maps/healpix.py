@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-import healpy
 import numpy as np
 
 from cmblenslike.errors import InputError
@@ -17,6 +16,8 @@ def pixel_window(nside: int, lmax: int, *, folder: Path | None = None) -> Array:
     ``folder`` is a copy of https://github.com/healpy/healpy-data, or its folder of pixel
     windows. Without it, healpy downloads the file once and keeps it: call this before work starts.
     """
+    import healpy  # Slow to import, and simulated skies have no pixel window.
+
     if not healpy.isnsideok(nside, nest=True):
         raise InputError(f"HEALPix has no pixel window for nside {nside}: not a power of two")
     if lmax > 4 * nside:

@@ -1,0 +1,38 @@
+"""What users stored with a released version must keep opening whole. Never remake these files."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import cmblenslike
+from cmblenslike.build.run import build
+from cmblenslike.build.settings import BuildSettings
+from cmblenslike.build.work import Worker
+from cmblenslike.sampling.surrogate import Surrogate
+
+FIRST = Path(__file__).parent / "released" / "1"
+
+
+def test_a_data_set_of_version_1_is_saved_again_unchanged(tmp_path):
+    dataset = cmblenslike.load(FIRST / "dataset.npz")
+    assert list(dataset.parts) == ["tt", "pp", "tau_nl"] and dataset.lensing_alone
+    dataset.save(tmp_path / "again.npz")
+    with np.load(FIRST / "dataset.npz") as old, np.load(tmp_path / "again.npz") as new:
+        for name in set(old) - {"header.json"}:
+            np.testing.assert_array_equal(new[name], old[name])
+
+
+def test_a_store_of_version_1_serves_its_build_with_no_new_work(tmp_path, monkeypatch):
+    store = shutil.copytree(FIRST / "store", tmp_path / "store")
+    monkeypatch.setattr(Worker, "run", lambda _, task: pytest.fail(f"{task} was not found"))
+    found = build(BuildSettings.from_file(FIRST / "build.yaml"), store, progress=False).dataset
+    np.testing.assert_allclose(found.values, cmblenslike.load(FIRST / "dataset.npz").values, rtol=1e-4)
+
+
+def test_a_surrogate_of_version_1_still_gives_cambs_expansion_rate():
+    surrogate, inputs = Surrogate.load(FIRST / "surrogate.npz"), np.array([67.5, 0.12])
+    found = surrogate.predict(surrogate.region.frame.coordinates(inputs), ["z/Hubble"])["z/Hubble"]
+    matter = (0.12 + 0.0224 + 0.06 / 93.14) / 0.675**2
+    assert 299792.458 * found == pytest.approx(67.5 * np.sqrt(1 + 7 * matter), rel=1e-3)
