@@ -28,7 +28,9 @@ def test_a_store_of_version_1_serves_its_build_with_no_new_work(tmp_path, monkey
     store = shutil.copytree(FIRST / "store", tmp_path / "store")
     monkeypatch.setattr(Worker, "run", lambda _, task: pytest.fail(f"{task} was not found"))
     found = build(BuildSettings.from_file(FIRST / "build.yaml"), store, progress=False).dataset
-    np.testing.assert_allclose(found.values, cmblenslike.load(FIRST / "dataset.npz").values, rtol=1e-4)
+    np.testing.assert_allclose(
+        found.values, cmblenslike.load(FIRST / "dataset.npz").values, rtol=1e-4
+    )
 
 
 def test_a_surrogate_of_version_1_still_gives_cambs_expansion_rate():

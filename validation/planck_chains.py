@@ -28,7 +28,8 @@ BATCHES = 20
 def rows():
     found = []
     for chain, name, quantity, published, form in PUBLISHED:
-        values = load_chain(HERE.parent / "chains" / "thinned" / chain)[name]
-        error = values.reshape(BATCHES, -1).mean(axis=1).std(ddof=1) / np.sqrt(BATCHES)
-        found.append(Row(quantity, published, values.mean(), error, form, width=values.std()))
+        samples = load_chain(HERE.parent / "chains" / "thinned" / chain)
+        values, weights = (x.reshape(BATCHES, -1) for x in (samples[name], samples.weights))
+        error = np.average(values, axis=1, weights=weights).std(ddof=1) / np.sqrt(BATCHES)
+        found.append(Row(quantity, published, samples.mean(name), error, form, samples.std(name)))
     return found

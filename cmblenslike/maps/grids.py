@@ -27,6 +27,11 @@ def lmax_of(harmonics: Harmonics) -> int:
     return (isqrt(8 * harmonics.shape[-1] + 1) - 3) // 2
 
 
+def with_curl(harmonics: Harmonics, spin: int) -> Harmonics:
+    """Give a lone row with spin a curl of zero. ducc0's mode for that case is the slower."""
+    return np.pad(harmonics, ((0, 1), (0, 0))) if spin and len(harmonics) == 1 else harmonics
+
+
 def nside_of(maps: NDArray[Any]) -> int:
     """Return the HEALPix resolution that the length of the last axis implies."""
     nside = isqrt(maps.shape[-1] // 12)
@@ -86,8 +91,13 @@ class Grid:
 
     def synthesize(self, harmonics: Harmonics, *, spin: int, threads: int) -> Maps:
         """Return the maps of one spin. For spin > 0, a single row means no curl part."""
-        transform = self.transform(lmax_of(harmonics), harmonics.dtype)
-        return transform.synthesize(harmonics, spin=spin, threads=threads)
+        lmax, alm = lmax_of(harmonics), with_curl(harmonics, spin)
+        if self._has_surplus_rings(lmax):
+            return self.transform(lmax, alm.dtype).synthesize(alm, spin=spin, threads=threads)
+        maps: Maps = ducc0.sht.synthesis(
+            alm=alm, lmax=lmax, spin=spin, nthreads=threads, **self.rings
+        )
+        return maps
 
     def gradient(self, harmonics: Harmonics, *, threads: int) -> Maps:
         """Return the gradient of one scalar row: the spin-1 maps of sqrt(l(l+1)) times it.
@@ -100,8 +110,22 @@ class Grid:
 
     def analyze(self, maps: Maps, *, spin: int, lmax: int, threads: int) -> Harmonics:
         """Integrate maps of one spin against the harmonics, with each pixel's area as weight."""
-        transform = self.transform(lmax, maps.dtype)
-        return transform.analyze(lambda zone: maps[:, zone.pixels], spin=spin, threads=threads)
+        if self._has_surplus_rings(lmax):
+            transform = self.transform(lmax, maps.dtype)
+            return transform.analyze(lambda zone: maps[:, zone.pixels], spin=spin, threads=threads)
+        harmonics: Harmonics = ducc0.sht.adjoint_synthesis(
+            map=maps,
+            lmax=lmax,
+            spin=spin,
+            ringfactor=self.pixel_area,
+            nthreads=threads,
+            **self.rings,
+        )
+        return harmonics
+
+    def _has_surplus_rings(self, lmax: int) -> bool:
+        """Whether interpolating between rings costs less than the sums over l that it saves."""
+        return len(self.theta) > 1.3 * lmax + 500 and lmax > 400
 
     def synthesize_stokes(self, harmonics: Harmonics, *, threads: int) -> Maps:
         """Return T, or T, Q and U in HEALPix's convention."""

@@ -7,9 +7,8 @@ import ducc0
 import numpy as np
 
 from cmblenslike.errors import InputError
-from cmblenslike.maps.grids import Grid, Harmonics, Maps, dipole, lmax_of
+from cmblenslike.maps.grids import Grid, Harmonics, Maps, dipole, lmax_of, with_curl
 from cmblenslike.maps.harmonics import extend
-from cmblenslike.maps.rings import with_curl
 
 # Lensing moves power up by phi's band limit, and a little more at second order. The grid
 # resolves all of that, but for what the smallest lenses move further than _WIDEST_SPREAD.

@@ -31,11 +31,6 @@ _STEEPNESS = {4: 15, 8: 28}
 _ORDERS_PAST_TURNING = 160
 
 
-def with_curl(harmonics: NDArray[Any], spin: int) -> NDArray[Any]:
-    """Give a lone row with spin a curl of zero. ducc0's mode for that case is the slower."""
-    return np.pad(harmonics, ((0, 1), (0, 0))) if spin and len(harmonics) == 1 else harmonics
-
-
 def _half_width(precision: np.dtype[Any]) -> int:
     return ceil(_STEEPNESS[precision.itemsize] / (pi * (1 - 1 / _OVERSAMPLING)))
 
@@ -140,9 +135,9 @@ class RingTransform:
         return modes, {"leg": legs, "lmax": self._lmax, "theta": self._even_theta, "spin": spin}
 
     def modes(self, harmonics: NDArray[Any], *, spin: int, threads: int) -> Modes:
-        """Sum over l. For spin > 0, a single row means no curl part."""
+        """Sum over l."""
         modes, arguments = self._zeros(spin)
-        ducc0.sht.alm2leg(alm=with_curl(harmonics, spin), nthreads=threads, **arguments)
+        ducc0.sht.alm2leg(alm=harmonics, nthreads=threads, **arguments)
         modes[:, self._margins] = modes[:, self._mirrors] * self._margin_signs(spin)
         return modes
 

@@ -43,7 +43,13 @@ def in_process(folder, **changes):
 def start(folder, *prefix):
     (folder / "settings.yaml").write_text(yaml.safe_dump(TINY))
     return subprocess.Popen(
-        [*prefix, *COMMAND], cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+        [*prefix, *COMMAND],
+        cwd=folder,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        # A shell's background jobs ignore Ctrl-C, and children inherit that.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
 
 

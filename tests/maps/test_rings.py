@@ -31,15 +31,16 @@ def assert_close(found, expected, precision):
     assert np.abs(found - expected).max() < TOLERANCES[precision] * np.abs(expected).max()
 
 
-@given(grids, st.integers(3, 300), st.integers(0, 3), st.booleans(), precisions)
-def test_transforms_equal_sums_on_every_ring(grid, lmax, spin, curl, precision):
-    harmonics = white(1 + bool(spin and curl), lmax, precision)
-    maps = grid.synthesize(harmonics, spin=spin, threads=1)
+@given(grids, st.integers(3, 300), st.integers(0, 3), precisions)
+def test_transforms_equal_sums_on_every_ring(grid, lmax, spin, precision):
+    harmonics, transform = white(1 + bool(spin), lmax, precision), grid.transform(lmax, precision)
+    maps = transform.synthesize(harmonics, spin=spin, threads=1)
     assert_close(maps, on_every_ring(grid, harmonics, spin), precision)
     expected = ducc0.sht.adjoint_synthesis(
         map=maps.astype(float), lmax=lmax, spin=spin, ringfactor=grid.pixel_area, **grid.rings
     )
-    assert_close(grid.analyze(maps, spin=spin, lmax=lmax, threads=1), expected, precision)
+    found = transform.analyze(lambda zone: maps[:, zone.pixels], spin=spin, threads=1)
+    assert_close(found, expected, precision)
 
 
 @pytest.mark.parametrize(("precision", "tolerance"), [(np.complex64, 3e-5), (np.complex128, 1e-8)])
@@ -52,13 +53,13 @@ def test_the_gradient_equals_the_spin_transform(precision, tolerance, grid, lmax
 
 
 def test_no_order_that_matters_is_dropped_near_the_poles():
-    grid, harmonics = Grid.gauss_legendre(degree=2400), white(2, 1200, np.complex128)
+    grid, harmonics = Grid.gauss_legendre(degree=4400), white(1, 1200, np.complex128)
     found = grid.synthesize(harmonics, spin=2, threads=1)
     assert_close(found, on_every_ring(grid, harmonics, 2), np.complex128)
 
 
 def test_results_do_not_depend_on_the_number_of_threads():
-    grid = Grid.healpix(128)
+    grid = Grid.healpix(512)
     maps = np.random.default_rng(0).standard_normal((2, grid.npix), dtype=np.float32)
-    one, two = (grid.analyze(maps, spin=2, lmax=200, threads=threads) for threads in (1, 2))
+    one, two = (grid.analyze(maps, spin=2, lmax=500, threads=threads) for threads in (1, 2))
     np.testing.assert_array_equal(one, two)
