@@ -54,3 +54,14 @@ def test_examples_never_overwrite_an_edited_file(command, tmp_path):
     (tmp_path / "yaml" / "quickstart.yaml").write_text("edited")
     assert "already exists" in command("examples")[0]
     assert (tmp_path / "yaml" / "quickstart.yaml").read_text() == "edited"
+
+
+def test_fisher_prints_each_error_and_names_a_missing_run(command, tmp_path):
+    assert "cannot read missing.yaml" in command("fisher", "missing.yaml")[0]
+    params = {"H0": 70.4, "A_phiphi": {"prior": [0, 2]}}
+    likelihood = {"cmblenslike.CMBLensLike": {"dataset": "schmittfull2013", "use": "tt, pp"}}
+    run = {"theory": {"camb": None}, "likelihood": likelihood, "params": params}
+    (tmp_path / "run.yaml").write_text(yaml.safe_dump(run))
+    status, text = command("fisher", "run.yaml")
+    assert status == 0
+    assert text.splitlines()[-1].split()[:2] == ["A_phiphi", "0.02545"]

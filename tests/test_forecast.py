@@ -42,7 +42,12 @@ def test_a_seeded_draw_repeats_and_scatters_as_its_covariance_says(scatter_free)
 
 def test_fixed_n0_brings_equations_30_and_36(scatter_free):
     fixed = small(lensing=SMALL["lensing"] | {"n0": "analytic"}, tau_nl=None)
-    assert fixed.terms.keys() - scatter_free.terms.keys() == {"n0_variance", "n0_coupling", "noise_cross", "D2"}
+    assert fixed.terms.keys() - scatter_free.terms.keys() == {
+        "n0_variance",
+        "n0_coupling",
+        "noise_cross",
+        "D2",
+    }
     assert "noise_cross" not in fixed.with_cross_terms([]).terms
 
 

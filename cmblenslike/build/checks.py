@@ -1,6 +1,7 @@
 """What a build can say about its own soundness."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import stats
@@ -13,12 +14,42 @@ from cmblenslike.tau_nl import estimator_weights
 from cmblenslike.theory.spectra import Array
 
 
-def curl_chi_squared(result: BuildResult) -> tuple[float, int]:
-    """Return the chi^2 of the curl bandpowers about zero, and their number."""
+@dataclass(frozen=True, eq=False)
+class CurlTest:
+    """The data's curl bandpowers, which should be consistent with zero."""
+
+    values: Array
+    errors: Array
+    chi_squared: float
+    probability: float
+    """That of a larger chi^2."""
+
+    def __str__(self) -> str:
+        bins = len(self.values)
+        return f"Curl: chi2 = {self.chi_squared:.1f} for {bins} bins, p = {self.probability:.2g}"
+
+
+def curl_test(result: BuildResult) -> CurlTest:
+    """Compare the data's curl with the simulations', by Hotelling's test.
+
+    With under two simulations a bin, the bins are taken to be independent.
+    """
     reduction = result.reduction
-    assert reduction.lensing is not None
-    curl, errors = reduction.lensing.curl_test(reduction.data)
-    return float(np.sum((curl / errors) ** 2)), len(curl)
+    assert reduction.lensing is not None and reduction.settings.lensing is not None
+    values, simulated = reduction.lensing.curls(reduction.data)
+    count, bins = simulated.shape
+    monte_carlo = (1 + 8 * (reduction.settings.lensing.n0 == "realization_dependent")) / count
+    errors = simulated.std(axis=0, ddof=1) * np.sqrt(1 + monte_carlo)
+    scaled = values / errors
+    if count < 2 * bins:
+        chi_squared = float(scaled @ scaled)
+        return CurlTest(
+            values, errors, chi_squared, stats.f.sf(chi_squared / bins, bins, count - 1)
+        )
+    correlation = np.atleast_2d(np.corrcoef(simulated, rowvar=False))
+    chi_squared = float(scaled @ np.linalg.solve(correlation, scaled))
+    ratio = chi_squared * (count - bins) / (bins * (count - 1))
+    return CurlTest(values, errors, chi_squared, stats.f.sf(ratio, bins, count - bins))
 
 
 def tau_nl_correlations(result: BuildResult) -> dict[str, float]:
@@ -47,11 +78,8 @@ def describe_checks(result: BuildResult) -> str:
     dataset, settings = result.dataset, result.reduction.settings
     lines = [f"{'Simulated' if dataset.simulated else 'Measured'} data."]
     if settings.lensing:
-        fit, (curl, bins) = lensing_estimator(dataset), curl_chi_squared(result)
-        lines.append(f"Lensing amplitude: {fit.value:.3f} +- {fit.error:.3f}")
-        lines.append(
-            f"Curl: chi2 = {curl:.1f} for {bins} bins, p = {stats.chi2.sf(curl, bins):.2g}"
-        )
+        fit = lensing_estimator(dataset)
+        lines += [f"Lensing amplitude: {fit.value:.3f} +- {fit.error:.3f}", str(curl_test(result))]
     if settings.tau_nl and dataset.blocks:
         found = ", ".join(f"{name} {r:+.2f}" for name, r in tau_nl_correlations(result).items())
         error = settings.simulations.count**-0.5

@@ -67,15 +67,19 @@ class LensingBandpowers:
         power = self.normalized(data["power/lensing"][0])
         return self._binned(power - n0 - self.n1) / self.normalization
 
-    def curl_test(self, data: Stack) -> tuple[Array, Array]:
-        """Return the data's curl bandpowers and their errors.
+    def curls(self, data: Stack) -> tuple[Array, Array]:
+        """Return the curl bandpowers of the data, and of each simulation, about the latter's mean.
 
-        They are taken about the simulations' mean, since a mask turns some gradient into curl.
+        A mask turns some gradient into curl, so that mean is not zero. The curl's N1 is taken at
+        each sky's own lensing amplitude.
         """
-        simulated = self.of_skies(self._simulations)[:, 1]
-        excess = (1 + 8 * (self._settings.n0 == "realization_dependent")) / len(simulated)
-        errors = simulated.std(axis=0, ddof=1) * np.sqrt(1 + excess)
-        return self.of_data(data)[1] - simulated.mean(axis=0), errors
+        skies = np.concatenate([self.of_data(data)[None], self.of_skies(self._simulations)])
+        signal = self._binned(self.model.fiducial.lensed["pp"])
+        weights = signal / skies[1:, 0].var(axis=0)
+        excess = skies[:, 0] @ weights / (signal @ weights) - 1
+        curls = skies[:, 1] - np.outer(excess, self._binned(self.n1[1]) / self.normalization)
+        curls -= curls[1:].mean(axis=0)
+        return curls[0], curls[1:]
 
     def of_skies(self, skies: Stack) -> Array:
         """Return the bandpowers of other skies. Eq. 17 stands in for a realization-dependent N0."""

@@ -9,7 +9,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import CenteredNorm
 
-from cmblenslike.build.checks import combined_posterior, curl_chi_squared
+from cmblenslike.build.checks import combined_posterior, curl_test
 from cmblenslike.build.lensing_bandpowers import LensingBandpowers
 from cmblenslike.build.modulation_spectrum import ModulationSpectrum
 from cmblenslike.build.reduce import BuildResult
@@ -130,11 +130,10 @@ def _draw_lensing(result: BuildResult, lensing: LensingBandpowers, axes: Axes) -
 
 
 def _draw_curl(result: BuildResult, lensing: LensingBandpowers, axes: Axes) -> None:
-    curl, errors = lensing.curl_test(result.reduction.data)
-    axes.errorbar(lensing.model.bins.centres, curl / errors, 1, fmt="k.")
+    curl = curl_test(result)
+    axes.errorbar(lensing.model.bins.centres, curl.values / curl.errors, 1, fmt="k.")
     axes.axhline(0, color="C0", linewidth=1)
-    title = r"Curl: $\chi^2$ = {:.1f} for {} bins".format(*curl_chi_squared(result))
-    axes.set(title=title, xlabel="$L$", ylabel=r"curl power / $\sigma$")
+    axes.set(title=str(curl), xlabel="$L$", ylabel=r"curl power / $\sigma$")
 
 
 def _draw_modulation(result: BuildResult, modulation: ModulationSpectrum, axes: Axes) -> None:

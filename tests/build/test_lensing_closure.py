@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy import stats
 from small_builds import (
     CMB_BINS,
     LENSING,
@@ -15,7 +16,7 @@ from small_builds import (
 )
 
 from cmblenslike.analysis.amplitudes import lensing_estimator
-from cmblenslike.build.checks import curl_chi_squared, describe_checks
+from cmblenslike.build.checks import curl_test, describe_checks
 from cmblenslike.build.report import plot_report
 
 TEMPERATURE = LENSING | {"estimator": "temperature"}
@@ -43,7 +44,7 @@ def test_held_out_skies_recover_the_input(store, tmp_path, estimator, skies, mas
         assert value == pytest.approx(EXPECTED[name], abs=3.5 * error), name
     fit = lensing_estimator(result.dataset)
     assert fit.value == pytest.approx(1, abs=3.5 * fit.error)
-    assert curl_chi_squared(result)[0] < 22  # p = 0.0005 for five bins.
+    assert curl_test(result).probability > 0.0005
     assert f"{skies} held-out skies, A_phiphi = 1.2" in describe_checks(result)
     plot_report(result, tmp_path / "report.png")
     assert (tmp_path / "report.png").stat().st_size > 100_000
@@ -86,6 +87,16 @@ def test_n0_follows_data_that_have_more_power_than_the_simulations(store):
     assert (
         max(abs(bias["empirical"]), abs(bias["realization_dependent"])) < 0.15 * bias["monte_carlo"]
     )
+
+
+def test_the_curl_tests_probability_is_uniform_for_skies_with_more_lensing(store):
+    settings = {"cmb": {"tt": CMB_BINS}, "lensing": TEMPERATURE | {"n0": "empirical"}}
+    result = run(store, 48, held_out=[{"count": 40, "A_phiphi": 1.2}], **settings)
+    reduction, probabilities = result.reduction, []
+    for task in reduction.plan.held_out[0]:
+        reduction.data = reduction.measurements.of([task])
+        probabilities.append(curl_test(result).probability)
+    assert stats.kstest(probabilities, "uniform").pvalue > 0.005
 
 
 def test_n1_from_pairs_matches_the_analytic_one(store):

@@ -70,7 +70,8 @@ def test_templates_are_point_sources_and_a_wider_beam():
 @pytest.mark.parametrize("cross", [[], ["E8"], ["D4"], ["E8", "D4"]])
 def test_cross_terms_switch(cross):
     names = [*cross, "ISW"] if cross else []
-    dropped = {"E8", "D4", "ISW"} - set(names)
+    groups = {"E8": {"E8", "E8_response"}, "D4": {"D4", "D4_n1", "D4_e_modes"}, "ISW": {"ISW"}}
+    dropped = {term for name in groups.keys() - set(names) for term in groups[name]}
     expected = replace(DATASET, terms={n: t for n, t in DATASET.terms.items() if n not in dropped})
     spectra = {**LENSED, "pp": 1.02 * LENSED["pp"]}
     ours = JointLikelihood(DATASET, use=GAUSSIAN, cross_covariance=cross).chi_squared(spectra)
