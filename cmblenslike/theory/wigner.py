@@ -57,7 +57,7 @@ class Quadrature:
             return sums
 
         mirror = (lambda c: c * parity, np.flip)
-        return _each_row(synthesize, by_table, spins, spectra, self.size, lmax, mirror)
+        return _each_row(synthesize, spins, spectra, self.size, lmax, mirror, by_table)
 
     def to_multipoles(self, spins: Sequence[Spins], functions: Array, lmax: int) -> Array:
         """Return C_l = 2 pi int dcos(theta) xi(theta) d^l_mn(theta) for l = 0..lmax."""
@@ -75,14 +75,8 @@ class Quadrature:
                 alm = np.stack([alm[0] - 1j * alm[1], mirrored])
             return alm / norm
 
-        def by_table(m: int, n: int, rows: Array) -> Array:
-            sums, weighted = np.zeros((len(rows), lmax + 1)), rows * self.weights
-            for ells, table in _tables(m, n, lmax, self._theta):
-                sums[:, ells] = weighted @ table.T
-            return sums
-
         mirror = (np.flip, lambda c: c * parity)
-        return _each_row(analyze, by_table, spins, functions, lmax + 1, lmax, mirror)
+        return _each_row(analyze, spins, functions, lmax + 1, lmax, mirror)
 
     def _options(self, m: int, n: int, lmax: int) -> dict[str, Any]:
         indices = {"mval": np.array([m], np.uint64), "mstart": np.zeros(1, np.uint64)}
@@ -127,12 +121,12 @@ def _canonical(m: int, n: int) -> tuple[int, int, bool, int]:
 
 def _each_row(
     transform: Callable[[int, int, _Complex], _Complex],
-    by_table: Callable[[int, int, Array], Array],
     spins: Sequence[Spins],
     inputs: Array,
     length: int,
     lmax: int,
     mirror: tuple[Callable[[Array], Array], Callable[[Array], Array]],
+    by_table: Callable[[int, int, Array], Array] | None = None,
 ) -> Array:
     """Run ``transform`` on each distinct non-zero row or, if there are many, ``by_table`` on all.
 
@@ -170,7 +164,7 @@ def _each_row(
         calls = []
         for pair, targets in distinct.items():
             contents, step = list(targets), 4 if pair[1] else 2
-            if len(contents) >= _ROWS_FOR_A_TABLE:
+            if by_table and len(contents) >= _ROWS_FOR_A_TABLE:
                 run(by_table, pair, contents)
                 continue
             for start in range(0, len(contents), step):
