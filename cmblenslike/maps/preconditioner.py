@@ -98,7 +98,7 @@ def _level(
     row: int, spin: int, bump: Array, stiffness: Array, depth: Harmonics, threads: int
 ) -> _Level:
     lmax = len(bump) - 1
-    grid = Grid.gauss_legendre(degree=3 * lmax)
+    grid = Grid.gauss_legendre(degree=2 * lmax)
     power = (2 * np.arange(lmax + 1) + 1) / (4 * np.pi) * bump**2
     seen = multiply(truncate(depth, 2 * lmax), _squared_profile(bump, spin))
     from_data = np.maximum(grid.synthesize(seen, spin=0, threads=threads), 0)
