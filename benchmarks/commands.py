@@ -1,6 +1,6 @@
 """The time and peak memory of what users type, each in a new process.
 
-python benchmarks/commands.py [usual] [large] [builds] [large_build] [scaling]
+python benchmarks/commands.py [usual] [large] [builds] [large_build] [planck_size] [scaling]
 """
 
 import os
@@ -91,6 +91,12 @@ def large_build():
     print(Path("log.txt").read_text())
 
 
+def planck_size():
+    settings = changed(SETTINGS / "planck_like.yaml", nside=2048)
+    ours("dry run of planck_like at nside 2048", "build", settings, "-o", "x.npz", "--dry-run")
+    print(Path("log.txt").read_text())
+
+
 def scaling():
     """Eight skies of planck_like's temperature, with its set-up and its reduction."""
     lensing = {"estimator": "temperature", "cmb_range": [100, 2048], "bins": {"edges": [8, 401]}}
@@ -103,7 +109,8 @@ def scaling():
 
 
 def main(names):
-    groups = {group.__name__: group for group in (usual, large, builds, large_build, scaling)}
+    every = usual, large, builds, large_build, planck_size, scaling
+    groups = {group.__name__: group for group in every}
     for name in names or groups:
         with tempfile.TemporaryDirectory() as folder, chdir(folder):
             groups[name]()

@@ -5,6 +5,7 @@ from lensed_skies import cross_block, input_variance, response_noise, term_ampli
 from results import Row
 from scipy import stats
 from temperature import (
+    LAST_TT,
     as_in_the_paper,
     fiducial,
     forecast_settings,
@@ -42,9 +43,12 @@ def mean_rows():
     fitted = 1 + np.linalg.solve(shapes @ weighted, (residuals @ weighted).T)
     bias = residuals.mean(axis=0) / np.sqrt(np.diag(covariance))
     fixed = lensing_estimator(as_in_the_paper(model(empirical=False)).select(["pp"]))
+    amplitude = lensing_estimator(dataset)
+    response = amplitude(skies()["with_input"]) - amplitude(skies()["input"])
     return [
-        _mean("Mean A, empirical N0", "1", lensing_estimator(dataset)(skies()["pp"])),
+        _mean("Mean A, empirical N0", "1", amplitude(skies()["pp"])),
         _mean("Mean A, fixed N0", "1", fixed(skies()["pp_fixed_n0"])),
+        _mean("Mean response to the input phi", "1", 1 + response, ".4f"),
         _mean("Multiple of C in the mean power, fitted with N1", "1", fitted[0]),
         _mean("Multiple of N1 in it", "1", fitted[1]),
         Row(
@@ -124,10 +128,12 @@ def amplitude_rows():
         alone = amplitudes(paper_model(label, empirical=label != "noise_cross")).correlation
         rows.append(Row(f"That correlation from `{label}` alone", share, alone, form=".1%"))
     dataset = paper_model(*CROSS)
-    found, whole = amplitudes(dataset), amplitudes(model().cut({"tt": (2, 2002)}))
+    found, whole = amplitudes(dataset), amplitudes(model().cut({"tt": (2, LAST_TT)}))
+    every = amplitudes(model(order="all").cut({"tt": (2, LAST_TT), "pp": (2, 1002)})).correlation
     scatter = found.smoothing(values(dataset)).std(ddof=1)
     return [
         *rows,
+        Row("That correlation from all our terms, empirical N0", "", every, form=".1%"),
         Row("Error of A'", "3.9%", found.smoothing.error, form=".2%"),
         Row("The same with the lenses' variance of Eq. 24", "", whole.smoothing.error, form=".2%"),
         _ratio("Scatter of A' over the first", "1.01", scatter / found.smoothing.error),
@@ -137,8 +143,8 @@ def amplitude_rows():
 
 def other_analysis_rows():
     rows = []
-    for lmax, published in ((500, "70%"), (1002, "60%")):
-        dataset = paper_model("E8", lmax=lmax)
+    for dataset, published in ((unbinned(), "70%"), (paper_model("E8"), "60%")):
+        lmax = dataset.blocks["pp"].bins.lmax
         rise = lensing_estimator(projected(dataset)).error / lensing_estimator(dataset).error - 1
         rows.append(
             Row(f"Rise in A's error by projection, L <= {lmax}", published, rise, form=".0%")
