@@ -1,4 +1,4 @@
-"""Every comparison with a peer, each in a process of its own. It takes about a quarter of an hour."""
+"""Every comparison with a peer, each in a process of its own. It takes a quarter of an hour."""
 
 import subprocess
 import sys
