@@ -56,12 +56,10 @@ def test_examples_never_overwrite_an_edited_file(command, tmp_path):
     assert (tmp_path / "yaml" / "quickstart.yaml").read_text() == "edited"
 
 
-def test_fisher_prints_each_error_and_names_a_missing_run(command, tmp_path):
+def test_fisher_prints_each_error_and_names_a_missing_run(command):
     assert "cannot read missing.yaml" in command("fisher", "missing.yaml")[0]
-    params = {"H0": 70.4, "A_phiphi": {"prior": [0, 2]}}
-    likelihood = {"cmblenslike.CMBLensLike": {"dataset": "schmittfull2013", "use": "tt, pp"}}
-    run = {"theory": {"camb": None}, "likelihood": likelihood, "params": params}
-    (tmp_path / "run.yaml").write_text(yaml.safe_dump(run))
-    status, text = command("fisher", "run.yaml")
+    command("examples")
+    status, text = command("fisher", "yaml/schmittfull2013.yaml")
     assert status == 0
-    assert text.splitlines()[-1].split()[:2] == ["A_phiphi", "0.02545"]
+    errors = {line.split()[0]: float(line.split()[1]) for line in text.splitlines()[-2:]}
+    assert errors == pytest.approx({"A_phiphi": 0.0254, "A_smooth": 0.0386}, abs=1e-4)
