@@ -124,7 +124,7 @@ def _with_tau_nl(dataset: DataSet, settings: JoinSettings) -> DataSet:
     dataset = replace(dataset, tau_nl=spectrum)
     dataset = dataset.cut({"tau_nl": table.ell_range} if table.ell_range else {})
     assert dataset.tau_nl is not None
-    dataset.tau_nl.relative_precision()
+    dataset.tau_nl.relative_precision()  # It refuses a covariance that cannot be inverted.
     return dataset
 
 

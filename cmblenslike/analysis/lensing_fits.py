@@ -10,7 +10,7 @@ from cmblenslike.dataset import DataSet
 from cmblenslike.errors import InputError
 from cmblenslike.likelihood.gaussian import GaussianLikelihood
 from cmblenslike.likelihood.hamimeche_lewis import gaussianized
-from cmblenslike.likelihood.parameters import DEFAULTS
+from cmblenslike.likelihood.parameters import defaults_with
 from cmblenslike.precision import precision_matrix
 from cmblenslike.theory.spectra import Array, ell_factor
 
@@ -50,7 +50,7 @@ class LensingLikelihood(ABC):
         self._model = GaussianLikelihood(self.dataset)
         lensed, lmax = dataset.fiducial.lensed, dataset.fiducial.lmax
         self._spectra = {name: cl * ell_factor(name, lmax) for name, cl in lensed.items()}
-        self._others = DEFAULTS | dict.fromkeys(self._model.templates, 0.0)
+        self._others = defaults_with(self._model.templates)
 
     @abstractmethod
     def residuals(self, values: Array, predicted: Array) -> Array:

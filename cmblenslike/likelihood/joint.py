@@ -11,7 +11,7 @@ from cmblenslike.dataset import CROSS_TERMS, DataSet
 from cmblenslike.errors import InputError, require_choice
 from cmblenslike.likelihood.gaussian import GaussianLikelihood
 from cmblenslike.likelihood.hamimeche_lewis import TauNLLikelihood
-from cmblenslike.likelihood.parameters import DEFAULTS
+from cmblenslike.likelihood.parameters import DEFAULTS, defaults_with
 from cmblenslike.settings import EllRange, LowerCase, Settings
 from cmblenslike.theory.spectra import CMB_SPECTRA, Array, Spectra, ell_factor
 
@@ -69,7 +69,7 @@ class JointLikelihood:
         templates = self.gaussian.templates if self.gaussian else {}
         if clashes := templates.keys() & {*DEFAULTS, "tau_NL"}:
             raise InputError(f"a template has the name of the parameter {clashes.pop()}")
-        self.defaults = DEFAULTS | dict.fromkeys(templates, 0.0)
+        self.defaults = defaults_with(templates)
         cmb = self.lmax.keys() & CMB_SPECTRA
         acting = {
             "A_phiphi": "pp" in self.lmax,

@@ -1,5 +1,7 @@
 """The likelihood's own parameters."""
 
+from collections.abc import Iterable
+
 from cmblenslike.theory.spectra import Array
 
 DEFAULTS = {
@@ -15,6 +17,11 @@ DEFAULTS = {
 LENSING_PIVOT = 124
 """The multipole about which ``n_phiphi`` tilts (Schmittfull et al. Eq. 66)."""
 TAU_NL_PIVOT = 2
+
+
+def defaults_with(templates: Iterable[str]) -> dict[str, float]:
+    """Return every default, for a data set that has these ``templates``."""
+    return DEFAULTS | dict.fromkeys(templates, 0.0)
 
 
 def smoothed(lensed: Array, unlensed: Array, amplitude: float) -> Array:
