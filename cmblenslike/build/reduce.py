@@ -12,6 +12,7 @@ from cmblenslike.build.context import BuildContext
 from cmblenslike.build.lensing_bandpowers import LensingBandpowers
 from cmblenslike.build.measurements import Measurements, Stack
 from cmblenslike.build.modulation_spectrum import ModulationSpectrum
+from cmblenslike.build.sample_size import require_enough_simulations
 from cmblenslike.dataset import DataSet
 from cmblenslike.dataset_file import provenance
 from cmblenslike.marginalize import with_lensing_alone
@@ -38,6 +39,7 @@ class Reduction:
     """Combines the records of a build. Making one already refuses bins that cannot work."""
 
     def __init__(self, context: BuildContext) -> None:
+        require_enough_simulations(context.settings)
         self.settings, self.fiducial, self.plan = context.settings, context.fiducial, context.plan
         self.reconstruction, self.store = context.reconstruction, context.store
         self._sky = covariance.sky_coverage(context.instrument, context.reconstruction)

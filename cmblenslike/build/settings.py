@@ -9,7 +9,6 @@ from cmblenslike.build.instrument_settings import (
     MaskSettings,
     SplitSettings,
 )
-from cmblenslike.build.sample_size import require_enough_simulations
 from cmblenslike.build.simulation_settings import (
     Count,
     HeldOutSettings,
@@ -142,12 +141,6 @@ class BuildSettings(Settings):
         lensing = len(self.lensing.bins.bins) if self.lensing else 0
         gaussian = lensing + sum(len(bins.bins) for bins in self.cmb.values())
         require_at_most("the number of bandpowers", gaussian, MAX_BANDPOWERS)
-        if self.covariance != "analytic":
-            sampled = gaussian if self.covariance == "simulations" else lensing
-            require_enough_simulations(count, sampled, "bandpowers")
-            if self.tau_nl:
-                lowest, highest = self.tau_nl.range
-                require_enough_simulations(count, highest - lowest + 1, "multipoles of tau_nl")
         if (
             max(self.simulations.power_matching, self.tau_nl.modulated if self.tau_nl else 0)
             > count

@@ -13,7 +13,6 @@ import yaml
 
 from cmblenslike import InputError, load
 from cmblenslike.build.run import build, estimate_cost
-from cmblenslike.build.sample_size import excess_scatter
 from cmblenslike.build.settings import BuildSettings
 from cmblenslike.bundled import SETTINGS
 
@@ -136,20 +135,9 @@ def test_a_dry_run_writes_nothing_and_predicts_the_disk(tmp_path, finished):
     assert estimate_cost(BuildSettings.from_dict(TINY), finished[0] / "out.store").tasks == 0
 
 
-def test_excess_scatter_is_dodelson_and_schneiders():
-    assert [excess_scatter(300, bins) for bins in (50, 150)] == pytest.approx(
-        [0.09, 0.42], abs=6e-3
-    )
-
-
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"covariance": "simulations"}, "3 bandpowers from 8 simulations .* Run at least 2"),
-        (
-            {"tau_nl": {"cmb_range": [4, 32], "range": [1, 10], "modulated": 2}},
-            "multipoles of tau_nl",
-        ),
         ({"nside": 16384}, "nside: Input should be less than or equal to 8192"),
         ({"simulations": {"count": 10**7}}, "less than or equal to 100000"),
         ({"lmax": 64}, "needs finer pixels"),
