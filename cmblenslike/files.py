@@ -19,6 +19,14 @@ from cmblenslike.errors import InputError
 _HEADER = "header.json"
 
 
+def user_path(path: Path | str) -> Path:
+    """Return ``path`` with a leading ``~`` expanded, which a shell does not do after ``=``."""
+    try:
+        return Path(path).expanduser()
+    except RuntimeError as error:
+        raise InputError(f"{path}: there is no home folder {Path(path).parts[0]}") from error
+
+
 @contextmanager
 def atomic_write(path: Path) -> Iterator[IO[bytes]]:
     """Open a file that takes the name ``path`` only once it is complete and on disk."""

@@ -72,7 +72,7 @@ class BandpowerTables(Settings):
             columns |= self._columns(files.values, {name: windows[name]}) if files.values else {}
         dataset = converted(
             [_block(n, files, windows[n], columns[n], check) for n, files in spectra.items()],
-            read_table(self.covariance).rows,
+            read_table(self.covariance).matrix(),
             Conventions(
                 self.convention, self.window_convention or self.convention, self.unit or "uK^2"
             ),
@@ -96,16 +96,18 @@ class BandpowerTables(Settings):
         for end in columns.keys() & {"l_min", "l_max"}:
             require_at_most(f"{path}: {end}", table.whole_numbers(columns[end]).max(), MAX_ELL)
         expected = set(counts.values()) if named else {sum(counts.values())}
-        if expected != {len(table.rows)}:
+        if expected != {len(table)}:
             sizes = ", ".join(f"{count} of {name}" for name, count in counts.items())
-            raise InputError(f"{path} has {len(table.rows)} rows, but the windows are {sizes}")
+            raise InputError(f"{path} has {len(table)} rows, but the windows are {sizes}")
         if named:
             return {name: columns | {"value": columns[name]} for name in counts}
         candidates = [columns[name] for name in _VALUE_NAMES if name in columns]
         if len(candidates) > 1:
             raise InputError(f"{path} has several columns of bandpowers: choose with `columns`")
-        if candidates or table.rows.shape[1] == 1:
-            columns["value"] = candidates[0] if candidates else table.rows[:, 0]
+        if candidates:
+            columns["value"] = candidates[0]
+        elif (numbers := table.matrix()).shape[1] == 1:
+            columns["value"] = numbers[:, 0]
         table.require(["value"], columns)
         return {
             name: {label: column[place] for label, column in columns.items()}
@@ -159,7 +161,7 @@ def _block(
 
 
 def _vector(path: Path, count: int) -> Array:
-    rows = read_table(path).rows
+    rows = read_table(path).matrix()
     if rows.size != count or 1 not in rows.shape:
         raise InputError(
             f"{path} has {len(rows)} rows of {rows.shape[1]}; it needs one number for each of "

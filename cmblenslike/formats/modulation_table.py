@@ -40,7 +40,7 @@ class ModulationTable(Settings):
         require_at_most(f"{self.file}: the last multipole", ells.max(), len(zeta) - 1)
         if ells.min() < 1:
             raise InputError(f"{self.file}: L = 0 says nothing of tau_NL; start at L = 1 or above")
-        covariance = read_table(self.covariance).rows
+        covariance = read_table(self.covariance).matrix()
         require_array(str(self.covariance), covariance, (len(ells), len(ells)))
         scale = 1 / zeta[ells] if self.convention == "C_L" else np.ones(len(ells))
         vectors = {"lensing_bias": np.zeros(len(ells))} | {n: scale * c for n, c in columns.items()}

@@ -35,9 +35,10 @@ _GENERIC = {
     "kk": ("cl_00", "kappa", "kappa"),
     "pp": ("cl_00", "phi", "phi"),
 }
-_BY_FIELDS = {key: name for name, key in _GENERIC.items()} | {
-    ("cl_e0", "polarization", "temperature"): "te"
-}
+_BY_FIELDS = {key: name for name, key in _GENERIC.items()}
+_CMB_FIELDS = {"temperature", "polarization"}
+# Between CMB tracers these mean one thing, in either order and if one tracer stands for T, Q and U.
+_POLARIZED = {"cl_0e": "te", "cl_e0": "te", "cl_ee": "ee", "cl_bb": "bb"}
 _BY_TYPE = {
     "cmb_temperature_cl": "tt",
     "cmb_temperaturePolarization_cl_e": "te",
@@ -98,21 +99,45 @@ class SaccFile(Settings):
     def _groups(self, data: Any) -> dict[str, list[int]]:
         """Return the positions of each spectrum's points."""
         fields = self._fields(data)
-        groups = defaultdict(list)
+        found: dict[str, dict[tuple[str, ...], list[int]]] = defaultdict(lambda: defaultdict(list))
         for index, point in enumerate(data.data):
-            if all(tracer in fields for tracer in point.tracers):
-                key = (point.data_type, *(fields[tracer] for tracer in point.tracers))
-                if spectrum := _BY_TYPE.get(point.data_type) or _BY_FIELDS.get(key):
-                    groups[spectrum].append(index)
-        if not groups:
+            in_use = all(tracer in fields for tracer in point.tracers)
+            if in_use and (name := self._spectrum(point, fields)):
+                found[name][point.data_type, *point.tracers].append(index)
+        if not found:
             raise InputError(f"{self.file} has no CMB or lensing spectrum among these tracers")
-        for name, indices in groups.items():
-            if len(pairs := {" x ".join(data.data[i].tracers) for i in indices}) > 1:
-                raise InputError(
-                    f"{self.file} holds {name} of {', '.join(sorted(pairs))}: choose with `tracers`"
-                )
-            indices.sort(key=lambda index: data.data[index].tags.get("ell", 0))
+        groups = {}
+        for name, kinds in found.items():
+            if len({frozenset(tracers) for _, *tracers in kinds}) > 1:
+                pairs = ", ".join(sorted({" x ".join(tracers) for _, *tracers in kinds}))
+                raise InputError(f"{self.file} holds {name} of {pairs}: choose with `tracers`")
+            points = self._once(name, list(kinds.values()), data)
+            groups[name] = sorted(points, key=lambda index: data.data[index].tags.get("ell", 0))
         return groups
+
+    def _once(self, name: str, copies: list[list[int]], data: Any) -> list[int]:
+        """Return one of the copies of a spectrum, such as the TE and ET of the same maps."""
+        first, *others = (sorted(data.data[index].value for index in copy) for copy in copies)
+        for other in others:
+            if len(other) != len(first) or not np.allclose(other, first, rtol=1e-6, atol=0):
+                raise InputError(
+                    f"{self.file} holds {name} twice for the same tracers, with different "
+                    "values: remove one"
+                )
+        return copies[0]
+
+    def _spectrum(self, point: Any, fields: dict[str, Any]) -> str | None:
+        """Return the spectrum that a point belongs to, or None if it is none of ours."""
+        own = [fields[tracer] for tracer in point.tracers]
+        if set(own) <= _CMB_FIELDS:
+            if point.data_type in _POLARIZED:
+                return _POLARIZED[point.data_type]
+            if point.data_type == "cl_00" and "polarization" in own:
+                raise InputError(
+                    f"{self.file} holds cl_00 of {' x '.join(point.tracers)}, which polarization "
+                    "cannot have: say under `tracers` which are temperature"
+                )
+        return _BY_TYPE.get(point.data_type) or _BY_FIELDS.get((point.data_type, *own))
 
 
 def _load(path: Path) -> Any:

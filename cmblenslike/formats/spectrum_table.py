@@ -76,7 +76,7 @@ class SpectrumTable(Settings):
     def ell_range(self) -> tuple[int, int]:
         """The first and the last multipole in the file."""
         first = self._table.first_multipole(self._columns["l"])
-        return first, first + len(self._table.rows) - 1
+        return first, first + len(self._table) - 1
 
     def read(self, names: Collection[str], lmin: int, lmax: int) -> dict[str, Array]:
         """Return raw C_l in uK^2 for l = 0..lmax: the file's from ``lmin``, and zero below."""
@@ -109,11 +109,11 @@ def read_beam(path: Path, lmax: int) -> Array:
     """
     table = read_table(path)
     known = ("l", "beam", "w_l", "b_l^2")  # The last two only so that they are refused.
-    columns = table.columns(known, known[:2] if table.rows.shape[1] == 2 else None)
+    columns = table.columns(known, known[:2] if table.width == 2 else None)
     if not columns.keys() >= {"l", "beam"}:
         raise InputError(
             f"{path} needs two columns, l and b_l, or a header that names those among its "
-            f"{table.rows.shape[1]}"
+            f"{table.width}"
         )
     first = _require_cover(table, columns["l"], 2, lmax)
     beam = np.pad(columns["beam"], (first, 0), mode="edge")[: lmax + 1]

@@ -1,10 +1,9 @@
 """The one reader of tables of numbers. docs/tables.md says what it takes."""
 
-import csv
 import io
 import re
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cmblenslike.errors import InputError
+from cmblenslike.files import user_path
+from cmblenslike.formats.table_text import TextCell, parse
 from cmblenslike.theory.spectra import Array
 
-_STARTS_LIKE_NUMBER = re.compile(r"[-+\u2212]?(\.?\d(?!\d*:)|(nan|inf)$)", re.IGNORECASE)
-# A spreadsheet's error values start with # too, and must not make a row vanish.
-_COMMENT = re.compile(r"#(?!N/A|DIV/0!|VALUE!|REF!|NUM!|NAME\?).*")
-_UNIT = re.compile(r"\s*(\[[^]]*]|\([^)]*\))")
 _DECORATED_SPECTRUM = re.compile(r"(?:[cdn](?:l|ell)?|noise)?([tebpk])x?([tebpk])")
 _SYNONYMS = {
     **dict.fromkeys(["ell", "ells", "multipole"], "l"),
@@ -41,11 +38,29 @@ def column_name(label: str) -> str:
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """The finite numbers of a file, and the lines above them that could name its columns."""
+    """The cells of a file, and the lines above them that could name its columns."""
 
     path: Path
-    rows: Array
+    cells: Array
+    """Shape (rows, columns). Finite, except in the columns of text."""
     headers: Sequence[Sequence[str]] = ()
+    text: Mapping[int, TextCell] = field(default_factory=dict)
+    """The first cell of each column that holds no number, by the column's index."""
+
+    def __len__(self) -> int:
+        return len(self.cells)
+
+    @property
+    def width(self) -> int:
+        """The number of columns, those of text included."""
+        return int(self.cells.shape[1])
+
+    def matrix(self) -> Array:
+        """Return all the numbers, without any columns of labels."""
+        for text in self.text.values():
+            if not text.is_label:
+                raise text.refusal(self.path)
+        return np.delete(self.cells, list(self.text), axis=1) if self.text else self.cells
 
     def columns(
         self, known: Collection[str], stated: Sequence[str] | None = None
@@ -56,15 +71,17 @@ class Table:
         names = max(reversed(headers), key=lambda line: len(set(line) - {None}), default=[])
         if stated is not None:
             names = self._checked([plain.get(column_name(label)) for label in stated], names)
-        for name in names:
+        for index, name in enumerate(names):
             if name and names.count(name) > 1:
                 raise InputError(f"{self.path} has two columns named {name}")
-        return {name: self.rows[:, index] for index, name in enumerate(names) if name}
+            if name and index in self.text:
+                raise self.text[index].refusal(self.path)
+        return {name: self.cells[:, index] for index, name in enumerate(names) if name}
 
     def _checked(self, stated: list[str | None], header: list[str | None]) -> list[str | None]:
-        if len(stated) != self.rows.shape[1]:
+        if len(stated) != self.width:
             raise InputError(
-                f"{self.path} has {self.rows.shape[1]} columns, but `columns` names {len(stated)}"
+                f"{self.path} has {self.width} columns, but `columns` names {len(stated)}"
             )
         for index, (ours, theirs) in enumerate(zip(stated, header, strict=False)):
             if ours and theirs and ours != theirs:
@@ -79,7 +96,7 @@ class Table:
         if missing := [name for name in names if name not in columns]:
             raise InputError(
                 f"{self.path} has no column named {', '.join(missing)} (found: "
-                f"{', '.join(columns) or 'no names'}). Name all its {self.rows.shape[1]} columns "
+                f"{', '.join(columns) or 'no names'}). Name all its {self.width} columns "
                 "in a header line, or under `columns`"
             )
 
@@ -101,7 +118,8 @@ class Table:
 
 
 def read_table(path: Path) -> Table:
-    """Read a ``.npy`` array, or text with spaces, tabs, commas or semicolons between numbers."""
+    """Read a ``.npy`` array, or text with spaces, tabs, commas or semicolons between cells."""
+    path = user_path(path)
     try:
         if path.suffix.lower() == ".npy":
             return _read_array(path)
@@ -111,15 +129,7 @@ def read_table(path: Path) -> Table:
         raise InputError(f"cannot read {path}: {error.strerror or error}") from error
     if "\0" in text:
         raise InputError(f"{path} is not UTF-8 text: save it as plain text or CSV in UTF-8")
-    lines = text.split("\n")
-    bare = [_COMMENT.sub("", line).rstrip(",; \t") for line in lines]
-    start = next((index for index, line in enumerate(bare) if _holds_numbers(line)), None)
-    if start is None:
-        raise InputError(f"{path} holds no row of numbers")
-    body = {n: line for n, line in enumerate(bare[start:], start + 1) if line.strip('",; \t')}
-    rows = _numbers(path, body)
-    headers = [labels for line in lines[:start] if (labels := _labels(line, rows.shape[1]))]
-    return Table(path, rows, headers)
+    return Table(path, *parse(text, path))
 
 
 def _read_array(path: Path) -> Table:
@@ -133,53 +143,6 @@ def _read_array(path: Path) -> Table:
     if not np.isfinite(array).all():
         raise InputError(f"{path} holds NaN or infinity")
     return Table(path, array.astype(float).reshape(len(array), -1))
-
-
-def _holds_numbers(line: str) -> bool:
-    """Tell data from titles. A row with a slip in it is still data, so that it is reported."""
-    cells = re.findall(r'[^\s,;"]+', line)
-    numeric = [bool(_STARTS_LIKE_NUMBER.match(cell)) for cell in cells]
-    return bool(cells) and sum(numeric) + numeric[0] / 2 > len(cells) / 2
-
-
-def _labels(line: str, count: int) -> list[str] | None:
-    """Split a line into ``count`` labels, without their units, if that can be done."""
-    line = _UNIT.sub("", line.replace('"', "")).lstrip("# \t").rstrip(",; \t")
-    splits = (re.split(separator, line) for separator in (r"\s*[,;\t]\s*", r"[\s,;]+"))
-    return next((labels for labels in splits if len(labels) == count), None)
-
-
-def _numbers(path: Path, lines: dict[int, str]) -> Array:
-    first = next(iter(lines.values()))
-    delimiter = next((mark for mark in ";," if mark in first), None)
-    try:
-        rows = np.loadtxt(
-            list(lines.values()), delimiter=delimiter, comments=None, quotechar='"', ndmin=2
-        )
-    except ValueError as error:
-        raise InputError(f"{path}: {_first_fault(lines, delimiter) or error}") from error
-    if not np.isfinite(rows).all():
-        line = list(lines)[np.argwhere(~np.isfinite(rows))[0, 0]]
-        raise InputError(f"{path}: line {line} holds NaN or infinity")
-    return rows
-
-
-def _first_fault(lines: dict[int, str], delimiter: str | None) -> str | None:
-    """Say which line NumPy stumbled over, since it does not count the ones that were skipped."""
-    width = None
-    for number, line in lines.items():
-        cells = next(csv.reader([line], delimiter=delimiter)) if delimiter else line.split()
-        for cell in cells:
-            try:
-                float(cell.strip('"'))
-            except ValueError:
-                return (
-                    f"line {number} holds {cell[:40]!r}, which is not a number. Write numbers "
-                    "as -1234.5 or 1.2e3, with a decimal point, and start remarks with #"
-                )
-        if len(cells) != (width := width or len(cells)):
-            return f"line {number} has {len(cells)} columns, but the lines above have {width}"
-    return None
 
 
 def table_bytes(contents: Mapping[str, Any] | Array, *, title: str = "") -> bytes:

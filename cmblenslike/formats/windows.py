@@ -22,22 +22,33 @@ def read_windows(path: Path, first_ell: int | None) -> Array:
     the longer side of the matrix, or along each row of a square one.
     """
     table = read_table(path)
-    rows = table.rows
-    if table.headers and table.headers[-1][0].lower() in ("", "index"):
+    rows = table.matrix()
+    if table.headers and table.headers[-1][0].lower() in ("", "index") and 0 not in table.text:
         raise InputError(f"{path}: its first column holds row numbers; remove it, or name it l")
-    has_multipoles = len(rows) > 1 and rows.shape[1] > 1 and (np.diff(rows[:, 0]) >= 1).all()
+    # Rows of zeros at either end are what is left of an array that was made too long.
+    filled = np.flatnonzero(rows.any(axis=1))
+    unpadded = rows[filled[0] : filled[-1] + 1] if len(filled) else rows
+    has_multipoles = _starts_with_multipoles(unpadded)
     if first_ell is None:
         if not has_multipoles:
             raise InputError(
                 f"{path}: its first column does not hold rising multipoles. If the file has "
                 "none, give the multipole of its first weight as `first_ell`"
             )
-        first_ell, rows = table.first_multipole(rows[:, 0]), rows[:, 1:].T
+        first_ell, rows = table.first_multipole(unpadded[:, 0]), unpadded[:, 1:].T
     elif has_multipoles:
         raise InputError(f"{path} has a column of multipoles, so leave out `first_ell`")
     elif len(rows) > rows.shape[1]:
         rows = rows.T
     return from_zero(rows, first_ell, str(path))
+
+
+def _starts_with_multipoles(rows: Array) -> bool:
+    """Tell multipoles from weights, even if some are missing, repeated or out of order."""
+    if min(rows.shape) < 2:
+        return False
+    steps = np.diff(rows[:, 0])
+    return bool((steps >= 1).all() or (abs(np.median(steps)) == 1 and len(steps) > 2))
 
 
 def from_zero(rows: Array, first_ell: int, origin: str) -> Array:

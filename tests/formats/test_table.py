@@ -30,6 +30,14 @@ def table_of(tmp_path, contents):
         "l,Dl TT,Dl EE\n2,1.5,-0.03\n3,2.5,4\n",
         "# for l=2 to 3\n#\n# 1:l   2:TT   3:EE\n 2 1.5 -0.03 # first\n# remark\n 3 2.5 4\n",
         "l EE TT\n- uK2 uK2\n2.0 -.03 +1.5\n3.0 4 2.5\n",
+        "l,TT,EE,source\n2,1.5,-0.03,ACT\n3,2.5,4,SPT\n",
+        'maps,l,TT,EE\n100x143,2,1.5,-0.03\n"143, 217",3,2.5,4\n',
+        'l,TT,EE,"notes, mine"\n2,1.5,-0.03,\n3,2.5,4,low; check\n',
+        "l,TT,EE,notes\n2,1.5,-0.03,a long remark that has many words\n3,2.5,4,\n",
+        "l,TT,EE,notes\n2,1.5,-0.03,\n3,2.5,4,\n",
+        "a;b;c;l;TT;EE;d\nw;x;y;2;1.5;-0.03;z\nw;x;y;3;2.5;4;z\n",
+        "l\tTT\tnotes\tEE\n2\t1.5\tas good as it gets\t-0.03\n3\t2.5\t\t4\n",
+        "l TT EE flag\n2 1.5 -0.03 ok\n3 2.5 4 ok\n",
         b"# in \xb5K\nl TxT ExE\n2 1.5 -0.03\n3 2.5 4\n",
     ],
 )
@@ -56,12 +64,26 @@ def test_every_layout_gives_the_same_columns(tmp_path, text):
         ("l tt\n2 1\n3 nan\n", "line 3 holds NaN"),
         ("l tt\n2 1\nl ee\n2 1\n", "line 3 holds 'l'"),
         ("l tt\n2 1\n".encode("utf-16"), "not UTF-8"),
+        ("l,tt,notes\n2,1,ok\n3,x,ok\n", "line 3 holds 'x'"),
+        ("l,tt,ee\n2,1,none\n3,1,none\n", "line 2 holds 'none'"),
+        ("l,tt,notes\n2,1,ok\n3,inf,ok\n", "line 3 holds NaN"),
+        ("l tt\n2 1\n3 2 oops\n", "line 3 has 3 columns"),
+        ("bin tt\n2 1,5\n3 2,5\n", "line 2 holds '2 1'"),
+        ("Error 404: not found\n", "no row of numbers"),
         ("l tt TT\n2 1 1\n", "two columns named tt"),
     ],
 )
 def test_a_fault_is_named(tmp_path, text, cause):
     with pytest.raises(InputError, match=f"table.txt.*{cause}"):
         table_of(tmp_path, text).columns(KNOWN)
+
+
+def test_a_matrix_loses_its_labels_but_no_miswritten_numbers(tmp_path):
+    assert table_of(tmp_path, ",a,b\na,2,1\nb,1,3\n").matrix().tolist() == [[2, 1], [1, 3]]
+    assert table_of(tmp_path, "2018 TT values\n2\n3\n").matrix().tolist() == [[2], [3]]
+    assert table_of(tmp_path, "TT,2\nEE,3\n").matrix().tolist() == [[2], [3]]
+    with pytest.raises(InputError, match="line 1 holds '5uK'"):
+        table_of(tmp_path, "100,5uK\n200,6uK\n").matrix()
 
 
 def test_stated_names_must_fit_the_file(tmp_path):
@@ -76,7 +98,7 @@ def test_stated_names_must_fit_the_file(tmp_path):
 def test_numpy_arrays_are_read_but_never_unpickled(tmp_path):
     path = tmp_path / "table.npy"
     np.save(path, np.arange(3))
-    assert read_table(path).rows.tolist() == [[0], [1], [2]]
+    assert read_table(path).matrix().tolist() == [[0], [1], [2]]
     np.save(path, np.array([{}]))
     with pytest.raises(InputError, match="not a NumPy array"):
         read_table(path)
@@ -91,4 +113,4 @@ def test_numpy_arrays_are_read_but_never_unpickled(tmp_path):
 )
 def test_writing_loses_no_digit(tmp_path_factory, matrix):
     table = table_of(tmp_path_factory.mktemp("table"), table_bytes(matrix, title="A title"))
-    assert np.array_equal(table.rows, matrix)
+    assert np.array_equal(table.matrix(), matrix)

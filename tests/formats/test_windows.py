@@ -29,3 +29,22 @@ def test_row_numbers_are_not_taken_for_multipoles(tmp_path):
     (tmp_path / "windows.csv").write_text(",first,second\n0,1,0\n1,0,1\n")
     with pytest.raises(InputError, match="row numbers"):
         read_windows(tmp_path / "windows.csv", None)
+
+
+@pytest.mark.parametrize(("above", "below"), [(0, 1), (2, 3)])
+def test_rows_of_zeros_around_the_multipoles_are_padding(tmp_path, above, below):
+    rows = [[2, 1, 0], [3, 0, 0.5], [4, 0, 0.5]]
+    np.savetxt(path := tmp_path / "windows.txt", np.pad(rows, [(above, below), (0, 0)]))
+    assert read_windows(path, None).tolist() == [[0, 0, 1, 0, 0], [0, 0, 0, 0.5, 0.5]]
+    with pytest.raises(InputError, match="leave out `first_ell`"):
+        read_windows(path, 2)
+
+
+@pytest.mark.parametrize(
+    ("ells", "cause"),
+    [([2, 3, 3, 4, 5], "l = 3 is followed by l = 3"), ([6, 5, 4, 3, 2], "6 is followed by l = 5")],
+)
+def test_disordered_multipoles_are_not_taken_for_weights(tmp_path, ells, cause):
+    np.savetxt(path := tmp_path / "windows.txt", np.column_stack([ells, np.ones(5)]))
+    with pytest.raises(InputError, match=cause):
+        read_windows(path, None)
