@@ -1,17 +1,26 @@
 """Writing a data set for other tools. docs/export.md describes each format."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from cmblenslike.dataset import DataSet
 from cmblenslike.errors import InputError, require_choice
-from cmblenslike.files import atomic_write, require_writable
+from cmblenslike.files import require_writable, user_path, write_together
 from cmblenslike.formats.cmblikes import MARGINALIZED, cmblikes_files
 from cmblenslike.formats.sacc_file import sacc_bytes
-from cmblenslike.formats.text import text_files
+from cmblenslike.formats.text import listed_files, text_files
 
-_Contents = tuple[dict[Path, bytes], list[str]]
+
+@dataclass(frozen=True)
+class _Contents:
+    """What an export is about to write."""
+
+    files: dict[Path, bytes]
+    """A file that names others comes before them."""
+    omissions: list[str]
+    earlier: list[Path] = field(default_factory=list)
+    """Files of an earlier export to this place, which would pass for part of this one."""
 
 
 @dataclass(frozen=True)
@@ -32,13 +41,12 @@ def export(dataset: DataSet, output: Path | str, *, format: str, replace: bool =
     """
     writers = {"sacc": _sacc, "cmblikes": _cmblikes, "text": _text}
     require_choice("format", format.lower(), writers)
-    files, omissions = writers[format.lower()](dataset, Path(output).expanduser())
-    for path in files:
+    contents = writers[format.lower()](dataset, user_path(output))
+    files, omissions = contents.files, contents.omissions
+    for path in [*files, *contents.earlier]:
         require_writable(path, replace=replace)
     # The file that names the others comes last, so that a broken-off export cannot be opened.
-    for path in reversed(files):
-        with atomic_write(path) as stream:
-            stream.write(files[path])
+    write_together(dict(reversed(files.items())), obsolete=contents.earlier)
     if dataset.sample_sizes.keys() & dataset.terms.keys():
         omissions.append("the number of simulations: the Hartlap factor of all bins is applied")
     return Export(list(files), omissions)
@@ -61,7 +69,7 @@ def _sacc(dataset: DataSet, output: Path) -> _Contents:
         f"templates {private}": any(block.templates for block in blocks),
         "the fiducial spectra and the record of how the data set was made": True,
     }
-    return {output: sacc_bytes(dataset)}, _present(omissions)
+    return _Contents({output: sacc_bytes(dataset)}, _present(omissions))
 
 
 def _cmblikes(dataset: DataSet, output: Path) -> _Contents:
@@ -71,8 +79,9 @@ def _cmblikes(dataset: DataSet, output: Path) -> _Contents:
         )
     path = output if output.suffix == ".dataset" else output / "lensing.dataset"
     files = cmblikes_files(dataset.select(["pp"]), path)
+    alone = path.with_stem(path.stem + MARGINALIZED)
     if dataset.lensing_alone:
-        files |= cmblikes_files(dataset.lensing_alone, path.with_stem(path.stem + MARGINALIZED))
+        files |= cmblikes_files(dataset.lensing_alone, alone)
     others = [name for name in dataset.parts if name != "pp"]
     omissions = {
         f"the blocks {', '.join(others)}": others,
@@ -81,9 +90,9 @@ def _cmblikes(dataset: DataSet, output: Path) -> _Contents:
         "amplitude and calibration parameters, which stay at their defaults": True,
         "the fiducial spectra and the record of how the data set was made": True,
     }
-    return files, _present(omissions)
+    return _Contents(files, _present(omissions), [alone] if alone.is_file() else [])
 
 
 def _text(dataset: DataSet, output: Path) -> _Contents:
     files = {output / name: contents for name, contents in reversed(text_files(dataset).items())}
-    return files, ["the record of how the data set was made"]
+    return _Contents(files, ["the record of how the data set was made"], listed_files(output))

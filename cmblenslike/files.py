@@ -6,8 +6,8 @@ import os
 import uuid
 import zipfile
 import zlib
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO, Any
 
@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from cmblenslike.errors import InputError
 
 _HEADER = "header.json"
+_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError, RecursionError)
 
 
 def user_path(path: Path | str) -> Path:
@@ -30,20 +31,51 @@ def user_path(path: Path | str) -> Path:
 @contextmanager
 def atomic_write(path: Path) -> Iterator[IO[bytes]]:
     """Open a file that takes the name ``path`` only once it is complete and on disk."""
+    path = user_path(path)
+    with _partial_beside(path) as partial:
+        with _synced(partial) as stream:
+            yield stream
+        partial.replace(path)
+
+
+def write_together(files: Mapping[Path, bytes], *, obsolete: Collection[Path] = ()) -> None:
+    """Write ``files`` in order and delete ``obsolete`` ones, so that old and new never mix.
+
+    Nothing old is touched until all that is new is on disk, and nothing new takes its name until
+    all that is old has gone.
+    """
+    with ExitStack() as stack:
+        partials = {path: stack.enter_context(_partial_beside(path)) for path in files}
+        for path, partial in partials.items():
+            with _synced(partial) as stream:
+                stream.write(files[path])
+        for path in [*obsolete, *reversed(partials)]:
+            path.unlink(missing_ok=True)
+        for path, partial in partials.items():
+            partial.replace(path)
+
+
+@contextmanager
+def _partial_beside(path: Path) -> Iterator[Path]:
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.{uuid.uuid4().hex}.partial")
     try:
-        with partial.open("xb") as stream:
-            yield stream
-            stream.flush()
-            os.fsync(stream.fileno())
-        partial.replace(path)
+        yield partial
     finally:
         partial.unlink(missing_ok=True)
 
 
+@contextmanager
+def _synced(path: Path) -> Iterator[IO[bytes]]:
+    with path.open("xb") as stream:
+        yield stream
+        stream.flush()
+        os.fsync(stream.fileno())
+
+
 def require_writable(path: Path, *, replace: bool = True) -> None:
     """Refuse an output file that could not or may not be written, before work is spent on it."""
+    path = user_path(path)
     if path.is_file() and not replace:
         raise InputError(f"{path} already exists: choose another name, or add --force")
     if path.is_dir():
@@ -74,13 +106,13 @@ def read_archive(
 ) -> tuple[dict[str, NDArray[Any]], dict[str, Any]]:
     """Read the arrays and header of an archive of this ``kind``, no newer than ``version``."""
     try:
-        with path.open("rb") as stream, np.lib.npyio.NpzFile(stream) as archive:
+        with user_path(path).open("rb") as stream, np.lib.npyio.NpzFile(stream) as archive:
             arrays = dict(archive)
         header = json.loads(arrays.pop(_HEADER).item())
         found_kind, found_version = header["kind"], header["version"]
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror or error}") from error
-    except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError) as error:
+    except _DAMAGE as error:
         raise InputError(
             f"{path} is truncated, damaged or not a cmblenslike {kind} ({error})"
         ) from error

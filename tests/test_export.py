@@ -1,4 +1,7 @@
+import os
 from dataclasses import replace
+from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -179,3 +182,53 @@ def test_a_faulty_dataset_file_is_refused(tmp_path, dataset, name, old, new, cau
     (tmp_path / name).write_text((tmp_path / name).read_text().replace(old, new))
     with pytest.raises(InputError, match=cause):
         join(JoinSettings.from_dict({"joint": {"cmblikes": path}}))
+
+
+def visible(folder):
+    return {p: p.read_bytes() for p in folder.rglob("[!.]*") if p.is_file()}
+
+
+@pytest.mark.parametrize("format", ["cmblikes", "text"])
+def test_a_forced_export_never_mixes_old_and_new(tmp_path, monkeypatch, dataset, format):
+    """Look at the folder after every change to it, since a kill could come at any of them."""
+    new = dataset.select(["pp"]).cut({"pp": (40, 130)})
+    new = replace(new, blocks={"pp": replace(new.blocks["pp"], corrections={})}, lensing_alone=None)
+    new = replace(new, fiducial=None)
+    export(dataset.select(["pp"]), tmp_path, format=format)
+    (mine := tmp_path / "covariance_mine.txt").write_text("kept")
+    before, states = visible(tmp_path), []
+
+    def watched(change):
+        return lambda *given, **named: (change(*given, **named), states.append(visible(tmp_path)))
+
+    for name in ("replace", "unlink"):
+        monkeypatch.setattr(Path, name, watched(getattr(Path, name)))
+    written = export(new, tmp_path, format=format, replace=True).files
+    after = visible(tmp_path)
+    changed = [path for path in written if after[path] != before[path]]
+    assert len(changed) > 3 and mine in after
+    for state in states:
+        assert len({state[path] == after[path] for path in changed if path in state}) <= 1
+        if state.get(written[0]) == after[written[0]]:
+            assert state == after
+    assert {path for path in after if path.parent == tmp_path} <= {*written, mine}
+
+
+def test_a_full_disk_leaves_the_old_export_whole(tmp_path, monkeypatch, dataset):
+    export(dataset, tmp_path, format="cmblikes")
+    before = visible(tmp_path)
+    monkeypatch.setattr(os, "fsync", Mock(side_effect=[None, None, OSError("No space left")]))
+    with pytest.raises(OSError, match="No space"):
+        export(dataset.cut({"pp": (40, 130)}), tmp_path, format="cmblikes", replace=True)
+    assert visible(tmp_path) == before and not list(tmp_path.rglob(".*"))
+
+
+def test_two_dataset_files_never_share_their_tables(tmp_path, dataset):
+    first, second = (
+        export(dataset, tmp_path / f"{stem}.dataset", format="cmblikes").files
+        for stem in ("v1.0", "v1_0")
+    )
+    assert not set(first) & set(second)
+    second[0].rename(tmp_path / "kept.dataset")
+    with pytest.raises(InputError, match=r"where .*kept\.dataset has its own"):
+        export(dataset, second[0], format="cmblikes", replace=True)

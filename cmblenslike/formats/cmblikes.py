@@ -10,6 +10,7 @@ from cobaya.likelihoods.base_classes import CMBlikes
 from cmblenslike.bandpowers import Bandpowers
 from cmblenslike.dataset import DataSet
 from cmblenslike.errors import InputError
+from cmblenslike.files import short_digest
 from cmblenslike.formats.cobaya_reader import read_with_cobaya
 from cmblenslike.formats.published import PUBLISHED
 from cmblenslike.formats.table import safe_name, table_bytes
@@ -90,7 +91,7 @@ def cmblikes_files(lensing: DataSet, path: Path) -> dict[Path, bytes]:
         raise InputError("cobaya's CMBlikes cannot read a single bandpower")
     if "%" in str(path.absolute().parent):
         raise InputError(f"cobaya's CMBlikes cannot read from {path.parent}, which has a % in it")
-    folder, numbers = f"{safe_name(path.stem)}_files", np.arange(1, len(block) + 1)
+    folder, numbers = _folder_of(path), np.arange(1, len(block) + 1)
     covariance = lensing.covariance()
     columns = {
         "bin": numbers,
@@ -130,6 +131,20 @@ def cmblikes_files(lensing: DataSet, path: Path) -> dict[Path, bytes]:
         }
     text = "".join(f"{key} = {value}\n" for key, value in keys.items())
     return {path: text.encode()} | {path.parent / folder / n: data for n, data in files.items()}
+
+
+def _folder_of(path: Path) -> str:
+    """Name the folder for the tables of ``path``, which no other ``.dataset`` may depend on."""
+    plain = safe_name(path.stem)
+    folder = f"{plain}_files" if plain == path.stem else f"{plain}_{short_digest(path.stem)}_files"
+    for other in filter(Path.is_file, path.parent.glob("*.dataset")):
+        is_ours = path.is_file() and other.samefile(path)
+        if not is_ours and f"= {folder}/".encode() in other.read_bytes():
+            raise InputError(
+                f"{path} keeps its tables in {folder}, where {other} has its own: "
+                "choose another name"
+            )
+    return folder
 
 
 def _window_files(stem: str, matrices: Mapping[str, Array]) -> dict[str, bytes]:

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from cmblenslike.errors import InputError
+from cmblenslike.files import user_path
 from cmblenslike.limits import MAX_BANDPOWERS, MAX_ELL, require_at_most
 
 _LIMITS = dict.fromkeys(["cl_lmax", "lmax"], MAX_ELL) | dict.fromkeys(
@@ -27,7 +28,7 @@ def read_with_cobaya(likelihood: Any, path: Path) -> Any:
     members = {"install_options": {}, "init_params": init_params}
     try:
         return type(likelihood.__name__, (likelihood,), members)(
-            {"dataset_file": str(path.absolute())}
+            {"dataset_file": str(user_path(path).absolute())}
         )
     except InputError:
         raise

@@ -1,6 +1,7 @@
 """A data set as plain tables, with the settings that join them again."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,8 @@ from cmblenslike.formats.table import safe_name, table_bytes
 from cmblenslike.theory.spectra import Array, ell_factor, raw_per_scaled
 
 _D_L = "D_l in uK^2, and [L(L+1)]^2 C_L / 2pi for pp"
+_SETTINGS = "join.yaml"
+_LIST = "# Exported with it:"
 
 
 class _Folder:
@@ -52,10 +55,19 @@ def text_files(dataset: DataSet) -> dict[str, bytes]:
         scaled = {n: cl * ell_factor(n, len(cl) - 1) for n, cl in spectra.items()}
         ells = np.arange(len(spectra["tt"]))
         folder.add(f"fiducial_{group}", f"Fiducial spectra: {_D_L}", {"l": ells, **scaled})
-    usage = "# cmblenslike join join.yaml --output DATASET\n"
-    return folder.files | {
-        "join.yaml": (usage + yaml.safe_dump(settings, sort_keys=False)).encode()
-    }
+    text = (
+        f"# cmblenslike join {_SETTINGS} --output DATASET\n"
+        f"{yaml.safe_dump(settings, sort_keys=False)}{_LIST} {' '.join(folder.files)}\n"
+    )
+    return folder.files | {_SETTINGS: text.encode()}
+
+
+def listed_files(folder: Path) -> list[Path]:
+    """Return the tables in ``folder`` that an earlier export lists as its own."""
+    if not (settings := folder / _SETTINGS).is_file():
+        return []
+    listed = settings.read_text(errors="replace").partition(_LIST)[2].partition("\n")[0].split()
+    return [path for path in sorted(folder.glob("*.txt")) if path.name in listed]
 
 
 def _tables(folder: _Folder, dataset: DataSet, prefix: str) -> dict[str, Any]:
