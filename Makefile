@@ -5,7 +5,7 @@ BIN := .venv/bin
 
 demo: .venv/.installed
 	$(BIN)/cobaya-run yaml/quickstart.yaml --force
-	$(BIN)/cmblenslike plot chains/quickstart --output chains/quickstart.png
+	$(BIN)/cmblenslike plot chains/quickstart --output chains/quickstart.png --force
 
 # One thread a test, since the tests already fill the cores.
 test: .venv/.installed-for-tests

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from cmblenslike.files import atomic_write, require_writable
+from cmblenslike.files import atomic_write, require_writable, user_path
 
 _PACKAGE = Path(__file__).parent
 # A wheel holds these folders inside the package; a checkout holds them beside it.
@@ -24,6 +24,7 @@ def copy_examples(folder: Path, *, replace: bool = False) -> list[Path]:
 
     Return the files written. One that differs from ours is kept unless ``replace`` is set.
     """
+    folder = user_path(folder)
     sources = [*sorted(RUNS.glob("*.yaml")), *sorted(SETTINGS.glob("*.yaml"))]
     contents = {folder / source.relative_to(_ROOT): source.read_bytes() for source in sources}
     wanted = [p for p, text in contents.items() if not p.is_file() or p.read_bytes() != text]

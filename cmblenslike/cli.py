@@ -1,8 +1,10 @@
 """The ``cmblenslike`` command. Each subcommand imports what it needs when it runs."""
 
 import sys
+import warnings
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -16,11 +18,23 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-SettingsFile = Annotated[Path, typer.Argument(help="A YAML settings file.")]
+
+def _expanded(path: Path | None) -> Path | None:
+    if path is None:
+        return None
+    from cmblenslike.files import user_path
+
+    return user_path(path)
+
+
+_path_argument = partial(typer.Argument, callback=_expanded)
+_path_option = partial(typer.Option, callback=_expanded)
+
+SettingsFile = Annotated[Path, _path_argument(help="A YAML settings file.")]
 DataSetName = Annotated[str, typer.Argument(help="A bundled name, or the path of a data set.")]
-DataSetOutput = Annotated[Path, typer.Option("--output", "-o", help="The data set to write.")]
+DataSetOutput = Annotated[Path, _path_option("--output", "-o", help="The data set to write.")]
 PackagesPath = Annotated[
-    Path | None, typer.Option("--packages-path", "-p", help="Where cobaya-install put the data.")
+    Path | None, _path_option("--packages-path", "-p", help="Where cobaya-install put the data.")
 ]
 Force = Annotated[bool, typer.Option("--force", "-f", help="Replace what is already there.")]
 
@@ -42,7 +56,7 @@ def join(
     settings: SettingsFile,
     output: DataSetOutput,
     data: Annotated[
-        Path | None, typer.Option(help="Where relative paths start, if not at the settings file.")
+        Path | None, _path_option(help="Where relative paths start, if not at the settings file.")
     ] = None,
     force: Force = False,
 ) -> None:
@@ -60,7 +74,7 @@ def join(
 def export(
     dataset: DataSetName,
     format: Annotated[str, typer.Option(help="sacc, cmblikes or text.")],
-    output: Annotated[Path, typer.Option("--output", "-o", help="The file or folder to write.")],
+    output: Annotated[Path, _path_option("--output", "-o", help="The file or folder to write.")],
     force: Force = False,
 ) -> None:
     """Write a data set for other tools."""
@@ -79,7 +93,7 @@ def build(
     output: DataSetOutput,
     store: Annotated[
         Path | None,
-        typer.Option(help="Where finished work is kept. [default: OUTPUT's name.store]"),
+        _path_option(help="Where finished work is kept. [default: OUTPUT's name.store]"),
     ] = None,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Only print time, memory and disk.")
@@ -99,12 +113,12 @@ def build(
 
 @app.command()
 def sample(
-    run: Annotated[Path, typer.Argument(help="A cobaya input that uses CAMB.")],
+    run: Annotated[Path, _path_argument(help="A cobaya input that uses CAMB.")],
     output: Annotated[
-        Path | None, typer.Option("--output", "-o", help="The chain's prefix.")
+        Path | None, _path_option("--output", "-o", help="The chain's prefix.")
     ] = None,
     packages_path: PackagesPath = None,
-    store: Annotated[Path | None, typer.Option(help="Where CAMB's results are kept.")] = None,
+    store: Annotated[Path | None, _path_option(help="Where CAMB's results are kept.")] = None,
     max_calls: Annotated[int, typer.Option(help="Give up after this many CAMB calls.")] = 1000,
     resume: Annotated[bool, typer.Option("--resume", "-r", help="Carry on with a chain.")] = False,
     force: Force = False,
@@ -125,7 +139,7 @@ def sample(
 
 @app.command()
 def fisher(
-    run: Annotated[Path, typer.Argument(help="A cobaya input.")], packages_path: PackagesPath = None
+    run: Annotated[Path, _path_argument(help="A cobaya input.")], packages_path: PackagesPath = None
 ) -> None:
     """Print a run's Fisher errors with and without the cross terms."""
     from cmblenslike.analysis.fisher_run import derivatives
@@ -152,18 +166,22 @@ def info(
 @app.command()
 def plot(
     inputs: Annotated[list[str], typer.Argument(help="One data set, or the prefixes of chains.")],
-    output: Annotated[Path, typer.Option("--output", "-o", help="A .png or .pdf file to write.")],
+    output: Annotated[Path, _path_option("--output", "-o", help="A .png or .pdf file to write.")],
     param: Annotated[
         list[str] | None, typer.Option(help="A parameter to show; repeatable.")
     ] = None,
     burn_in: Annotated[float, typer.Option(help="The fraction of each chain to drop.")] = 0.3,
+    force: Force = False,
 ) -> None:
     """Draw a data set's bandpowers and correlations, or a triangle of chains with its limits."""
     from cmblenslike.dataset_file import is_dataset, load
 
     if len(inputs) == 1 and is_dataset(inputs[0]):
         from cmblenslike.plots.dataset import plot_dataset
+        from cmblenslike.plots.figure import require_own_picture
 
+        if not force:
+            require_own_picture(output)
         plot_dataset(load(inputs[0]), output)
     else:
         from cmblenslike.plots.chains import plot_chains
@@ -173,7 +191,7 @@ def plot(
 
 
 @app.command()
-def examples(folder: Annotated[Path, typer.Argument()] = Path(), force: Force = False) -> None:
+def examples(folder: Annotated[Path, _path_argument()] = Path(), force: Force = False) -> None:
     """Copy the example runs to yaml/ and the example settings to data/settings/."""
     from cmblenslike.bundled import copy_examples
 
@@ -181,8 +199,23 @@ def examples(folder: Annotated[Path, typer.Argument()] = Path(), force: Force = 
         print(f"Wrote {path}")
 
 
+_with_location = warnings.formatwarning
+
+
+def _format_warning(
+    message: Warning | str, category: type[Warning], filename: str, *where: Any, **more: Any
+) -> str:
+    """Give a warning of ours as one plain line, and any other as Python does."""
+    is_our_class = category.__module__.partition(".")[0] == __package__
+    from_our_code = category is UserWarning and Path(filename).is_relative_to(Path(__file__).parent)
+    if is_our_class or from_our_code:
+        return f"cmblenslike: warning: {' '.join(str(message).split())}\n"
+    return _with_location(message, category, filename, *where, **more)
+
+
 def main() -> None:
     """Run the command line, and show a fault in the input as one message."""
+    warnings.formatwarning = _format_warning
     try:
         app()
     except (InputError, OSError) as error:

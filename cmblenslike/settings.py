@@ -19,12 +19,13 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
 from cmblenslike.errors import InputError, require_choice
+from cmblenslike.files import user_path
 from cmblenslike.limits import MAX_ELL
 
 
 def _beside_settings(path: Path, info: ValidationInfo) -> Path:
     folder: Path = (info.context or {}).get("folder", Path())
-    return folder / path.expanduser()
+    return user_path(folder) / user_path(path)
 
 
 def _existing(path: Path) -> Path:
@@ -39,6 +40,13 @@ def _ascending(ends: tuple[int, int]) -> tuple[int, int]:
     return ends
 
 
+def _unreserved(name: str) -> str:
+    if name in LIKELIHOOD_PARAMETERS:
+        raise ValueError(f"{name} is a parameter of the likelihood: give the template another name")
+    return name
+
+
+LIKELIHOOD_PARAMETERS = ("A_phiphi", "n_phiphi", "A_smooth", "tau_NL", "n_tau_NL", "A_cal", "P_cal")
 LowerCase = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
 """Annotates a name that users may type in any letter case."""
 SettingsPath = Annotated[Path, AfterValidator(_beside_settings)]
@@ -48,7 +56,10 @@ Multipole = Annotated[int, Field(ge=0, le=MAX_ELL)]
 EllRange = Annotated[tuple[Multipole, Multipole], AfterValidator(_ascending)]
 """The lowest and the highest multipole, both included."""
 SkyFraction = Annotated[float, Field(gt=0, le=1)]
-ParameterName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z][A-Za-z0-9_]*$")]
+ParameterName = Annotated[
+    str, StringConstraints(pattern=r"^[A-Za-z][A-Za-z0-9_]*$"), AfterValidator(_unreserved)
+]
+"""The name of a template's amplitude."""
 
 
 class Settings(BaseModel):
@@ -81,7 +92,12 @@ class Settings(BaseModel):
             return cls.model_validate(values, context={"folder": folder})
         except ValidationError as error:
             faults = [
-                ": ".join(filter(None, [".".join(map(str, fault["loc"])), fault["msg"]]))
+                ": ".join(
+                    filter(
+                        None,
+                        [".".join(map(str, fault["loc"])).removesuffix(".[key]"), fault["msg"]],
+                    )
+                )
                 for fault in error.errors()
             ]
             message = "; ".join(faults).replace("Value error, ", "")
@@ -90,11 +106,13 @@ class Settings(BaseModel):
     @classmethod
     def from_file(cls, path: Path | str, *, folder: Path | None = None) -> Self:
         """Read and validate a YAML file, whose paths are relative to it or else to ``folder``."""
-        path = Path(path).expanduser()
+        path = user_path(path)
         try:
             # Unlike PyYAML, this reads 1e-9 as a number and refuses a repeated key.
             values = YAML(typ="safe", pure=True).load(path)
-        except (OSError, YAMLError) as error:
+        except (OSError, ValueError, YAMLError) as error:
             raise InputError(f"cannot read {path}: {error}") from error
-        folder = (folder or path.parent).expanduser().absolute()
+        except RecursionError:
+            raise InputError(f"cannot read {path}: it is nested too deeply") from None
+        folder = user_path(folder or path.parent).absolute()
         return cls.from_dict(values, folder=folder, name=str(path))

@@ -43,34 +43,42 @@ def _blocks(dataset: DataSet) -> list[str]:
             f"{np.sqrt(block.values @ precision @ block.values):8.1f}  {fit:>13}  "
             f"{', '.join([*block.corrections, *block.templates])}".rstrip()
         )
+    if dataset.fiducial is not None and _template_names(dataset):
+        lines.append("The fiducial chi2 holds the templates at zero.")
     if dataset.lensing_alone is not None:
         lines.append("pp can be used alone, with cmb_marginalized: true.")
     return lines
 
 
 def _terms(dataset: DataSet) -> list[str]:
+    """List the most that each term adds to the correlation of two different bandpowers."""
     lines = ["Covariance term      Largest correlation  Blocks"]
-    covariance = dataset.covariance()
-    errors = {name: np.sqrt(np.diag(covariance)[rows]) for name, rows in dataset.slices.items()}
+    errors = np.sqrt(np.diag(dataset.covariance()))
     for label, term in dataset.terms.items():
-        largest = max(
-            np.abs(m / np.outer(errors[a], errors[b])).max() for (a, b), m in term.items()
-        )
+        correlations = dataset.covariance([label]) / errors / errors[:, None]
+        np.fill_diagonal(correlations, 0)
         blocks = ", ".join(name for name in dataset.blocks if any(name in pair for pair in term))
         count = dataset.sample_sizes.get(label)
         origin = f" (from {count} simulations)" if count else ""
-        lines.append(f"{label:20} {largest:19.4f}  {blocks}{origin}")
+        lines.append(f"{label:20} {np.abs(correlations).max():19.4f}  {blocks}{origin}")
     return lines
 
 
 def _amplitudes(dataset: DataSet) -> list[str]:
     found = amplitudes(dataset)
     named = {"reconstruction": found.lensing, "smoothing": found.smoothing, "both": found.combined}
+    held = "all else at the fiducial model"
+    if templates := _template_names(dataset):
+        held += f" and the templates ({templates}) held at zero"
     return [
-        "Lensing amplitudes, with all else at the fiducial model:",
+        f"Lensing amplitudes, with {held}:",
         *(f"  from {n}: {fit.value:.4f} +- {fit.error:.4f}" for n, fit in named.items()),
         f"  correlation of the first two: {found.correlation:.3f}",
     ]
+
+
+def _template_names(dataset: DataSet) -> str:
+    return ", ".join(dict.fromkeys(n for block in dataset.blocks.values() for n in block.templates))
 
 
 def _tau_nl(spectrum: TauNLSpectrum) -> list[str]:

@@ -1,17 +1,27 @@
+import subprocess
 import sys
+import warnings
+from pathlib import Path
+from typing import get_args, get_type_hints
 
 import pytest
 import yaml
 from matplotlib.image import imread
 
-from cmblenslike import load
-from cmblenslike.cli import main
+from cmblenslike import InputError, load
+from cmblenslike.cli import app, main
+from cmblenslike.likelihood.parameters import DEFAULTS
+from cmblenslike.plots.figure import figure_in, require_own_picture
+
+FORECAST = "noise: {temperature: 27, beam: 7}\nsky_fraction: 1\n"
+TAU_NL = FORECAST + "tau_nl: {cmb_range: [2, 500]}\n"
 
 
 @pytest.fixture
 def command(monkeypatch, capsys, tmp_path):
     """Run the command line in a scratch folder; return its exit status and what it printed."""
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(warnings, "formatwarning", warnings.formatwarning)  # To restore it.
 
     def run(*arguments):
         monkeypatch.setattr(sys, "argv", ["cmblenslike", *arguments])
@@ -45,6 +55,10 @@ def test_info_describes_blocks_terms_and_the_limit(command):
 def test_plot_draws_a_data_set(command):
     assert command("plot", "schmittfull2013", "--output", "figure.png")[0] == 0
     assert imread("figure.png").std() > 0.05
+    Path("mine.png").write_text("mine")
+    assert "mine.png already exists" in command("plot", "schmittfull2013", "-o", "mine.png")[0]
+    assert Path("mine.png").read_text() == "mine"
+    assert command("plot", "schmittfull2013", "-o", "mine.png", "--force")[0] == 0
     assert "format of figure.doc" in command("plot", "schmittfull2013", "-o", "figure.doc")[0]
 
 
@@ -63,3 +77,77 @@ def test_fisher_prints_each_error_and_names_a_missing_run(command):
     assert status == 0
     errors = {line.split()[0]: float(line.split()[1]) for line in text.splitlines()[-2:]}
     assert errors == pytest.approx({"A_phiphi": 0.0254, "A_smooth": 0.0386}, abs=1e-4)
+
+
+@pytest.mark.parametrize("suffix", ["png", "pdf", "svg", "eps", "jpg", "tiff"])
+def test_only_our_own_picture_under_its_own_name_may_be_replaced(tmp_path, suffix):
+    ours, renamed, theirs = (tmp_path / f"{stem}.{suffix}" for stem in ("ours", "final", "theirs"))
+    with figure_in(ours, size=(1, 1), title="") as figure:
+        figure.savefig(theirs)
+    require_own_picture(ours)
+    for path in (ours.rename(renamed), theirs):
+        with pytest.raises(InputError, match="add --force"):
+            require_own_picture(path)
+
+
+def test_info_gives_true_correlations_and_says_what_is_held(command):
+    text = command("info", "low_noise")[1]
+    table = text.partition("Largest correlation  Blocks\n")[2].partition("\n\n")[0]
+    largest = {line.split()[0]: float(line.split()[1]) for line in table.splitlines()}
+    dataset = load("low_noise")
+    tt, te = dataset.slices["tt"], dataset.slices["te"]
+    errors = dataset.covariance().diagonal() ** 0.5
+    between = dataset.covariance(["gaussian"])[tt, te].diagonal() / errors[tt] / errors[te]
+    assert abs(between).max() - 1e-4 < largest["gaussian"] and max(largest.values()) < 1
+    assert "the templates (A_point_sources, beam_error) held at zero" in text
+    assert "templates" not in command("info", "schmittfull2013")[1].partition("Made by")[0]
+
+
+def test_a_tilde_is_the_home_folder(command, monkeypatch, tmp_path):
+    monkeypatch.setenv("HOME", str(home := tmp_path / "home"))
+    assert command("examples", "~")[0] == 0
+    (home / "settings.yaml").write_text(TAU_NL)
+    arguments = ("forecast", "~/settings.yaml", "--output=~/a.npz")
+    assert command(*arguments) == (0, f"Wrote {home}/a.npz\n")
+    assert "already exists" in command(*arguments)[0]
+    load("~/a.npz").save("~/b.npz")
+    assert (home / "b.npz").is_file() and list(tmp_path.iterdir()) == [home]
+    assert "no home folder ~nobody-here" in command("examples", "~nobody-here/a")[0]
+
+
+def test_every_path_of_every_command_is_expanded():
+    hints = [get_type_hints(c.callback, include_extras=True) for c in app.registered_commands]
+    annotated = [get_args(hint) for each in hints for hint in each.values() if get_args(hint)]
+    paths = [option for kind, option in annotated if kind in (Path, Path | None)]
+    assert paths and all(option.callback(Path("~")) == Path.home() for option in paths)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("cmb:\n" + "- " * 3000, "nested too deeply"),
+        ("seed: 2018-13-45", "cannot read settings.yaml"),
+        *(
+            (f"templates: {{{name}: beam}}", f"templates.{name}: {name} is a parameter of the")
+            for name in [*DEFAULTS, "tau_NL"]
+        ),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_bad_settings_give_one_message(command, text, cause):
+    Path("settings.yaml").write_text(TAU_NL + text)
+    assert cause in command("forecast", "settings.yaml", "--output", "a.npz")[0]
+
+
+def test_our_warnings_are_plain_lines_and_others_keep_their_place():
+    script = """
+import warnings
+from cmblenslike import cli
+ours = type("Outdated", (UserWarning,), {"__module__": "cmblenslike.errors"})
+cli.app = lambda: (warnings.warn("Remake\\nit.", ours), warnings.warn("Theirs."))
+cli.main()
+"""
+    run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
+    ours, theirs = run.stderr.splitlines()[:2]
+    assert ours == "cmblenslike: warning: Remake it."
+    assert theirs == "<string>:5: UserWarning: Theirs."

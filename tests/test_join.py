@@ -219,6 +219,7 @@ BARE = {"windows": "bare_windows.txt", "edges": list(range(100, 1301, 30))}
         ({"cmb.tables.spectra.TT.windows": "windows_huge.txt"}, "above the limit of 20000"),
         ({"cmb.simulations": 10**9}, "less than or equal to 100000"),
         ({"cmb.simulations": 50, "cross_terms": False}, "cannot be inverted for 80 bins"),
+        ({"cmb.tables.spectra.TT.templates": {"A_cal": "cmb.txt"}}, "A_cal is a parameter of"),
         ({"cmb.bins": {"tt": [0, 9]}}, "has bandpowers 1 to 40"),
         ({"cmb.simulation": 50}, "unknown key: 'simulation'"),
         ({"lensing.tables.spectra": {"pp": KK}}, "phi against kappa"),

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -11,8 +12,8 @@ from matplotlib.colors import SymLogNorm
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator
 
-from cmblenslike.errors import require_choice
-from cmblenslike.files import atomic_write, require_writable
+from cmblenslike.errors import InputError, require_choice
+from cmblenslike.files import atomic_write, require_writable, short_digest, user_path
 from cmblenslike.theory.spectra import Array
 
 LABELS = {name: rf"$D_\ell^{{{name.upper()}}}$ [$\mu$K$^2$]" for name in ("tt", "te", "ee", "bb")}
@@ -30,12 +31,37 @@ def image_format(output: Path) -> str:
 @contextmanager
 def figure_in(output: Path, *, size: tuple[float, float], title: str) -> Iterator[Figure]:
     """Give a figure to draw on, which needs no display, and write it to ``output``."""
-    suffix = image_format(output)
+    image_format(output)
     figure = Figure(figsize=size, layout="constrained", dpi=110)
     figure.suptitle(title, parse_math=False)
     yield figure
+    save_figure(figure, output)
+
+
+def save_figure(figure: Figure, output: Path, **options: Any) -> None:
+    """Write ``figure`` atomically, signed as ours. ``options`` are those of ``savefig``."""
+    suffix, signature = image_format(output), _signature(output)
+    if suffix in ("png", "pdf", "svg", "ps", "eps"):
+        options["metadata"] = {"Creator": signature}
+    elif suffix in ("jpg", "jpeg", "gif", "tif", "tiff"):
+        options["pil_kwargs"] = {"comment": signature, "software": signature}
     with atomic_write(output) as stream:
-        figure.savefig(stream, format=suffix)
+        figure.savefig(stream, format=suffix, **options)
+
+
+def require_own_picture(output: Path) -> None:
+    """Refuse to replace any file but a picture that :func:`save_figure` wrote under this name."""
+    path = user_path(output)
+    if path.is_file() and _signature(path).encode() not in path.read_bytes():
+        raise InputError(
+            f"{path} already exists, and is not signed as a picture of this command: "
+            "choose another name, or add --force"
+        )
+
+
+def _signature(output: Path) -> str:
+    # With the name in it, neither a renamed picture nor a paper that holds one is taken for ours.
+    return f"cmblenslike {short_digest(output.name)}"
 
 
 def logarithmic_multipoles(axes: Axes) -> None:
