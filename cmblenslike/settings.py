@@ -110,7 +110,7 @@ class Settings(BaseModel):
         try:
             # Unlike PyYAML, this reads 1e-9 as a number and refuses a repeated key.
             values = YAML(typ="safe", pure=True).load(path)
-        except (OSError, ValueError, YAMLError) as error:
+        except (OSError, TypeError, ValueError, YAMLError) as error:
             raise InputError(f"cannot read {path}: {error}") from error
         except RecursionError:
             raise InputError(f"cannot read {path}: it is nested too deeply") from None
