@@ -47,7 +47,9 @@ def forecast(settings: SettingsFile, output: DataSetOutput, force: Force = False
     from cmblenslike.forecast_settings import ForecastSettings
 
     require_writable(output, replace=force)
-    forecast(ForecastSettings.from_file(settings)).save(output)
+    wanted = ForecastSettings.from_file(settings)
+    wanted.require_memory()
+    forecast(wanted).save(output)
     print(f"Wrote {output}")
 
 
@@ -101,13 +103,16 @@ def build(
     force: Force = False,
 ) -> None:
     """Make a data set and a report from maps and simulations. Run it again to carry on."""
+    from cmblenslike.build.memory import describe_cost, require_room
     from cmblenslike.build.run import build_to_file, estimate_cost
     from cmblenslike.build.settings import BuildSettings
 
     wanted, folder = BuildSettings.from_file(settings), store or output.with_suffix(".store")
     if dry_run:
-        print(estimate_cost(wanted, folder))
-    elif summary := build_to_file(wanted, output, folder, replace=force):
+        print(describe_cost(wanted, partial(estimate_cost, wanted, folder)))
+        return
+    require_room(wanted, folder)
+    if summary := build_to_file(wanted, output, folder, replace=force):
         print(summary)
 
 
@@ -220,3 +225,7 @@ def main() -> None:
         app()
     except (InputError, OSError) as error:
         sys.exit(f"cmblenslike: {error}")
+    except MemoryError as error:
+        from cmblenslike.limits import memory_limit
+
+        sys.exit(f"cmblenslike: out of memory ({str(error) or 'no size given'}); {memory_limit()}")

@@ -13,10 +13,16 @@ from cmblenslike.experiment import (
     ModulationSettings,
     SkySettings,
 )
-from cmblenslike.limits import MAX_BANDPOWERS, require_at_most
+from cmblenslike.limits import MAX_BANDPOWERS, require_at_most, require_memory
 from cmblenslike.noise import NoiseSettings
 from cmblenslike.settings import LowerCase, ParameterName, Settings
+from cmblenslike.theory.cosmology import LENSING_MARGIN
 from cmblenslike.theory.lensed import Order
+
+# Fitted to the peaks of forecasts of up to 4500 bandpowers, in bytes.
+_BASE_MEMORY = 0.3e9
+_PER_BIN_AND_MULTIPOLE = 80  # While the derivatives by the lenses are made.
+_PER_PAIR_OF_BINS = 60  # While the terms of the covariance are summed and inverted.
 
 
 class ForecastModulationSettings(ModulationSettings):
@@ -42,15 +48,30 @@ class ForecastSettings(Settings):
     def _check(self) -> Self:
         if not (self.cmb or self.lensing or self.tau_nl):
             raise ValueError("give at least one of cmb, lensing and tau_nl")
-        binned = [*self.cmb.values(), *([self.lensing.bins] if self.lensing else [])]
-        require_at_most(
-            "the number of bandpowers", sum(len(b.bins) for b in binned), MAX_BANDPOWERS
-        )
+        require_at_most("the number of bandpowers", self.size, MAX_BANDPOWERS)
         if "point_sources" in self.templates.values() and "tt" not in self.cmb:
             raise ValueError("templates: point_sources needs tt under cmb")
         if "beam" in self.templates.values() and not (self.cmb and self.noise.beam):
             raise ValueError("templates: beam needs bandpowers under cmb, and noise.beam")
         return self
+
+    @property
+    def size(self) -> int:
+        """The number of Gaussian bandpowers."""
+        binned = [*self.cmb.values(), *([self.lensing.bins] if self.lensing else [])]
+        return sum(len(binning.bins) for binning in binned)
+
+    @property
+    def peak_memory(self) -> float:
+        """An estimate of the bytes that the forecast needs."""
+        multipoles = self.cmb_lmax + LENSING_MARGIN
+        per_bin = max(_PER_BIN_AND_MULTIPOLE * multipoles, _PER_PAIR_OF_BINS * self.size)
+        return _BASE_MEMORY + self.size * per_bin
+
+    def require_memory(self) -> None:
+        """Refuse a forecast that this process has no room for."""
+        what = f"a forecast of {self.size} bandpowers to l = {self.cmb_lmax}"
+        require_memory(what, self.peak_memory, "use wider bins")
 
     @property
     def estimators(self) -> list[EstimatorSettings]:

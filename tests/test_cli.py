@@ -4,6 +4,7 @@ import warnings
 from pathlib import Path
 from typing import get_args, get_type_hints
 
+import numpy as np
 import pytest
 import yaml
 from matplotlib.image import imread
@@ -151,3 +152,8 @@ cli.main()
     ours, theirs = run.stderr.splitlines()[:2]
     assert ours == "cmblenslike: warning: Remake it."
     assert theirs == "<string>:5: UserWarning: Theirs."
+
+
+def test_running_out_of_memory_is_one_message(command, monkeypatch):
+    monkeypatch.setattr("cmblenslike.summary.describe", lambda dataset: np.empty(2**57))
+    assert "out of memory (Unable to allocate 1.00 EiB" in command("info", "schmittfull2013")[0]

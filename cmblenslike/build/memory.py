@@ -1,0 +1,65 @@
+"""The memory that a build needs, from its settings alone.
+
+The constants are bytes, fitted to the peaks of builds from nside 128 to 4096.
+"""
+
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from cmblenslike.build.settings import BuildSettings
+from cmblenslike.limits import memory_limit, require_memory
+from cmblenslike.theory.cosmology import LENSING_MARGIN
+
+_PROGRAM = 0.15e9
+_MASK_PER_PIXEL = 8  # Before and after apodization.
+_MAP_PER_PIXEL = 8  # For each of T, Q and U, before and after masking.
+_SOLVER_PER_PIXEL = 4  # For each field of each split, in the optimal filter.
+# The rest are for each lmax^2.
+_LENSING_TEMPERATURE, _LENSING_POLARIZED = 120, 190
+_LEGS = 22  # For each field of each split, in each estimator.
+
+
+def peak_memory(settings: BuildSettings) -> float:
+    """Estimate the bytes that one process needs while it works on the skies."""
+    fields, splits = 3 if settings.polarized else 1, len(settings.splits)
+    pixels = 12 * settings.nside**2
+    total = _held_throughout(settings)
+    if settings.mask or settings.has_data or _has_uneven_noise(settings):
+        total += _MAP_PER_PIXEL * fields * pixels
+    if settings.filter.kind == "optimal":
+        total += _SOLVER_PER_PIXEL * fields * splits * pixels
+    if not settings.has_simulation_files:
+        lmax = settings.simulations.input_lmax or settings.lensed_lmax + LENSING_MARGIN
+        total += (_LENSING_POLARIZED if settings.polarized else _LENSING_TEMPERATURE) * lmax**2
+    for part in filter(None, (settings.lensing, settings.tau_nl)):
+        own_fields = 1 if part.estimator == "temperature" else 3
+        total += _LEGS * own_fields * splits * part.cmb_lmax**2
+    return total
+
+
+def require_room(settings: BuildSettings, store: Path, *, processes: int = 1) -> None:
+    """Refuse a build that cannot fit, if this machine runs ``processes`` of it."""
+    # A store from a larger machine may hold every sky, and leave only the reduction.
+    size = _held_throughout(settings) if any(store.rglob("*.npz")) else peak_memory(settings)
+    what = f"each process of a build at nside {settings.nside} and lmax {settings.lmax}"
+    require_memory(what, size, "lower those, or ask for more memory", processes=processes)
+
+
+def describe_cost(settings: BuildSettings, measure: Callable[[], object]) -> str:
+    """Return what ``measure`` finds by trying tasks or, if it has no room, the estimate."""
+    if (size := peak_memory(settings)) <= memory_limit().size:
+        with suppress(MemoryError):
+            return str(measure())
+    return (
+        f"Memory: about {size / 1e9:.1f} GB a process, estimated from the settings\n"
+        f"Time, disk and input files: not examined, since {memory_limit()}"
+    )
+
+
+def _held_throughout(settings: BuildSettings) -> float:
+    return _PROGRAM + (_MASK_PER_PIXEL * 12 * settings.nside**2 if settings.mask else 0)
+
+
+def _has_uneven_noise(settings: BuildSettings) -> bool:
+    return any(split.noise.contrast != 1 or split.noise.variance for split in settings.splits)
