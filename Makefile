@@ -1,15 +1,27 @@
 PYTHON ?= python3
 BIN := .venv/bin
+LOWEST := .venv/lowest
+# One thread a test, since the tests already fill the cores.
+ONE_THREAD := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
+# Quick tests that between them call every dependency.
+QUICK_TESTS := tests/formats/test_sacc_file.py tests/maps/test_fits.py tests/maps/test_healpix.py \
+	tests/plots/test_chains.py tests/sampling/test_theory.py tests/test_cli.py \
+	tests/test_released_formats.py
 
-.PHONY: demo test lint
+.PHONY: demo test test-lowest lint
 
 demo: .venv/.installed
 	$(BIN)/cobaya-run yaml/quickstart.yaml --force
 	$(BIN)/cmblenslike plot chains/quickstart --output chains/quickstart.png --force
 
-# One thread a test, since the tests already fill the cores.
 test: .venv/.installed-for-tests
-	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n auto --dist loadfile
+	$(ONE_THREAD) $(BIN)/pytest -q -n auto --dist loadfile
+
+test-lowest: .venv/.installed-for-tests
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(LOWEST)
+	$(BIN)/uv pip install --quiet --python $(LOWEST) --resolution lowest-direct --editable ".[mpi]"
+	$(BIN)/uv pip install --quiet --python $(LOWEST) hypothesis pytest pytest-xdist
+	$(ONE_THREAD) $(LOWEST)/bin/pytest -q -n auto --dist loadfile --disable-warnings $(QUICK_TESTS)
 
 lint: .venv/.installed-for-tests
 	$(BIN)/ruff check .
