@@ -10,8 +10,11 @@ from cmblenslike.analysis.amplitudes import lensing_estimator
 from cmblenslike.build.reduce import BuildResult
 from cmblenslike.dataset import DataSet
 from cmblenslike.likelihood.hamimeche_lewis import TauNLLikelihood
+from cmblenslike.precision import precision_matrix
 from cmblenslike.tau_nl import estimator_weights
 from cmblenslike.theory.spectra import Array
+
+_FAILING_PROBABILITY = 0.003
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,9 +27,14 @@ class CurlTest:
     probability: float
     """That of a larger chi^2."""
 
+    @property
+    def failed(self) -> bool:
+        """Whether chance would give so large a curl less than once in 300 times."""
+        return self.probability < _FAILING_PROBABILITY
+
     def __str__(self) -> str:
-        bins = len(self.values)
-        return f"Curl: chi2 = {self.chi_squared:.1f} for {bins} bins, p = {self.probability:.2g}"
+        fit = f"chi2 = {self.chi_squared:.1f} for {len(self.values)} bins"
+        return f"Curl: {fit}, p = {self.probability:.2g}{' (FAILED)' if self.failed else ''}"
 
 
 def curl_test(result: BuildResult) -> CurlTest:
@@ -73,13 +81,34 @@ def combined_posterior(datasets: Sequence[DataSet]) -> tuple[Array, Array]:
     return grid, np.exp((chi_squared.min() - chi_squared) / 2)
 
 
+def fiducial_fits(dataset: DataSet) -> dict[str, tuple[float, int]]:
+    """Return the chi^2 of each block by itself at the fiducial model, and its number of bins."""
+    assert dataset.fiducial is not None
+    fits = {}
+    for name, block in dataset.blocks.items():
+        rows = dataset.slices[name]
+        precision = precision_matrix(dataset.covariance()[rows, rows], f"the covariance of {name}")
+        residuals = block.values - block.predict(name, dataset.fiducial.lensed)
+        fits[name] = float(residuals @ precision @ residuals), len(block)
+    if spectrum := dataset.tau_nl:
+        fits["tau_nl"] = TauNLLikelihood(spectrum).chi_squared(0), len(spectrum.ells)
+    return fits
+
+
 def describe_checks(result: BuildResult) -> str:
-    """Return the amplitude, the null test, and what the held-out skies give, as text."""
+    """Return the fits, the amplitude, the null test, and what the held-out skies give, as text."""
     dataset, settings = result.dataset, result.reduction.settings
     lines = [f"{'Simulated' if dataset.simulated else 'Measured'} data."]
+    for name, (chi_squared, bins) in fiducial_fits(dataset).items():
+        lines.append(f"{name}: chi2 = {chi_squared:.1f} for {bins} bins, at the fiducial model")
     if settings.lensing:
-        fit = lensing_estimator(dataset)
-        lines += [f"Lensing amplitude: {fit.value:.3f} +- {fit.error:.3f}", str(curl_test(result))]
+        fit, curl = lensing_estimator(dataset), curl_test(result)
+        lines += [f"Lensing amplitude: {fit.value:.3f} +- {fit.error:.3f}", str(curl)]
+        if curl.failed:
+            lines.append(
+                "  Lensing makes no such curl, so the data hold something that the simulations "
+                "lack, such as foregrounds or other noise. Do not trust the lensing bandpowers."
+            )
     if settings.tau_nl and dataset.blocks:
         found = ", ".join(f"{name} {r:+.2f}" for name, r in tau_nl_correlations(result).items())
         error = settings.simulations.count**-0.5

@@ -2,15 +2,19 @@
 
 import hashlib
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Self
 
+from cmblenslike.build.contents import Contents
 from cmblenslike.build.instrument import Instrument
+from cmblenslike.build.observer import require_stated_motion
 from cmblenslike.build.parallel import Ranks
 from cmblenslike.build.plan import Plan
 from cmblenslike.build.reconstruction import Reconstruction
+from cmblenslike.build.repeats import require_distinct_files
 from cmblenslike.build.settings import BuildSettings
-from cmblenslike.build.sky_files import check_headers
+from cmblenslike.build.sky_files import check_headers, compared_files
 from cmblenslike.build.store import Store
 from cmblenslike.experiment import LENSES_REACH, fiducial_for
 from cmblenslike.fiducial import fiducial_arrays
@@ -27,24 +31,35 @@ class BuildContext:
     reconstruction: Reconstruction
     plan: Plan
     store: Store
+    contents: Contents
 
     @classmethod
     def from_settings(
-        cls, settings: BuildSettings, store: Path, fiducial: Fiducial | None, ranks: Ranks
+        cls,
+        settings: BuildSettings,
+        store: Path,
+        fiducial: Fiducial | None,
+        ranks: Ranks,
+        *,
+        progress: bool = False,
     ) -> Self:
         """Set a build up. A ``fiducial`` takes the place of the settings' cosmology."""
-        if ranks.rank == 0:
-            check_headers(settings)
-        ranks.wait()
+        coordinates = ranks.on_first(partial(check_headers, settings))
+        settings = settings.model_copy(update={"coordinates": coordinates})
         work = settings.work()
         if fiducial is None:
             lmax = max(settings.lensed_lmax, settings.lensing.lmax if settings.lensing else 0)
             fiducial = fiducial_for(settings.cosmology, max(lmax, LENSES_REACH))
             work["camb"] = fiducial.origin.get("camb")
         else:
-            contents = b"".join(array.tobytes() for array in fiducial_arrays(fiducial).values())
-            work["cosmology"] = hashlib.sha256(contents).hexdigest()
+            spectra = b"".join(array.tobytes() for array in fiducial_arrays(fiducial).values())
+            work["cosmology"] = hashlib.sha256(spectra).hexdigest()
         instrument = Instrument.from_settings(settings, threads=ranks.threads)
         reconstruction = Reconstruction(instrument, fiducial)
+        require_stated_motion(settings, reconstruction, fiducial.zeta)
         records = Store.for_work(store, work)
-        return cls(settings, fiducial, instrument, reconstruction, Plan(settings, records), records)
+        contents = Contents.of(compared_files(settings), records, ranks, progress=progress)
+        if settings.has_simulation_files:
+            require_distinct_files(settings, contents.digests)
+        plan = Plan(settings, records, contents.digests.__getitem__)
+        return cls(settings, fiducial, instrument, reconstruction, plan, records, contents)

@@ -1,23 +1,26 @@
 """The beams, noise and mask of a build, and what they make of a sky."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import cycle
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cmblenslike.build.instrument_settings import MapFile, MapNoiseSettings, SplitSettings
+from cmblenslike.build.instrument_settings import BeamFile, MapFile, MapNoiseSettings, SplitSettings
 from cmblenslike.build.settings import BuildSettings
 from cmblenslike.errors import InputError
 from cmblenslike.formats import spectrum_table
 from cmblenslike.maps import fits, masks
+from cmblenslike.maps.fits_beam import read_beam
+from cmblenslike.maps.frames import from_galactic
 from cmblenslike.maps.grids import Grid, Harmonics, Maps
-from cmblenslike.maps.harmonics import multiply, truncate
+from cmblenslike.maps.harmonics import cmb_spectra, multiply, truncate
 from cmblenslike.maps.healpix import pixel_window
-from cmblenslike.maps.noise import Noise, knee_colour, scan_variance
+from cmblenslike.maps.noise import ECLIPTIC_POLE, Noise, knee_colour, scan_variance
 from cmblenslike.maps.pseudo_cl import masked_harmonics
 from cmblenslike.theory.spectra import Array, Spectra, gaussian_beam
 
@@ -32,6 +35,11 @@ class Observation:
     """Of the apodized maps, to lmax, with the beam still in them."""
     maps: tuple[Maps, ...]
     """The unmasked maps, which only the optimal filter needs."""
+
+    @cached_property
+    def spectra(self) -> dict[str, Array]:
+        """The pseudo-spectra across the splits, or of the only one."""
+        return cmb_spectra(self.harmonics[0], self.harmonics[-1])
 
     def __add__(self, other: "Observation") -> "Observation":
         return Observation(
@@ -52,6 +60,7 @@ class Instrument:
     """The mask before apodization."""
     apodized: Maps | None
     threads: int
+    _moments: dict[int, float] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
     def from_settings(cls, settings: BuildSettings, *, threads: int) -> Self:
@@ -69,7 +78,11 @@ class Instrument:
 
     def mask_moment(self, power: int) -> float:
         """Return the sky's mean of a power of the apodized mask."""
-        return 1.0 if self.apodized is None else float(np.mean(self.apodized**power, dtype=float))
+        if self.apodized is None:
+            return 1.0
+        if power not in self._moments:
+            self._moments[power] = float(np.mean(self.apodized**power, dtype=float))
+        return self._moments[power]
 
     @cached_property
     def noise_spectra(self) -> tuple[Spectra, ...]:
@@ -114,20 +127,26 @@ class Instrument:
             else part
         )
 
-    def beamed(self, sky: Harmonics) -> Iterator[Maps | Harmonics]:
-        """Yield what each split sees of ``sky`` without noise. Equal beams share one result."""
+    def beamed(self, skies: Sequence[Harmonics]) -> Iterator[Maps | Harmonics]:
+        """Yield what each split sees without noise, of one sky for all or of its own.
+
+        One sky through equal beams gives one shared result.
+        """
         seen: Maps | Harmonics
-        for index, transfer in enumerate(self.transfers):
-            if not index or not np.array_equal(transfer, self.transfers[0]):
+        for index, (transfer, sky) in enumerate(zip(self.transfers, cycle(skies))):
+            if not index or len(skies) > 1 or not np.array_equal(transfer, self.transfers[0]):
                 seen = multiply(sky, transfer)
                 seen = seen if self.apodized is None else self.to_pixels(seen)
             yield seen
 
     def noisy(
-        self, sky: Harmonics, noises: Sequence[Noise], rngs: Iterable[np.random.Generator]
+        self,
+        skies: Sequence[Harmonics],
+        noises: Sequence[Noise],
+        rngs: Iterable[np.random.Generator],
     ) -> Iterator[Maps | Harmonics]:
-        """Yield each split of ``sky`` with its noise. An even, whole sky needs no pixels."""
-        for seen, noise, rng in zip(self.beamed(sky), noises, rngs, strict=False):
+        """Add noise to each split of :meth:`beamed`. An even, whole sky needs no pixels."""
+        for seen, noise, rng in zip(self.beamed(skies), noises, rngs, strict=False):
             if self.apodized is None and self.settings.filter.kind == "isotropic":
                 yield seen + noise.draw_harmonics(
                     rng, lmax=self.settings.sky_lmax, threads=self.threads
@@ -139,31 +158,45 @@ class Instrument:
                 del maps
 
 
-def require_nside(path: Path, nside: int) -> None:
+def require_nside(file: fits.SkyFile, nside: int) -> None:
     """Refuse a map of another resolution."""
-    if (found := fits.inspect(path).nside) not in (None, nside):
-        raise InputError(f"{path} has nside {found}, but the settings say {nside}")
+    if file.nside not in (None, nside):
+        raise InputError(f"{file.path} has nside {file.nside}, but the settings say {nside}")
 
 
 def read_template(source: MapFile, nside: int) -> Maps:
     """Read one temperature template, which is zero where it has no value."""
-    require_nside(source.file, nside)
+    require_nside(fits.inspect(source.file), nside)
     return fits.read_template(source.file, stated=source.stated)
 
 
-def _transfer(settings: BuildSettings, split: SplitSettings) -> Array:
-    lmax, beam = settings.sky_lmax, split.beam
-    transfer = np.ones((3, lmax + 1))
+def scan_depth(settings: BuildSettings, contrast: float) -> Maps:
+    """Return the relative variance of a scan through the ecliptic poles, in the maps' frame."""
+    pole = from_galactic(ECLIPTIC_POLE, settings.frame)
+    return scan_variance(settings.nside, contrast=contrast, pole=pole)
+
+
+def _beam(beam: float | Path | BeamFile, lmax: int, *, polarized: bool) -> Array:
+    if isinstance(beam, BeamFile):
+        return read_beam(
+            beam.file, lmax, polarized=polarized, table=beam.table, columns=beam.column
+        )
     if not isinstance(beam, Path):
-        transfer *= gaussian_beam(beam, lmax)
-    else:
-        is_fits = ".fits" in map(str.lower, beam.suffixes)
-        transfer *= (fits.read_beam if is_fits else spectrum_table.read_beam)(beam, lmax)
+        return gaussian_beam(beam, lmax)
+    if ".fits" in map(str.lower, beam.suffixes):
+        return read_beam(beam, lmax, polarized=polarized)
+    return spectrum_table.read_beam(beam, lmax)
+
+
+def _transfer(settings: BuildSettings, split: SplitSettings) -> Array:
+    lmax = settings.sky_lmax
+    transfer = np.ones((3, lmax + 1)) * _beam(split.beam, lmax, polarized=settings.polarized)
     if settings.pixel_window:
         folder = settings.pixel_window if isinstance(settings.pixel_window, Path) else None
         transfer *= pixel_window(settings.nside, lmax, folder=folder)
     transfer[:, :2] = transfer[:, 2:3]
     if (lost := transfer[:, : settings.lmax + 1].min(axis=0) < 1e-6).any():
+        beam = split.beam.file if isinstance(split.beam, BeamFile) else split.beam
         raise InputError(f"the beam {beam} leaves no signal at l = {lost.argmax()}: lower lmax")
     return transfer if settings.polarized else transfer[:1]
 
@@ -172,7 +205,7 @@ def _noise(settings: BuildSettings, noise: MapNoiseSettings) -> Noise:
     nside, lmax = settings.nside, settings.sky_lmax
     colour = knee_colour(knee=noise.knee, slope=noise.slope, lmax=lmax) if noise.knee else None
     if source := noise.variance:
-        require_nside(source.file, nside)
+        require_nside(fits.inspect(source.file), nside)
         variance = fits.read_variance(
             source.file, polarized=settings.polarized, stated=source.stated
         )
@@ -180,7 +213,7 @@ def _noise(settings: BuildSettings, noise: MapNoiseSettings) -> Noise:
     assert noise.temperature is not None
     polarization = 2**0.5 * noise.temperature if noise.polarization is None else noise.polarization
     levels = (noise.temperature, polarization)[: 1 + settings.polarized]
-    depth = scan_variance(nside, contrast=noise.contrast) if noise.contrast != 1 else None
+    depth = scan_depth(settings, noise.contrast) if noise.contrast != 1 else None
     return Noise(nside, levels, depth, colour)
 
 
@@ -203,9 +236,11 @@ def _masks(settings: BuildSettings, noises: Sequence[Noise]) -> tuple[Maps | Non
                 "To cut them, give mask.apodization"
             )
         return None, None
-    mask = masks.galactic_cut(nside, sky_fraction=wanted.sky_fraction) * covered
+    mask = (
+        masks.galactic_cut(nside, sky_fraction=wanted.sky_fraction, frame=settings.frame) * covered
+    )
     if source := wanted.map:
-        require_nside(source.file, nside)
+        require_nside(fits.inspect(source.file), nside)
         mask *= fits.read_mask(source.file, column=source.column, stated=source.stated)
     apodized = masks.apodize(mask, width_arcmin=wanted.apodization)
     if holes := wanted.holes:

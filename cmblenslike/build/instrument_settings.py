@@ -1,5 +1,6 @@
 """The settings that describe the maps of a build. docs/build.md describes each."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
@@ -9,22 +10,26 @@ from cmblenslike.maps.fits import Conventions
 from cmblenslike.settings import ExistingPath, LowerCase, Settings, SettingsPath, SkyFraction
 
 NonNegative = Annotated[float, Field(ge=0)]
+TableName = Annotated[int, Field(ge=1)] | str
+"""A table of a FITS file: its number from 1, or its name."""
 
 
 def numbered(pattern: Path, index: int) -> Path:
-    """Return the file of one simulation: ``pattern`` with ``%d`` or ``%04d`` filled in."""
-    return Path(str(pattern) % ((index,) * str(pattern).count("%")))
+    """Return the file of one simulation: ``pattern`` with ``%d`` or ``%04d`` filled in.
+
+    A folder that exists keeps its name, whatever is in it.
+    """
+    folder = next(parent for parent in pattern.parents if parent.is_dir())
+    rest = str(pattern.relative_to(folder))
+    return folder / re.sub(r"%\d*[dis]", lambda field: field[0] % index, rest)
 
 
 def _check_pattern(pattern: Path) -> Path:
-    try:
-        if numbered(pattern, 0) != numbered(pattern, 1):
-            return pattern
-    except (TypeError, ValueError):
-        pass
-    raise ValueError(
-        f"{pattern} needs %d, or %04d and the like, where the simulation's number goes"
-    )
+    if not pattern.name or numbered(pattern, 0) == numbered(pattern, 1):
+        raise ValueError(
+            f"{pattern} needs %d, or %04d and the like, where the simulation's number goes"
+        )
+    return pattern
 
 
 Pattern = Annotated[SettingsPath, AfterValidator(_check_pattern)]
@@ -60,6 +65,18 @@ class MaskFile(MapFile):
     """A mask, and its column in a file that holds several."""
 
     column: str | None = None
+
+
+def _as_list(value: object) -> object:
+    return [value] if isinstance(value, str) else value
+
+
+class BeamFile(Settings):
+    """One of several beams in a FITS file."""
+
+    file: ExistingPath
+    table: TableName | None = None
+    column: Annotated[tuple[str, ...], BeforeValidator(_as_list), Field(max_length=3)] = ()
 
 
 class SimulationFiles(FileConventions):
@@ -107,7 +124,7 @@ class MapNoiseSettings(Settings):
 class SplitSettings(Settings):
     """One map of the sky, whose noise is independent of any other's."""
 
-    beam: Annotated[NonNegative | ExistingPath, Field(union_mode="left_to_right")]
+    beam: Annotated[NonNegative | ExistingPath | BeamFile, Field(union_mode="left_to_right")]
     noise: MapNoiseSettings
     data: MapFileOrPath | None = None
     simulations: SimulationFiles | None = None

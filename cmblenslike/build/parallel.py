@@ -4,7 +4,7 @@ import os
 import sys
 import time
 import traceback
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Self, TypeVar
@@ -47,6 +47,15 @@ class Ranks:
     def threads(self) -> int:
         """This rank's share of its node's cores."""
         return max(1, min(default_threads(), (os.cpu_count() or 1) // self.on_this_node))
+
+    def on_first(self, work: Callable[[], _Item]) -> _Item:
+        """Do ``work`` on the first rank alone, and return its result on every rank."""
+        return self.gathered([work()] if self.rank == 0 else [])[0][0]
+
+    def gathered(self, value: _Item) -> list[_Item]:
+        """Return each rank's ``value``, on every rank."""
+        self.wait()
+        return self.communicator.allgather(value) if self.communicator else [value]
 
     def share(self, items: Sequence[_Item]) -> Sequence[_Item]:
         """Return this rank's run of neighbours in the first rank's ``items``."""

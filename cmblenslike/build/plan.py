@@ -1,5 +1,8 @@
 """The pieces of work that a build consists of."""
 
+from collections.abc import Callable, Hashable
+from pathlib import Path
+
 from cmblenslike.build import sky_files
 from cmblenslike.build.settings import BuildSettings
 from cmblenslike.build.simulation_settings import HeldOutSettings
@@ -9,8 +12,11 @@ from cmblenslike.build.store import Store, Task
 class Plan:
     """The tasks that some settings call for, by their purpose."""
 
-    def __init__(self, settings: BuildSettings, store: Store) -> None:
-        self._settings = settings
+    def __init__(
+        self, settings: BuildSettings, store: Store, identify: Callable[[Path], Hashable]
+    ) -> None:
+        """``identify`` gives what stands for a file of the simulations in a record's name."""
+        self._settings, self._identify = settings, identify
         self._variant = ""
         matched = settings.simulations.power_matching
         self.power = [self._task("power", index, index) for index in range(matched)]
@@ -49,7 +55,7 @@ class Plan:
         inputs = [path for paths, _ in splits for path in paths]
         if potential := sky_files.potential_file(self._settings, index):
             inputs.append(potential)
-        return Task(kind, index, self._variant, tuple(inputs))
+        return Task(kind, index, self._variant, tuple(map(self._identify, inputs)), read)
 
     def _held_out(self, group: HeldOutSettings) -> list[Task]:
         return [Task("held_out", i, group.truth.model_dump_json()) for i in range(group.count)]

@@ -3,20 +3,26 @@
 import resource
 import sys
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
+from cmblenslike.analysis.progress import progress_bar
 from cmblenslike.build.context import BuildContext
+from cmblenslike.build.outputs import Outputs
 from cmblenslike.build.parallel import Ranks
 from cmblenslike.build.reduce import BuildResult, Reduction
+from cmblenslike.build.screening import Screening
 from cmblenslike.build.settings import BuildSettings
 from cmblenslike.build.store import Task
 from cmblenslike.build.work import Worker
-from cmblenslike.files import require_writable
 from cmblenslike.theory.cosmology import Fiducial
+
+_FIRST_SIMULATIONS = 8  # Of the user's, which are judged before the rest are run.
 
 
 @dataclass(frozen=True)
@@ -50,20 +56,38 @@ def build(
     A ``fiducial`` takes the place of the settings' cosmology.
     """
     with ranks.failing_together(), threadpool_limits(ranks.threads):
-        context = BuildContext.from_settings(settings, store, fiducial, ranks)
+        context = BuildContext.from_settings(settings, store, fiducial, ranks, progress=progress)
         reduction = Reduction(context) if ranks.rank == 0 else None
-        worker, records = Worker(context), context.store
-        for stage, tasks in context.plan.stages.items():
-            ranks.wait()
-            mine = ranks.share([task for task in tasks if task not in records])
-            silent = not (progress and mine) or ranks.rank > 0
-            for task in tqdm(mine, desc=stage, disable=silent, unit="sky", smoothing=0.1):
-                # Another build in the same folder may have got there first.
-                if task not in records:
-                    records.write(task, worker.run(task))
-        del worker
-        ranks.wait()
+        _fill_store(context, ranks, progress=progress and ranks.rank == 0)
         return reduction.run() if reduction else None
+
+
+def _fill_store(context: BuildContext, ranks: Ranks, *, progress: bool) -> None:
+    """Carry out what is left of each stage, while the first rank screens the user's skies."""
+    settings, worker, records = context.settings, Worker(context), context.store
+    screening = None
+    if ranks.rank == 0 and settings.has_data:
+        screening = Screening(context, worker.data_sky())
+        context.contents.remember(records)
+
+    def carry_out(stage: str, tasks: Sequence[Task]) -> None:
+        ranks.wait()
+        mine = ranks.share([task for task in tasks if task not in records])
+        for task in progress_bar(mine, stage, unit="sky", shown=progress and bool(mine)):
+            # Another build in the same folder may have got there first.
+            if task not in records:
+                records.write(task, worker.run(task))
+        ranks.wait()
+
+    for stage, tasks in context.plan.stages.items():
+        if tasks is not context.plan.simulations or not settings.has_simulation_files:
+            carry_out(stage, tasks)
+            continue
+        first = max(_FIRST_SIMULATIONS, ranks.size)
+        for name, part in (f"first {stage}", tasks[:first]), (stage, tasks[first:]):
+            carry_out(name, part)
+            if screening:
+                screening.add_simulations(part)
 
 
 def build_to_file(
@@ -73,19 +97,17 @@ def build_to_file(
 
     The first rank returns the checks that the build made, as text.
     """
-    ranks, picture = Ranks.from_environment(), output.with_suffix(".report.png")
+    ranks = Ranks.from_environment()
     with ranks.failing_together():
-        require_writable(output, replace=replace)
-        require_writable(picture)
+        outputs = Outputs.at(output, replace=replace)
     result = build(settings, store, ranks=ranks)
     if result is None:
         return None
     from cmblenslike.build.checks import describe_checks
     from cmblenslike.build.report import plot_report
 
-    plot_report(result, picture)
-    result.dataset.save(output)
-    return f"{describe_checks(result)}\nWrote {output} and {picture}"
+    outputs.write(result.dataset.save, partial(plot_report, result), store)
+    return f"{describe_checks(result)}\nWrote {output} and {outputs.report}"
 
 
 def estimate_cost(settings: BuildSettings, store: Path) -> Cost:
@@ -93,6 +115,8 @@ def estimate_cost(settings: BuildSettings, store: Path) -> Cost:
     context = BuildContext.from_settings(settings, store, None, Ranks())
     worker, records = Worker(context), context.store
     _checked_bins = Reduction(context)  # Kept, since its matrices count towards the memory.
+    if settings.has_data:
+        Screening(context, worker.data_sky())
     total, seconds, disk = 0, 0.0, 0
     for tasks in context.plan.stages.values():
         if left := sum(task not in records for task in tasks):

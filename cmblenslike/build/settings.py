@@ -25,6 +25,7 @@ from cmblenslike.experiment import (
     ModulationSettings,
 )
 from cmblenslike.limits import MAX_BANDPOWERS, MAX_NSIDE, require_at_most
+from cmblenslike.maps.frames import Frame
 from cmblenslike.settings import ExistingPath, LowerCase, Multipole, Settings
 from cmblenslike.theory.cosmology import LENSING_MARGIN
 from cmblenslike.theory.estimator import Fields
@@ -80,6 +81,8 @@ class BuildSettings(Settings):
     nside: Annotated[int, Field(ge=1, le=MAX_NSIDE)]
     lmax: Annotated[Multipole, Field(ge=8)]
     pixel_window: Annotated[bool | ExistingPath, Field(union_mode="left_to_right")] | None = None
+    coordinates: Annotated[Frame, LowerCase] | None = None
+    deboosted: bool | None = None
     splits: Annotated[list[SplitSettings], Field(min_length=1, max_length=2)]
     mask: MaskSettings | None = None
     filter: FilterSettings = Field(default_factory=FilterSettings)
@@ -89,6 +92,7 @@ class BuildSettings(Settings):
     simulations: SimulationSettings
     covariance: Annotated[Literal["mixed", "simulations", "analytic"], LowerCase] = "mixed"
     simulated_data: SkyTruth | None = None
+    mismatch_allowed: Annotated[Literal["noise", "any"], LowerCase] | None = None
     held_out: list[HeldOutSettings] = Field(default_factory=list)
 
     @model_validator(mode="after")
@@ -136,6 +140,15 @@ class BuildSettings(Settings):
         return self
 
     @model_validator(mode="after")
+    def _check_motion(self) -> Self:
+        motion = self.simulations.doppler
+        if motion and self.deboosted:
+            raise ValueError("maps that are deboosted need no simulations.doppler")
+        if motion and len(motion.factors) not in (1, len(self.splits)):
+            raise ValueError("simulations.doppler.boost_factor: give one, or one for each split")
+        return self
+
+    @model_validator(mode="after")
     def _check_counts(self) -> Self:
         count = self.simulations.count
         lensing = len(self.lensing.bins.bins) if self.lensing else 0
@@ -147,6 +160,20 @@ class BuildSettings(Settings):
         ):
             raise ValueError("power_matching and tau_nl.modulated cannot exceed simulations.count")
         return self
+
+    @property
+    def frame(self) -> Frame:
+        """The coordinates of the maps."""
+        return self.coordinates or "galactic"
+
+    @property
+    def depends_on_frame(self) -> bool:
+        """Whether we place anything on the sky: the galactic cut, the scan or the motion."""
+        truths = [truth for truth in (self.simulated_data, *self.held_out) if truth]
+        scanned = any(split.noise.contrast != 1 for split in self.splits)
+        scanned |= any(truth.noise_contrast for truth in truths)
+        cut = self.mask is not None and self.mask.sky_fraction < 1
+        return cut or scanned or self.simulations.doppler is not None
 
     @property
     def has_data(self) -> bool:
@@ -209,7 +236,8 @@ class BuildSettings(Settings):
 
     def work(self) -> dict[str, Any]:
         """Return what the result of one simulation depends on. All else only combines them."""
-        combining: dict[str, Any] = dict.fromkeys(("cmb", "covariance", "held_out"), True) | {
+        apart = ("cmb", "covariance", "held_out", "coordinates", "deboosted", "mismatch_allowed")
+        combining: dict[str, Any] = dict.fromkeys(apart, True) | {
             "simulations": {"count"},
             "lensing": {
                 "bins",
@@ -221,6 +249,11 @@ class BuildSettings(Settings):
             "tau_nl": {"range", "n0", "modulated"},
         }
         reaches = [part and part.lmax for part in (self.lensing, self.tau_nl)]
-        implied = {"polarized": self.polarized, "reaches": [self.lensed_lmax, *reaches]}
+        implied: dict[str, Any] = {
+            "polarized": self.polarized,
+            "reaches": [self.lensed_lmax, *reaches],
+        }
+        if self.frame != "galactic" and self.depends_on_frame:
+            implied["coordinates"] = self.frame
         # Without the unset ones, a new optional setting leaves stored work under its old name.
         return self.model_dump(exclude=combining, exclude_none=True) | implied

@@ -1,21 +1,36 @@
 """The settings of a build's simulated skies. docs/build.md describes each."""
 
+from pathlib import Path
 from typing import Annotated
 
 from pydantic import Field
 
-from cmblenslike.build.instrument_settings import NonNegative, Pattern
+from cmblenslike.build.instrument_settings import NonNegative, Pattern, TableName
 from cmblenslike.limits import MAX_SIMULATIONS
+from cmblenslike.maps.lensing import Doppler
 from cmblenslike.settings import Multipole, Settings
 
 Count = Annotated[int, Field(ge=0, le=MAX_SIMULATIONS)]
 
 
 class DopplerSettings(Settings):
-    """The Sun's motion, in galactic coordinates, as simulated skies feel it."""
+    """The Sun's motion, as simulated skies feel it."""
 
-    beta: Annotated[float, Field(ge=0, le=0.1)] = 1.2336e-3
-    boost_factor: float = 1.0
+    beta: Annotated[float, Field(ge=0, le=0.1)] = Doppler.beta
+    boost_factor: float | list[float] = Doppler.boost_factor
+    """One for all splits, or one for each."""
+
+    @property
+    def factors(self) -> list[float]:
+        """The boost factors that were given."""
+        return self.boost_factor if isinstance(self.boost_factor, list) else [self.boost_factor]
+
+
+class PotentialFiles(Settings):
+    """Numbered files of harmonics, and the table of each that holds the lensing potential."""
+
+    files: Pattern
+    table: TableName = 1
 
 
 class SimulationSettings(Settings):
@@ -24,10 +39,17 @@ class SimulationSettings(Settings):
     count: Annotated[Count, Field(ge=8)]
     seed: Annotated[int, Field(ge=0)] = 0
     first: Annotated[int, Field(ge=0)] = 0
-    potential: Pattern | None = None
+    potential: Pattern | PotentialFiles | None = None
     doppler: DopplerSettings | None = None
     power_matching: Count = 0
     input_lmax: Multipole | None = None
+
+    @property
+    def potential_files(self) -> PotentialFiles | None:
+        """``potential`` in its long form."""
+        if isinstance(self.potential, Path):
+            return PotentialFiles.model_construct(files=self.potential)
+        return self.potential
 
 
 class PointSourceSettings(Settings):

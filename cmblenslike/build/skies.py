@@ -7,13 +7,13 @@ from itertools import count
 
 import numpy as np
 
-from cmblenslike.build.instrument import Instrument, Observation
+from cmblenslike.build.instrument import Instrument, Observation, scan_depth
+from cmblenslike.build.observer import simulated_motion
 from cmblenslike.build.simulation_settings import SkyTruth
 from cmblenslike.files import prefixed
-from cmblenslike.maps.grids import Harmonics
+from cmblenslike.maps.grids import Harmonics, dipole
 from cmblenslike.maps.harmonics import cmb_spectra, correlate, draw, poisson_sources, unit_normal
-from cmblenslike.maps.lensing import Doppler, LensedSky
-from cmblenslike.maps.noise import scan_variance
+from cmblenslike.maps.lensing import LensedSky
 from cmblenslike.theory.cosmology import LENSING_MARGIN, Fiducial
 from cmblenslike.theory.spectra import POINT_SOURCE_UNIT, Spectra
 
@@ -50,7 +50,8 @@ class Sky:
     modulation: Callable[[Harmonics], Observation]
     """What multiplying the signal by 1 + f adds to the observation, given f."""
     inputs: Spectra = field(default_factory=dict)
-    """The realized spectra of the whole sky without noise: ``unlensed/tt``, ``lensed/tt``, ..."""
+    """Further spectra for its record. Of our skies, the whole sky's without noise: ``unlensed/tt``,
+    ``lensed/tt``, ...; of two splits from files, each one's own: ``split_0/tt``, ..."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,17 +83,18 @@ class SimulatedSkies:
             rng = self.rng(stream, index, Part.POINT_SOURCES)
             power = sources.power * POINT_SOURCE_UNIT
             signal[0] += poisson_sources(sources.count, power, lensed.lmax, rng, threads=threads)
-        signal *= truth.power**0.5
+        signals = [part * truth.power**0.5 for part in self._seen_by_splits(signal, lensed)]
+        del signal
         noises = [
             replace(noise, levels=tuple(level * truth.power**0.5 for level in noise.levels))
             for noise in instrument.noises
         ]
         if truth.noise_contrast:
-            depth = scan_variance(instrument.settings.nside, contrast=truth.noise_contrast)
+            depth = scan_depth(instrument.settings, truth.noise_contrast)
             noises = [replace(noise, relative_variance=depth) for noise in noises]
         rngs = (self.rng(stream, index, part) for part in count(Part.NOISE))
         return Sky(
-            instrument.observe(instrument.noisy(signal, noises, rngs)),
+            instrument.observe(instrument.noisy(signals, noises, rngs)),
             potential,
             lambda field: self.noiseless(lensed.modulation(field, threads=threads)),
             inputs,
@@ -105,7 +107,7 @@ class SimulatedSkies:
 
     def noiseless(self, signal: Harmonics) -> Observation:
         """Observe harmonics through the beams and the mask."""
-        return self.instrument.observe(self.instrument.beamed(signal))
+        return self.instrument.observe(self.instrument.beamed([signal]))
 
     def modulation_field(self, stream: Stream, index: int, tau_nl: float) -> Harmonics:
         """Draw f, with the spectrum tau_NL C_L^zeta*."""
@@ -113,6 +115,16 @@ class SimulatedSkies:
         lmax = min(wanted.lmax if wanted else _DEFAULT_MODULATION_LMAX, len(self.fiducial.zeta) - 1)
         rng = self.rng(stream, index, Part.MODULATION)
         return draw({"ff": tau_nl * self.fiducial.zeta}, "f", lmax, rng)
+
+    def _seen_by_splits(self, signal: Harmonics, lensed: LensedSky) -> list[Harmonics]:
+        """Return one sky for all splits, or each one's with its own boost factor for the mean."""
+        settings = self.instrument.settings
+        wanted, mean = settings.simulations.doppler, simulated_motion(settings)
+        if not wanted or not mean or len(set(wanted.factors)) == 1:
+            return [signal]
+        velocity = mean.beta * dipole(mean.longitude, mean.latitude)
+        per_factor = lensed.modulation(velocity, threads=self.instrument.threads)
+        return [signal + (factor - mean.boost_factor) * per_factor for factor in wanted.factors]
 
     def _lensed(
         self, cmb: Stream, lenses: Stream, index: int, amplitude: float
@@ -130,12 +142,11 @@ class SimulatedSkies:
         )
         unlensed = correlate(spectra, fields, unit)
         potential = unlensed[:1] * amplitude**0.5
-        motion = settings.simulations.doppler
         lensed = LensedSky.from_unlensed(
             unlensed[1:],
             potential,
             lmax=settings.sky_lmax,
-            doppler=Doppler(**motion.model_dump()) if motion else None,
+            doppler=simulated_motion(settings),
             threads=self.instrument.threads,
         )
         return lensed, potential, unlensed[1:]

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self, TypeAlias
@@ -25,14 +25,17 @@ _FORMAT: dict[str, Any] = {"kind": "build record", "version": 1}
 _REVISION = 1
 
 
+def file_digest(path: Path) -> str:
+    """Return what stands for a file's bytes."""
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
 def _identify(value: object) -> str:
     """Stand for a file by its contents, wherever it lies, and for a pattern by its path."""
     if not isinstance(value, Path):
         raise TypeError(f"{value!r} cannot name stored work")
-    if not value.is_file():
-        return str(value.resolve())
-    with value.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()
+    return file_digest(value) if value.is_file() else str(value.resolve())
 
 
 @dataclass(frozen=True)
@@ -42,13 +45,16 @@ class Task:
     kind: str
     index: int
     variant: str = ""
-    inputs: Sequence[Path] = ()
+    inputs: tuple[Hashable, ...] = ()
+    """What stands for each of the user's files that it reads."""
+    skies: tuple[int, ...] = ()
+    """The simulations that it reads."""
 
     @property
     def file_name(self) -> str:
-        """A name that changes with ``variant``, and whenever one of the ``inputs`` does."""
-        stats = [(path.name, (s := path.stat()).st_size, s.st_mtime_ns) for path in self.inputs]
-        suffix = f"-{short_digest(repr([self.variant, stats]))}" if self.variant or stats else ""
+        """A name that changes with ``variant`` and with ``inputs``."""
+        depends_on = repr([self.variant, list(self.inputs)])
+        suffix = f"-{short_digest(depends_on)}" if self.variant or self.inputs else ""
         return f"{self.kind}-{self.index:05d}{suffix}.npz"
 
 

@@ -5,6 +5,7 @@ from functools import cached_property
 
 from cmblenslike.build import sky_files
 from cmblenslike.build.context import BuildContext
+from cmblenslike.build.dated_records import DatedRecords
 from cmblenslike.build.instrument import Observation
 from cmblenslike.build.matching import PowerMatching
 from cmblenslike.build.reconstruction import Estimates, FilteredSky, Reconstruction
@@ -13,7 +14,7 @@ from cmblenslike.build.skies import Part, SimulatedSkies, Sky, Stream
 from cmblenslike.build.store import Record, Task
 from cmblenslike.files import prefixed
 from cmblenslike.maps.grids import Harmonics, lmax_of
-from cmblenslike.maps.harmonics import cmb_spectra, cross_spectrum, extend, truncate
+from cmblenslike.maps.harmonics import cross_spectrum, extend, truncate
 from cmblenslike.theory.spectra import Array
 
 CALIBRATION_TAU_NL = 1500
@@ -32,6 +33,8 @@ class Worker:
 
     def run(self, task: Task) -> Record:
         """Return the record of ``task``."""
+        if task.inputs and (record := self._dated.record_for(task)):
+            return record
         if task.kind == "data":
             return self._data[0]
         if task.kind == "held_out":
@@ -48,7 +51,12 @@ class Worker:
         }
         return steps[task.kind](task.index)
 
-    def _data_sky(self) -> Sky:
+    @cached_property
+    def _dated(self) -> DatedRecords:
+        return DatedRecords(self._context, self._files)
+
+    def data_sky(self) -> Sky:
+        """Read or simulate the data."""
         if self._settings.has_data:
             return self._files.data()
         return self._simulated.sky(Stream.DATA, 0, self._settings.simulated_data)
@@ -60,11 +68,11 @@ class Worker:
 
     @cached_property
     def _data(self) -> tuple[Record, FilteredSky]:
-        return self._own_record(self._data_sky(), Stream.DATA, 0)
+        return self._own_record(self.data_sky(), Stream.DATA, 0)
 
     @cached_property
     def _data_power(self) -> Array:
-        return self._matching.measure(self._data_sky().observation)
+        return self._matching.measure(self.data_sky().observation)
 
     @cached_property
     def _shortfall(self) -> Array:
@@ -74,7 +82,6 @@ class Worker:
         return self._matching.shortfall(self._data_power, stored or [self._data_power])
 
     def _power(self, index: int) -> Record:
-        self._data_power  # noqa: B018  A fault in the data should stop the build at its start.
         return {"power": self._matching.measure(self._simulation_sky(index).observation)}
 
     def _matched(self, observation: Observation, stream: Stream, index: int) -> Observation:
@@ -86,8 +93,8 @@ class Worker:
 
     def _own_record(self, sky: Sky, stream: Stream, index: int) -> tuple[Record, FilteredSky]:
         """Measure one sky by itself. The CMB spectra are taken before any power is added."""
-        reconstruction, harmonics = self._reconstruction, sky.observation.harmonics
-        record = prefixed("pseudo", cmb_spectra(harmonics[0], harmonics[-1])) | dict(sky.inputs)
+        reconstruction = self._reconstruction
+        record = prefixed("pseudo", sky.observation.spectra) | dict(sky.inputs)
         filtered = reconstruction.filtered(self._matched(sky.observation, stream, index))
         estimates = reconstruction.estimates(filtered, filtered)
         fields: Record = prefixed("estimate", estimates)

@@ -12,20 +12,20 @@ from astropy.io import fits
 from numpy.typing import NDArray
 
 from cmblenslike.errors import InputError
-from cmblenslike.maps.fits_header import Conventions, SkyFile, inspect, reading
+from cmblenslike.maps.fits_header import Conventions, SkyFile, choose_table, inspect, reading
 from cmblenslike.maps.grids import Harmonics, Maps
-from cmblenslike.theory.spectra import Array
 
 __all__ = [
     "Conventions",
     "SkyFile",
     "SkyMap",
+    "check_potential",
     "check_sky",
     "inspect",
     "read_alm",
-    "read_beam",
     "read_map",
     "read_mask",
+    "read_potential",
     "read_template",
     "read_variance",
 ]
@@ -81,20 +81,24 @@ def read_variance(path: Path, *, polarized: bool, stated: Conventions = _NOTHING
 def read_mask(
     path: Path, *, column: str | None = None, stated: Conventions = _NOTHING_STATED
 ) -> Maps:
-    """Read one map of weights from 0 to 1. A file of several masks needs ``column``, a name."""
+    """Read one map of weights from 0 to 1. A file of several maps needs ``column``, a name."""
     file = _of_kind(path, "map")
+    choose = f"set `column` to one of {', '.join(file.columns)}"
     if column is not None:
         index = _find(file, re.escape(column.upper()))
     else:
-        index = 0 if len(file.columns) == 1 or _find(file, _STOKES[0]) == 0 else None
+        # WMAP's masks are laid out as maps. But so is a map with its mask in a later column.
+        as_a_map = _find(file, _STOKES[0]) == 0 and _find(file, ".*MASK.*") in (None, 0)
+        index = 0 if len(file.columns) == 1 or as_a_map else None
     if index is None:
-        raise InputError(f"{path}: set `column` to one of {', '.join(file.columns)}")
+        raise InputError(f"{path}: {choose}")
     mask: Maps = _read_columns(file, {index: 1.0}, stated).maps[0]
-    # Tapers that were made by smoothing ring a little past 0 and 1.
-    if mask.min() < -1e-2 or not 0 < mask.max() <= 1 + 1e-2:
+    # Tapers that were made by smoothing ring a little past 0 and 1. A sky in K is far below 1.
+    if mask.min() < -1e-2 or not 0.5 < mask.max() <= 1 + 1e-2:
+        remedy = f": {choose}" if len(file.columns) > 1 else ""
         raise InputError(
             f"{path} runs from {mask.min():g} to {mask.max():g}, but a mask runs from 0 where the "
-            "sky is cut to 1 where it is kept"
+            f"sky is cut to 1 where it is kept{remedy}"
         )
     return np.clip(mask, 0, 1, out=mask)
 
@@ -110,58 +114,43 @@ def read_alm(
 ) -> Harmonics:
     """Read T, or T, E and B, to ``lmax``. E and B do not depend on a convention for U."""
     scales = _sky_columns(_of_kind(path, "alm"), polarized, stated)
-    harmonics = np.zeros((len(scales), (lmax + 1) * (lmax + 2) // 2), np.complex64)
     with reading(path), fits.open(path) as hdus:
-        for row, scale, table in zip(harmonics, scales.values(), _tables(hdus), strict=False):
-            index, real, imaginary = (table.data.field(n).ravel() for n in range(3))
-            ell = np.sqrt(np.maximum(index - 1.0, 0)).astype(np.int64)
-            m = index - 1 - ell * (ell + 1)
-            if (m < 0).any():
-                raise InputError(f"{path}: its index is not l^2 + l + m + 1 with m >= 0")
-            if ell.max() < lmax:
-                raise InputError(f"{path} ends at l = {ell.max()}, but l = {lmax} is needed")
-            used = ell <= lmax
-            values = real[used] + 1j * imaginary[used]
-            if not (np.abs(values) < _UNSEEN_BEYOND).all():
-                raise InputError(f"{path} has harmonics that are NaN, infinite or UNSEEN")
-            row[(m * (2 * lmax + 1 - m) // 2 + ell)[used]] = scale * values
+        tables = zip(scales.values(), _tables(hdus), strict=False)
+        return np.array([_read_harmonics(path, table, lmax, scale) for scale, table in tables])
+
+
+def check_potential(path: Path) -> SkyFile:
+    """Refuse, from the header alone, a file that does not hold harmonics."""
+    return _of_kind(path, "alm")
+
+
+def read_potential(path: Path, *, lmax: int, table: int | str = 1) -> Harmonics:
+    """Read one row of harmonics with no unit, from the ``table`` of this name or number from 1."""
+    check_potential(path)
+    with reading(path), fits.open(path) as hdus:
+        return _read_harmonics(path, choose_table(path, hdus, table), lmax, 1.0)[None]
+
+
+def _read_harmonics(path: Path, table: Any, lmax: int, scale: float) -> Harmonics:
+    index, real, imaginary = (table.data.field(n).ravel() for n in range(3))
+    ell = np.sqrt(np.maximum(index - 1.0, 0)).astype(np.int64)
+    m = index - 1 - ell * (ell + 1)
+    if (m < 0).any():
+        raise InputError(f"{path}: its index is not l^2 + l + m + 1 with m >= 0")
+    for name, last in ("l", ell.max()), ("m", m.max()):
+        if last < lmax:
+            raise InputError(f"{path} ends at {name} = {last}, but {name} = {lmax} is needed")
+    used = ell <= lmax
+    values = real[used] + 1j * imaginary[used]
+    if not (np.abs(values) < _UNSEEN_BEYOND).all():
+        raise InputError(f"{path} has harmonics that are NaN, infinite or UNSEEN")
+    harmonics = np.zeros((lmax + 1) * (lmax + 2) // 2, np.complex64)
+    harmonics[(m * (2 * lmax + 1 - m) // 2 + ell)[used]] = scale * values
     return harmonics
-
-
-def read_beam(path: Path, lmax: int) -> Array:
-    """Read b_l (not its square) from l = 0, as the rows T, E and B.
-
-    The table is the first that is not a map, so a beam stored after its map is found. It has
-    a column for all fields; or for T and polarization; or for T, E and B.
-    """
-    with reading(path), fits.open(path) as hdus:
-        tables = [table for table in _tables(hdus) if not _is_map(table)]
-        if not tables:
-            raise InputError(f"{path} holds no table of a beam")
-        columns = {
-            n.upper(): np.array(tables[0].data[n], float).ravel() for n in tables[0].data.names
-        }
-    if "TT_2_TT" in columns:
-        raise InputError(f"{path} holds Planck's windows on spectra (Wl); give its beam (Bl)")
-    for name in {"L", "ELL", "MULTIPOLE"} & set(columns):
-        ell = columns.pop(name)
-        if not np.array_equal(ell, np.arange(len(ell))):
-            raise InputError(f"{path}: its column {name} does not count 0, 1, 2 and so on")
-    values = [column for name, column in columns.items() if not re.search("ERR|SIG|EIG", name)]
-    if not values or len(values[0]) <= lmax:
-        raise InputError(f"{path} has no beam that reaches l = {lmax}")
-    beam = np.array([values[min(row, len(values) - 1)][: lmax + 1] for row in range(3)])
-    if not np.isfinite(beam).all():
-        raise InputError(f"{path} has a beam that is NaN or infinite at l <= {lmax}")
-    return beam
 
 
 def _tables(hdus: Any) -> list[Any]:
     return [hdu for hdu in hdus if "TFIELDS" in hdu.header]
-
-
-def _is_map(table: Any) -> bool:
-    return "ORDERING" in table.header and "BEAM" not in table.name
 
 
 def _of_kind(path: Path, kind: str) -> SkyFile:

@@ -5,7 +5,7 @@ import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from math import isqrt, prod
+from math import isqrt
 from os import SEEK_END
 from pathlib import Path
 from typing import IO, Any, Literal
@@ -15,10 +15,11 @@ from astropy.utils.data import get_readable_fileobj
 
 from cmblenslike.errors import InputError
 from cmblenslike.limits import MAX_ELL, MAX_NSIDE, require_at_most
+from cmblenslike.maps.frames import Frame
 
 _BLOCK = 2880
 _SILENT = ("", "UNKNOWN", "N/A", "NONE")
-_FRAMES = {"G": "galactic", "E": "ecliptic", "C": "equatorial", "Q": "equatorial"}
+_FRAMES: dict[str, Frame] = {"G": "galactic", "E": "ecliptic", "C": "equatorial", "Q": "equatorial"}
 _MICROKELVIN = {"": 1e6, "m": 1e3, "milli": 1e3, "u": 1.0, "mu": 1.0, "micro": 1.0}
 _UNIT = re.compile(r"(|m|milli|u|mu|micro)k(?:elvin)?(?:cmb|thermodynamic|thermo)?(2?)")
 _CHOICES = {
@@ -48,8 +49,7 @@ class SkyFile:
     columns: tuple[str, ...]
     """A map's columns of values, in upper case; or T, E and B, as far as harmonics have them."""
     units: tuple[str | None, ...]
-    coordinates: str | None
-    """galactic, ecliptic or equatorial."""
+    coordinates: Frame | None
     nside: int | None = None
     lmax: int | None = None
     """Of harmonics, if the header gives it or the table's length implies it."""
@@ -138,21 +138,32 @@ def inspect(path: Path) -> SkyFile:
         return _map_file(path, first, [name.upper() for name in names])
 
 
+def choose_table(path: Path, hdus: Any, table: int | str) -> Any:
+    """Return the table of an open file that has this name, or this number from 1."""
+    tables = {number: hdu for number, hdu in enumerate(hdus) if "TFIELDS" in hdu.header}
+    for number, hdu in tables.items():
+        if str(table).upper() in (str(number), hdu.name):
+            return hdu
+    names = ", ".join(f"{number} {hdu.name}".strip() for number, hdu in tables.items())
+    raise InputError(f"{path}: `table` is {table!r}, not one of {names}")
+
+
 def _tables(path: Path, stream: IO[bytes]) -> Iterator[Any]:
-    """Yield the header of each table in turn, once its data is known to be there."""
+    """Yield the header of each table in turn, once its data is known to be there.
+
+    ``fits.open`` would unpack the whole of a gzipped file to give its first table's header.
+    """
     if stream.read(6) != b"SIMPLE":
         raise InputError(f"{path} is not a FITS file")
     start = 0
     while stream.seek(start) == start and stream.read(1) not in (b"", b"\0"):
         stream.seek(start)
         header = fits.Header.fromfile(stream)
-        shape = [header[f"NAXIS{axis + 1}"] for axis in range(header["NAXIS"])] or [0]
-        end = stream.tell() + abs(header["BITPIX"]) // 8 * prod(shape) + header.get("PCOUNT", 0)
+        start, end = stream.tell() + header.data_size_padded, stream.tell() + header.data_size
         if not _gzip_reaches(path, end) and (stream.seek(end - 1), stream.read(1))[1] == b"":
             raise InputError(f"{path} is truncated: its header promises {end} bytes")
         if "TFIELDS" in header:
             yield header
-        start = end + -end % _BLOCK
 
 
 def _gzip_reaches(path: Path, end: int) -> bool:
@@ -169,7 +180,7 @@ def _text(header: Any, key: str) -> str | None:
     return None if value is None or str(value).strip().upper() in _SILENT else str(value).strip()
 
 
-def _coordinates(header: Any) -> str | None:
+def _coordinates(header: Any) -> Frame | None:
     name = (_text(header, "COORDSYS") or "").upper()
     return "equatorial" if name.startswith("EQ") else _FRAMES.get(name[:1])
 

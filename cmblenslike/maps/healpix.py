@@ -1,4 +1,4 @@
-"""HEALPix's pixel windows: all that is taken from healpy."""
+"""HEALPix's pixel windows."""
 
 from pathlib import Path
 

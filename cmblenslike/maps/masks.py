@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
 from cmblenslike.errors import InputError
+from cmblenslike.maps.frames import Frame, from_galactic
 from cmblenslike.maps.grids import Grid, nside_of
 from cmblenslike.theory.spectra import ARCMIN, Array
 
@@ -20,13 +21,13 @@ _Pixels: TypeAlias = NDArray[np.int64]
 _CHUNK = 1 << 20
 
 
-def galactic_cut(nside: int, *, sky_fraction: float) -> Mask:
-    """Cut a band along the equator, twice as wide at longitude 0 as at 180 degrees."""
+def galactic_cut(nside: int, *, sky_fraction: float, frame: Frame = "galactic") -> Mask:
+    """Cut the galactic plane from a map in ``frame``: widest at the centre, half that opposite."""
     if not 0 < sky_fraction <= 1:
         raise InputError(f"the sky fraction must be above 0 and at most 1, not {sky_fraction}")
     grid = Grid.healpix(nside)
-    height = np.abs(grid.cosine_from(0, 90)[0])
-    height /= 3 + grid.cosine_from(0, 0)[0]
+    height = np.abs(grid.cosine_from(*from_galactic((0, 90), frame))[0])
+    height /= 3 + grid.cosine_from(*from_galactic((0, 0), frame))[0]
     threshold = np.quantile(height, 1 - sky_fraction, method="lower")
     return np.asarray(height >= threshold, dtype=np.float32)
 

@@ -7,6 +7,9 @@
 nside: 2048
 lmax: 2048
 pixel_window: true
+# The noise of these maps is not white. The levels below only set the filters' weights: the
+# simulations carry the real noise, and the observer's motion too.
+mismatch_allowed: noise
 splits:
   - beam: 5
     noise: {temperature: 45, polarization: 70}

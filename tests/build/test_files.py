@@ -1,5 +1,9 @@
 """Builds from FITS files, which hold simulated skies of the small universe."""
 
+import hashlib
+import os
+import shutil
+
 import healpy
 import numpy as np
 import pytest
@@ -11,6 +15,7 @@ from cmblenslike import InputError
 from cmblenslike.analysis.amplitudes import lensing_estimator
 from cmblenslike.build.run import build
 from cmblenslike.build.settings import BuildSettings
+from cmblenslike.build.work import Worker
 from cmblenslike.bundled import SETTINGS
 from cmblenslike.maps.harmonics import draw, multiply, truncate
 from cmblenslike.maps.masks import galactic_cut
@@ -107,14 +112,26 @@ def test_files_give_the_input_spectra_and_count_as_measured(reference):
 
 
 def test_other_conventions_give_the_same_data_set(reference, skies, tmp_path):
-    dataset = built(tmp_path, written(tmp_path, skies, as_users_have_it, ".fits.gz")).dataset
+    folder = tmp_path / "100% done, 50%d"
+    values = written(folder, skies, as_users_have_it, ".fits.gz")
+    for index, (*_, potential) in enumerate(skies, 9):
+        tables = truncate(np.array([potential * 0] * 3 + [potential], complex), 128)
+        healpy.write_alm(str(folder / f"phi_{index}.fits"), list(tables), overwrite=True)
+    with pytest.raises(InputError, match=r"table 1 of .*phi_10.fits has 0 times.*`potential: "):
+        built(folder, values)
+    values["simulations"]["potential"] = {"files": "phi_%d.fits", "table": 4}
+    healpy.write_cl(folder / "beams.fits", [gaussian_beam(b, SKY_LMAX) for b in (5, BEAM)] * 2)
+    values["splits"][0]["beam"] = {"file": "beams.fits", "column": "gradient"}
+    dataset = built(folder, values).dataset
     assert deviations(reference, dataset.values).max() < 1e-3
 
 
-def test_harmonics_plus_noise_maps_give_the_same_data_set(reference, skies, tmp_path):
+def test_harmonics_with_a_dipole_plus_noise_maps_give_the_same_data_set(reference, skies, tmp_path):
     values = written(tmp_path, skies)
     for index, (alm, _, noises, _) in enumerate(skies[1:], 10):
-        healpy.write_alm(str(tmp_path / f"cmb_{index}.fits"), list(alm))
+        with_dipole = alm.copy()
+        with_dipole[0, [0, 1, SKY_LMAX + 1]] = 1e5
+        healpy.write_alm(str(tmp_path / f"cmb_{index}.fits"), list(with_dipole))
         clean(tmp_path / f"noise_{index}.fits", noises[0])
     values["splits"][0]["simulations"] = {
         "files": "cmb_%d.fits",
@@ -165,15 +182,96 @@ def test_a_missing_simulation_stops_the_build_before_any_work(skies, tmp_path):
     assert not (tmp_path / "store").exists()
 
 
-def test_a_replaced_file_is_never_served_from_the_store(skies, tmp_path):
+def replace_unnoticed(path, maps):
+    """Put other maps in a file of the same size and date."""
+    before = path.stat()
+    path.unlink()
+    clean(path, maps)
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert path.stat().st_size == before.st_size
+
+
+def test_a_replaced_file_is_never_served_from_the_store(reference, skies, tmp_path):
     values = written(tmp_path, skies)
-    before = built(tmp_path, values)
-    for name in ("sim_012.fits", "data.fits"):
-        (tmp_path / name).unlink()
-        clean(tmp_path / name, skies[3 * ("sim" in name)][1] + skies[0][2][1])
-        after = built(tmp_path, values)
-        assert deviations(before.dataset, after.dataset.values).max() > 0.01
-        before = after
+    originals = {"sim_012.fits": skies[3], "data.fits": skies[0]}
+    for name, (_, signal, noises, _) in originals.items():
+        replace_unnoticed(tmp_path / name, signal + noises[1])
+    distances = [deviations(reference, built(tmp_path, values).dataset.values).max()]
+    for name, (_, signal, noises, _) in reversed(originals.items()):
+        replace_unnoticed(tmp_path / name, signal + noises[0])
+        distances.append(deviations(reference, built(tmp_path, values).dataset.values).max())
+    assert min(distances[:2]) > 0.01
+    assert distances[2] < 1e-6
+
+
+def as_first_released(folder):
+    """Name the store's records by their files' names, sizes and dates, as version 0.1 did."""
+    (store,) = (folder / "store").iterdir()
+    (store / "digests-00000.npz").unlink()
+    for index in range(COUNT):
+        names = [f"sim_{10 + i:03d}.fits" for i in (index, max(index - 1, 0))]
+        stats = [(n, (folder / n).stat()) for n in [*names, f"phi_{10 + index}.fits"]]
+        text = repr(["", [(n, status.st_size, status.st_mtime_ns) for n, status in stats]])
+        (record,) = store.glob(f"simulation-{index:05d}-*")
+        digest = hashlib.sha256(text.encode()).hexdigest()[:16]
+        record.rename(store / f"simulation-{index:05d}-{digest}.npz")
+
+
+def test_an_old_store_serves_all_but_what_a_replaced_file_went_into(
+    reference, skies, tmp_path, monkeypatch
+):
+    values, (_, signal, noises, _) = written(tmp_path, skies), skies[3]
+    replace_unnoticed(tmp_path / "sim_012.fits", signal + noises[1])
+    built(tmp_path, values)
+    as_first_released(tmp_path)
+    replace_unnoticed(tmp_path / "sim_012.fits", signal + noises[0])
+    redone, simulate = [], Worker._simulation
+    monkeypatch.setattr(Worker, "_simulation", lambda w, i: redone.append(i) or simulate(w, i))
+    assert deviations(reference, built(tmp_path, values).dataset.values).max() < 1e-6
+    assert redone == [2, 3]
+    os.utime(tmp_path / "sim_015.fits")
+    built(tmp_path, values)
+    assert redone == [2, 3]
+
+
+@pytest.mark.parametrize("original", ["data.fits", "sim_011.fits"])
+def test_a_sky_given_twice_is_known_in_any_form(skies, tmp_path, original):
+    values, copy = written(tmp_path, skies) | {"lensing": None}, tmp_path / "sim_016.fits"
+    shutil.copy(tmp_path / original, copy)
+    with pytest.raises(InputError, match=f"sim_016.fits is a copy of .*{original}"):
+        built(tmp_path, values)
+    assert not (tmp_path / "store").exists()
+    copy.unlink()
+    as_users_have_it(copy, healpy.read_map(tmp_path / original, field=None))
+    with pytest.raises(InputError, match=f"sim_016.fits holds the same sky as .*{original}"):
+        built(tmp_path, values)
+
+
+def test_splits_may_share_their_signal_but_not_their_noise(skies, tmp_path):
+    values = written(tmp_path, skies) | {"lensing": None}
+    for index, (_, signal, noises, _) in enumerate(skies, 9):
+        for name, maps in ("cmb", signal), ("a", noises[0]), ("b", noises[1]):
+            clean(tmp_path / f"{name}_{index}.fits", maps)
+    clean(tmp_path / "other.fits", skies[0][1] + skies[0][2][1])
+    as_users_have_it(tmp_path / "same.fits", skies[0][1] + skies[0][2][0])
+
+    def with_second(data, noise):
+        splits = [
+            values["splits"][0] | {"data": d, "simulations": {"files": "cmb_%d.fits", "noise": n}}
+            for d, n in [("data.fits", "a_%d.fits"), (data, noise)]
+        ]
+        return built(tmp_path, values | {"splits": splits}).dataset
+
+    dataset = with_second("other.fits", "b_%d.fits")
+    model = [b.predict(name, dataset.fiducial.lensed) for name, b in dataset.blocks.items()]
+    assert deviations(dataset, np.concatenate(model)).max() < 3.7
+    for data, noise, named in [
+        ("data.fits", "b_%d.fits", "data.fits"),
+        ("same.fits", "b_%d.fits", "same.fits"),
+        ("other.fits", "a_%d.fits", "a_10.fits"),
+    ]:
+        with pytest.raises(InputError, match=f"{named} hold the same map, or the same noise"):
+            with_second(data, noise)
 
 
 def test_a_template_removes_dust_from_the_data(skies, tmp_path):
@@ -187,9 +285,9 @@ def test_a_template_removes_dust_from_the_data(skies, tmp_path):
         clean(
             tmp_path / "data.fits", skies[0][1] + skies[0][2][0] + amount * dust * [[1], [0], [0]]
         )
+        values["filter"] = {"kind": "optimal", "tolerance": 0.05, "templates": templates}
         dataset = built(
-            tmp_path,
-            values | {"filter": {"kind": "optimal", "tolerance": 0.05, "templates": templates}},
+            tmp_path, values | {"mismatch_allowed": None if templates else "any"}
         ).dataset
         results[amount, bool(templates)] = lensing_estimator(dataset)
     free = results[0, True]

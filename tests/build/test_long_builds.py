@@ -12,12 +12,13 @@ import pytest
 import yaml
 
 from cmblenslike import InputError, load
-from cmblenslike.build.run import build, estimate_cost
+from cmblenslike.build.outputs import Outputs
+from cmblenslike.build.run import build, build_to_file, estimate_cost
 from cmblenslike.build.settings import BuildSettings
 from cmblenslike.bundled import SETTINGS
 
 TOOLS = Path(sys.executable).parent
-COMMAND = [TOOLS / "cmblenslike", "build", "settings.yaml", "--output", "out.npz", "--force"]
+COMMAND = [TOOLS / "cmblenslike", "build", "settings.yaml", "--output", "out.npz"]
 LENSING = {"estimator": "temperature", "cmb_range": [4, 32], "linear_corrections": False}
 TINY = {
     "nside": 16,
@@ -74,9 +75,30 @@ def test_the_same_command_carries_on_after_ctrl_c_and_kill(tmp_path, finished):
     assert 4 <= len(kept) < 9
     # Two builds at once, in one folder.
     logs = [process.communicate()[0] for process in [start(tmp_path), start(tmp_path)]]
-    assert all("Wrote out.npz and out.report.png" in log for log in logs)
+    assert sorted("Wrote out.npz and out.report.png" in log for log in logs) == [False, True]
+    assert any("No work is lost" in log for log in logs)
     assert kept.items() <= records(tmp_path).items()
     assert_same(load(tmp_path / "out.npz"), finished[1])
+
+
+def test_each_output_has_its_own_report(tmp_path, finished, monkeypatch):
+    monkeypatch.setattr("cmblenslike.build.report.plot_report", lambda _, path: path.touch())
+    for name in ("run.v1", "run.v2", "small.npz"):
+        build_to_file(BuildSettings.from_dict(TINY), tmp_path / name, finished[0] / "out.store")
+    reports = {"run.v1.report.png", "run.v2.report.png", "small.report.png"}
+    assert {path.name for path in tmp_path.iterdir()} == reports | {"run.v1", "run.v2", "small.npz"}
+
+
+@pytest.mark.parametrize("force", [False, True])
+def test_a_data_set_that_appears_during_a_build_is_left_alone(tmp_path, force):
+    path = tmp_path / "out.npz"
+    first, second = (Outputs.at(path, replace=force) for _ in range(2))
+    first.write(*[lambda file: file.write_text("first")] * 2, tmp_path)
+    with pytest.raises(InputError, match="was written while this build ran"):
+        second.write(*[lambda file: file.write_text("second")] * 2, tmp_path)
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["first"] * 2
+    Outputs.at(path, replace=True).write(*[lambda file: file.write_text("third")] * 2, tmp_path)
+    assert path.read_text() == "third"
 
 
 def test_a_full_disk_loses_nothing(tmp_path, finished, monkeypatch):
@@ -109,7 +131,9 @@ def test_two_ranks_give_the_data_set_of_one(tmp_path, finished):
     pytest.importorskip("mpi4py")
     log = start(tmp_path, TOOLS / "mpiexec", "-n", "2").communicate()[0]
     assert log.count("Wrote out.npz") == 1
-    assert "4/4" in log
+    assert "tt: chi2 = " in log
+    progress = [line.split(" [")[0] for line in log.splitlines() if line.startswith("simulations")]
+    assert progress == ["simulations: 0/4", "simulations: 4/4"]
     assert_same(load(tmp_path / "out.npz"), finished[1])
 
 
@@ -144,6 +168,8 @@ def test_a_dry_run_writes_nothing_and_predicts_the_disk(tmp_path, finished):
         ({"cmb": {"tt": {"edges": [4, 40]}}}, "cmb.tt reaches l = 39, past lmax"),
         ({"lensing": TINY["lensing"] | {"n0": "analytic"}}, "analytic holds only for an even"),
         ({"lensing": TINY["lensing"] | {"across_splits": True}}, "needs two splits"),
+        ({"simulations": {"count": 8, "doppler": {"boost_factor": [2, 3]}}}, "one for each split"),
+        ({"simulations": {"count": 8, "doppler": {}}, "deboosted": True}, "need no simulations"),
         ({"filter": {"templates": [__file__]}}, "only the optimal filter"),
         ({"splits": [TINY["splits"][0] | {"data": __file__}]}, "pixel_window must be given"),
         ({"splits": [TINY["splits"][0] | {"simulations": {"files": "sim.fits"}}]}, "needs %d"),

@@ -14,11 +14,12 @@ from cmblenslike.maps.fits import (
     check_sky,
     inspect,
     read_alm,
-    read_beam,
     read_map,
     read_mask,
+    read_potential,
     read_variance,
 )
+from cmblenslike.maps.fits_beam import read_beam
 from cmblenslike.maps.harmonics import truncate, unit_normal
 
 SKY = np.random.default_rng(0).normal(size=(3, 3072)) * 100
@@ -137,6 +138,60 @@ def test_masks(path):
     for values in SKY[0], np.zeros(3072):
         with pytest.raises(InputError, match="a mask runs from 0"):
             read_mask(write(path, values))
+
+
+def test_a_sky_in_kelvin_is_never_taken_for_a_mask(path):
+    kept = SKY[1] > 0
+    write(path, [1e-6 * SKY[0], 1.0 * kept], column_names=["I_STOKES", "TMASK"])
+    with pytest.raises(InputError, match="set `column` to one of I_STOKES, TMASK"):
+        read_mask(path)
+    np.testing.assert_array_equal(read_mask(path, column="TMASK"), kept)
+    with pytest.raises(InputError, match="a mask runs from 0"):
+        read_mask(write(path, 1e-6 * SKY[0]))
+    # WMAP's masks have the layout of a map.
+    np.testing.assert_array_equal(read_mask(write(path, [1.0 * kept] * 3)), kept)
+
+
+def test_harmonics_that_lack_their_highest_m_are_refused(path):
+    alm, stated = unit_normal(1, 20, np.random.default_rng(1)), Conventions(unit="uK")
+    healpy.write_alm(path, alm[0].astype(complex), mmax=15)
+    with pytest.raises(InputError, match="ends at m = 15, but m = 16 is needed"):
+        read_alm(path, polarized=False, lmax=16, stated=stated)
+    found = read_alm(path, polarized=False, lmax=15, stated=stated)
+    np.testing.assert_array_equal(found, truncate(alm, 15))
+
+
+def test_the_potential_comes_from_the_table_that_is_named(path):
+    alm = unit_normal(4, 20, np.random.default_rng(1))
+    healpy.write_alm(path, list(alm.astype(complex)))
+    fits.setval(path, "EXTNAME", value="PHI", ext=4)
+    for table in 4, "phi":
+        np.testing.assert_array_equal(read_potential(path, lmax=20, table=table), alm[3:])
+    for table in 5, "kappa":
+        with pytest.raises(InputError, match=r"not one of 1.*4 PHI"):
+            read_potential(path, lmax=20, table=table)
+
+
+def test_one_of_several_beams_must_be_chosen(path):
+    beams = {f"B{n}": healpy.gauss_beam(10 / n, 30) for n in (100, 143, 217)}
+    Table(beams).write(path)
+    with pytest.raises(InputError, match="set `column` to one of B100, B143, B217"):
+        read_beam(path, 30)
+    np.testing.assert_array_equal(read_beam(path, 30, columns=["b143"]), [beams["B143"]] * 3)
+    found = read_beam(path, 30, columns=["B217", "B100"])
+    np.testing.assert_array_equal(found, [beams[name] for name in ("B217", "B100", "B100")])
+    tables = [fits.BinTableHDU(Table({"BEAM": beam}), name=name) for name, beam in beams.items()]
+    fits.HDUList([fits.PrimaryHDU(), *tables]).writeto(path, overwrite=True)
+    with pytest.raises(InputError, match="set `table` to one of 1 B100, 2 B143, 3 B217"):
+        read_beam(path, 30)
+    np.testing.assert_array_equal(read_beam(path, 30, table="B217")[0], beams["B217"])
+
+
+@pytest.mark.parametrize("factor", [0.7, 1.3])
+def test_a_beam_must_be_normalized(path, factor):
+    Table({"BEAM": factor * healpy.gauss_beam(0.1, 30)}).write(path)
+    with pytest.raises(InputError, match=f"peaks at {factor}; normalize it"):
+        read_beam(path, 30)
 
 
 @pytest.mark.parametrize("name", ["alm.fits", "alm.fits.gz"])
