@@ -1,6 +1,7 @@
 """What every step of a build works from."""
 
 import hashlib
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -14,10 +15,11 @@ from cmblenslike.build.plan import Plan
 from cmblenslike.build.reconstruction import Reconstruction
 from cmblenslike.build.repeats import require_distinct_files
 from cmblenslike.build.settings import BuildSettings
-from cmblenslike.build.sky_files import check_headers, compared_files
+from cmblenslike.build.sky_files import check_headers, common_frame, compared_files
 from cmblenslike.build.store import Store
 from cmblenslike.experiment import LENSES_REACH, fiducial_for
 from cmblenslike.fiducial import fiducial_arrays
+from cmblenslike.maps.fits import SkyFile
 from cmblenslike.theory.cosmology import Fiducial
 
 
@@ -32,6 +34,7 @@ class BuildContext:
     plan: Plan
     store: Store
     contents: Contents
+    headers: Mapping[Path, SkyFile]
 
     @classmethod
     def from_settings(
@@ -44,8 +47,8 @@ class BuildContext:
         progress: bool = False,
     ) -> Self:
         """Set a build up. A ``fiducial`` takes the place of the settings' cosmology."""
-        coordinates = ranks.on_first(partial(check_headers, settings))
-        settings = settings.model_copy(update={"coordinates": coordinates})
+        headers = ranks.on_first(partial(check_headers, settings))
+        settings = settings.model_copy(update={"coordinates": common_frame(settings, headers)})
         work = settings.work()
         if fiducial is None:
             lmax = max(settings.lensed_lmax, settings.lensing.lmax if settings.lensing else 0)
@@ -62,4 +65,4 @@ class BuildContext:
         if settings.has_simulation_files:
             require_distinct_files(settings, contents.digests)
         plan = Plan(settings, records, contents.digests.__getitem__)
-        return cls(settings, fiducial, instrument, reconstruction, plan, records, contents)
+        return cls(settings, fiducial, instrument, reconstruction, plan, records, contents, headers)

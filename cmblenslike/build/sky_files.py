@@ -1,6 +1,6 @@
 """The user's data and simulations, from FITS files."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -68,11 +68,8 @@ def split_group(split: int) -> str:
     return f"split_{split}"
 
 
-def check_headers(settings: BuildSettings) -> Frame | None:
-    """Refuse, from headers alone, any file that is missing, cut short or unlike the rest.
-
-    Return the coordinates, if any header or the settings give them.
-    """
+def check_headers(settings: BuildSettings) -> dict[Path, fits.SkyFile]:
+    """Return every file's header, and refuse one that is missing, cut short or of another nside."""
     headers = [fits.check_potential(path) for path in _potential_files(settings)]
     headers += [
         fits.check_sky(path, polarized=settings.polarized, stated=conventions.stated)
@@ -85,7 +82,14 @@ def check_headers(settings: BuildSettings) -> Frame | None:
     headers += [fits.inspect(source.file) for source in others if source]
     for header in headers:
         require_nside(header, settings.nside)
-    frames = {header.coordinates: str(header.path) for header in headers if header.coordinates}
+    return {header.path: header for header in headers}
+
+
+def common_frame(settings: BuildSettings, headers: Mapping[Path, fits.SkyFile]) -> Frame | None:
+    """Return the coordinates, if any header or the settings give them. They must agree."""
+    frames = {
+        header.coordinates: str(path) for path, header in headers.items() if header.coordinates
+    }
     if settings.coordinates:
         frames[settings.coordinates] = "`coordinates`"
     if len(frames) > 1:
@@ -100,6 +104,7 @@ class FileSkies:
 
     instrument: Instrument
     fiducial: Fiducial
+    headers: Mapping[Path, fits.SkyFile]
 
     def data(self) -> Sky:
         """Return the data."""
@@ -161,12 +166,13 @@ class FileSkies:
 
     def _read(self, path: Path, stated: fits.Conventions) -> Maps | Harmonics:
         instrument, settings = self.instrument, self.instrument.settings
-        if fits.inspect(path).kind == "alm":
+        file = self.headers[path]
+        if file.kind == "alm":
             lmax = settings.sky_lmax
-            harmonics = fits.read_alm(path, polarized=settings.polarized, lmax=lmax, stated=stated)
+            harmonics = fits.read_alm(file, polarized=settings.polarized, lmax=lmax, stated=stated)
             harmonics[0, multipoles(lmax) < 2] = 0
             return harmonics
-        sky = fits.read_map(path, polarized=settings.polarized, stated=stated)
+        sky = fits.read_map(file, polarized=settings.polarized, stated=stated)
         if not (sky.valid if instrument.mask is None else sky.valid[instrument.mask > 0]).all():
             raise InputError(f"{path} has NaN or UNSEEN pixels that the mask does not cut")
         sky.maps[0] -= self._dipole(sky.maps[0])

@@ -27,7 +27,7 @@ class Worker:
         self._context, self._settings = context, context.settings
         self._reconstruction = context.reconstruction
         self._simulated = SimulatedSkies(context.instrument, context.fiducial)
-        self._files = sky_files.FileSkies(context.instrument, context.fiducial)
+        self._files = sky_files.FileSkies(context.instrument, context.fiducial, context.headers)
         self._matching = PowerMatching(context.instrument, context.fiducial)
         self._last: tuple[int, FilteredSky] | None = None
 

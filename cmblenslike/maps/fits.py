@@ -53,9 +53,14 @@ def check_sky(path: Path, *, polarized: bool, stated: Conventions = _NOTHING_STA
     return file
 
 
-def read_map(path: Path, *, polarized: bool, stated: Conventions = _NOTHING_STATED) -> SkyMap:
-    """Read T, or T, Q and U. UNSEEN, NaN and unlisted pixels are not valid."""
-    file = _of_kind(path, "map")
+def read_map(
+    source: Path | SkyFile, *, polarized: bool, stated: Conventions = _NOTHING_STATED
+) -> SkyMap:
+    """Read T, or T, Q and U. UNSEEN, NaN and unlisted pixels are not valid.
+
+    ``source`` is a path, or the header that was already read from it.
+    """
+    file = _of_kind(source, "map")
     return _read_columns(file, _sky_columns(file, polarized, stated), stated)
 
 
@@ -110,10 +115,11 @@ def read_template(path: Path, *, stated: Conventions = _NOTHING_STATED) -> Maps:
 
 
 def read_alm(
-    path: Path, *, polarized: bool, lmax: int, stated: Conventions = _NOTHING_STATED
+    source: Path | SkyFile, *, polarized: bool, lmax: int, stated: Conventions = _NOTHING_STATED
 ) -> Harmonics:
     """Read T, or T, E and B, to ``lmax``. E and B do not depend on a convention for U."""
-    scales = _sky_columns(_of_kind(path, "alm"), polarized, stated)
+    file = _of_kind(source, "alm")
+    path, scales = file.path, _sky_columns(file, polarized, stated)
     with reading(path), fits.open(path) as hdus:
         tables = zip(scales.values(), _tables(hdus), strict=False)
         return np.array([_read_harmonics(path, table, lmax, scale) for scale, table in tables])
@@ -153,11 +159,11 @@ def _tables(hdus: Any) -> list[Any]:
     return [hdu for hdu in hdus if "TFIELDS" in hdu.header]
 
 
-def _of_kind(path: Path, kind: str) -> SkyFile:
-    file = inspect(path)
+def _of_kind(source: Path | SkyFile, kind: str) -> SkyFile:
+    file = source if isinstance(source, SkyFile) else inspect(source)
     if file.kind != kind:
         described = {"map": "a map", "alm": "harmonics"}
-        raise InputError(f"{path} holds {described[file.kind]}, not {described[kind]}")
+        raise InputError(f"{file.path} holds {described[file.kind]}, not {described[kind]}")
     return file
 
 
