@@ -92,7 +92,7 @@ def test_data_that_do_not_fit_stop_the_build_before_any_simulation(tmp_path, fau
     [
         ({"noise": 2}, {"mismatch_allowed": "noise"}),
         ({"lowest_m": 15, "sign": -1}, {"mismatch_allowed": "any"}),
-        ({"sources": 20000}, {"lensing": HARDENED}),
+        ({"sources": 60000}, {"lensing": HARDENED}),
     ],
 )
 def test_a_difference_that_the_settings_provide_for_passes(tmp_path, sky, provision):
