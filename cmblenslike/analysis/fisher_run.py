@@ -1,6 +1,7 @@
 """Fisher errors for the parameters of a cobaya run, by finite differences of its model."""
 
 import logging
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import combinations, compress
@@ -129,6 +130,8 @@ class _Stencil:
         )
 
     def derivatives(self, progress: bool) -> Derivatives:
+        for note in dict.fromkeys(each.accuracy_note for each in self._ours) if progress else ():
+            print(note, file=sys.stderr)
         varied, middle = self._varied, self._evaluate(0 * self._steps)
         bar = tqdm(varied, desc="Derivatives", unit="parameter", disable=not progress)
         slopes, bends = zip(*(self._along(index, middle) for index in bar), strict=True)

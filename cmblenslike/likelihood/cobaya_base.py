@@ -1,32 +1,53 @@
 """What our cobaya likelihoods share."""
 
 from abc import abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.metadata import version
+from itertools import permutations
+from numbers import Real
 from typing import Any
 
+import numpy as np
+from cobaya.component import get_component_class
 from cobaya.likelihood import Likelihood
-from cobaya.log import LoggedError
+from cobaya.log import LoggedError, NoLogging, get_logger
 
 from cmblenslike.dataset import DataSet
 from cmblenslike.errors import InputError
-from cmblenslike.likelihood.joint import JointLikelihood, LikelihoodOptions
+from cmblenslike.likelihood import cobaya_calls, overlap
+from cmblenslike.likelihood.accuracy import AccuracyNeeds, is_boltzmann_code
+from cmblenslike.likelihood.joint import JointLikelihood, LikelihoodOptions, NotFiniteError
 from cmblenslike.theory.spectra import Array, Spectra
 
 
+@contextmanager
+def logged_errors(log: Any) -> Iterator[None]:
+    """Turn an :class:`InputError` into the error at which cobaya always stops."""
+    try:
+        yield
+    except InputError as error:
+        raise LoggedError(log, "%s", error) from error
+
+
 class CobayaLikelihood(Likelihood):  # type: ignore[misc]
-    """A :class:`JointLikelihood` as a cobaya component. Subclasses supply the data set."""
+    """A :class:`JointLikelihood` as a cobaya component. Subclasses supply the data set.
 
-    use: Any = None
-    cross_covariance: Any = LikelihoodOptions.model_fields["cross_covariance"].default
-    ell_range: Any = None
-    cmb_marginalized: Any = None
-    tau_nl_lensing_bias: Any = True
-    tau_nl_debiased: Any = True
+    The options and their defaults are in the YAML file of each class.
+    """
 
-    type = "CMB"
-    speed = 5000
-    # Otherwise cobaya turns any exception in logp into a silent zero likelihood.
-    stop_at_error = True
+    max_theory_error: Any
+    version: Any
+
+    _at_resume_prefer_new = [*Likelihood._at_resume_prefer_new, "max_theory_error"]  # noqa: RUF012
+
+    @classmethod
+    def get_defaults(cls, return_yaml: bool = False, *args: Any, **options: Any) -> Any:
+        if not return_yaml:
+            return super().get_defaults(return_yaml, *args, **options)
+        # cobaya-doc would leave out the options that a class inherits.
+        ours = (base for base in cls.__mro__ if issubclass(base, CobayaLikelihood))
+        return "".join(base.get_associated_file_content(".yaml") or "" for base in ours)
 
     @abstractmethod
     def read_dataset(self, options: LikelihoodOptions) -> DataSet:
@@ -34,22 +55,63 @@ class CobayaLikelihood(Likelihood):  # type: ignore[misc]
 
     def initialize(self) -> None:
         given = {name: getattr(self, name) for name in LikelihoodOptions.model_fields}
-        try:
+        with logged_errors(self.log):
+            if not isinstance(self.max_theory_error, Real) or not float(self.max_theory_error) > 0:
+                raise InputError(f"max_theory_error: {self.max_theory_error!r} is not above zero")
             dataset = self.read_dataset(LikelihoodOptions.from_dict(given, name="options"))
             self.joint = JointLikelihood(dataset, **given)
-        except InputError as error:
-            raise LoggedError(self.log, "%s", error) from error
         used = self.joint.dataset
+        self.measurements = overlap.measurements(dataset, used)
+        self.accuracy_note = ""
+        self._theory_is_checked = False
         sizes = ", ".join(f"{len(part)} of {name}" for name, part in used.parts.items())
         self.log.info("Bandpowers: %s. Covariance: %s.", sizes, ", ".join(used.terms) or "tau_nl")
         if used.simulated:
             self.log.warning("These data are simulated.")
         instance = self.get_name().rpartition(".")[2]
         self._block_of = {f"chi2_{block}_{instance}": block for block in used.parts}
-        self._cmb = [name for name in self.joint.lmax if name != "pp"]
 
     def get_version(self) -> str:
-        return version("cmblenslike")
+        # cobaya stores this with a chain, and hands it back as our `version` when it resumes.
+        return f"{version('cmblenslike')}+{self.joint.fingerprint()}"
+
+    def initialize_with_provider(self, provider: Any) -> None:
+        super().initialize_with_provider(provider)
+        with logged_errors(self.log):
+            if self.version and cobaya_calls.must_match_chain():
+                self.require_unchanged(self.version)
+            require_counted_once(provider.model)
+            if self.joint.lmax:
+                note = AccuracyNeeds(self.joint, self.max_theory_error).meet(provider.model)
+                if note != self.accuracy_note:
+                    self.mpi_info("%s", note)
+                self.accuracy_note = note
+                self._theory_is_checked = is_boltzmann_code(provider.requirement_providers["Cl"])
+
+    def require_unchanged(self, chains_version: str) -> None:
+        """Refuse to add to a chain unless the version that it stored shows these same data."""
+        fingerprint = str(chains_version).partition("+")[2]
+        if not fingerprint:
+            raise InputError(
+                f"cannot resume: an earlier cmblenslike began this chain, and kept no record of "
+                f"the data of {self}. Start again with --force. If you know that neither the data "
+                "nor CAMB's accuracy has changed, use cobaya-run --resume --allow-changes"
+            )
+        if fingerprint != self.joint.fingerprint():
+            raise InputError(
+                f"cannot resume: the data of {self} have changed since the chain began, so it "
+                "would mix two posteriors. Restore them, choose another output, or start again "
+                "with --force"
+            )
+
+    def shared_blocks(self, other: Any) -> list[str]:
+        """Return our blocks whose data the likelihood ``other`` uses too."""
+        ours = self.measurements
+        if isinstance(other, CobayaLikelihood):
+            theirs = other.measurements
+            return [name for name in ours if name in theirs and ours[name].overlaps(theirs[name])]
+        bandpowers = overlap.published_bandpowers(other)
+        return [name for name in ours if ours[name].is_among(bandpowers)]
 
     def get_can_support_params(self) -> list[str]:
         return self.joint.parameters
@@ -69,7 +131,7 @@ class CobayaLikelihood(Likelihood):  # type: ignore[misc]
         lmax = self.joint.lmax
         requirements = {"Cl": dict(lmax)} if lmax else {}
         if "A_smooth" in self.input_params:
-            requirements["unlensed_Cl"] = {name: lmax[name] for name in self._cmb}
+            requirements["unlensed_Cl"] = {name: lmax[name] for name in self.joint.cmb_spectra}
         return requirements
 
     def own_parameters(self, parameters: dict[str, float]) -> dict[str, float]:
@@ -83,8 +145,21 @@ class CobayaLikelihood(Likelihood):  # type: ignore[misc]
         if not smoothed:
             return spectra, None
         unlensed = self.provider.get_unlensed_Cl(ell_factor=True)
-        self.joint.check_lengths(unlensed, self._cmb, "the unlensed theory")
+        self.joint.check_lengths(unlensed, self.joint.cmb_spectra, "the unlensed theory")
         return spectra, unlensed
+
+    def _check_theory(self, lensed: Spectra, unlensed: Spectra | None) -> None:
+        """Check the conventions of a theory that we do not know, at its first finite point."""
+        remedy = "with ell_factor=True it must give D_l in uK^2, and [L(L+1)]^2 C_L / 2pi for pp"
+        joint = self.joint
+        if joint.lmax:
+            raw = self.provider.get_Cl(ell_factor=False)
+            joint.check_conventions(raw, lensed, joint.lmax, "the theory", remedy=remedy)
+        if unlensed is not None:
+            raw = self.provider.get_unlensed_Cl(ell_factor=False)
+            origin = "the unlensed theory"
+            joint.check_conventions(raw, unlensed, joint.cmb_spectra, origin, remedy=remedy)
+        self._theory_is_checked = True
 
     def predict(self, parameters: dict[str, float]) -> Array:
         """Return the Gaussian bandpowers of the theory that was computed last."""
@@ -99,8 +174,47 @@ class CobayaLikelihood(Likelihood):  # type: ignore[misc]
             theory = self._theory(smoothed="A_smooth" in parameters)
             own = self.own_parameters(parameters)
             results = self.joint.evaluate(*theory, own, blocks=wanted.values())
+            if not self._theory_is_checked:
+                self._check_theory(*theory)
         except InputError as error:
+            if isinstance(error, NotFiniteError) and not self.stop_at_error:
+                if _derived is not None:
+                    _derived.update(dict.fromkeys(wanted, np.nan))
+                return -np.inf
             raise LoggedError(self.log, "%s", error) from error
         if _derived is not None:
             _derived.update({parameter: results[block] for parameter, block in wanted.items()})
         return -results["total"] / 2
+
+
+def require_counted_once(model: Any) -> None:
+    """Refuse a cobaya model that counts data twice, or the cobaya-post run that it is part of."""
+    blocks = cobaya_calls.likelihood_blocks(model)
+    likelihoods = dict(model.likelihood)
+    overlap.require_planck_once(blocks, {name: type(each) for name, each in likelihoods.items()})
+    comparable = [
+        each
+        for each in likelihoods.values()
+        if isinstance(each, CobayaLikelihood) or overlap.published_bandpowers(each).size
+    ]
+    for name in blocks.keys() - likelihoods.keys() if comparable else ():
+        likelihoods[name] = _reopened(name, blocks[name], comparable[0].packages_path)
+    for (first, ours), (second, other) in permutations(likelihoods.items(), 2):
+        if isinstance(ours, CobayaLikelihood) and (shared := ours.shared_blocks(other)):
+            raise overlap.counted_twice(first, second, f"these data of {', '.join(shared)}")
+
+
+def _reopened(name: str, block: Any, packages_path: str | None) -> CobayaLikelihood | None:
+    """Load a likelihood that is in a chain already, if it is one of ours."""
+    cls, class_name = block.get("external"), block.get("class") or name
+    if cls is None and class_name.startswith("cmblenslike."):
+        cls = get_component_class(class_name, kind="likelihood")
+    if not (isinstance(cls, type) and issubclass(cls, CobayaLikelihood)):
+        return None
+    try:
+        with NoLogging():
+            return cls(block, name=name, packages_path=packages_path)
+    except LoggedError as error:
+        log = get_logger("cmblenslike")
+        log.warning("Cannot tell whether the chain's %s holds the added data: %s", name, error)
+        return None

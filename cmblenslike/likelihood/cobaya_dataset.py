@@ -17,7 +17,7 @@ class CMBLensLike(CobayaLikelihood):
     \cite{Schmittfull:2013uea}, and of $\tau_{\rm NL}$ \cite{Marzouk:2022utf,Hamimeche:2008ai}.
     """
 
-    dataset: Any = None
+    dataset: Any
 
     def read_dataset(self, options: LikelihoodOptions) -> DataSet:
         if not isinstance(self.dataset, str | Path):

@@ -90,7 +90,10 @@ class GaussianLikelihood:
 
     def chi_squared(self, prediction: Array) -> float:
         """Return chi^2 under the joint covariance."""
-        residuals = self._values - prediction
+        return self.squared_length(self._values - prediction)
+
+    def squared_length(self, residuals: Array) -> float:
+        """Return the chi^2 of a difference between two sets of bandpowers."""
         return float(residuals @ dsymv(1.0, self._precision, residuals))
 
     def block_chi_squared(self, prediction: Array, name: str) -> float:

@@ -1,23 +1,32 @@
 """The whole likelihood in plain NumPy."""
 
 from collections.abc import Collection, Mapping
+from functools import cached_property
 from math import isfinite
 from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import BeforeValidator
 
+from cmblenslike.bundled import PLANCK_FIDUCIAL
 from cmblenslike.dataset import CROSS_TERMS, DataSet
 from cmblenslike.errors import InputError, require_choice
+from cmblenslike.fiducial import load_fiducial
+from cmblenslike.files import short_digest
+from cmblenslike.likelihood import conventions
 from cmblenslike.likelihood.gaussian import GaussianLikelihood
 from cmblenslike.likelihood.hamimeche_lewis import TauNLLikelihood
 from cmblenslike.likelihood.parameters import DEFAULTS, defaults_with
 from cmblenslike.settings import EllRange, LowerCase, Settings
-from cmblenslike.theory.spectra import CMB_SPECTRA, Array, Spectra, ell_factor
+from cmblenslike.theory.spectra import CMB_SPECTRA, Array, Spectra, ell_factor, padded
 
 _BlockName = Annotated[Literal["tt", "te", "ee", "bb", "pp", "tau_nl"], LowerCase]
 _AsList = BeforeValidator(lambda v: v.replace(",", " ").split() if isinstance(v, str) else v)
 _UpperCase = BeforeValidator(lambda value: str(value).upper())
+
+
+class NotFiniteError(InputError):
+    """The spectra or parameters of one point hold NaN or inf."""
 
 
 class LikelihoodOptions(Settings):
@@ -70,13 +79,14 @@ class JointLikelihood:
         if clashes := templates.keys() & {*DEFAULTS, "tau_NL"}:
             raise InputError(f"a template has the name of the parameter {clashes.pop()}")
         self.defaults = defaults_with(templates)
-        cmb = self.lmax.keys() & CMB_SPECTRA
+        self.cmb_spectra = cmb = [name for name in CMB_SPECTRA if name in self.lmax]
+        """The CMB spectra that are needed."""
         acting = {
             "A_phiphi": "pp" in self.lmax,
             "n_phiphi": "pp" in self.lmax,
             "A_smooth": bool(cmb),
             "A_cal": bool(cmb),
-            "P_cal": bool(cmb - {"tt"}),
+            "P_cal": any(name != "tt" for name in cmb),
             "tau_NL": self.tau_nl is not None,
             "n_tau_NL": self.tau_nl is not None,
         }
@@ -109,11 +119,10 @@ class JointLikelihood:
         if self.tau_nl and "tau_NL" not in parameters:
             raise InputError("tau_NL must be given, since the tau_nl block is in use")
         scaled = self._scaled(spectra or {}, self.lmax, "the spectra")
-        self.check_conventions(scaled)
+        smoothing = None
         if "A_smooth" in parameters:
-            cmb = [name for name in self.lmax if name != "pp"]
-            unlensed = self._scaled(unlensed or {}, cmb, "A_smooth's unlensed spectra")
-        smoothing = unlensed if "A_smooth" in parameters else None
+            origin = "A_smooth's unlensed spectra"
+            smoothing = self._scaled(unlensed or {}, self.cmb_spectra, origin)
         return self.evaluate(scaled, smoothing, parameters, blocks=self.dataset.parts)
 
     def evaluate(
@@ -137,7 +146,9 @@ class JointLikelihood:
             results["tau_nl"] = self.tau_nl.chi_squared(values["tau_NL"], values["n_tau_NL"])
             results["total"] += results["tau_nl"]
         if not isfinite(results["total"]):
-            raise InputError(f"the theory's spectra or the parameters {parameters} hold NaN or inf")
+            raise NotFiniteError(
+                f"the theory's spectra or the parameters {parameters} hold NaN or inf"
+            )
         return results
 
     def check_lengths(self, spectra: Spectra, names: Collection[str], origin: str) -> None:
@@ -147,23 +158,54 @@ class JointLikelihood:
                 found = f"ends at l = {len(spectra[name]) - 1}" if name in spectra else "is missing"
                 raise InputError(f"{name} of {origin} {found}; it must reach l = {self.lmax[name]}")
 
-    def check_conventions(self, scaled: Spectra) -> None:
-        """Refuse spectra so far from the fiducial ones that their units must be wrong."""
-        fiducial = self.dataset.fiducial
-        for name in self.lmax.keys() & {"tt", "ee", "pp"} if fiducial else ():
-            assert fiducial is not None
-            lmax = min(self.lmax[name], fiducial.lmax)
-            expected = fiducial.lensed[name][: lmax + 1] * ell_factor(name, lmax)
-            ratio = np.sum(scaled[name][: lmax + 1]) / np.sum(expected)
-            if ratio > 30 or ratio < 1 / 30:
-                raise InputError(
-                    f"{name} is {ratio:.3g} times the data set's fiducial spectrum: give raw C_l "
-                    "in uK^2 (not D_l or K^2), and phi (not kappa)"
-                )
+    def check_conventions(
+        self,
+        raw: Spectra,
+        scaled: Spectra,
+        names: Collection[str],
+        origin: str,
+        *,
+        remedy: str,
+        faded: float = 0.0,
+    ) -> None:
+        """Refuse spectra, given as both C_l and D_l, that are shifted, padded or in wrong units.
+
+        One may turn to zeros early if it has fallen to ``faded`` times its peak.
+        """
+        lmax = {name: self.lmax[name] for name in names}
+        conventions.require_start_at_zero(raw, lmax, origin)
+        conventions.require_complete(scaled, lmax, origin, faded)
+        if lmax:
+            conventions.require_typical_size(scaled, self.typical_spectra, lmax, origin, remedy)
+
+    @cached_property
+    def typical_spectra(self) -> Spectra:
+        """The D_l of the data set's fiducial, or else of Planck's, and zero past their end."""
+        fiducial = self.dataset.fiducial or load_fiducial(PLANCK_FIDUCIAL)
+        reach = max(self.lmax.values(), default=0)
+        return {
+            name: padded(spectrum[: reach + 1], reach) * ell_factor(name, reach)
+            for name, spectrum in fiducial.lensed.items()
+        }
+
+    def fingerprint(self) -> str:
+        """Return a digest that changes with the likelihood, but not with a machine's rounding."""
+        probe = {
+            name: spectrum * (1 + 0.01 * np.cos(np.arange(len(spectrum)) / 100))
+            for name, spectrum in self.typical_spectra.items()
+        }
+        changes = [{}, *({name: 1.0} for name in sorted(self.defaults.keys() - DEFAULTS.keys()))]
+        results = (self.evaluate(probe, None, {"tau_NL": 1000.0} | change) for change in changes)
+        return short_digest(" ".join(f"{result['total']:.6e}" for result in results))
 
     def _scaled(self, spectra: Spectra, names: Collection[str], origin: str) -> dict[str, Array]:
+        """Check raw C_l, and return their D_l."""
         self.check_lengths(spectra, names, origin)
         ends = {name: self.lmax[name] for name in names}
-        return {
+        scaled = {
             n: np.asarray(spectra[n])[: end + 1] * ell_factor(n, end) for n, end in ends.items()
         }
+        remedy = "give raw C_l in uK^2 (not D_l or K^2), and phi (not kappa)"
+        # The spectra behind ACT's published chi^2 are zero from l = 5001, and its windows are not.
+        self.check_conventions(spectra, scaled, names, origin, remedy=remedy, faded=1e-3)
+        return scaled

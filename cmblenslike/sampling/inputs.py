@@ -9,6 +9,7 @@ from cobaya.input import load_input
 
 from cmblenslike.cobaya_input import read_run
 from cmblenslike.errors import InputError
+from cmblenslike.likelihood.cobaya_base import CobayaLikelihood
 from cmblenslike.sampling.outputs import ChainFiles
 from cmblenslike.sampling.setup import CambSetup
 from cmblenslike.theory.spectra import Array
@@ -55,8 +56,12 @@ def new_chain(
 
 def resumed_chain(info: Mapping[str, Any], setup: CambSetup, model: Any) -> dict[str, Any]:
     """Return the input that continues a chain. cobaya wants even its ``ref`` unchanged."""
-    before = load_input(str(ChainFiles(info["output"]).updated_input))["params"]
-    references = {name: p["ref"] for name, p in before.items() if "ref" in p}
+    before = load_input(str(ChainFiles(info["output"]).updated_input))
+    # Other data may need other CAMB options, which cobaya would refuse first without saying why.
+    for name, block in before["likelihood"].items():
+        if isinstance(likelihood := model.likelihood.get(name), CobayaLikelihood):
+            likelihood.require_unchanged(block.get("version") or "")
+    references = {name: p["ref"] for name, p in before["params"].items() if "ref" in p}
     return _on_surrogate(info, setup, model, references)
 
 

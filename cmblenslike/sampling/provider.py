@@ -8,7 +8,7 @@ from cobaya.log import LoggedError
 from cobaya.theories.cosmo import BoltzmannBase
 from cobaya.tools import Pool1D, Pool2D
 
-from cmblenslike.errors import InputError
+from cmblenslike.likelihood.cobaya_base import logged_errors
 from cmblenslike.sampling.products import FIRST_ELL, REDSHIFT_PAIRS, Products, Request
 from cmblenslike.sampling.setup import ANGULAR_SCALES
 from cmblenslike.sampling.surrogate import Surrogate
@@ -36,6 +36,12 @@ class SurrogateProvider(BoltzmannBase):  # type: ignore[misc]
         if ANGULAR_SCALES.intersection([*setup.varied, *setup.fixed]):
             self._h0_range = setup.setting("theta_H0_range", _DEFAULT_H0_RANGE)
 
+    def camb_arguments(self) -> Mapping[str, Any]:
+        """Return the ``extra_args`` that CAMB had, by which our likelihoods judge its accuracy."""
+        setup = self.surrogate.setup
+        lmax = max(setup.request.lmax, setup.setting("lmax", 0))
+        return {**setup.options.get("extra_args", {}), "lmax": lmax}
+
     def get_allow_agnostic(self) -> bool:
         return False
 
@@ -47,10 +53,8 @@ class SurrogateProvider(BoltzmannBase):  # type: ignore[misc]
 
     def must_provide(self, **requirements: Any) -> None:
         super().must_provide(**requirements)
-        try:
+        with logged_errors(self.log):
             wanted = Request.from_requirements(self.requested())
-        except InputError as error:
-            raise LoggedError(self.log, "%s", error) from error
         if missing := self.surrogate.setup.request.lacks(wanted):
             raise LoggedError(
                 self.log,

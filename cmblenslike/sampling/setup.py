@@ -1,12 +1,13 @@
 """How a run uses CAMB: all that must agree before its calls or its surrogate are reused."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 
 from cmblenslike.errors import InputError
+from cmblenslike.likelihood.accuracy import ACCURACY
 from cmblenslike.sampling.products import Request
 
 ANGULAR_SCALES = frozenset({"cosmomc_theta", "thetastar"})
@@ -19,6 +20,14 @@ def camb_options(block: Mapping[str, Any] | None) -> dict[str, Any]:
     return {
         key: value for key, value in (block or {}).items() if value and key not in _WITHOUT_EFFECT
     }
+
+
+def with_accuracy(options: Mapping[str, Any], accuracy: float | None) -> dict[str, Any]:
+    """Return a ``camb`` block with this ``lens_potential_accuracy``, unless it has its own."""
+    extra_args = options.get("extra_args") or {}
+    if accuracy is None or extra_args.get(ACCURACY) is not None:
+        return dict(options)
+    return {**options, "extra_args": {**extra_args, ACCURACY: accuracy}}
 
 
 def differences(own: Mapping[str, Any], other: Mapping[str, Any]) -> list[str]:
@@ -65,10 +74,8 @@ class CambSetup:
         for option in ("external_primordial_pk", "use_non_linear_ratio", "requires", "external"):
             if option in options:
                 raise InputError(f"camb's option {option} allows no surrogate: use cobaya-run")
-        # cobaya fills this in when a likelihood asks for the lensing potential.
-        if (accuracy := camb.extra_args.get("lens_potential_accuracy")) is not None:
-            extra_args = options.get("extra_args", {})
-            options["extra_args"] = {**extra_args, "lens_potential_accuracy": accuracy}
+        # cobaya fills this in when a likelihood asks for the lensing potential, and ours raise it.
+        options = with_accuracy(options, camb.extra_args.get(ACCURACY))
         inputs = sorted(set(camb.get_attr_list_with_helpers("input_params")))
         fixed = fixed_inputs(model, inputs)
         requirements = dict(camb.requested())
@@ -76,6 +83,9 @@ class CambSetup:
             requirements["H0"] = None
         varied = [name for name in inputs if name not in fixed]
         request = Request.from_requirements(requirements)
+        # Our likelihoods may have CAMB compute further than the run or its requirements ask.
+        if (lmax := camb.extra_args.get("lmax", 0)) > options.get("extra_args", {}).get("lmax", 0):
+            request = replace(request, lmax=lmax)
         return cls(camb.get_version(), options, fixed, varied, request)
 
     @classmethod

@@ -10,10 +10,19 @@ from cobaya.model import Model
 from cobaya.theory import Theory
 from scipy.stats import chi2
 
-from cmblenslike.errors import InputError
+from cmblenslike.likelihood.accuracy import ACCURACY
+from cmblenslike.likelihood.cobaya_base import logged_errors, require_counted_once
+from cmblenslike.likelihood.cobaya_calls import chain_being_written
+from cmblenslike.sampling.outputs import ChainFiles
 from cmblenslike.sampling.products import Products
 from cmblenslike.sampling.provider import SurrogateProvider
-from cmblenslike.sampling.setup import CambSetup, camb_options, differences, fixed_inputs
+from cmblenslike.sampling.setup import (
+    CambSetup,
+    camb_options,
+    differences,
+    fixed_inputs,
+    with_accuracy,
+)
 from cmblenslike.sampling.surrogate import Surrogate
 from cmblenslike.theory.spectra import Array
 
@@ -23,7 +32,7 @@ _PEAK_EVERY = 50
 _CALLS_BEFORE_WARNING = 30
 
 
-def _camb_alone(setup: CambSetup, block: dict[str, Any] | None, packages_path: str | None) -> Any:
+def _camb_alone(setup: CambSetup, block: dict[str, Any], packages_path: str | None) -> Any:
     """Return a cobaya model whose sampled parameters are CAMB's varied inputs."""
     flat = {"external": lambda _self: 0.0, "requires": setup.request.requirements()}
     inputs = {name: {"prior": [-1e300, 1e300]} for name in setup.varied} | setup.fixed
@@ -48,14 +57,13 @@ class CambSurrogate(SurrogateProvider):
             raise LoggedError(self.log, "Give `file`, a surrogate from `cmblenslike sample`.")
         if self.extra_args:
             raise LoggedError(self.log, "Put `extra_args` under this theory's `camb` option.")
-        try:
+        with logged_errors(self.log):
             self.surrogate = Surrogate.load(Path(self.file).expanduser())
-        except InputError as error:
-            raise LoggedError(self.log, "%s", error) from error
         super().initialize()
         setup = self.surrogate.setup
-        self._refuse(differences(setup.options, camb_options(self.camb)))
-        self._exact = _camb_alone(setup, self.camb, self.packages_path)
+        block = with_accuracy(self.camb or {}, setup.setting(ACCURACY, None))
+        self._refuse(differences(setup.options, camb_options(block)))
+        self._exact = _camb_alone(setup, block, self.packages_path)
         version = self._exact.theory["camb"].get_version()
         self._refuse(differences({"CAMB's version": setup.version}, {"CAMB's version": version}))
         self.camb_calls = 0
@@ -63,6 +71,7 @@ class CambSurrogate(SurrogateProvider):
         self._peak = -np.inf
         self._worst_miss = 0.0
         self._trial: Products | None = None
+        self._has_begun = False
 
     def get_can_support_params(self) -> list[str]:
         # All of CAMB's, so that one which the surrogate lacks is refused and not ignored.
@@ -78,6 +87,16 @@ class CambSurrogate(SurrogateProvider):
         }
         self._refuse(differences(dict.fromkeys(setup.varied, "varied") | setup.fixed, run))
         self._margin = chi2.isf(_TAIL_MASS, max(provider.model.prior.d(), 1)) / 2
+        # cobaya-post loads no likelihood of the chain, but it does load this theory.
+        with logged_errors(self.log):
+            require_counted_once(provider.model)
+
+    def calculate(self, state: dict[str, Any], want_derived: bool = True, **values: float) -> bool:
+        # Only now is it certain that the run was not refused. A check holds for the rows it saw.
+        if not self._has_begun and (prefix := chain_being_written()):
+            ChainFiles(prefix).check.unlink(missing_ok=True)
+        self._has_begun = True
+        return super().calculate(state, want_derived, **values)
 
     def get_version(self) -> str:
         return self.surrogate.setup.version

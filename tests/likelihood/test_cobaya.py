@@ -63,7 +63,7 @@ def test_minimize_finds_the_truth():
 
 def test_evaluate_with_two_instances_and_their_own_chi_squared():
     info = run_of({"A_phiphi": AMPLITUDE, "chi2_pp_CMBLensLike": None, "chi2_pp_other": None})
-    info["likelihood"][NAME]["use"] = ["tt", "pp"]
+    info["likelihood"][NAME] |= {"use": ["tt", "pp"], "ell_range": {"pp": [115, 2000]}}
     info["likelihood"]["other"] = {
         "class": NAME,
         "dataset": "schmittfull2013",
@@ -72,9 +72,9 @@ def test_evaluate_with_two_instances_and_their_own_chi_squared():
         "cmb_marginalized": True,
     }
     point = run(info | {"sampler": {"evaluate": None}})[1].products()["sample"].data.iloc[0]
-    sigma = amplitude_statistics(DATASET, [])[0]
+    sigma = amplitude_statistics(DATASET.cut({"pp": (115, 2000)}), [])[0]
     assert point["chi2_pp_CMBLensLike"] == pytest.approx((0.02 / sigma) ** 2)
-    assert 0 < point["chi2_pp_other"] == point["chi2__other"] < point["chi2_pp_CMBLensLike"]
+    assert 0 < point["chi2_pp_other"] == point["chi2__other"] != point["chi2_pp_CMBLensLike"]
 
 
 def test_resume_and_post(tmp_path):

@@ -126,7 +126,7 @@ def test_data_are_never_counted_twice(packages, best_fit, other, use, shared):
     if shared is None:
         assert np.isfinite(model_of(packages, best_fit, likelihoods).loglikes([1.0])[0]).all()
     else:
-        with pytest.raises(LoggedError, match=f"also holds Planck's {shared},"):
+        with pytest.raises(LoggedError, match=f"also holds (Planck's|these data of) {shared},"):
             model_of(packages, best_fit, likelihoods)
 
 

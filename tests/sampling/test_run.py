@@ -8,8 +8,10 @@ from pathlib import Path
 import cobaya
 import numpy as np
 import pytest
+from cobaya.log import LoggedError
 from cobaya.yaml import yaml_load_file
 
+import cmblenslike
 from cmblenslike.errors import InputError
 from cmblenslike.plots.chains import load_chain
 from cmblenslike.sampling.inputs import THEORY
@@ -121,6 +123,33 @@ def test_stored_calls_serve_another_likelihood_whose_chain_resumes(
     after = np.loadtxt(tmp_path / "chain.1.txt")
     assert len(after) == 600 and np.array_equal(after[:400], before)
     assert report(tmp_path)["passed"] and report(tmp_path)["camb_calls"]["new"] == 24
+
+
+def test_a_check_is_kept_by_a_refused_resume_and_dropped_by_a_plain_one(
+    finished, distances, write_run, tmp_path
+):
+    copy_store(finished, tmp_path)
+    dataset, path = cmblenslike.load("schmittfull2013").select(["tau_nl"]), tmp_path / "data.npz"
+    dataset.save(path)
+    distances["likelihood"]["cmblenslike.CMBLensLike"] = {"dataset": str(path)}
+    distances["params"]["tau_NL"] = 100.0
+    run = write_run(tmp_path, distances | {"sampler": QUICK})
+    sample(run, check_points=20)
+    before = {file: file.read_bytes() for file in tmp_path.glob("chain.*")}
+    tau_nl = replace(dataset.tau_nl, estimates=dataset.tau_nl.estimates + 50)
+    replace(dataset, tau_nl=tau_nl).save(path)
+    with pytest.raises(InputError, match="have changed since the chain began"):
+        sample(run, resume=True)
+    assert before == {file: file.read_bytes() for file in tmp_path.glob("chain.*")}
+
+    plain = yaml_load_file(str(tmp_path / "chain.input.yaml"))
+    plain["sampler"]["mcmc"]["max_samples"] = 450
+    with pytest.raises(LoggedError, match="have changed since the chain began"):
+        cobaya.run(plain, output=str(tmp_path / "chain"), resume=True)
+    assert report(tmp_path)["passed"]
+    dataset.save(path)
+    cobaya.run(plain, output=str(tmp_path / "chain"), resume=True)
+    assert not (tmp_path / "chain.check.yaml").exists()
 
 
 def test_a_prior_on_h0_through_theta_is_kept(distances, write_run, tmp_path):

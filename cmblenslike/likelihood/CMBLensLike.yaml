@@ -1,0 +1,2 @@
+# A bundled name, or a path from the working folder.
+dataset:
