@@ -1,26 +1,21 @@
 """Triangle plots of cobaya chains, and the table of their limits."""
 
 import contextlib
-import io
-import logging
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 from getdist import MCSamples, ParamInfo
-from getdist.chains import WeightedSampleError, chainFiles
 from getdist.plots import get_subplot_plotter
 from matplotlib import pyplot
 from matplotlib.mathtext import MathTextParser
-from yaml import YAMLError, safe_load
 
 from cmblenslike.errors import InputError, require_choice
-from cmblenslike.files import atomic_write
-from cmblenslike.plots.figure import image_format
+from cmblenslike.plots.chain_files import StoredChain, quiet_getdist
+from cmblenslike.plots.figure import image_format, save_figure
 
 _MOST_CORRELATED = 8
-_FEWEST_ROWS = 20
 
 
 def plot_chains(
@@ -33,72 +28,33 @@ def plot_chains(
     """Draw a triangle of the chains at ``roots`` into ``output``, and return their table.
 
     ``params`` defaults to the sampled parameters. ``burn_in`` is the fraction dropped from the
-    start of each chain file, unless ``cobaya-post`` has dropped one already.
+    start of each chain file, unless ``cobaya-post`` has dropped one already or a nested sampler
+    wrote it. The table opens with a warning for each chain that has not passed its check.
     """
     if not roots:
         raise InputError("no chain was given")
-    file_format = image_format(output)
-    chains = [load_chain(root, burn_in=burn_in) for root in roots]
-    titles = _titles(roots)
+    image_format(output)
+    stored = [StoredChain.at(root) for root in roots]
+    chains = [each.samples(burn_in=burn_in, needed=params or ()) for each in stored]
+    titles = _titles([Path(each.prefix) for each in stored])
+    warnings = [
+        f"WARNING: {title}: {warning}"
+        for title, each in zip(titles, stored, strict=True)
+        if (warning := each.warning())
+    ]
     names = _choose_parameters(chains, params)
-    with _quiet_getdist():
+    with quiet_getdist():
         table = _table(chains, titles, names)
-        _draw(chains, titles, names, output, file_format)
-    return table
+        _draw(chains, titles, names, output)
+    return "\n\n".join([*warnings, table])
 
 
 def load_chain(root: Path, *, burn_in: float = 0.3) -> MCSamples:
     """Read a cobaya chain from its prefix, or from the name of one of its files."""
-    if not 0 <= burn_in < 1:
-        raise InputError(f"burn_in is {burn_in}; give a fraction from 0 up to, not including, 1")
-    prefix = str(_prefix(root).absolute())
-    files = chainFiles(prefix, separator=".") if Path(prefix).parent.is_dir() else []
-    if not files or not Path(f"{prefix}.updated.yaml").is_file():
-        raise InputError(f"no chain at {root}: it needs {root}.1.txt and {root}.updated.yaml")
-    try:
-        # getdist's YAML reader would run Python tags, so refuse them first.
-        info = safe_load(Path(f"{prefix}.updated.yaml").read_bytes())
-        if (info.get("post") or {}).get("skip"):
-            burn_in = 0
-        with _quiet_getdist():
-            # getdist's own loadMCSamples would unpickle a cache.
-            chain = MCSamples(prefix, settings={"ignore_rows": burn_in})
-            chain.readChains(files)
-    except (
-        OSError,
-        ValueError,
-        LookupError,
-        AttributeError,
-        WeightedSampleError,
-        YAMLError,
-    ) as error:
-        raise InputError(f"cannot read the chain {root}: {error}") from error
-    if chain.numrows < _FEWEST_ROWS:
-        raise InputError(f"the chain {root} has only {chain.numrows} rows after burn-in")
-    return chain
+    return StoredChain.at(root).samples(burn_in=burn_in)
 
 
-def _prefix(root: Path) -> Path:
-    root = root.expanduser()
-    if not root.is_file():
-        return root
-    return root.with_name(re.sub(r"(\.\d+)?\.txt$|\.(input|updated)\.yaml$", "", root.name))
-
-
-@contextlib.contextmanager
-def _quiet_getdist() -> Iterator[None]:
-    """Hold back getdist's running commentary, which it prints and logs."""
-    previous = logging.root.manager.disable
-    logging.disable(logging.WARNING)
-    try:
-        with contextlib.redirect_stdout(io.StringIO()):
-            yield
-    finally:
-        logging.disable(previous)
-
-
-def _titles(roots: Sequence[Path]) -> list[str]:
-    prefixes = [_prefix(root) for root in roots]
+def _titles(prefixes: Sequence[Path]) -> list[str]:
     names = [prefix.name for prefix in prefixes]
     return names if len(set(names)) == len(names) else [str(prefix) for prefix in prefixes]
 
@@ -194,7 +150,6 @@ def _draw(
     titles: Sequence[str],
     names: Sequence[str],
     output: Path,
-    file_format: str,
 ) -> None:
     parameters: dict[str, ParamInfo] = {}
     for chain in chains:
@@ -213,7 +168,6 @@ def _draw(
         )
         for text, title in zip(plotter.legend.get_texts(), titles, strict=True):
             text.set(text=title, parse_math=False, usetex=False)
-        with atomic_write(output) as stream:
-            plotter.fig.savefig(stream, format=file_format, dpi=120, bbox_inches="tight")
+        save_figure(plotter.fig, output, dpi=120, bbox_inches="tight")
     finally:
         pyplot.close(plotter.fig)

@@ -1,5 +1,6 @@
 import re
 
+import cobaya
 import numpy as np
 import pytest
 import yaml
@@ -92,3 +93,70 @@ def test_bad_input_names_its_cause(tmp_path, root, output, options, message):
     (tmp_path / "empty.1.txt").write_text("# weight minuslogpost\n")
     with pytest.raises(InputError, match=message):
         plot_chains([tmp_path / root], tmp_path / output, **options)
+
+
+def update(root, **blocks):
+    path = root.with_name(f"{root.name}.updated.yaml")
+    path.write_text(yaml.safe_dump(yaml.safe_load(path.read_text()) | blocks, sort_keys=False))
+
+
+def gaussian_run(output, **options):
+    return {
+        "likelihood": {"normal": "lambda x: -(x / 0.025) ** 2 / 2"},
+        "params": {"x": {"prior": {"min": -1, "max": 1}, "ref": 0, "proposal": 0.05}},
+        "sampler": {"mcmc": {"seed": 1, "max_samples": 2000, "Rminus1_stop": 0, **options}},
+        "output": output,
+    }
+
+
+def test_a_tempered_chain_in_a_folder_is_cooled_once(tmp_path):
+    output = f"{tmp_path}/hot/"
+    cobaya.run(gaussian_run(output, temperature=4))
+    cobaya.post({"output": output, "post": {"suffix": "cut", "skip": 0.3, "add": {}}})
+    names = ("hot", "hot/1.txt", "hot/.post.cut")
+    chains = [load_chain(tmp_path / name) for name in names]
+    for chain in chains:
+        noise = (2 * chain.getEffectiveSamples(0)) ** -0.5
+        assert noise < 0.05 and chain.std("x") == pytest.approx(0.025, rel=4 * noise)
+    # The burn-in that cobaya-post dropped is not dropped again.
+    assert chains[2].numrows == len(np.loadtxt(tmp_path / "hot/.post.cut.1.txt"))
+    assert plot_chains([tmp_path / "hot"], tmp_path / "x.png").startswith("hot\n")
+
+
+@pytest.mark.parametrize("sampler", [{"polychord": None}, {"other": {"sampler_type": "nested"}}])
+def test_a_nested_samplers_rows_are_all_kept(tmp_path, sampler):
+    update(write_chain(tmp_path / "run"), sampler=sampler)
+    assert load_chain(tmp_path / "run").numrows == ROWS
+
+
+def test_nan_matters_only_in_a_column_that_is_asked_for(tmp_path):
+    root = write_chain(tmp_path / "run")
+    table = np.loadtxt(tmp_path / "run.1.txt")
+    table[::7, -2] = np.nan
+    np.savetxt(tmp_path / "run.1.txt", table)
+    limits = plot_chains([root], tmp_path / "x.png", params=["x"])
+    assert numbers(limits, "x")[1] == pytest.approx(1, abs=4 / np.sqrt(1.4 * ROWS))
+    with pytest.raises(InputError, match="column chi2 holds NaN"):
+        plot_chains([root], tmp_path / "x.png", params=["chi2"])
+
+
+@pytest.mark.parametrize(
+    ("check", "start"),
+    [
+        ({"passed": True}, "run\n"),
+        ({"passed": False, "faults": ["the scatter"]}, "WARNING: run: it FAILED .*the scatter"),
+        (None, "WARNING: run: its surrogate is UNCHECKED"),
+    ],
+)
+def test_the_table_says_if_a_surrogate_has_not_passed(tmp_path, check, start):
+    update(write_chain(tmp_path / "run"), theory={"cmblenslike.sampling.CambSurrogate": None})
+    if check:
+        (tmp_path / "run.check.yaml").write_text(yaml.safe_dump(check))
+    assert re.match(start, plot_chains([tmp_path / "run"], tmp_path / "x.png", params=["x"]))
+
+
+def test_a_chain_that_counts_planck_twice_is_refused(tmp_path):
+    twice = {"cmblenslike.Planck": None, "planck_2018_lensing.native": None}
+    update(write_chain(tmp_path / "run"), likelihood=twice)
+    with pytest.raises(InputError, match="Planck's pp, which would be counted twice"):
+        load_chain(tmp_path / "run")

@@ -1,0 +1,167 @@
+"""Reading a cobaya chain as samples of its posterior."""
+
+import contextlib
+import io
+import logging
+import os
+import re
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from getdist import MCSamples
+from getdist.chains import WeightedSampleError, chainFiles
+from getdist.cobaya_interface import get_sampler_temperature, get_sampler_type
+from yaml import YAMLError, safe_load
+
+from cmblenslike.errors import InputError
+from cmblenslike.likelihood.overlap import require_planck_once
+from cmblenslike.theory.spectra import Array
+
+_FEWEST_ROWS = 20
+_POST = ".post."
+_FILE_ENDING = r"(^|\.)(\d+\.txt|(input|updated)\.yaml)$|\.txt$"
+
+
+@contextlib.contextmanager
+def quiet_getdist() -> Iterator[None]:
+    """Hold back getdist's running commentary, which it prints and logs."""
+    previous = logging.root.manager.disable
+    logging.disable(logging.WARNING)
+    try:
+        with contextlib.redirect_stdout(io.StringIO()):
+            yield
+    finally:
+        logging.disable(previous)
+
+
+@dataclass(frozen=True)
+class StoredChain:
+    """The files of a chain. As in cobaya, ``prefix`` ends in a slash if it is a whole folder."""
+
+    prefix: str
+
+    @classmethod
+    def at(cls, root: Path) -> Self:
+        """Find a chain from its prefix, its folder, or the name of one of its files."""
+        root = root.expanduser()
+        if root.is_file():
+            choices = [f"{root.parent}{os.sep}{re.sub(_FILE_ENDING, '', root.name)}"]
+        else:
+            choices = [str(root), f"{root}{os.sep}"]
+        found = [chain for chain in map(cls, choices) if chain._is_complete()]
+        if not found:
+            first = cls(choices[-1] if root.is_dir() else choices[0])
+            needed = " and ".join(str(first._file(end)) for end in ("1.txt", "updated.yaml"))
+            raise InputError(f"no chain at {root}: it needs {needed}")
+        if len(found) > 1:
+            files = " or ".join(str(chain._file("updated.yaml")) for chain in found)
+            raise InputError(f"{root} names both a chain and a folder that holds one: give {files}")
+        return found[0]
+
+    def samples(self, *, burn_in: float, needed: Collection[str] = ()) -> MCSamples:
+        """Read the rows after ``burn_in``, weighted for a temperature of one.
+
+        A column that holds NaN or inf is left out, or refused if it is ``needed``.
+        """
+        if not 0 <= burn_in < 1:
+            raise InputError(
+                f"burn_in is {burn_in}; give a fraction from 0 up to, not including, 1"
+            )
+        try:
+            with quiet_getdist():
+                return self._read(burn_in, needed)
+        except (OSError, ValueError, LookupError, AttributeError, WeightedSampleError) as error:
+            raise InputError(f"cannot read the chain {self.prefix}: {error}") from error
+
+    def warning(self) -> str | None:
+        """Say so if the chain was sampled on a surrogate that has not passed its check."""
+        info = self._yaml("updated.yaml")
+        if not any(name.endswith("CambSurrogate") for name in info.get("theory") or ()):
+            return None
+        for chain in self._lineage():
+            if check := chain._yaml("check.yaml"):
+                if check.get("passed") is True:
+                    return None
+                faults = "; ".join(map(str, check.get("faults") or ()))
+                return f"it FAILED its check against CAMB, so do not use it: {faults}"
+        # A reweighted chain need not lie beside the one that was checked.
+        if "post" in info or not self._lineage()[-1]._yaml("updated.yaml").get("sampler"):
+            return None
+        return "its surrogate is UNCHECKED against CAMB: run `cmblenslike sample` with --resume"
+
+    def _read(self, burn_in: float, needed: Collection[str]) -> MCSamples:
+        # This comes first, since getdist's YAML reader would run Python tags.
+        info = self._yaml("updated.yaml")
+        require_planck_once(info["likelihood"], {})
+        # What cobaya-post did, and to which sampler's chain, is only in the inputs.
+        history = [info, *(chain._yaml("input.yaml") for chain in self._lineage())]
+        sampler = next(
+            (get_sampler_type(_samplers(i)) for i in history if i.get("sampler")), "mcmc"
+        )
+        skipped = any((each.get("post") or {}).get("skip") for each in history)
+        if skipped or sampler in ("nested", "uncorrelated"):
+            burn_in = 0
+        tables = [table[round(burn_in * len(table)) :] for table in self._tables()]
+        tables = [table for table in tables if len(table)]
+        if (rows := sum(map(len, tables))) < _FEWEST_ROWS:
+            raise InputError(f"it has only {rows} rows after burn-in")
+        # getdist's own loadMCSamples would unpickle a cache.
+        chain = MCSamples(self._absolute(), sampler=sampler, settings={"ignore_rows": 0})
+        finite = np.asarray(np.isfinite(np.vstack(tables)[:, 2:]).all(axis=0))
+        for name, is_finite in zip(chain.paramNames.list(), finite, strict=True):
+            if name in needed and not is_finite:
+                raise InputError(f"its column {name} holds NaN or inf")
+        chain.paramNames.deleteIndices(np.flatnonzero(~finite).tolist())
+        chain.readChains(
+            [table[:, 2:][:, finite] for table in tables],
+            weights=[table[:, 0] for table in tables],
+            loglikes=[table[:, 1] for table in tables],
+        )
+        if (temperature := get_sampler_temperature(info) or 1) != 1:
+            chain.cool(temperature)
+            chain.updateBaseStatistics()
+        return chain
+
+    def _tables(self) -> list[Array]:
+        """Read each file that has rows. A rank that has only just begun has none."""
+        texts = (Path(file).read_text().splitlines() for file in self._row_files())
+        rows = ([line for line in lines if not line.startswith("#")] for lines in texts)
+        return [np.loadtxt(lines, ndmin=2) for lines in rows if lines]
+
+    def _lineage(self) -> list["StoredChain"]:
+        """Return this chain, and each that cobaya-post made it from."""
+        parent, found, suffix = self.prefix.rpartition(_POST)
+        if not found or os.sep in suffix:
+            return [self]
+        return [self, *StoredChain(parent)._lineage()]
+
+    def _absolute(self) -> str:
+        return os.path.join(Path.cwd(), self.prefix)  # noqa: PTH118  Path would drop the slash.
+
+    def _file(self, ending: str) -> Path:
+        return Path(self.prefix + ("" if self.prefix.endswith(os.sep) else ".") + ending)
+
+    def _row_files(self) -> list[str]:
+        return list(chainFiles(self._absolute(), separator="."))
+
+    def _is_complete(self) -> bool:
+        return self._file("updated.yaml").is_file() and bool(self._row_files())
+
+    def _yaml(self, ending: str) -> Mapping[str, Any]:
+        """Read one of the chain's YAML files, if it is there."""
+        path = self._file(ending)
+        try:
+            content = safe_load(path.read_bytes()) if path.is_file() else None
+        except YAMLError as error:
+            if ending == "input.yaml":  # It may hold Python objects, which we never load.
+                return {}
+            raise InputError(f"cannot read {path}: {error}") from error
+        return content if isinstance(content, Mapping) else {}
+
+
+def _samplers(info: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the ``sampler`` block in the form that getdist reads, with no empty options."""
+    return {"sampler": {name: options or {} for name, options in info["sampler"].items()}}
