@@ -1,9 +1,8 @@
 # LCDM + Alens on Planck 2018. CAMB's Alens scales both the smoothing and the lensing spectrum.
-# Get the data first: cobaya-install yaml/planck_alens.yaml --packages-path packages
+# Get the data first: cobaya-install yaml/planck_alens.yaml --packages-path packages --skip-global
 # Run it with `cmblenslike sample`, or far more slowly with cobaya-run.
 theory:
   camb:
-    # 1 is enough for Planck's noise. Deeper data need 4, which is CAMB's own default.
     extra_args: {lens_potential_accuracy: 1, num_massive_neutrinos: 1, nnu: 3.044}
 
 likelihood:

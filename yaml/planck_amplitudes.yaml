@@ -1,5 +1,5 @@
 # The two lensing amplitudes on Planck's data, with the cosmology fixed at its 2018 best fit.
-# Get the data first: cobaya-install cmblenslike.Planck --packages-path packages
+# Get the data first: cobaya-install cmblenslike.Planck --packages-path packages --skip-global
 theory:
   camb:
     extra_args: {lens_potential_accuracy: 4, lmax: 3000}

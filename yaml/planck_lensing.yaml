@@ -1,10 +1,10 @@
 # LCDM on Planck's lensing alone, with the priors of Planck 2018 VIII (arXiv:1807.06210).
-# Get the data first: cobaya-install yaml/planck_lensing.yaml --packages-path packages
+# Get the data first: cobaya-install yaml/planck_lensing.yaml --packages-path packages --skip-global
 # Run it with `cmblenslike sample`, or far more slowly with cobaya-run.
 theory:
   camb:
     extra_args:
-      lens_potential_accuracy: 1  # Enough for Planck's noise. Deeper data need 4.
+      lens_potential_accuracy: 1
       num_massive_neutrinos: 1
       nnu: 3.044
       theta_H0_range: [40, 100]  # This is the prior on H0.

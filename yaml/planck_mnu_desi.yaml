@@ -1,9 +1,8 @@
 # LCDM + the sum of three equal neutrino masses, on Planck with PR4 lensing and DESI DR2 BAO.
-# Get the data first: cobaya-install yaml/planck_mnu_desi.yaml --packages-path packages
+# Get the data first: cobaya-install yaml/planck_mnu_desi.yaml --packages-path packages --skip-global
 # Run it with `cmblenslike sample`, or far more slowly with cobaya-run.
 theory:
   camb:
-    # 1 is enough for Planck's noise. Deeper data need 4, which is CAMB's own default.
     extra_args: {lens_potential_accuracy: 1, num_massive_neutrinos: 3, nnu: 3.044}
 
 likelihood:
