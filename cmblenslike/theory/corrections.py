@@ -1,8 +1,10 @@
 """How lensing bandpowers follow a model other than the fiducial one (arXiv:1807.06210)."""
 
+from collections.abc import Mapping
+
 from cmblenslike.theory.estimator import QuadraticEstimator
 from cmblenslike.theory.n1 import n1_derivatives
-from cmblenslike.theory.response import response_derivatives
+from cmblenslike.theory.response import n0_derivatives, response_derivatives
 from cmblenslike.theory.spectra import Array, up_to
 
 
@@ -19,3 +21,15 @@ def linear_corrections(
     for name, slope in response_derivatives(estimator, 2 * signal).items():
         corrections[name] = corrections[name] + slope
     return {name: rows for name, rows in corrections.items() if rows.any()}
+
+
+def with_fixed_n0(
+    corrections: Mapping[str, Array], estimator: QuadraticEstimator, windows: Array
+) -> dict[str, Array]:
+    """Add dN0/dC_l to :func:`linear_corrections`, for bandpowers that had a fixed N0 subtracted.
+
+    The Gaussian power of the reconstruction follows the true CMB spectra, and whatever of it the
+    fixed N0 misses stays in the bandpowers.
+    """
+    slopes = {name: rows for name, rows in n0_derivatives(estimator, windows).items() if rows.any()}
+    return {**corrections} | {n: rows + corrections.get(n, 0) for n, rows in slopes.items()}

@@ -25,7 +25,7 @@ class QuadraticEstimator:
 
     source: Source
     weights: Matrices
-    """The spectra in the weights: ``response``, for the fields in use."""
+    """The spectra in the weights, for the fields in use."""
     response: Matrices
     """The spectra through which the fiducial sky responds to the source."""
     signal: Matrices
@@ -50,14 +50,16 @@ class QuadraticEstimator:
         weights: Spectra | None = None,
         polarization_ell_range: tuple[int, int] | None = None,
         hardened_against: Source | None = None,
+        b_modes: bool = True,
     ) -> Self:
         """Describe the estimator on inverse-variance filtered maps.
 
         ``noise`` holds the spectra of one map, or a pair for two splits. ``ell_range`` includes
         both ends, and applies to E and B too unless they have their own. ``joint`` keeps TE in
         the filter. ``weights`` defaults to ``lensed``; gradient spectra are more accurate.
+        They stand for the sky's ``response`` too. Without ``b_modes``, polarization is E alone.
         """
-        used = FIELDS_OF[fields]
+        used = FIELDS_OF[fields] if b_modes else FIELDS_OF[fields].removesuffix("b")
         ranges = [ell_range] + 2 * [polarization_ell_range or ell_range]
         lmax = max(ranges[FIELDS.index(field)][1] for field in used)
         ell = np.arange(lmax + 1)
@@ -135,7 +137,10 @@ class QuadraticEstimator:
 
     @property
     def is_optimal(self) -> bool:
-        """Whether there is one map, filtered by its inverse covariance, so that N0 = 1/R."""
-        return len(self.filters) == 1 and np.allclose(
-            self.filtered(0, 0), self.filters[0], rtol=1e-9, atol=0
+        """Whether one map is weighted by its inverse covariance and response, so that N0 = 1/R."""
+        in_use = self.weights.any(axis=0)
+        return (
+            len(self.filters) == 1
+            and np.array_equal(self.weights, self.response * in_use)
+            and np.allclose(self.filtered(0, 0), self.filters[0], rtol=1e-9, atol=0)
         )

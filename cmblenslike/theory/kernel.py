@@ -16,15 +16,9 @@ from itertools import product
 import numpy as np
 
 from cmblenslike.theory.sources import Change
-from cmblenslike.theory.spectra import Array, Matrices
+from cmblenslike.theory.spectra import HELICITY, Array, Matrices
 from cmblenslike.theory.wigner import Quadrature, Spins
 
-# Each spin's combination of T, E and B. The i of E +- iB cancels in every parity-even product.
-_HELICITY = {
-    0: np.array([1.0, 0, 0]),
-    2: np.array([0, 1, 1]) / np.sqrt(2),
-    -2: np.array([0, 1, -1]) / np.sqrt(2),
-}
 _PARITY_EVEN = np.array([[1, 1, 0], [1, 1, 0], [0, 0, 1]])
 _WINDOWS_AT_ONCE = 32
 
@@ -54,13 +48,14 @@ def _terms(change: Change, field_spin: int) -> list[_Term]:
     source, spectra = change.source, change.spectra
     ell = np.arange(len(spectra), dtype=float)
     direction = -1 if field_spin < 0 else 1
+    by_sense = {1: spectra, -1: np.where(_PARITY_EVEN, spectra, -spectra)}
 
     def changed(spin: int, helicity: int, sense: int) -> _Leg:
-        unit = source.leg_weight(sense * helicity, ell)[:, None] * _HELICITY[helicity]
-        return _Leg(spin, _apply(spectra, unit), unit)
+        unit = source.leg_weight(sense * helicity, ell)[:, None] * HELICITY[helicity]
+        return _Leg(spin, _apply(by_sense[sense], unit), unit)
 
     terms = []
-    for helicity, combination in _HELICITY.items():
+    for helicity, combination in HELICITY.items():
         plain = np.broadcast_to(combination, (len(ell), 3))
         on_right = changed(field_spin - helicity, helicity, direction)
         on_left = changed(field_spin + helicity, helicity, -direction)

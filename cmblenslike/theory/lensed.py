@@ -1,19 +1,28 @@
-"""How the lensed CMB spectra depend on C_L^phiphi.
+"""The lensed CMB spectra, and how they depend on C_L^phiphi.
 
 Lensing changes the correlation function of spins s and s' through three functions of angle:
 the variance of the deflection, its correlation C_gl, and the anisotropic part C_gl,2.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
+from itertools import product
 from typing import Literal, TypeAlias
 
 import numpy as np
 from numpy.polynomial import chebyshev
 from scipy.special import ive
 
-from cmblenslike.theory.cosmology import LENSING_MARGIN
+from cmblenslike.theory.cosmology import LENSING_MARGIN, Fiducial
 from cmblenslike.theory.sources import LENSING
-from cmblenslike.theory.spectra import CMB_SPECTRA, Array, Spectra, up_to
+from cmblenslike.theory.spectra import (
+    CMB_SPECTRA,
+    HELICITY,
+    Array,
+    Matrices,
+    Spectra,
+    to_matrices,
+    up_to,
+)
 from cmblenslike.theory.wigner import Quadrature, Spins
 
 Order: TypeAlias = Literal["all", "first"]
@@ -27,6 +36,52 @@ _CORRELATIONS: dict[Spins, dict[str, int]] = {
 }
 _DAMPED_BY = 3500  # Unlensed power beyond this cannot matter to any lower multipole.
 _BESSEL_ORDERS = np.arange(-2, 3)
+
+
+def lensed_spectra(unlensed: Spectra, lmax: int) -> dict[str, Array]:
+    """Return TT, TE, EE and BB for l = 0..lmax, of a sky with no more power than ``unlensed``.
+
+    ``unlensed`` holds raw C_l, ``pp`` included, and is taken to be zero past its end. The method is
+    that of Challinor and Lewis (astro-ph/0502425), on the sphere.
+    """
+    lensing = _Lensing(unlensed, lmax)
+    return _by_spectrum(
+        {
+            spins: lensing.of(spins, _combined(unlensed, parts))
+            for spins, parts in _CORRELATIONS.items()
+        }
+    )
+
+
+def gradient_spectra(unlensed: Spectra, lmax: int) -> Matrices:
+    """Return the spectra that give the response to a lens, with all other lenses in place.
+
+    Element (i, j) is the cross-spectrum of the lensed field i with the lensed gradient of field j,
+    over the gradient's factor in l (Lewis, Challinor and Hanson, arXiv:1101.2234). On the sphere a
+    gradient is a field of one less spin, and is lensed as one. The matrix is not symmetric, and
+    also pairs B with T and E: see :class:`.sources.Change`.
+
+    ``unlensed`` is as for :func:`lensed_spectra`. The result has the shape (lmax + 1, 3, 3).
+    """
+    lensing, last = _Lensing(unlensed, lmax), len(unlensed["tt"]) - 1
+    matrices, result = to_matrices(unlensed, last), np.zeros((lmax + 1, 3, 3))
+    for (spin, plain), (moved, differentiated) in product(HELICITY.items(), repeat=2):
+        before, after = (LENSING.leg_weight(moved, np.arange(end + 1.0)) for end in (last, lmax))
+        lensed = lensing.of((moved - 1, spin), before * (matrices @ differentiated @ plain))
+        power = np.divide(lensed, after, out=np.zeros(lmax + 1), where=after > 0)
+        result += power[:, None, None] * np.outer(plain, differentiated)
+    return result
+
+
+def lensing_response(fiducial: Fiducial, lmax: int) -> Matrices:
+    """Return :func:`gradient_spectra` of the fiducial sky, whose lenses go on past its spectra.
+
+    Those small lenses change the lensed and the gradient spectra alike, so only the difference of
+    the two is computed.
+    """
+    unlensed = fiducial.up_to(min(fiducial.lmax, lmax + LENSING_MARGIN)).unlensed
+    excess = gradient_spectra(unlensed, lmax) - to_matrices(lensed_spectra(unlensed, lmax), lmax)
+    return to_matrices(fiducial.lensed, lmax) + excess
 
 
 def lensed_spectra_derivative(
@@ -51,9 +106,7 @@ def lensed_spectra_derivative(
     fiducial = _deflection_correlations(quadrature, unlensed["pp"][None])
     functions = np.empty((len(wanted), len(changes), quadrature.size))
     for function, (spins, parts) in zip(functions, wanted.items(), strict=True):
-        power = np.sum(
-            [s * up_to(unlensed[n], unlensed_lmax, f"unlensed {n}") for n, s in parts.items()], 0
-        )
+        power = up_to(_combined(unlensed, parts), unlensed_lmax, f"unlensed {next(iter(parts))}")
         slopes = (
             _first_order_slopes(quadrature, spins, power)
             if order == "first"
@@ -61,10 +114,35 @@ def lensed_spectra_derivative(
         )
         function[:] = variance * slopes[0] + isotropic * slopes[1] + anisotropic * slopes[2]
     sums = dict(zip(wanted, quadrature.to_multipoles(list(wanted), functions, lmax), strict=True))
+    return _by_spectrum(sums, spectra)
+
+
+def _combined(spectra: Spectra, parts: Mapping[str, int]) -> Array:
+    return np.asarray(np.sum([sign * spectra[name] for name, sign in parts.items()], axis=0))
+
+
+def _by_spectrum(
+    sums: Mapping[Spins, Array], names: Collection[str] = CMB_SPECTRA
+) -> dict[str, Array]:
+    """Undo :func:`_combined`."""
     return {
-        name: np.mean([p[name] * sums[spins] for spins, p in wanted.items() if name in p], axis=0)
-        for name in spectra
+        name: np.mean([p[name] * sums[s] for s, p in _CORRELATIONS.items() if name in p], axis=0)
+        for name in names
     }
+
+
+class _Lensing:
+    """Lenses the cross-spectrum of two fields of any spins."""
+
+    def __init__(self, unlensed: Spectra, lmax: int) -> None:
+        self._lmax = lmax
+        self._quadrature = Quadrature(len(unlensed["tt"]) + lmax + len(unlensed["pp"]))
+        self._deflection = _deflection_correlations(self._quadrature, unlensed["pp"][None])
+
+    def of(self, spins: Spins, power: Array) -> Array:
+        sums, bessel = _damped_sums(self._quadrature, spins, power, self._deflection)
+        function = np.sum(sums * bessel[abs(_BESSEL_ORDERS)], axis=(0, 1))
+        return np.asarray(self._quadrature.to_multipoles([spins], function[None], self._lmax)[0])
 
 
 def _deflection_correlations(quadrature: Quadrature, power: Array) -> tuple[Array, Array, Array]:
@@ -88,14 +166,26 @@ def _first_order_slopes(quadrature: Quadrature, spins: Spins, power: Array) -> l
 
 
 def _all_order_slopes(
-    quadrature: Quadrature, spins: Spins, power: Array, fiducial: tuple[Array, Array, Array]
+    quadrature: Quadrature, spins: Spins, power: Array, deflection: tuple[Array, Array, Array]
 ) -> list[Array]:
-    """Differentiate the sum over l and k of C_l exp(-x sigma^2) I_k(x C_gl,2) d^l_{s+k,s'-k}.
+    """Differentiate the lensed correlation function by sigma^2 and by C_gl,2."""
+    ell = np.arange(len(power))
+    sums, bessel = _damped_sums(quadrature, spins, ell * (ell + 1) / 2 * power, deflection)
+    by_sigma = -np.sum(sums * bessel[abs(_BESSEL_ORDERS)], axis=(0, 1))
+    bessel_slope = (bessel[abs(_BESSEL_ORDERS - 1)] + bessel[abs(_BESSEL_ORDERS + 1)]) / 2
+    return [by_sigma, -by_sigma, np.sum(sums * bessel_slope, axis=(0, 1))]
+
+
+def _damped_sums(
+    quadrature: Quadrature, spins: Spins, power: Array, deflection: tuple[Array, Array, Array]
+) -> tuple[Array, Array]:
+    """Prepare the sum over l and k of C_l exp(-x sigma^2) I_k(x C_gl,2) d^l_{s+k,s'-k}.
 
     Here x = l(l+1)/2. Expanding the smooth factor in Chebyshev polynomials of x separates l
-    from the angle, so that each polynomial costs one sum over l.
+    from the angle, so that each polynomial costs one sum over l. The results are those sums, with
+    the shape (k, node in x, angle), and the scaled I_0, I_1, ... that multiply them.
     """
-    variance, isotropic, anisotropic = fiducial
+    variance, isotropic, anisotropic = deflection
     sigma_squared = variance - isotropic
     ell = np.arange(len(power))
     x = ell * (ell + 1) / 2
@@ -106,11 +196,9 @@ def _all_order_slopes(
         chebyshev.chebvander(2 * x / x[-1] - 1, count - 1).T,
     )
     shifted = [(spins[0] + int(k), spins[1] - int(k)) for k in _BESSEL_ORDERS]
-    sums = quadrature.to_angles(shifted, np.stack([cardinal * x * power] * len(shifted)))
+    sums = quadrature.to_angles(shifted, np.stack([cardinal * power] * len(shifted)))
     x_nodes = (nodes[:, None] + 1) * x[-1] / 2
     argument = x_nodes * anisotropic
     bessel = ive(np.arange(_BESSEL_ORDERS[-1] + 2)[:, None, None], argument)
     sums *= np.exp(np.abs(argument) - x_nodes * sigma_squared)
-    by_sigma = -np.sum(sums * bessel[abs(_BESSEL_ORDERS)], axis=(0, 1))
-    bessel_slope = (bessel[abs(_BESSEL_ORDERS - 1)] + bessel[abs(_BESSEL_ORDERS + 1)]) / 2
-    return [by_sigma, -by_sigma, np.sum(sums * bessel_slope, axis=(0, 1))]
+    return sums, bessel

@@ -17,7 +17,8 @@ from scipy.interpolate import CubicSpline, make_lsq_spline
 from cmblenslike.theory.estimator import QuadraticEstimator
 from cmblenslike.theory.n1_kernel import Kernel
 from cmblenslike.theory.n1_plane import MAX_STEP, MIN_POINTS, Plane, Tables
-from cmblenslike.theory.sources import LENSING
+from cmblenslike.theory.n1_sources import source_kernels
+from cmblenslike.theory.sources import LENSING, POINT_SOURCES
 from cmblenslike.theory.spectra import CMB_SPECTRA, Array, field_indices
 from cmblenslike.theory.threads import default_threads, single_threaded_blas
 
@@ -79,6 +80,24 @@ def n1_derivatives(
     for name, spiky in zip(CMB_SPECTRA, by_cmb, strict=True):
         derivatives[name] = _smoothed(spiky, name, tables)[:, : estimator.lmax + 1]
     return derivatives
+
+
+def n1_source_derivatives(estimator: QuadraticEstimator, windows: Array) -> Array:
+    """Return d(``windows`` @ N1)/dC_K with point sources at one vertex, and at both.
+
+    The estimator must be hardened against point sources. The result has the shape
+    (2, bandpower, K), with K as long as the windows.
+    """
+    if estimator.hardened_against != POINT_SOURCES:
+        raise ValueError("this needs an estimator that is hardened against point sources")
+    tables, lmax = _tables(estimator), windows.shape[-1] - 1
+    ells, spline = _spline(tables.lmax, lmax)
+
+    def both(kernel: Kernel) -> Array:
+        return source_kernels(kernel.plane, tables, lmax).ravel()
+
+    binned = windows @ spline @ _at_each(tables, ells, both, 2 * (lmax + 1), False, None)
+    return np.array(np.split(binned, 2, axis=1))
 
 
 def _tables(estimator: QuadraticEstimator) -> Tables:

@@ -33,6 +33,8 @@ class Change:
     """What ``source`` does to the covariance of fields with these ``spectra``, times a ``scale``.
 
     The weights of an estimator are a sum of these. A scale is one number, or one for each L.
+    Elements of ``spectra`` that pair B with T or E arise only for lensed gradients. They are given
+    for the gradient that lowers the spin, and change sign for the one that raises it.
     """
 
     source: Source

@@ -17,6 +17,12 @@ Matrices: TypeAlias = NDArray[np.float64]
 
 FIELDS = "teb"
 CMB_SPECTRA = ("tt", "te", "ee", "bb")
+HELICITY = {
+    0: np.array([1.0, 0, 0]),
+    2: np.array([0, 1, 1]) / np.sqrt(2),
+    -2: np.array([0, 1, -1]) / np.sqrt(2),
+}
+"""Each spin's combination of T, E and B. The i of E +- iB cancels in every parity-even product."""
 ARCMIN = np.pi / 10800
 POINT_SOURCE_UNIT = 2 * np.pi / (3000 * 3001)
 """The flat C_l whose D_l is one at l = 3000."""

@@ -3,8 +3,8 @@ import numpy as np
 import pytest
 from camb import correlations
 
-from cmblenslike.theory.lensed import lensed_spectra_derivative
-from cmblenslike.theory.spectra import ell_factor, raw_per_scaled
+from cmblenslike.theory.lensed import gradient_spectra, lensed_spectra, lensed_spectra_derivative
+from cmblenslike.theory.spectra import ell_factor, from_matrices, raw_per_scaled, to_matrices
 
 CAMB_ORDER = ("tt", "ee", "bb", "te")
 
@@ -51,6 +51,25 @@ def test_all_orders_match_finite_differences_of_camb(fiducial):
             error = np.abs(ours[name][index, 200:] / factor - expected).max()
             assert error < 2e-3 * np.abs(expected).max()
             assert np.abs(first[name][index, 200:] / factor - expected).max() > 10 * error
+
+
+def test_lensed_spectra_are_cambs(fiducial):
+    for name, found in lensed_spectra(fiducial.unlensed, 2000).items():
+        scale = np.sqrt(fiducial.lensed[name[0] * 2] * fiducial.lensed[name[1] * 2])[30:2001]
+        assert np.abs((found - fiducial.lensed[name][:2001])[30:] / scale).max() < 1e-3, name
+
+
+def test_gradient_spectra_are_near_cambs_flat_ones_and_unlensed_without_lenses(fiducial):
+    unlensed = fiducial.up_to(3000).unlensed
+    found = from_matrices(gradient_spectra(unlensed, 1500))
+    for name in ("tt", "ee"):
+        expected, lensed = (group[name][100:1501] for group in (fiducial.gradient, fiducial.lensed))
+        assert (
+            np.abs(found[name][100:] / expected - 1).max()
+            < 0.25 * np.abs(lensed / expected - 1).max()
+        )
+    without = gradient_spectra({**fiducial.up_to(300).unlensed, "pp": np.zeros(301)}, 200)
+    np.testing.assert_allclose(without[3:], to_matrices(unlensed, 200)[3:], atol=1e-9, rtol=1e-7)
 
 
 def test_short_unlensed_spectra_are_refused(fiducial):
