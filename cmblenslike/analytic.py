@@ -9,13 +9,14 @@ import numpy as np
 from cmblenslike.bandpowers import Bandpowers
 from cmblenslike.theory.binning import Bins
 from cmblenslike.theory.cmb_covariance import Windows
-from cmblenslike.theory.corrections import linear_corrections
+from cmblenslike.theory.corrections import linear_corrections, with_fixed_n0
 from cmblenslike.theory.cosmology import Fiducial
 from cmblenslike.theory.covariance import SkyCoverage, cross_terms, reconstruction_terms
 from cmblenslike.theory.estimator import QuadraticEstimator
 from cmblenslike.theory.lensed import Order
 from cmblenslike.theory.n1 import n1_bias
 from cmblenslike.theory.response import n0_bias
+from cmblenslike.theory.secondary import secondary_covariance
 from cmblenslike.theory.spectra import Array, ell_factor
 from cmblenslike.theory.terms import Terms
 
@@ -37,15 +38,26 @@ class LensingModel:
     windows: Array
     """In each bin, the inverse-variance weighted mean of [L(L+1)]^2 C_L / 2pi."""
 
+    realization_dependent: bool
+    """Whether the N0 that is subtracted follows the data's own CMB power."""
+
     @classmethod
-    def from_estimator(cls, estimator: QuadraticEstimator, fiducial: Fiducial, bins: Bins) -> Self:
+    def from_estimator(
+        cls,
+        estimator: QuadraticEstimator,
+        fiducial: Fiducial,
+        bins: Bins,
+        *,
+        realization_dependent: bool = True,
+    ) -> Self:
         """Compute N0, N1 and the windows."""
         potential = fiducial.lensed["pp"]
         n0, n1 = n0_bias(estimator, bins.lmax), n1_bias(estimator, potential, bins.lmax)
         total = (potential[: bins.lmax + 1] + n0 + n1) * ell_factor("pp", bins.lmax)
         modes = 2 * np.arange(bins.lmax + 1) + 1
         weights = np.divide(modes, total**2, out=np.zeros(len(modes)), where=n0 > 0)
-        return cls(estimator, fiducial, bins, n0, n1, bins.windows("pp", weights))
+        windows = bins.windows("pp", weights)
+        return cls(estimator, fiducial, bins, n0, n1, windows, realization_dependent)
 
     def block(self, values: Array | None = None, *, corrected: bool) -> Bandpowers:
         """Return bandpowers with these ``values``, by default the fiducial ones."""
@@ -59,9 +71,15 @@ class LensingModel:
 
     @cached_property
     def corrections(self) -> dict[str, Array]:
-        """How the bandpowers follow the true spectra."""
-        exact = linear_corrections(self.estimator, self.windows, self.fiducial.lensed["pp"])
+        """How the bandpowers follow the true spectra: through the response, N1 and a fixed N0."""
+        exact = self._response_and_n1
+        if not self.realization_dependent:
+            exact = with_fixed_n0(exact, self.estimator, self.windows)
         return {name: compact(rows) for name, rows in exact.items()}
+
+    @cached_property
+    def _response_and_n1(self) -> dict[str, Array]:
+        return linear_corrections(self.estimator, self.windows, self.fiducial.lensed["pp"])
 
     def terms(
         self,
@@ -69,22 +87,32 @@ class LensingModel:
         sky: SkyCoverage,
         *,
         order: Order,
-        realization_dependent: bool,
         n0_scale: Array | float = 1.0,
     ) -> Terms:
         """Return the covariance of the lensing bandpowers, and theirs with any CMB bandpowers.
 
         At first ``order`` it is the paper's model, with no higher-order term.
         """
+        potential, n0 = self.fiducial.lensed["pp"], self.n0 * n0_scale
+        corrections = self._response_and_n1 if order == "all" else None
         own = reconstruction_terms(
             self.estimator,
             self.windows,
-            potential=self.fiducial.lensed["pp"],
-            bias=self.n0 * n0_scale + self.n1,
+            potential=potential,
+            bias=n0 + self.n1,
             n1=self.n1 if order == "all" else None,
-            realization_dependent=realization_dependent,
+            realization_dependent=self.realization_dependent,
             sky_fraction=sky.lensing,
         )
+        if corrections is not None:
+            secondary = secondary_covariance(
+                self.estimator,
+                self.windows,
+                potential=potential,
+                n0=n0,
+                n1_slopes=corrections["pp"],
+            )
+            own["secondary"] = {("pp", "pp"): secondary / sky.lensing}
         return own | cross_terms(
             self.fiducial,
             self.estimator,
@@ -92,6 +120,6 @@ class LensingModel:
             self.windows,
             sky=sky,
             order=order,
-            realization_dependent=realization_dependent,
-            corrections=self.corrections if order == "all" else None,
+            realization_dependent=self.realization_dependent,
+            corrections=corrections,
         )

@@ -1,5 +1,6 @@
 """The file that holds a data set. docs/datasets.md gives its layout."""
 
+import warnings
 from collections.abc import Mapping
 from importlib.metadata import version
 from pathlib import Path
@@ -14,6 +15,7 @@ from cmblenslike.dataset import DataSet
 from cmblenslike.errors import InputError
 from cmblenslike.fiducial import fiducial_arrays, fiducial_from_arrays
 from cmblenslike.files import prefixed, read_archive, under, write_archive
+from cmblenslike.outdated import OutdatedDataSetWarning, known_faults
 from cmblenslike.theory.binning import Bins
 
 _FORMAT: dict[str, Any] = {"kind": "data set", "version": 1}
@@ -55,11 +57,15 @@ def load(name_or_path: str | Path) -> DataSet:
         )
     arrays, header = read_archive(path, **_FORMAT)
     try:
-        return _restore(arrays, header)
+        dataset = _restore(arrays, header)
     except KeyError as error:
         raise InputError(f"{path} is incomplete: it lacks {error}") from error
     except (InputError, TypeError) as error:
         raise InputError(f"{path}: {error}") from error
+    if faults := "; ".join(known_faults(dataset)):
+        message = f"{path} was made by an earlier cmblenslike, and should be made again: {faults}"
+        warnings.warn(message, OutdatedDataSetWarning, stacklevel=2)
+    return dataset
 
 
 def _flatten(dataset: DataSet) -> tuple[_Arrays, dict[str, Any]]:

@@ -8,7 +8,7 @@ from cmblenslike.analytic import LensingModel
 from cmblenslike.bandpowers import Bandpowers, TauNLSpectrum
 from cmblenslike.dataset import DataSet
 from cmblenslike.dataset_file import provenance
-from cmblenslike.experiment import LENSES_REACH, fiducial_for
+from cmblenslike.experiment import LENSES_REACH, fiducial_for, require_gaussian_bins
 from cmblenslike.forecast_settings import ForecastModulationSettings, ForecastSettings
 from cmblenslike.marginalize import with_lensing_alone
 from cmblenslike.precision import precision_matrix
@@ -32,8 +32,10 @@ def forecast(settings: ForecastSettings, *, fiducial: Fiducial | None = None) ->
 
     A ``fiducial`` takes the place of the settings' cosmology.
     """
+    settings.require_memory()
     for name, binning in settings.cmb.items():
         settings.noise.require_cover(name, int(binning.bins.ell_min[0]), binning.bins.lmax)
+    require_gaussian_bins(settings.cmb, settings.lensing, settings.sky_fraction.coverage)
     for estimator in settings.estimators:
         settings.noise.require_cover_of(estimator)
     noise = settings.noise.spectra(settings.cmb_lmax)
@@ -76,10 +78,14 @@ def _gaussian_blocks(
         ]
     if lensing := settings.lensing:
         estimator = lensing.describe(LENSING, fiducial, noise)
-        model = LensingModel.from_estimator(estimator, fiducial, lensing.bins.bins)
+        model = LensingModel.from_estimator(
+            estimator,
+            fiducial,
+            lensing.bins.bins,
+            realization_dependent=lensing.n0 == "realization_dependent",
+        )
         blocks["pp"] = model.block(corrected=lensing.linear_corrections)
-        realized = lensing.n0 == "realization_dependent"
-        terms.append(model.terms(windows, sky, order=order, realization_dependent=realized))
+        terms.append(model.terms(windows, sky, order=order))
     return blocks, merged(*terms)
 
 

@@ -13,12 +13,11 @@ from cmblenslike.join_parts import read_part
 from cmblenslike.join_settings import JoinSettings, ReconstructionSettings
 from cmblenslike.marginalize import with_lensing_alone
 from cmblenslike.precision import precision_matrix
-from cmblenslike.theory.corrections import linear_corrections
+from cmblenslike.theory.corrections import linear_corrections, with_fixed_n0
 from cmblenslike.theory.cosmology import LENSING_MARGIN, Fiducial
 from cmblenslike.theory.covariance import cross_terms
-from cmblenslike.theory.estimator import QuadraticEstimator
 from cmblenslike.theory.sources import LENSING
-from cmblenslike.theory.spectra import CMB_SPECTRA
+from cmblenslike.theory.spectra import CMB_SPECTRA, Array
 from cmblenslike.theory.terms import merged
 
 _SPECTRA_OF = {"cmb": CMB_SPECTRA, "lensing": ("pp",), "joint": SPECTRA}
@@ -138,8 +137,14 @@ def _with_our_terms(
     noise = reconstruction.noise.spectra(reconstruction.cmb_lmax)
     estimator = reconstruction.describe(LENSING, fiducial, noise)
     lensing, terms = dataset.blocks["pp"], dataset.terms
+    realization_dependent = reconstruction.n0 == "realization_dependent"
+    corrections = lensing.corrections
     if _needs_corrections(settings, dataset):
-        lensing = _corrected(lensing, estimator, fiducial)
+        corrections = linear_corrections(estimator, lensing.windows, fiducial.lensed["pp"])
+        complete = corrections
+        if not realization_dependent:
+            complete = with_fixed_n0(corrections, estimator, lensing.windows)
+        lensing = _corrected(lensing, complete, fiducial)
     if settings.needs_cross_terms and settings.sky_fraction:
         cross = cross_terms(
             fiducial,
@@ -147,16 +152,17 @@ def _with_our_terms(
             {name: block.windows for name, block in dataset.blocks.items() if name != "pp"},
             lensing.windows,
             sky=settings.sky_fraction.coverage,
-            realization_dependent=reconstruction.n0 == "realization_dependent",
-            corrections=lensing.corrections,
+            realization_dependent=realization_dependent,
+            corrections=corrections,
         )
         # A published covariance already holds whatever the lensing bandpowers inherit.
         terms = merged(terms, {n: term for n, term in cross.items() if ("pp", "pp") not in term})
     return replace(dataset, blocks={**dataset.blocks, "pp": lensing}, terms=terms)
 
 
-def _corrected(block: Bandpowers, estimator: QuadraticEstimator, fiducial: Fiducial) -> Bandpowers:
-    corrections = linear_corrections(estimator, block.windows, fiducial.lensed["pp"])
+def _corrected(
+    block: Bandpowers, corrections: Mapping[str, Array], fiducial: Fiducial
+) -> Bandpowers:
     corrected = block.with_corrections(corrections, fiducial.lensed)
     if block.offset is None or corrected.offset is None:
         return corrected

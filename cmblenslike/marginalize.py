@@ -1,5 +1,6 @@
 """Lensing bandpowers for use alone, with the CMB spectra marginalized (arXiv:1807.06210)."""
 
+from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
@@ -11,33 +12,54 @@ from cmblenslike.theory.spectra import Array, Spectra, padded
 def with_lensing_alone(dataset: DataSet, fiducial: Spectra) -> DataSet:
     """Add ``lensing_alone`` to a data set that has lensing bandpowers.
 
-    The linear corrections are evaluated at the measured CMB bandpowers, whose errors they pass
-    on to the covariance as the term ``cmb_marginalization``. A spectrum or multipole that was not
-    measured stays at ``fiducial``.
+    With T the linear corrections per CMB bandpower, the data become p - T c for the lensing and
+    CMB bandpowers p and c. Their covariance is G S G^T with G = (-T, 1), so the cross terms cancel
+    the part of the lensing variance that follows the measured CMB power. What that changes is the
+    term ``cmb_marginalization``. A spectrum or multipole that was not measured stays at
+    ``fiducial``.
     """
     if "pp" not in dataset.blocks:
         return dataset
     lensing, slices = dataset.blocks["pp"], dataset.slices
-    transfer = np.zeros((len(lensing), dataset.size))
+    transfer = cmb_transfer(dataset, fiducial)
     residuals = np.zeros(dataset.size)
-    for name, block in dataset.blocks.items():
-        if name != "pp" and name in lensing.corrections:
-            transfer[:, slices[name]] = _per_bandpower(
-                lensing.corrections[name], block.windows, _smooth_scale(name, fiducial)
-            )
-            residuals[slices[name]] = block.values - block.predict(name, fiducial)
+    for name in dataset.blocks.keys() & lensing.corrections.keys() - {"pp"}:
+        block = dataset.blocks[name]
+        residuals[slices[name]] = block.values - block.predict(name, fiducial)
     own = {name: rows for name, rows in lensing.corrections.items() if name == "pp"}
     fixed = replace(lensing, corrections=own, offset=None)
     offset = lensing.predict("pp", fiducial) - fixed.predict("pp", fiducial) + transfer @ residuals
-    alone = dataset.select(["pp"])
-    added = transfer @ dataset.covariance(hartlap=False) @ transfer.T
+    combination = np.eye(dataset.size)[slices["pp"]] - transfer
+
+    def carried(labels: Collection[str]) -> Array:
+        return combination @ dataset.covariance(labels, hartlap=False) @ combination.T
+
+    plain = dataset.select(["pp"])
+    terms = dict(plain.terms)
+    # A sample covariance of p and c gives that of p - T c, which keeps its Hartlap factor.
+    sampled = [label for label in plain.terms if label in plain.sample_sizes]
+    terms |= {label: {("pp", "pp"): carried([label])} for label in sampled}
+    added = carried([label for label in dataset.terms if label not in sampled])
+    added -= plain.covariance([label for label in plain.terms if label not in sampled])
     alone = DataSet(
         blocks={"pp": replace(fixed, offset=offset)},
-        terms={**alone.terms, "cmb_marginalization": {("pp", "pp"): added}},
-        sample_sizes=alone.sample_sizes,
+        terms={**terms, "cmb_marginalization": {("pp", "pp"): added}},
+        sample_sizes={label: plain.sample_sizes[label] for label in sampled},
         simulated=dataset.simulated,
     )
     return replace(dataset, lensing_alone=alone)
+
+
+def cmb_transfer(dataset: DataSet, fiducial: Spectra) -> Array:
+    """Return T, with a row for each lensing bandpower and a column for every bandpower."""
+    lensing = dataset.blocks["pp"]
+    transfer = np.zeros((len(lensing), dataset.size))
+    for name, block in dataset.blocks.items():
+        if name != "pp" and name in lensing.corrections:
+            transfer[:, dataset.slices[name]] = _per_bandpower(
+                lensing.corrections[name], block.windows, _smooth_scale(name, fiducial)
+            )
+    return transfer
 
 
 def _smooth_scale(name: str, fiducial: Spectra) -> Array:

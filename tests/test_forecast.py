@@ -1,13 +1,18 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy import stats
 
 from cmblenslike import InputError, JointLikelihood, load
+from cmblenslike.analysis.amplitudes import lensing_estimator
 from cmblenslike.analytic import LensingModel
 from cmblenslike.bundled import SETTINGS
 from cmblenslike.forecast import forecast
 from cmblenslike.forecast_settings import ForecastSettings
-from cmblenslike.theory.sources import LENSING
+from cmblenslike.marginalize import cmb_transfer
+from cmblenslike.theory.response import n0_bias, response
+from cmblenslike.theory.sources import LENSING, MODULATION
 
 SMALL = {
     "noise": {"temperature": 2, "beam": 10},
@@ -62,6 +67,54 @@ def test_linear_corrections_follow_a_recomputed_response_and_n1(scatter_free):
         changed = {**fiducial.lensed, name: 1.01 * fiducial.lensed[name]}
         shift = block.predict("pp", changed) - block.values
         np.testing.assert_allclose(shift, 0.01 * power * (block.values + n1), rtol=5e-3)
+
+
+def test_a_fixed_n0_follows_the_true_cmb_power():
+    settings = ForecastSettings.from_dict(
+        SMALL | {"lensing": SMALL["lensing"] | {"n0": "analytic"}}
+    )
+    dataset = forecast(settings)
+    fiducial, block = dataset.fiducial, dataset.blocks["pp"]
+    estimator = settings.lensing.describe(LENSING, fiducial, settings.noise.spectra(630))
+    model = LensingModel.from_estimator(estimator, fiducial, block.bins)
+    # With TT 0.5% higher, and the weights as they were.
+    n0 = n0_bias(replace(estimator, signal=1.005 * estimator.signal), block.bins.lmax)
+    n1 = block.windows @ model.n1
+    measured = 1.005**2 * (block.values + n1) - n1 + block.windows @ (n0 - model.n0)
+    predicted = block.predict("pp", {**fiducial.lensed, "tt": 1.005 * fiducial.lensed["tt"]})
+    assert np.all(measured > 1.1 * block.values)
+    np.testing.assert_allclose(predicted - block.values, measured - block.values, rtol=0.005)
+
+
+def test_bins_of_few_modes_are_refused_with_edges_that_do():
+    cmb = {"ee": {"range": [2, 30], "width": 1}}
+    with pytest.raises(InputError, match=r"cmb.ee: the bin from 2 to 2 has 2 modes") as refusal:
+        small(cmb=cmb)
+    assert "edges: [2, 7, 10, 12, 14, 16, 18, 20, ...]" in str(refusal.value)
+    edges = [2, 7, 10, 12, 14, 16, 18, *range(20, 32)]
+    assert small(cmb={"ee": {"edges": edges}}, lensing=None, tau_nl=None).size == 18
+    with pytest.raises(InputError, match=r"lensing.bins: .* edges: \[2, 7\]"):
+        small(lensing=SMALL["lensing"] | {"bins": {"edges": [2, 4]}})
+
+
+def test_b_modes_add_a_tenth_to_the_response_of_a_deep_modulation_estimate():
+    settings = ForecastSettings.from_file(SETTINGS / "low_noise.yaml")
+    fiducial, noise = load("low_noise").fiducial, settings.noise.spectra(3000)
+    with_b, without = (
+        response(part.describe(MODULATION, fiducial, noise), 10)[2:]
+        for part in (settings.tau_nl, settings.tau_nl.model_copy(update={"b_modes": False}))
+    )
+    assert np.mean(with_b / without) == pytest.approx(1.11, abs=0.02)
+
+
+def test_the_marginalized_error_of_low_noise_is_the_scatter_of_its_estimator():
+    dataset = load("low_noise")
+    alone = lensing_estimator(replace(dataset.marginalized(), fiducial=dataset.fiducial))
+    draws = np.random.default_rng(0).standard_normal((4000, dataset.size))
+    draws = draws @ np.linalg.cholesky(dataset.covariance()).T
+    data = draws[:, dataset.slices["pp"]] - draws @ cmb_transfer(dataset, dataset.fiducial.lensed).T
+    assert np.std(data @ alone.weights) == pytest.approx(alone.error, rel=3 / np.sqrt(8000))
+    assert alone.error == pytest.approx(0.0034, abs=1.5e-4)
 
 
 @pytest.mark.parametrize("name", ["schmittfull2013", "low_noise"])

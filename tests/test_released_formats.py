@@ -1,6 +1,7 @@
 """What users stored with a released version must keep opening whole. Never remake these files."""
 
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,13 +11,15 @@ import cmblenslike
 from cmblenslike.build.run import build
 from cmblenslike.build.settings import BuildSettings
 from cmblenslike.build.work import Worker
+from cmblenslike.outdated import OutdatedDataSetWarning, known_faults
 from cmblenslike.sampling.surrogate import Surrogate
 
 FIRST = Path(__file__).parent / "released" / "1"
 
 
 def test_a_data_set_of_version_1_is_saved_again_unchanged(tmp_path):
-    dataset = cmblenslike.load(FIRST / "dataset.npz")
+    with pytest.warns(OutdatedDataSetWarning, match="should be made again: a build's means"):
+        dataset = cmblenslike.load(FIRST / "dataset.npz")
     assert list(dataset.parts) == ["tt", "pp", "tau_nl"] and dataset.lensing_alone
     dataset.save(tmp_path / "again.npz")
     with np.load(FIRST / "dataset.npz") as old, np.load(tmp_path / "again.npz") as new:
@@ -24,6 +27,20 @@ def test_a_data_set_of_version_1_is_saved_again_unchanged(tmp_path):
             np.testing.assert_array_equal(new[name], old[name])
 
 
+def test_only_the_kinds_that_have_changed_are_outdated():
+    def faults(name, version):
+        dataset = cmblenslike.load(name)
+        record = {**dataset.provenance, "versions": {"cmblenslike": version}}
+        return "; ".join(known_faults(replace(dataset, provenance=record)))
+
+    assert "too small; its errors with cmb_marginalized are too large" in faults(
+        "low_noise", "0.1.0"
+    )
+    assert not faults("schmittfull2013", "0.1.0")
+    assert not faults("low_noise", "0.2.0")
+
+
+@pytest.mark.filterwarnings("ignore:.*should be made again")
 def test_a_store_of_version_1_serves_its_build_with_no_new_work(tmp_path, monkeypatch):
     store = shutil.copytree(FIRST / "store", tmp_path / "store")
     monkeypatch.setattr(Worker, "run", lambda _, task: pytest.fail(f"{task} was not found"))

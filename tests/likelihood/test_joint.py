@@ -105,7 +105,8 @@ def test_marginalizing_follows_the_measured_cmb_and_adds_its_errors():
     noise = (np.radians(1 / 60)) ** 2
     modes = 0.4 * (2 * np.arange(3001) + 1)
     from_tt = (corrections["tt"] ** 2) @ (2 * (LENSED["tt"][:3001] + noise) ** 2 / modes)
-    only_tt = with_lensing_alone(DATASET.select(["tt", "pp"]), LENSED).lensing_alone
+    independent = DATASET.select(["tt", "pp"]).with_cross_terms([])
+    only_tt = with_lensing_alone(independent, LENSED).lensing_alone
     added = np.diag(only_tt.covariance(["cmb_marginalization"]))
     # The lowest lensing bin also feels structure in l that is finer than the CMB bins.
     np.testing.assert_allclose(added[1:], from_tt[1:], rtol=0.15)

@@ -1,0 +1,32 @@
+"""Data sets that an earlier version made with numbers now known to be off."""
+
+from collections.abc import Iterator
+
+from cmblenslike.dataset import DataSet
+
+
+class OutdatedDataSetWarning(UserWarning):
+    """A data set opens with its stored numbers, but should be made again."""
+
+
+def known_faults(dataset: DataSet) -> Iterator[str]:
+    """Yield what is wrong with ``dataset``, going by the version and the command that made it."""
+    record = dataset.provenance
+    if record.get("versions", {}).get("cmblenslike") != "0.1.0":
+        return
+    command, settings = record.get("command"), record.get("settings", {})
+    if command == "build":
+        yield "a build's means and errors can be wrong at low noise and behind a mask"
+    has_lensing = "pp" in dataset.blocks
+    if command == "forecast" and has_lensing and settings.get("derivative_order") != "first":
+        yield "its lensing errors are too small"
+    if "noise_cross" in dataset.terms or "n0_variance" in dataset.terms:
+        yield "its fixed N0 does not follow the CMB spectra"
+    alone = dataset.lensing_alone
+    if alone and "D4" in dataset.terms and alone.covariance(_own_terms(alone)).any():
+        yield "its errors with cmb_marginalized are too large"
+
+
+def _own_terms(alone: DataSet) -> list[str]:
+    """Return the term that we added, if the marginalized block was not a published one."""
+    return [label for label in alone.terms if label == "cmb_marginalization"]
