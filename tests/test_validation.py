@@ -1,9 +1,20 @@
 """Today's covariance model against the simulated skies that are kept in validation/compact."""
 
+import error_bars
 import fisher_rises
+import masked
+import numpy as np
 import polarized
 import pytest
+import results
+import temperature
 import temperature_rows
+from lensed_skies import mean_amplitude, response_shortfall
+from scipy import stats
+
+from cmblenslike.build.amplitude_check import AmplitudeCheck
+from cmblenslike.build.band_limit import missing_power
+from cmblenslike.theory.spectra import binned
 
 
 def assert_measured(value, error, truth=1, *, resolution=0.25):
@@ -53,3 +64,59 @@ def test_the_polarized_skies_have_every_term_and_need_those_beyond_the_paper():
         value, error = found[test]["bb"]
         assert value > 1 + 6 * error
     assert_measured(*polarized.response_to_lenses())
+
+
+def test_the_response_is_that_of_the_gradient_spectra_on_the_sphere():
+    estimator = temperature.lensing_model().estimator
+    of_temperature = response_shortfall(temperature.skies(), temperature.model(), estimator, 3000)
+    for measured, error, predicted in of_temperature, polarized.response():
+        assert predicted > 5 * error
+        assert measured == pytest.approx(predicted, abs=3 * error)
+
+
+def test_the_mean_amplitude_needs_no_monte_carlo_normalization():
+    studies = {"temperature": temperature.model(order="all"), "polarized": polarized.model()}
+    for name, dataset in studies.items():
+        assert mean_amplitude(results.load(name), dataset)[0] == pytest.approx(1, abs=0.0015)
+
+
+def test_the_skies_lack_the_power_that_their_band_limit_implies():
+    fiducial, windows = temperature.fiducial(), temperature.model().blocks["tt"].windows
+    smoothing = temperature.skies()["smoothing/tt"]
+    lacking = binned(fiducial.lensed["tt"] - fiducial.unlensed["tt"], windows) - smoothing.mean(0)
+    expected, error = (
+        binned(missing_power(fiducial, 3000, 2750)["tt"], windows),
+        stats.sem(smoothing),
+    )
+    assert np.mean((lacking / error) ** 2) > 100
+    assert_measured(np.mean(((lacking - expected) / error) ** 2), np.sqrt(2 / len(error)))
+
+
+@pytest.mark.parametrize(("name", "spectra"), error_bars.CASES[:3])
+def test_the_analytic_error_of_the_lensing_amplitude_is_its_scatter(name, spectra):
+    joint, _, marginalized, _ = error_bars.analytic_ratios(name, spectra)[0]
+    assert [joint, marginalized] == pytest.approx([1, 1], abs=0.03)
+
+
+@pytest.mark.parametrize(("name", "spectra"), error_bars.CASES)
+@pytest.mark.parametrize("count", [100, 300])
+def test_the_default_errors_are_right_to_a_tenth_in_nine_draws_of_ten(name, spectra, count):
+    draws = 40
+    within = np.sum(np.abs(error_bars.ratios(name, spectra, count, draws) - 1) < 0.1, axis=0)
+    assert within.min() >= stats.binom.ppf(0.005, draws, 0.9)
+
+
+@pytest.mark.parametrize("name", masked.MASKS)
+def test_todays_analytic_covariance_fits_the_masked_skies(name, tmp_path):
+    """Without its terms for edges, TT's is 1.46 behind the untapered mask, and lensing's 1.2."""
+    analytic = masked.build(tmp_path, name, 24, covariance="analytic").analytic
+    analytic = analytic.with_terms(analytic.terms.keys() - {"mean_field"})
+    skies = np.hstack([results.load(name)[block] for block in analytic.blocks])
+    ratios = AmplitudeCheck.of(analytic, skies).ratios
+    assert ratios == pytest.approx(dict.fromkeys(ratios, 1), abs=0.1)
+
+
+def test_the_fitted_n0_takes_out_most_of_the_scatter_that_the_data_lack():
+    plain, fitted, exact = masked.stand_in_scatter("untapered")
+    assert plain > 1.12 * exact
+    assert fitted == pytest.approx(exact, rel=0.05)

@@ -1,8 +1,14 @@
 """What is kept of each sky of a full-sky build, and how a covariance term is measured on them."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy import stats
 
+from cmblenslike.analysis.amplitudes import lensing_estimator
+from cmblenslike.theory.corrections import with_fixed_n0
+from cmblenslike.theory.lensed import gradient_spectra
+from cmblenslike.theory.response import normalization, response
 from cmblenslike.theory.spectra import binned
 
 
@@ -11,14 +17,20 @@ def per_sky(result):
 
     - ``tt``, ..., ``pp``: as in the data set.
     - ``pp_fixed_n0``: the lensing power less the analytic N0 and N1.
-    - ``input``, ``with_input``: the power of the input phi, and its cross-power with the estimate.
+    - ``input``, ``with_input``: the power of the input phi, and its cross-power with the estimate,
+      which is normalized here as if the spectra in the weights were the sky's response.
     - ``smoothing/tt``, ...: the noise-free lensed spectrum less the unlensed one.
     """
     reduction, skies = result.reduction, dict(result.simulations)
     stored, lensing = reduction.simulations, reduction.lensing
-    windows, amplitude = lensing.model.windows, reduction.reconstruction.normalization("lensing")[0]
+    model, windows = lensing.model, lensing.model.windows
+    as_weighted = replace(model.estimator, response=model.estimator.weights)
+    amplitude = normalization(as_weighted, stored["input"].shape[1] - 1)
     power = lensing.normalized(stored["power/lensing"]) - lensing.n0 - lensing.n1
-    skies["pp_fixed_n0"] = binned(power[:, 0], windows)
+    skies["pp_fixed_n0"] = binned(power[:, 0], windows) + sum(
+        binned(reduction.missing[name], rows)
+        for name, rows in with_fixed_n0(model.corrections, model.estimator, windows).items()
+    )
     skies["input"] = binned(stored["input"], windows)
     skies["with_input"] = binned(stored["with_input"] * amplitude, windows)
     for name in result.dataset.blocks.keys() - {"pp"}:
@@ -26,6 +38,26 @@ def per_sky(result):
         unlensed = binned(stored[f"unlensed/{name}"], rows) if name != "bb" else 0
         skies[f"smoothing/{name}"] = binned(stored[f"lensed/{name}"], rows) - unlensed
     return dict(sorted(skies.items()))
+
+
+def response_shortfall(skies, dataset, estimator, last_input):
+    """Return by what fraction the response falls short of the weights' own, in the amplitude.
+
+    The results are the skies' mean, its error, and the prediction for input up to ``last_input``.
+    """
+    fit, windows = lensing_estimator(dataset.select(["pp"])), dataset.blocks["pp"].windows
+    measured = (skies["input"] - skies["with_input"]) @ fit.weights
+    spectra = gradient_spectra(dataset.fiducial.up_to(last_input).unlensed, estimator.lmax)
+    lmax = windows.shape[1] - 1
+    ratio = response(replace(estimator, response=spectra), lmax) * normalization(estimator, lmax)
+    predicted = windows @ ((1 - ratio) * dataset.fiducial.lensed["pp"][: lmax + 1]) @ fit.weights
+    return measured.mean(), stats.sem(measured), predicted
+
+
+def mean_amplitude(skies, dataset):
+    """Return the mean amplitude and its error, without the cosmic variance of the input phi."""
+    excess = (skies["pp"] - skies["input"]) @ lensing_estimator(dataset.select(["pp"])).weights
+    return 1 + excess.mean(), stats.sem(excess)
 
 
 def response_noise(skies):

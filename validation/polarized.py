@@ -9,8 +9,10 @@ from lensed_skies import (
     cross_block,
     cross_misfit,
     input_variance,
+    mean_amplitude,
     per_sky,
     response_noise,
+    response_shortfall,
     term_amplitude,
 )
 from small_universe import ZOOM, small_universe
@@ -20,6 +22,7 @@ from cmblenslike.build.settings import BuildSettings
 from cmblenslike.forecast import forecast
 from cmblenslike.forecast_settings import ForecastSettings
 from cmblenslike.theory.lensed import lensed_spectra_derivative
+from cmblenslike.theory.sources import LENSING
 from cmblenslike.theory.spectra import CMB_SPECTRA
 
 SKIES = 3000
@@ -30,7 +33,7 @@ BANDPOWERS = {
     "cmb": {name: {"range": [4, LMAX], "width": 6} for name in ("tt", "te", "ee", "bb")},
     "lensing": {
         "cmb_range": [4, LMAX],
-        "bins": {"edges": [2, 4, 7, 11, 16, 24, 36, 55, 85, 130, 190, 251]},
+        "bins": {"edges": [2, 4, 7, 11, 16, 24, 36, 55, 85, 130, 190, 251], "fewest_modes": 12},
     },
 }
 
@@ -112,6 +115,23 @@ def response_to_lenses():
     return term_amplitude(skies["input"], skies["pp"] - skies["input"], term)
 
 
+def response():
+    """Return :func:`lensed_skies.response_shortfall` for these skies."""
+    settings = ForecastSettings.from_dict(model().provenance["settings"])
+    estimator = settings.lensing.describe(LENSING, fiducial(), settings.noise.spectra(LMAX))
+    return response_shortfall(results.load("polarized"), model(), estimator, LAST_UNLENSED)
+
+
+def lensing_misfit(*, without=()):
+    """Return chi^2 per element of the lensing block's covariance, and its error."""
+    dataset = model().select(["pp"])
+    root = np.linalg.cholesky(dataset.covariance(dataset.terms.keys() - set(without)))
+    rows = results.load("polarized")["pp"]
+    excess = np.cov(np.linalg.solve(root, rows.T)) - np.eye(len(root))
+    elements = len(root) * (len(root) + 1) / 2
+    return np.sum(excess**2) * len(rows) / 2 / elements, np.sqrt(2 / elements)
+
+
 def variance_ratio(lowest, highest):
     """Return the skies' variance of some lensing bandpowers over the model's, and its error."""
     bins, rows = model().blocks["pp"].bins, results.load("polarized")["pp"]
@@ -123,8 +143,10 @@ def variance_ratio(lowest, highest):
 def table():
     """Return the lines of the page's tables."""
 
-    def line(test, figures):
-        return f"| {test} | {' | '.join(f'{v:.2f} +- {e:.2f}' for v, e in figures)} |"
+    def line(test, figures, form=".2f"):
+        return f"| {test} | {' | '.join(f'{v:{form}} +- {e:{form}}' for v, e in figures)} |"
+
+    measured, error, predicted = response()
 
     lines = ["| Test | TT | TE | EE | BB |", "|---|---|---|---|---|"]
     lines += [line(test, figures.values()) for test, figures in measurements().items()]
@@ -133,6 +155,10 @@ def table():
         "",
         "| Lensing bandpowers alone | Skies over model |",
         "|---|---|",
+        line("Mean amplitude", [mean_amplitude(results.load("polarized"), model())], ".4f"),
+        line("Mean response to the input phi", [(1 + predicted - measured, error)], ".4f"),
+        line("chi^2 per element of their covariance", [lensing_misfit()]),
+        line("chi^2 without the term `secondary`", [lensing_misfit(without=["secondary"])]),
         line("Change of the response and N1 with the realized lenses", [response_to_lenses()]),
         line("Variance at L < 440 on the real sky", [variance_ratio(0, 440)]),
         line("Variance from there to L = 2000", [variance_ratio(440, 2000)]),

@@ -2,7 +2,9 @@
 
 import re
 
+import error_bars
 import fisher_rises
+import masked
 import modulation
 import planck_chains
 import polarized
@@ -59,7 +61,13 @@ def published_table():
 
 def main():
     text = PAGE.read_text()
-    for name, table in (("published", published_table), ("polarized", polarized.table)):
+    tables = {
+        "published": published_table,
+        "polarized": polarized.table,
+        "errors": error_bars.table,
+        "stand-in": masked.table,
+    }
+    for name, table in tables.items():
         start, end = f"<!-- {name} -->\n", "<!-- end -->"
         new = start + "\n".join(table()) + f"\n{end}"
         text, count = re.subn(f"{start}.*?{end}", lambda _, new=new: new, text, flags=re.DOTALL)

@@ -1,6 +1,7 @@
 """The compact results that are kept with the project, and the rows of the table made from them."""
 
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +22,7 @@ def save(name, *, skies=None, exact=None):
     write_archive(HERE / "compact" / f"{name}.npz", arrays, {}, **_FORMAT)
 
 
+@cache
 def load(name):
     """Return all that :func:`save` was given."""
     arrays = read_archive(HERE / "compact" / f"{name}.npz", **_FORMAT)[0]

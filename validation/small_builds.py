@@ -42,7 +42,7 @@ def run(store, count, *, ranks=ONE_PROCESS, **settings):
     return build(wanted, Path(store), fiducial=small_universe(), ranks=ranks, progress=False)
 
 
-def lensing_build(store, estimator, masked, count, held_out):
+def lensing_build(store, estimator, masked, count, held_out, boosted=None):
     spectra = ["tt"] if estimator == "temperature" else ["tt", "te", "ee"]
     return run(
         store,
@@ -51,7 +51,7 @@ def lensing_build(store, estimator, masked, count, held_out):
         mask=MASK if masked else None,
         cmb=dict.fromkeys(spectra, CMB_BINS),
         lensing=LENSING | {"estimator": estimator},
-        held_out=[{"count": held_out}, {"count": held_out, "A_phiphi": 1.2}],
+        held_out=[{"count": held_out}, {"count": boosted or held_out, "A_phiphi": 1.2}],
     )
 
 
@@ -61,6 +61,7 @@ def lensing_closure(result):
     simulations, skies = result.reduction.settings.simulations.count, len(plain)
     spectra, error = dataset.fiducial.lensed, lensing_estimator(dataset).error
     # The simulations' own errors are common to all held-out skies.
+    own_error = lensing_estimator(dataset.with_terms(dataset.terms.keys() - {"monte_carlo"})).error
     mean_error = np.sqrt(1 / skies + 2 / simulations)
     model = dataset.blocks["pp"].predict("pp", spectra)
     residuals = np.mean([sky.blocks["pp"].values for sky in plain], axis=0) - model
@@ -70,23 +71,24 @@ def lensing_closure(result):
         [lensing_estimator(sky, smoothing=truth).value for sky in group]
         for group, truth in ((plain, 1), (boosted, 1.2))
     ]
-    width_error = np.sqrt(0.5 / skies + 0.5 / simulations)
+    # The covariance leans on its model, so the simulations add less than a sample's error.
+    width_error = np.sqrt(0.5 / skies)
+    rises = np.subtract(amplitudes[1], amplitudes[0][: len(boosted)])
     return {
         "largest bias of a bin, in sigma": (np.abs(residuals / errors).max(), mean_error),
         "chi2 per bin": (
             chi_squared.mean() / dataset.size,
-            2 * width_error / np.sqrt(dataset.size),
+            np.sqrt((2 / skies + 2 / simulations) / dataset.size),
         ),
         "scatter of chi2, over sqrt(2 bins)": (
             chi_squared.std() / np.sqrt(2 * dataset.size),
             width_error,
         ),
         "amplitude": (np.mean(amplitudes[0]), error * mean_error),
-        "scatter over error": (np.std(amplitudes[0], ddof=1) / error, width_error),
-        "amplitude of 1.2": (np.mean(amplitudes[1]), 1.2 * error * mean_error),
-        "its rise on the same skies": (
-            np.mean(amplitudes[1]) - np.mean(amplitudes[0]),
-            np.hypot(stats.sem(np.subtract(*amplitudes)), 0.2 * error * np.sqrt(2 / simulations)),
+        "scatter over error": (np.std(amplitudes[0], ddof=1) / own_error, width_error),
+        "rise with 20% more lensing": (
+            rises.mean(),
+            np.hypot(stats.sem(rises), 0.2 * error * np.sqrt(2 / simulations)),
         ),
     }
 

@@ -34,7 +34,6 @@ def simulate(store, ranks):
         results.save("temperature", skies=per_sky(result) | {"fine_input": fine})
 
 
-@cache
 def skies():
     return results.load("temperature")
 
@@ -44,9 +43,11 @@ def fiducial():
     return cmblenslike.load("schmittfull2013").fiducial
 
 
-def forecast_settings(*, n0="realization_dependent", order="first", noise=NOISE, edges=None):
+def forecast_settings(
+    *, n0="realization_dependent", order="first", noise=NOISE, edges=None, corrected=False
+):
     lensing = SETTINGS.lensing.model_dump(include={"estimator", "cmb_range", "weights"})
-    lensing |= {"n0": n0, "linear_corrections": False}
+    lensing |= {"n0": n0, "linear_corrections": corrected}
     lensing["bins"] = {"edges": edges} if edges else SETTINGS.lensing.bins
     return ForecastSettings(
         noise=noise, sky_fraction=1, cmb=SETTINGS.cmb, lensing=lensing, derivative_order=order
@@ -54,10 +55,10 @@ def forecast_settings(*, n0="realization_dependent", order="first", noise=NOISE,
 
 
 @cache
-def model(*, empirical=True, order="first"):
+def model(*, empirical=True, order="first", corrected=False):
     """Return the forecast in the simulations' bins, with or without the empirical N0."""
     n0 = "realization_dependent" if empirical else "analytic"
-    return forecast(forecast_settings(n0=n0, order=order), fiducial=fiducial())
+    return forecast(forecast_settings(n0=n0, order=order, corrected=corrected), fiducial=fiducial())
 
 
 def as_in_the_paper(dataset, *cross):

@@ -1,11 +1,18 @@
 """The figures of Schmittfull et al., beside ours."""
 
 import numpy as np
-from lensed_skies import cross_block, input_variance, response_noise, term_amplitude
+from lensed_skies import (
+    cross_block,
+    input_variance,
+    response_noise,
+    response_shortfall,
+    term_amplitude,
+)
 from results import Row
 from scipy import stats
 from temperature import (
     LAST_TT,
+    SETTINGS,
     as_in_the_paper,
     fiducial,
     forecast_settings,
@@ -44,11 +51,13 @@ def mean_rows():
     bias = residuals.mean(axis=0) / np.sqrt(np.diag(covariance))
     fixed = lensing_estimator(as_in_the_paper(model(empirical=False)).select(["pp"]))
     amplitude = lensing_estimator(dataset)
-    response = amplitude(skies()["with_input"]) - amplitude(skies()["input"])
+    measured, error, predicted = response_shortfall(
+        skies(), model(), lensing_model().estimator, SETTINGS.simulations.input_lmax
+    )
     return [
-        _mean("Mean A, empirical N0", "1", amplitude(skies()["pp"])),
-        _mean("Mean A, fixed N0", "1", fixed(skies()["pp_fixed_n0"])),
-        _mean("Mean response to the input phi", "1", 1 + response, ".4f"),
+        _mean("Mean A, empirical N0", "1", amplitude(skies()["pp"]), ".4f"),
+        _mean("Mean A, fixed N0", "1", fixed(skies()["pp_fixed_n0"]), ".4f"),
+        Row("Mean response to the input phi", "1", 1 + predicted - measured, error, ".4f"),
         _mean("Multiple of C in the mean power, fitted with N1", "1", fitted[0]),
         _mean("Multiple of N1 in it", "1", fitted[1]),
         Row(

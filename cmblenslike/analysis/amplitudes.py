@@ -90,6 +90,26 @@ def smoothing_estimator(dataset: DataSet) -> Estimator:
     return _best_fit(dataset, CMB_SPECTRA, floor, one)
 
 
+def every_estimator(dataset: DataSet) -> dict[str, Estimator]:
+    """Return the amplitudes on which a covariance is tested, as far as ``dataset`` has them.
+
+    They are that of each CMB spectrum by its name, ``smoothing`` (A'), ``lensing`` (A), and
+    ``lensing given the CMB``: the best ``A_phiphi`` under the joint covariance.
+    """
+    one, found = _predicted(dataset, lensing=1, smoothing=1), {}
+    cmb = [name for name in dataset.blocks if name != "pp"]
+    for name in cmb:
+        found[name] = _best_fit(dataset, [name], np.zeros(dataset.size), one)
+    if cmb:
+        found["smoothing"] = smoothing_estimator(dataset)
+    if "pp" in dataset.blocks:
+        found["lensing"] = lensing_estimator(dataset)
+        if cmb:
+            floor = _predicted(dataset, lensing=0, smoothing=1)
+            found["lensing given the CMB"] = _best_fit(dataset, dataset.blocks, floor, one)
+    return found
+
+
 def amplitudes(dataset: DataSet) -> Amplitudes:
     """Return A, A' and their combination, correlated by the cross terms that ``dataset`` holds.
 

@@ -109,6 +109,8 @@ def describe_checks(result: BuildResult) -> str:
                 "  Lensing makes no such curl, so the data hold something that the simulations "
                 "lack, such as foregrounds or other noise. Do not trust the lensing bandpowers."
             )
+    if result.amplitude_check:
+        lines.append(str(result.amplitude_check))
     if settings.tau_nl and dataset.blocks:
         found = ", ".join(f"{name} {r:+.2f}" for name, r in tau_nl_correlations(result).items())
         error = settings.simulations.count**-0.5

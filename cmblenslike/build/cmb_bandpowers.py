@@ -16,7 +16,8 @@ from cmblenslike.theory.terms import Term
 class CMBBandpowers:
     """Decouples the cross-spectra of two splits, or the spectra of one map less its noise."""
 
-    def __init__(self, instrument: Instrument, lensed: Spectra) -> None:
+    def __init__(self, instrument: Instrument, lensed: Spectra, missing: Spectra) -> None:
+        """``missing`` is the power that the skies that we simulate lack."""
         settings = instrument.settings
         self._instrument, self._lensed = instrument, lensed
         self._bins = {str(name): bins.bins for name, bins in settings.cmb.items()}
@@ -31,13 +32,19 @@ class CMBBandpowers:
         self._decoupling = coupling.decouple(
             binning, instrument.transfers[0], instrument.transfers[-1]
         )
+        self._missing = self._decoupling.expected(missing)
         self.noise_is_sampled = len(settings.splits) == 1 and settings.has_simulation_files
         """Whether the noise bias is the simulations' mean excess over the fiducial signal."""
 
-    def of_skies(self, skies: Stack, simulations: Stack) -> dict[str, Array]:
-        """Return each spectrum's bandpowers, with a row for each of ``skies``."""
+    def of_skies(self, skies: Stack, simulations: Stack, *, ours: bool) -> dict[str, Array]:
+        """Return each spectrum's bandpowers, with a row for each of ``skies``.
+
+        Skies that are ``ours``, rather than from files, get their missing power back.
+        """
         decoupling, bias = self._decoupling, self._noise_bias(simulations)
         values = decoupling.bandpowers(under("pseudo", skies))
+        if ours:
+            values = {name: rows + self._missing[name] for name, rows in values.items()}
         return {name: rows - bias.get(name, 0) for name, rows in values.items()}
 
     def _noise_bias(self, simulations: Stack) -> dict[str, Array]:

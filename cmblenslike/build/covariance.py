@@ -1,22 +1,26 @@
 """The covariance of a build's Gaussian blocks: analytic, from simulations, or a mix."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
-from numpy.polynomial import Polynomial
 
+from cmblenslike.analysis.amplitudes import every_estimator
+from cmblenslike.analytic import LensingModel
+from cmblenslike.build.amplitude_check import AmplitudeCheck
 from cmblenslike.build.cmb_bandpowers import CMBBandpowers
 from cmblenslike.build.instrument import Instrument
 from cmblenslike.build.lensing_bandpowers import LensingBandpowers
 from cmblenslike.build.reconstruction import Reconstruction
+from cmblenslike.build.shrinkage import shrunk_amplitudes, shrunk_conditional, shrunk_covariance
 from cmblenslike.dataset import DataSet
+from cmblenslike.maps.grids import Maps
+from cmblenslike.maps.pseudo_covariance import edge_noise_covariance
 from cmblenslike.theory.covariance import SkyCoverage, lensing_induced_terms
+from cmblenslike.theory.response import n0_bias
 from cmblenslike.theory.spectra import Array
-from cmblenslike.theory.terms import Term, Terms, block_slices, merged, split_term
+from cmblenslike.theory.terms import Terms, merged, scaled, split_term
 
-_BINS_PER_COEFFICIENT = 5
-_MOST_COEFFICIENTS = 6
+_MOST_ROUNDS = 10
 
 
 def sky_coverage(instrument: Instrument, reconstruction: Reconstruction) -> SkyCoverage:
@@ -35,9 +39,8 @@ def analytic_terms(
     dataset: DataSet,
     cmb: CMBBandpowers | None,
     lensing: LensingBandpowers | None,
+    instrument: Instrument,
     sky: SkyCoverage,
-    *,
-    realization_dependent: bool,
 ) -> Terms:
     """Return every analytic term for the windows of ``dataset``."""
     assert dataset.fiducial is not None
@@ -50,59 +53,69 @@ def analytic_terms(
         # The noise that counts is what mask and uneven depth really leave.
         model = lensing.model
         excess = np.interp(np.arange(len(model.n0)), model.bins.centres, lensing.noise_excess)
-        groups.append(
-            model.terms(
-                windows,
-                sky,
-                order="all",
-                realization_dependent=realization_dependent,
-                n0_scale=excess,
+        own = model.terms(windows, sky, order="all", n0_scale=excess)
+        settings, mask = instrument.settings, instrument.apodized
+        if not settings.is_isotropic:
+            # Each side of the spectrum has the mean of half the simulations removed.
+            own |= scaled({"mean_field": own["gaussian"]}, 2 / settings.simulations.count)
+        if mask is not None and settings.filter.kind == "isotropic":
+            # What uneven depth does not explain has leaked in at the edges, and has few modes.
+            leaked = np.maximum(excess * model.n0 - _uneven_n0(model, instrument, mask), 0)
+            covariance = edge_noise_covariance(
+                mask, model.windows * leaked, lmax=settings.lmax, threads=instrument.threads
             )
-        )
+            own["edge_noise"] = {("pp", "pp"): covariance}
+        groups.append(own)
     return merged(*groups)
 
 
-def sample_term(samples: Mapping[str, Array]) -> Term:
-    """Return the sample covariance of blocks that have a row for each simulation."""
-    covariance = np.atleast_2d(np.cov(np.hstack(list(samples.values())), rowvar=False))
-    return split_term(covariance, block_slices({name: rows.T for name, rows in samples.items()}))
+def _uneven_n0(model: LensingModel, instrument: Instrument, mask: Maps) -> Array:
+    """Return the mean N0 over a sky of uneven depth, with the first map's depth in T for all."""
+    depth, estimator = instrument.noises[0].relative_variance, model.estimator
+    if depth is None:
+        return model.n0
+    weights, variance = mask.ravel() ** 2, np.atleast_2d(depth)[0]
+    mean, mean_square = (np.average(variance**power, weights=weights) for power in (1, 2))
+    scatter = np.sqrt(max(mean_square / mean**2 - 1, 0))
+    # N0 is quadratic in the noise's variance, so two values give its mean.
+    cases = [tuple(f * noise for noise in estimator.noises) for f in (1 - scatter, 1 + scatter)]
+    biases = [n0_bias(replace(estimator, noises=case), model.bins.lmax) for case in cases]
+    return np.asarray(np.mean(biases, axis=0))
 
 
-def with_covariance(kind: str, analytic: DataSet, samples: Mapping[str, Array]) -> DataSet:
-    """Give a data set that holds the analytic terms the covariance of this ``kind``."""
-    count = len(next(iter(samples.values())))
+def with_covariance(kind: str, analytic: DataSet, samples: Array) -> DataSet:
+    """Give a data set that holds the analytic terms the covariance of this ``kind``.
+
+    ``samples`` has a row for each simulation, laid out as ``analytic.values``.
+    """
     if kind == "analytic":
         return analytic
     if kind == "simulations":
-        terms = {"simulations": sample_term(samples)}
-        return replace(analytic, terms=terms, sample_sizes={"simulations": count})
-    variances = np.diag(analytic.covariance())
-    scales = {
-        name: _smooth_ratio(block.bins.centres, samples[name], variances[analytic.slices[name]])
-        ** 0.5
-        for name, block in analytic.blocks.items()
-        if name != "pp"
-    }
-
-    def rescaled(term: Mapping[tuple[str, str], Array]) -> Term:
-        return {
-            (a, b): matrix if b == "pp" else matrix * np.outer(scales[a], scales[b])
-            for (a, b), matrix in term.items()
-            if a != "pp"
-        }
-
-    terms = {label: kept for label, term in analytic.terms.items() if (kept := rescaled(term))}
-    if "pp" not in samples:
-        return replace(analytic, terms=terms)
-    terms["lensing_simulations"] = sample_term({"pp": samples["pp"]})
-    return replace(analytic, terms=terms, sample_sizes={"lensing_simulations": count})
+        sampled = np.atleast_2d(np.cov(samples, rowvar=False))
+        terms = {"simulations": split_term(sampled, analytic.slices)}
+        return replace(analytic, terms=terms, sample_sizes={"simulations": len(samples)})
+    return _mixed(analytic, samples)
 
 
-def _smooth_ratio(ells: Array, samples: Array, variances: Array) -> Array:
-    """Fit the simulations' variance over the analytic one with a polynomial in ln l."""
-    ratios = samples.var(axis=0, ddof=1) / variances
-    degree = min(len(ells) // _BINS_PER_COEFFICIENT, _MOST_COEFFICIENTS - 1)
-    if not degree:
-        return np.full(len(ells), ratios.mean())
-    shape = np.exp(Polynomial.fit(np.log(ells), np.log(ratios), degree)(np.log(ells)))
-    return np.asarray(shape * np.mean(ratios / shape))
+def _mixed(analytic: DataSet, samples: Array) -> DataSet:
+    """Add what the simulations show the analytic terms to lack, as one more term."""
+    model = analytic.covariance()
+
+    def with_total(total: Array) -> DataSet:
+        excess = split_term((total + total.T) / 2 - model, analytic.slices)
+        return replace(analytic, terms={**analytic.terms, "simulations_excess": excess})
+
+    ells = [block.bins.centres for block in analytic.blocks.values()]
+    if "pp" in analytic.blocks and len(ells) > 1:
+        cmb = slice(analytic.slices["pp"].start)
+        given = shrunk_covariance(model[cmb, cmb], samples[:, cmb], ells[:-1])
+        total = shrunk_conditional(model, samples, given, ells[-1])
+    else:
+        total = shrunk_covariance(model, samples, ells)
+    # The stretch also moves each amplitude's weights, so a model that is far off needs more rounds.
+    for _ in range(_MOST_ROUNDS):
+        weights = np.array([fit.weights for fit in every_estimator(with_total(total)).values()])
+        total = shrunk_amplitudes(total, samples, weights)
+        if not AmplitudeCheck.of(with_total(total), samples).failures:
+            break
+    return with_total(total)

@@ -11,6 +11,7 @@ from cmblenslike.build.store import Record, Store, Task
 from cmblenslike.build.work import own_spectra
 from cmblenslike.files import under
 from cmblenslike.maps.grids import Harmonics
+from cmblenslike.maps.harmonics import cross_spectrum
 from cmblenslike.theory.spectra import Array
 
 Stack = Mapping[str, Array]
@@ -74,8 +75,15 @@ class Measurements:
             record = self._store.read(task)
             if self.mean_field:
                 index = task.index if task.kind in ("simulation", "unpaired") else None
-                first, second = self.mean_field.removed_from(under("estimate", record), index)
+                estimates = under("estimate", record)
+                first, second = self.mean_field.removed_from(estimates, index)
                 record |= own_spectra(self._reconstruction, first, second, record.get("potential"))
+                if "lensing" in estimates:
+                    whole, one, other = (e["lensing"][0] for e in (estimates, first, second))
+                    # Each side is crossed with the half that was removed from the other.
+                    record["with_mean_field"] = (
+                        cross_spectrum(one, whole - other) + cross_spectrum(other, whole - one)
+                    ) / 2
             for name, values in record.items():
                 if not np.iscomplexobj(values):
                     columns.setdefault(name, []).append(values)

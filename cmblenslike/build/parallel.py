@@ -34,9 +34,9 @@ class Ranks:
             return cls()
         try:
             from mpi4py import MPI
-        except ImportError as error:
+        except (ImportError, RuntimeError) as error:
             raise InputError(
-                f"{started} ranks were started, which needs mpi4py: {error}"
+                f"{started} ranks were started, which needs mpi4py and an MPI library: {error}"
             ) from error
         world = MPI.COMM_WORLD
         if world.size == 1:
@@ -78,7 +78,8 @@ class Ranks:
             yield
         except BaseException as error:
             if self.communicator:
-                report = str(error) if isinstance(error, InputError) else traceback.format_exc()
+                is_plain = isinstance(error, InputError | MemoryError)
+                report = str(error) if is_plain else traceback.format_exc()
                 print(f"cmblenslike, rank {self.rank}: {report}", file=sys.stderr, flush=True)
                 time.sleep(0.2)  # Or the launcher may drop the message.
                 self.communicator.Abort(1)

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations_with_replacement
 from typing import TypeAlias
@@ -16,6 +16,7 @@ from cmblenslike.maps.harmonics import cmb_spectra, cross_spectrum, truncate
 from cmblenslike.maps.quadratic import Legs, QuadraticEngine
 from cmblenslike.theory.cosmology import Fiducial
 from cmblenslike.theory.estimator import Fields, QuadraticEstimator
+from cmblenslike.theory.lensed import lensing_response
 from cmblenslike.theory.response import normalization
 from cmblenslike.theory.sources import LENSING, MODULATION
 from cmblenslike.theory.spectra import Array, Matrices, to_matrices
@@ -61,10 +62,10 @@ class Reconstruction:
             across = len(settings.splits) > 1 and own.across_splits is not False
             noises = [coadd.noise for coadd in coadds(instrument, across_splits=across)]
             source = LENSING if name == "lensing" else MODULATION
-            self.estimators[name], self.lmax[name] = (
-                part.describe(source, fiducial, noises),
-                own.lmax,
-            )
+            estimator = part.describe(source, fiducial, noises)
+            if source == LENSING:
+                estimator = replace(estimator, response=lensing_response(fiducial, estimator.lmax))
+            self.estimators[name], self.lmax[name] = estimator, own.lmax
             joint = part.joint_filter and part.estimator == "minimum_variance"
             self._groups[across, joint, part.cmb_range, part.polarization_range].append(name)
         self.spectra = {name: Spectrum(name, name) for name in self.estimators if "." not in name}

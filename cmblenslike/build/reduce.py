@@ -7,6 +7,8 @@ import numpy as np
 
 from cmblenslike.analytic import LensingModel
 from cmblenslike.build import covariance
+from cmblenslike.build.amplitude_check import AmplitudeCheck
+from cmblenslike.build.band_limit import input_lmax, missing_power
 from cmblenslike.build.cmb_bandpowers import CMBBandpowers
 from cmblenslike.build.context import BuildContext
 from cmblenslike.build.lensing_bandpowers import LensingBandpowers
@@ -15,6 +17,7 @@ from cmblenslike.build.modulation_spectrum import ModulationSpectrum
 from cmblenslike.build.sample_size import require_enough_simulations
 from cmblenslike.dataset import DataSet
 from cmblenslike.dataset_file import provenance
+from cmblenslike.experiment import require_gaussian_bins
 from cmblenslike.marginalize import with_lensing_alone
 from cmblenslike.precision import precision_matrix
 from cmblenslike.theory.spectra import Array
@@ -33,6 +36,8 @@ class BuildResult:
     held_out: list[list[DataSet]]
     """For each group in the settings, the data set that each of its skies gives."""
     reduction: "Reduction"
+    amplitude_check: AmplitudeCheck | None
+    """How the covariance of the Gaussian blocks, if there are any, fits the simulations."""
 
 
 class Reduction:
@@ -42,9 +47,15 @@ class Reduction:
         require_enough_simulations(context.settings)
         self.settings, self.fiducial, self.plan = context.settings, context.fiducial, context.plan
         self.reconstruction, self.store = context.reconstruction, context.store
+        self.instrument = context.instrument
         self._sky = covariance.sky_coverage(context.instrument, context.reconstruction)
-        lensed = context.fiducial.lensed
-        self._cmb = CMBBandpowers(context.instrument, lensed) if self.settings.cmb else None
+        require_gaussian_bins(self.settings.cmb, self.settings.lensing, self._sky)
+        last_input = input_lmax(self.settings, self.fiducial)
+        self.missing = missing_power(self.fiducial, last_input, self.settings.sky_lmax)
+        """The power that the skies that we simulate lack."""
+        self._cmb: CMBBandpowers | None = None
+        if self.settings.cmb:
+            self._cmb = CMBBandpowers(context.instrument, self.fiducial.lensed, self.missing)
         self.lensing: LensingBandpowers | None = None
         self.modulation: ModulationSpectrum | None = None
 
@@ -59,31 +70,41 @@ class Reduction:
         self._prepare_sources()
         samples = self._values(self.simulations)
         dataset = analytic = self._analytic_dataset()
+        check = None
         if dataset.blocks:
-            dataset = covariance.with_covariance(settings.covariance, analytic, samples)
+            rows = np.hstack([samples[name] for name in dataset.blocks])
+            if settings.covariance != "simulations":
+                precision_matrix(analytic.covariance(), "the analytic covariance")
+            dataset = covariance.with_covariance(settings.covariance, analytic, rows)
+            check = AmplitudeCheck.of(dataset, rows)
+            check.require_passed(settings.covariance)
             dataset = self._with_monte_carlo_errors(dataset)
-            precision_matrix(dataset.covariance(), f"the {settings.covariance} covariance")
         held_out = [
             self._datasets_of(self.measurements.of(tasks), dataset) for tasks in plan.held_out
         ]
         dataset = with_lensing_alone(dataset, self.fiducial.lensed)
         if self.modulation:
-            block = self.modulation.block(self.data, sampled=settings.covariance != "analytic")
+            block = self.modulation.block(self.data, settings.covariance)
             dataset = replace(dataset, tau_nl=block)
             samples["tau_nl"] = self.modulation.estimates(self.simulations)
-        return BuildResult(dataset, analytic, samples, held_out, self)
+        return BuildResult(dataset, analytic, samples, held_out, self, check)
 
     def _prepare_sources(self) -> None:
         settings, reconstruction = self.settings, self.reconstruction
         if wanted := settings.lensing:
-            estimator = reconstruction.estimators["lensing"]
+            model = LensingModel.from_estimator(
+                reconstruction.estimators["lensing"],
+                self.fiducial,
+                wanted.bins.bins,
+                realization_dependent=wanted.follows_realization,
+            )
             self.lensing = LensingBandpowers(
-                wanted,
-                LensingModel.from_estimator(estimator, self.fiducial, wanted.bins.bins),
+                settings,
+                model,
                 reconstruction,
                 self.simulations,
                 [self.store.read(task)["n1"] for task in self.plan.n1_pairs],
-                analytic_n0=settings.has_analytic_n0,
+                self.missing,
             )
         if settings.tau_nl:
             modulated = map(self.store.read, self.plan.modulated)
@@ -93,13 +114,14 @@ class Reduction:
 
     def _values(self, skies: Stack) -> dict[str, Array]:
         """Return the Gaussian bandpowers of skies other than the data."""
-        values = self._cmb.of_skies(skies, self.simulations) if self._cmb else {}
+        ours = not self.settings.has_simulation_files
+        values = self._cmb.of_skies(skies, self.simulations, ours=ours) if self._cmb else {}
         return values | ({"pp": self.lensing.of_skies(skies)[:, 0]} if self.lensing else {})
 
     def _analytic_dataset(self) -> DataSet:
         settings, blocks = self.settings, {}
         if self._cmb:
-            values = self._cmb.of_skies(self.data, self.simulations)
+            values = self._cmb.of_skies(self.data, self.simulations, ours=not settings.has_data)
             blocks = self._cmb.blocks({name: rows[0] for name, rows in values.items()})
         if self.lensing and settings.lensing:
             corrected = settings.lensing.linear_corrections
@@ -114,9 +136,8 @@ class Reduction:
             simulated=not settings.has_data,
             provenance=record,
         )
-        realized = bool(settings.lensing and settings.lensing.follows_realization)
         terms = covariance.analytic_terms(
-            dataset, self._cmb, self.lensing, self._sky, realization_dependent=realized
+            dataset, self._cmb, self.lensing, self.instrument, self._sky
         )
         return replace(dataset, terms=terms)
 
@@ -127,19 +148,14 @@ class Reduction:
         if self._cmb and self._cmb.noise_is_sampled:
             term = split_term(total / count, {n: rows for n, rows in places.items() if n != "pp"})
         if self.lensing:
-            fraction = self.lensing.monte_carlo_fraction
-            # Each simulation had a mean field of the others removed, so theirs holds that error.
-            if self.settings.covariance == "analytic" and not self.settings.is_isotropic:
-                fraction = fraction + 2 / count
-            term["pp", "pp"] = np.diag(fraction * np.diag(total)[places["pp"]])
+            errors = np.sqrt(np.diag(total)[places["pp"]])
+            term["pp", "pp"] = self.lensing.monte_carlo_fraction * np.outer(errors, errors)
         return replace(dataset, terms={**dataset.terms, "monte_carlo": term}) if term else dataset
 
     def _datasets_of(self, skies: Stack, dataset: DataSet) -> list[DataSet]:
         values, count = self._values(skies), len(skies["pseudo/tt"])
-        sampled = self.settings.covariance != "analytic"
-        spectra = (
-            self.modulation.blocks(skies, sampled=sampled) if self.modulation else [None] * count
-        )
+        kind = self.settings.covariance
+        spectra = self.modulation.blocks(skies, kind) if self.modulation else [None] * count
         rows = np.hstack([np.zeros((count, 0)), *(values[name] for name in dataset.blocks)])
         return [
             replace(dataset.with_values(row), tau_nl=spectrum, simulated=True)

@@ -13,6 +13,7 @@ from tqdm import tqdm
 
 from cmblenslike.analysis.progress import progress_bar
 from cmblenslike.build.context import BuildContext
+from cmblenslike.build.memory import require_room
 from cmblenslike.build.outputs import Outputs
 from cmblenslike.build.parallel import Ranks
 from cmblenslike.build.reduce import BuildResult, Reduction
@@ -20,6 +21,7 @@ from cmblenslike.build.screening import Screening
 from cmblenslike.build.settings import BuildSettings
 from cmblenslike.build.store import Task
 from cmblenslike.build.work import Worker
+from cmblenslike.files import user_path
 from cmblenslike.theory.cosmology import Fiducial
 
 _FIRST_SIMULATIONS = 8  # Of the user's, which are judged before the rest are run.
@@ -56,6 +58,8 @@ def build(
     A ``fiducial`` takes the place of the settings' cosmology.
     """
     with ranks.failing_together(), threadpool_limits(ranks.threads):
+        store = user_path(store)
+        require_room(settings, store, processes=ranks.on_this_node)
         context = BuildContext.from_settings(settings, store, fiducial, ranks, progress=progress)
         reduction = Reduction(context) if ranks.rank == 0 else None
         _fill_store(context, ranks, progress=progress and ranks.rank == 0)
@@ -99,20 +103,20 @@ def build_to_file(
     """
     ranks = Ranks.from_environment()
     with ranks.failing_together():
-        outputs = Outputs.at(output, replace=replace)
+        outputs = Outputs.at(user_path(output), replace=replace)
     result = build(settings, store, ranks=ranks)
     if result is None:
         return None
     from cmblenslike.build.checks import describe_checks
     from cmblenslike.build.report import plot_report
 
-    outputs.write(result.dataset.save, partial(plot_report, result), store)
+    outputs.write(result.dataset.save, partial(plot_report, result), user_path(store))
     return f"{describe_checks(result)}\nWrote {output} and {outputs.report}"
 
 
 def estimate_cost(settings: BuildSettings, store: Path) -> Cost:
     """Check the input, time one task of each kind that is left, and write nothing."""
-    context = BuildContext.from_settings(settings, store, None, Ranks())
+    context = BuildContext.from_settings(settings, user_path(store), None, Ranks())
     worker, records = Worker(context), context.store
     _checked_bins = Reduction(context)  # Kept, since its matrices count towards the memory.
     if settings.has_data:

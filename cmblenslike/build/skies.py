@@ -7,6 +7,7 @@ from itertools import count
 
 import numpy as np
 
+from cmblenslike.build.band_limit import input_lmax
 from cmblenslike.build.instrument import Instrument, Observation, scan_depth
 from cmblenslike.build.observer import simulated_motion
 from cmblenslike.build.simulation_settings import SkyTruth
@@ -14,7 +15,7 @@ from cmblenslike.files import prefixed
 from cmblenslike.maps.grids import Harmonics, dipole
 from cmblenslike.maps.harmonics import cmb_spectra, correlate, draw, poisson_sources, unit_normal
 from cmblenslike.maps.lensing import LensedSky
-from cmblenslike.theory.cosmology import LENSING_MARGIN, Fiducial
+from cmblenslike.theory.cosmology import Fiducial
 from cmblenslike.theory.spectra import POINT_SOURCE_UNIT, Spectra
 
 _DEFAULT_MODULATION_LMAX = 64
@@ -131,8 +132,7 @@ class SimulatedSkies:
     ) -> tuple[LensedSky, Harmonics, Harmonics]:
         """Return the lensed sky, its potential, and its unlensed T and E."""
         settings, spectra = self.instrument.settings, self.fiducial.unlensed
-        last = int(np.flatnonzero(spectra["tt"] + spectra["pp"])[-1])
-        lmax = min(settings.simulations.input_lmax or settings.lensed_lmax + LENSING_MARGIN, last)
+        lmax = input_lmax(settings, self.fiducial)
         fields = "pte" if settings.polarized else "pt"
         unit = np.concatenate(
             [

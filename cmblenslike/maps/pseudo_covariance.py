@@ -5,12 +5,13 @@ arXiv:2010.09717). The masked sky is a sum of parts, each with a pseudo-spectrum
 of variance on the sky: the signal, which follows the squared mask; each map's noise; and the
 B modes that the mask makes of E, which follow its squared gradient.
 
-Errors come out too small wherever leaked power dominates: in BB at low noise, and in the
-damping tail of TT if the mask has sharp edges. Apodize, or rescale to simulations.
+That approximation takes power that has leaked from far lower multipoles for independent modes. In
+fact a sharp edge shows the same few large-scale modes at every l, so a further term correlates all
+bins. Errors still come out too small for BB at low noise, where a build corrects them.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from itertools import combinations_with_replacement, permutations, product
@@ -21,7 +22,7 @@ import numpy as np
 from cmblenslike.maps.grids import Grid, Harmonics, Maps, nside_of
 from cmblenslike.maps.harmonics import cross_spectrum, extend, multiply
 from cmblenslike.maps.noise import Noise
-from cmblenslike.maps.pseudo_cl import Decoupling, Kernel, coupling_kernel, masked_harmonics
+from cmblenslike.maps.pseudo_cl import Blocks, Decoupling, Kernel, coupling_kernel, masked_harmonics
 from cmblenslike.theory.spectra import CMB_SPECTRA, FIELDS, Array, Spectra, up_to
 from cmblenslike.theory.terms import Term
 
@@ -49,6 +50,28 @@ class _Pattern:
 _Parts: TypeAlias = list[tuple[_Pattern, Array]]
 
 
+def _edge(mask: Maps, lmax: int, threads: int) -> _Pattern:
+    """Return the mask's squared gradient, as multipoles up to ``lmax`` see it."""
+    ell = np.arange(lmax + 1.0)
+    weights = masked_harmonics(mask.reshape(1, -1), None, lmax=lmax, threads=threads)
+    gradient = Grid.healpix(nside_of(mask)).synthesize(
+        multiply(weights, np.sqrt(ell * (ell + 1))), spin=1, threads=threads
+    )
+    variance = np.square(gradient, out=gradient).sum(axis=0)
+    return replace(_Pattern.of(variance, 2 * lmax, threads), on_edge=True)
+
+
+def edge_noise_covariance(mask: Maps, weights: Array, *, lmax: int, threads: int) -> Array:
+    """Return the covariance of bandpowers of a Gaussian noise that lies along the mask's edges.
+
+    ``weights`` has a row over L for each bandpower: its window times the noise's mean spectrum.
+    ``lmax`` is that of the maps, which sets how thin an edge can be.
+    """
+    harmonics, size = _edge(mask, lmax, threads).harmonics, weights.shape[1]
+    kernel = coupling_kernel(cross_spectrum(harmonics, harmonics), "00", (size, size), threads)
+    return np.asarray(2 * weights @ kernel @ weights.T)
+
+
 def bandpower_covariance(
     decoupling: Decoupling, signal: Spectra, noise: Sequence[Noise], *, threads: int
 ) -> Term:
@@ -69,7 +92,8 @@ def bandpower_covariance(
             for x, y in users:
                 term = matrices[x][a] @ pseudo @ matrices[y][b].T
                 covariance[x, y] = covariance.get((x, y), 0) + term
-    return {pair: covariance[pair] for pair in pairs}
+    edges = sky.edge_covariance(matrices)
+    return {pair: covariance[pair] + edges.get(pair, 0) for pair in pairs}
 
 
 class _MaskedSky:
@@ -83,7 +107,7 @@ class _MaskedSky:
         self._lmax = self._coupling.lmax
         mask = self._coupling.mask
         self._bulk = self._pattern(None if mask is None else mask**2)
-        self._edge: Callable[[], _Pattern] = cache(self._edge_pattern)
+        self._edge = cache(lambda: self._bulk if mask is None else _edge(mask, self._lmax, threads))
         self._depths: list[tuple[Maps, _Pattern]] = []
         self._kernel = cache(self._compute_kernel)
 
@@ -104,6 +128,39 @@ class _MaskedSky:
             total += self._kernel(*key) * (lefts.T @ rights)
         return total / (2 * len(orders))
 
+    def edge_covariance(self, matrices: Blocks) -> Term:
+        """Return the covariance of the power that edges scatter from l' below l / 2 to l.
+
+        That power is the mask's own at l, times the mean square of the large scales along the
+        edge. The mean square is a sum over l' of spectra measured with the edge as their mask.
+        The Q along an edge leaks into E and the U into B, and the two are independent.
+        """
+        if self._coupling.mask is None:
+            return {}
+        ell = np.arange(self._lmax + 1)
+        is_far = 2 * ell[: self._lmax // 2 + 1] < ell[:, None]
+        far = slice(is_far.shape[1])
+        term: Term = {}
+        for name in sorted({seen for row in matrices.values() for seen in row} - {"te"}):
+            kernel: Kernel = "00" if name == "tt" else "++"
+            sources = ("t",) if name == "tt" else ("e", "b")
+            power = np.sum([self._beamed((field, 0), (field, 1)) for field in sources], axis=0)
+            leaks = self._coupling.matrices[kernel][:, far] * is_far * power[far]
+            along_edge = (
+                2 * len(sources) * self._kernel(frozenset([self._edge()]), kernel)[far, far]
+            )
+            binned = {x: row[name] @ leaks for x, row in matrices.items() if name in row}
+            for x, y in combinations_with_replacement(binned, 2):
+                term[x, y] = term.get((x, y), 0) + binned[x] @ along_edge @ binned[y].T
+        return term
+
+    def _beamed(self, first: _Leg, second: _Leg) -> Array:
+        """Return the spectrum of the signal between two legs, before the mask."""
+        (a, i), (b, j) = first, second
+        name = a + b if a + b in self._signal else b + a
+        beams = self._transfers[i][FIELDS.index(a)] * self._transfers[j][FIELDS.index(b)]
+        return np.asarray(beams * up_to(self._signal[name], self._coupling.lmax_theory, name))
+
     def _parts(self, first: _Leg, second: _Leg) -> _Parts:
         """Return the correlation of two legs. That of E with B is about half the sum of theirs."""
         (a, i), (b, j) = first, second
@@ -123,10 +180,7 @@ class _MaskedSky:
         (a, i), (b, j) = first, second
 
         def coupled(kernel: Kernel, x: str, y: str) -> Array:
-            name = x + y if x + y in self._signal else y + x
-            beams = self._transfers[i][FIELDS.index(x)] * self._transfers[j][FIELDS.index(y)]
-            true = up_to(self._signal[name], self._coupling.lmax_theory, name)
-            return np.asarray(self._coupling.matrices[kernel] @ (beams * true))
+            return np.asarray(self._coupling.matrices[kernel] @ self._beamed((x, i), (y, j)))
 
         if "t" in (a, b):
             return [(self._bulk, coupled("00" if a == b else "02", a, b))]
@@ -150,18 +204,6 @@ class _MaskedSky:
         pattern = self._pattern(relative if mask is None else relative * mask**2)
         self._depths.append((relative, pattern))
         return pattern
-
-    def _edge_pattern(self) -> _Pattern:
-        mask, ell = self._coupling.mask, np.arange(self._lmax + 1.0)
-        if mask is None:
-            return self._bulk
-        weights = masked_harmonics(
-            mask.reshape(1, -1), None, lmax=self._lmax, threads=self._threads
-        )
-        gradient = Grid.healpix(nside_of(mask)).synthesize(
-            multiply(weights, np.sqrt(ell * (ell + 1))), spin=1, threads=self._threads
-        )
-        return replace(self._pattern(np.square(gradient, out=gradient).sum(axis=0)), on_edge=True)
 
     def _compute_kernel(self, patterns: frozenset[_Pattern], spins: Kernel) -> Array:
         first, *others = patterns

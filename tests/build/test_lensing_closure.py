@@ -17,7 +17,9 @@ from small_builds import (
 
 from cmblenslike.analysis.amplitudes import lensing_estimator
 from cmblenslike.build.checks import curl_test, describe_checks
+from cmblenslike.build.lensing_bandpowers import LensingBandpowers
 from cmblenslike.build.report import plot_report
+from cmblenslike.marginalize import cmb_transfer
 
 TEMPERATURE = LENSING | {"estimator": "temperature"}
 EXPECTED = {
@@ -26,8 +28,7 @@ EXPECTED = {
     "scatter of chi2, over sqrt(2 bins)": 1,
     "amplitude": 1,
     "scatter over error": 1,
-    "amplitude of 1.2": 1.2,
-    "its rise on the same skies": 0.2,
+    "rise with 20% more lensing": 0.2,
 }
 
 
@@ -37,15 +38,20 @@ def store(tmp_path_factory):
 
 
 @pytest.mark.parametrize("masked", [False, True], ids=["full", "masked"])
-@pytest.mark.parametrize(("estimator", "skies"), [("temperature", 40), ("minimum_variance", 20)])
-def test_held_out_skies_recover_the_input(store, tmp_path, estimator, skies, masked):
-    result = lensing_build(store, estimator, masked, 48, skies)
-    for name, (value, error) in lensing_closure(result).items():
-        assert value == pytest.approx(EXPECTED[name], abs=3.5 * error), name
+@pytest.mark.parametrize("estimator", ["temperature", "minimum_variance"])
+def test_held_out_skies_recover_the_input(store, tmp_path, estimator, masked):
+    result = lensing_build(store, estimator, masked, 48, 150, boosted=12)
+    figures = lensing_closure(result)
+    for name, (value, error) in figures.items():
+        assert value == pytest.approx(EXPECTED[name], abs=3 * error), name
+    # A variance that was wrong by a factor of 1.5, either way, lies outside those tolerances.
+    assert 3 * figures["scatter over error"][1] < 1 - 1.5**-0.5
+    assert 3 * figures["chi2 per bin"][1] < 1 - 1 / 1.5
     fit = lensing_estimator(result.dataset)
     assert fit.value == pytest.approx(1, abs=3.5 * fit.error)
     assert curl_test(result).probability > 0.0005
-    assert f"{skies} held-out skies, A_phiphi = 1.2" in describe_checks(result)
+    assert "12 held-out skies, A_phiphi = 1.2" in describe_checks(result)
+    assert "Scatter of each amplitude over its error" in describe_checks(result)
     plot_report(result, tmp_path / "report.png")
     assert (tmp_path / "report.png").stat().st_size > 100_000
 
@@ -117,17 +123,51 @@ def test_no_covariance_counts_a_cross_term_twice(store):
         return {name for name, term in dataset.terms.items() if ("tt", "pp") in term}
 
     mixed = full_sky(store).dataset
-    assert cross_terms(mixed) == {"E8", "E8_response", "D4", "D4_n1", "ISW"}
-    assert {name for name, term in mixed.terms.items() if ("pp", "pp") in term} == {
-        "lensing_simulations",
-        "monte_carlo",
-    }
+    assert cross_terms(mixed) == {"E8", "E8_response", "D4", "D4_n1", "ISW", "simulations_excess"}
     few = {"cmb": {"tt": {"edges": [10, 100, 250]}}, "covariance": "simulations"}
-    sampled = run(store, 48, lensing=TEMPERATURE | {"bins": {"edges": [2, 40, 120]}}, **few).dataset
+    result = run(store, 144, lensing=TEMPERATURE | {"bins": {"edges": [2, 40, 120]}}, **few)
+    sampled = result.dataset
     assert cross_terms(sampled) == {"simulations"}
-    assert sampled.sample_sizes == {"simulations": 48}
+    assert sampled.sample_sizes == sampled.lensing_alone.sample_sizes == {"simulations": 144}
     with pytest.raises(ValueError, match="only as part of one measured"):
         sampled.with_cross_terms(["E8"])
+    rows = np.hstack([result.simulations[name] for name in sampled.blocks])
+    alone = result.simulations["pp"] - rows @ cmb_transfer(sampled, sampled.fiducial.lensed).T
+    found = sampled.lensing_alone.covariance(["simulations"], hartlap=False)
+    np.testing.assert_allclose(found, np.cov(alone.T), rtol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("n0", "normalized"),
+    [("realization_dependent", True), ("realization_dependent", False), ("monte_carlo", False)],
+)
+def test_the_monte_carlo_fraction_is_the_scatter_between_sets_of_simulations(store, n0, normalized):
+    lensing = TEMPERATURE | {"n0": n0, "monte_carlo_normalization": normalized}
+    result = run(store, 144, lensing=lensing)
+    reduction, values, fractions = result.reduction, [], []
+    for start in range(1, 136, 9):
+        simulations = reduction.measurements.of(reduction.plan.simulations[start : start + 8])
+        arguments = reduction.settings, reduction.lensing.model, reduction.reconstruction
+        part = LensingBandpowers(*arguments, simulations, [], reduction.missing)
+        values.append(part.of_data(reduction.data)[0])
+        fractions.append(np.diag(part.monte_carlo_fraction))
+    expected = np.mean(fractions, axis=0) * np.diag(result.analytic.covariance())
+    ratios = np.var(values, axis=0, ddof=1) / expected
+    error = np.sqrt(2 / (len(values) - 1) / len(ratios))
+    assert ratios.mean() == pytest.approx(1, abs=2.5 * error)
+
+
+def test_skies_with_a_low_band_limit_still_give_the_fiducial_spectra(store):
+    settings = {
+        "cmb": {"tt": {"edges": [200, 257]}},
+        "splits": [split(1)],
+        "covariance": "analytic",
+    }
+    result = run(store, 40, simulations={"input_lmax": 256}, **settings)
+    dataset, rows = result.dataset, result.simulations["tt"]
+    windows, error = dataset.blocks["tt"].windows, stats.sem(rows)
+    assert windows @ result.reduction.missing["tt"] > 10 * error
+    assert rows.mean() == pytest.approx(dataset.predict(dataset.fiducial.lensed), abs=3 * error)
 
 
 def test_one_map_with_coloured_uneven_noise_has_unbiased_spectra(store):

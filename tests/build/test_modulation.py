@@ -8,9 +8,14 @@ from scipy import stats
 from small_builds import TAU_NL, run, split, tau_nl_build, tau_nl_closure
 from small_universe import small_universe
 
+from cmblenslike.build.instrument import Observation
+from cmblenslike.build.measurements import monte_carlo_n0, realization_dependent_n0
+from cmblenslike.build.modulation_spectrum import ModulationSpectrum
 from cmblenslike.build.report import plot_report
+from cmblenslike.build.skies import SimulatedSkies, Stream
 from cmblenslike.likelihood.hamimeche_lewis import TauNLLikelihood
-from cmblenslike.tau_nl import forecast_error, weighted_estimate
+from cmblenslike.maps.harmonics import cross_spectrum, draw
+from cmblenslike.tau_nl import estimator_weights, forecast_error, weighted_estimate
 from cmblenslike.theory.response import n0_bias
 
 SIMULATIONS, SKIES = 64, 30
@@ -57,8 +62,10 @@ def test_a_sky_without_positive_power_has_a_limit_that_needs_no_floor(masked):
 
 
 def test_the_analytic_covariance_and_windows_follow_the_mask(masked, tmp_path):
-    sampled = masked.dataset.tau_nl
-    analytic = masked.reduction.modulation.block(masked.reduction.data, sampled=False)
+    reduction = masked.reduction
+    sampled, analytic = (
+        reduction.modulation.block(reduction.data, kind) for kind in ("simulations", "analytic")
+    )
     ratios = np.diag(sampled.covariance) / np.diag(analytic.covariance)
     assert ratios.mean() == pytest.approx(1, abs=3.5 * np.sqrt(4 / SIMULATIONS / len(ratios)))
     assert sampled.windows.sum(axis=1) == pytest.approx(1)
@@ -133,7 +140,7 @@ def test_temperature_across_polarization_has_no_n0_but_sees_the_signal(store):
         nside=64,
         lmax=128,
         covariance="analytic",
-        simulated_data={"tau_NL": 30000},
+        held_out=[{"count": 40, "tau_NL": 30000}],
         tau_nl=TAU_NL | estimators | {"cmb_range": [12, 128], "modulated": 3},
     )
     modulation, spectrum = result.reduction.modulation, result.dataset.tau_nl
@@ -141,8 +148,48 @@ def test_temperature_across_polarization_has_no_n0_but_sees_the_signal(store):
     assert np.mean(modulation.mean_power[5:40]) < 0.3 * np.mean(
         spectrum.noise * modulation.zeta[1:5]
     )
-    assert 3000 < weighted_estimate(spectrum)[0] < 100_000
+    # Each sky is compared with the power of its own field, which scatters by 60%.
+    skies = SimulatedSkies(result.reduction.instrument, small_universe())
+    fields = [skies.modulation_field(Stream.HELD_OUT, index, 30000) for index in range(40)]
+    inputs = np.array([cross_spectrum(f, f)[1:5] for f in fields]) / modulation.zeta[1:5]
+    found = np.array([sky.tau_nl.estimates for sky in result.held_out[0]])
+    differences = (found - inputs) @ estimator_weights(spectrum.ells) / 30000
+    assert 3 * stats.sem(differences) < 0.25
+    assert differences.mean() == pytest.approx(0, abs=3 * stats.sem(differences))
     assert np.isfinite(TauNLLikelihood(spectrum).chi_squared(0))
+
+
+def test_eight_simulations_give_a_steady_n0_at_the_lowest_multipoles(masked):
+    reduction = masked.reduction
+    arguments = reduction.settings.tau_nl, small_universe().zeta, reduction.reconstruction
+    plain, steadied = [], []
+    for start in range(0, SIMULATIONS, 8):
+        simulations = reduction.measurements.of(reduction.plan.simulations[start : start + 8])
+        modulated = map(reduction.store.read, reduction.plan.modulated)
+        part = ModulationSpectrum(*arguments, simulations, modulated)
+        spectrum = part.block(reduction.data, "mixed")
+        steadied.append((spectrum.noise + spectrum.lensing_bias) / spectrum.fiducial_noise)
+        pairings = realization_dependent_n0(simulations, "tau_nl") - monte_carlo_n0(
+            simulations, "tau_nl"
+        )
+        plain.append(1 + part.normalized(pairings)[1:7] / part.mean_power[1:7])
+    assert np.min(plain) < 0
+    assert np.abs(np.array(steadied) - 1).max() < 0.5
+
+
+def test_without_b_modes_the_estimate_ignores_them(store):
+    settings = {"nside": 32, "lmax": 64, "splits": [split(1)]}
+    tau_nl = {"estimator": "polarization", "cmb_range": [12, 64], "range": [1, 3], "b_modes": False}
+    reduction = quick(store, tau_nl, **settings).reduction
+    reconstruction = reduction.reconstruction
+    sky = draw(small_universe().lensed, "teb", 64, np.random.default_rng(0))
+
+    def estimate(harmonics):
+        filtered = reconstruction.filtered(Observation((harmonics,), ()))
+        return reconstruction.estimates(filtered, filtered)["tau_nl"]
+
+    assert np.array_equal(estimate(sky), estimate(sky * [[1], [1], [30]]))
+    assert reduction.modulation.calibration[1:4] == pytest.approx(1, abs=0.15)
 
 
 def test_the_quick_forecast_matches_draws_of_the_noise(masked):

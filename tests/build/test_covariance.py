@@ -1,0 +1,107 @@
+"""A build's covariance: its sky fractions, what it takes from simulations, and its own test."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from small_builds import MASK, TAU_NL, run, split
+from small_universe import small_universe
+
+import cmblenslike
+from cmblenslike.build.amplitude_check import AmplitudeCheck
+from cmblenslike.build.covariance import sky_coverage, with_covariance
+from cmblenslike.build.instrument import Instrument
+from cmblenslike.build.reconstruction import Reconstruction
+from cmblenslike.build.sample_size import excess_scatter, simulations_needed
+from cmblenslike.build.settings import BuildSettings
+from cmblenslike.build.shrinkage import shrunk_covariance
+
+DEEP = cmblenslike.load("low_noise").cut(dict.fromkeys(("tt", "te", "ee"), (30, 600)))
+
+
+def drawn(covariance, count, seed):
+    errors = np.sqrt(np.diag(covariance))
+    root = np.linalg.cholesky(covariance / np.outer(errors, errors))
+    return np.random.default_rng(seed).standard_normal((count, len(root))) @ root.T * errors
+
+
+@pytest.mark.parametrize("kind", ["isotropic", "optimal"])
+def test_sky_coverage_gives_the_covariance_of_masked_white_noise(kind):
+    values = {"nside": 8, "lmax": 16, "splits": [split()], "simulations": {"count": 8}}
+    values |= {"mask": {"sky_fraction": 0.6, "apodization": 2400}, "filter": {"kind": kind}}
+    wanted = BuildSettings.from_dict(
+        values | {"tau_nl": TAU_NL | {"cmb_range": [2, 16], "range": [1, 3], "modulated": 2}}
+    )
+    instrument = Instrument.from_settings(wanted, threads=1)
+    sky = sky_coverage(instrument, Reconstruction(instrument, small_universe()))
+    # A quadratic estimate holds the taper twice, unless the filter takes the bare mask.
+    patterns = {"isotropic": instrument.apodized**2, "optimal": instrument.mask}
+    weights = np.array([instrument.apodized, patterns[kind]]).reshape(2, -1) ** 2
+    powers = np.random.default_rng(0).standard_normal((20_000, 768)) ** 2 @ weights.T
+    found = np.cov((powers / weights.sum(axis=1)).T) * 768 / 2
+    expected = [[1 / sky.cmb, sky.cross_scale], [sky.cross_scale, 1 / sky.lensing]]
+    np.testing.assert_allclose(found, expected, rtol=3.5 * np.sqrt(2 / len(powers)))
+    assert abs(sky.lensing / sky.cmb - 1) > 0.1
+
+
+@settings(max_examples=12)
+@given(count=st.integers(8, 60), seed=st.integers(0, 1000), factor=st.floats(0.3, 3))
+def test_any_few_simulations_give_a_covariance_that_passes_its_test(count, seed, factor):
+    samples = DEEP.values + factor * drawn(DEEP.covariance(), count, seed)
+    mixed = with_covariance("mixed", DEEP, samples)
+    cmblenslike.JointLikelihood(mixed, use=list(mixed.blocks))  # It needs a positive definite one.
+    AmplitudeCheck.of(mixed, samples).require_passed("mixed")
+
+
+def test_a_right_model_stays_and_many_simulations_overrule_a_wrong_one():
+    ells = [np.arange(10.0, 22)]
+    truth = 1.3 * 0.5 ** np.abs(np.subtract.outer(*2 * ells))
+
+    def misfit(model, count):
+        found = [shrunk_covariance(model, drawn(truth, count, seed), ells) for seed in range(20)]
+        return np.sqrt(np.mean((found - truth) ** 2))
+
+    assert misfit(truth, 40) < 0.25 * 1.3 / np.sqrt(40)
+    assert misfit(np.eye(12), 4000) < 1.2 * 1.3 / np.sqrt(4000)
+
+
+def test_an_amplitude_that_scatters_too_much_fails_the_model_and_corrects_the_mix():
+    lensing = DEEP.slices["pp"]
+    samples = DEEP.values + drawn(DEEP.covariance(), 300, 0)
+    samples[:, lensing] *= 1 + 0.004 * np.random.default_rng(1).standard_normal((300, 1))
+    with pytest.raises(cmblenslike.InputError, match=r"amplitude of lensing scatters 1\.[23]"):
+        AmplitudeCheck.of(DEEP, samples).require_passed("analytic")
+    ratios = AmplitudeCheck.of(with_covariance("mixed", DEEP, samples), samples).ratios
+    assert ratios == pytest.approx(dict.fromkeys(ratios, 1), abs=0.1)
+
+
+def test_excess_scatter_is_dodelson_and_schneiders():
+    found = [excess_scatter(300, bins) for bins in (50, 150)]
+    assert found == pytest.approx([0.09, 0.42], abs=6e-3)
+
+
+def test_a_sample_covariance_of_the_size_asked_for_is_right_to_a_tenth():
+    count = simulations_needed(4)
+    samples = np.random.default_rng(0).standard_normal((2000, count, 4))
+    precisions = np.linalg.inv([np.cov(rows.T) for rows in samples]) * (count - 6) / (count - 1)
+    weights = precisions.sum(axis=2)
+    ratios = np.linalg.norm(weights, axis=1) / np.sqrt(weights.sum(axis=1))
+    assert np.mean(np.abs(ratios - 1) < 0.1) == pytest.approx(0.9, abs=0.035)
+
+
+@pytest.mark.parametrize(
+    ("blocks", "message"),
+    [
+        ({"cmb": {"tt": {"edges": [10, 50, 90]}}}, "2 bandpowers from 37 .* at least 137"),
+        ({"tau_nl": TAU_NL | {"range": [1, 30]}}, "30 multipoles of tau_nl from 37"),
+    ],
+)
+def test_too_few_for_a_sample_covariance_are_refused_before_any_runs(tmp_path, blocks, message):
+    with pytest.raises(cmblenslike.InputError, match=message):
+        run(tmp_path, 37, covariance="simulations", **blocks)
+    assert not list(tmp_path.rglob("*.npz"))
+
+
+def test_the_mask_counts_against_the_modes_of_a_bin(tmp_path):
+    with pytest.raises(cmblenslike.InputError, match="from 2 to 4 has 14 modes"):
+        run(tmp_path, 8, mask=MASK, cmb={"tt": {"edges": [2, 5, 50]}})
