@@ -47,9 +47,7 @@ def forecast(settings: SettingsFile, output: DataSetOutput, force: Force = False
     from cmblenslike.forecast_settings import ForecastSettings
 
     require_writable(output, replace=force)
-    wanted = ForecastSettings.from_file(settings)
-    wanted.require_memory()
-    forecast(wanted).save(output)
+    forecast(ForecastSettings.from_file(settings)).save(output)
     print(f"Wrote {output}")
 
 
@@ -103,16 +101,14 @@ def build(
     force: Force = False,
 ) -> None:
     """Make a data set and a report from maps and simulations. Run it again to carry on."""
-    from cmblenslike.build.memory import describe_cost, require_room
+    from cmblenslike.build.memory import describe_cost
     from cmblenslike.build.run import build_to_file, estimate_cost
     from cmblenslike.build.settings import BuildSettings
 
     wanted, folder = BuildSettings.from_file(settings), store or output.with_suffix(".store")
     if dry_run:
         print(describe_cost(wanted, partial(estimate_cost, wanted, folder)))
-        return
-    require_room(wanted, folder)
-    if summary := build_to_file(wanted, output, folder, replace=force):
+    elif summary := build_to_file(wanted, output, folder, replace=force):
         print(summary)
 
 
@@ -180,13 +176,13 @@ def plot(
 ) -> None:
     """Draw a data set's bandpowers and correlations, or a triangle of chains with its limits."""
     from cmblenslike.dataset_file import is_dataset, load
+    from cmblenslike.plots.figure import require_own_picture
 
+    if not force:
+        require_own_picture(output)
     if len(inputs) == 1 and is_dataset(inputs[0]):
         from cmblenslike.plots.dataset import plot_dataset
-        from cmblenslike.plots.figure import require_own_picture
 
-        if not force:
-            require_own_picture(output)
         plot_dataset(load(inputs[0]), output)
     else:
         from cmblenslike.plots.chains import plot_chains

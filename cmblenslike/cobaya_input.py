@@ -6,10 +6,11 @@ from typing import Any
 
 from cobaya.input import load_input
 from cobaya.log import LoggedError
-from cobaya.yaml import InputSyntaxError
+from cobaya.yaml import InputImportError, InputSyntaxError
 
 from cmblenslike.errors import InputError
 
+_UNREADABLE = (OSError, TypeError, ValueError, InputImportError, InputSyntaxError, LoggedError)
 _MODEL_KEYS = ("params", "likelihood", "prior", "theory", "packages_path", "auto_params")
 
 
@@ -17,7 +18,9 @@ def read_run(run: Path, **paths: Path | None) -> dict[str, Any]:
     """Read a cobaya input, with any ``output`` or ``packages_path`` in the place of its own."""
     try:
         info: dict[str, Any] = load_input(str(run.expanduser()))
-    except (OSError, UnicodeError, TypeError, InputSyntaxError, LoggedError) as error:
+    except RecursionError as error:
+        raise InputError(f"cannot read {run}: it is nested too deeply") from error
+    except _UNREADABLE as error:
         raise InputError(f"cannot read {run} as a cobaya input: {error}") from error
     return info | {key: str(path.expanduser()) for key, path in paths.items() if path is not None}
 

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 from cobaya import get_model
 from cobaya.log import LoggedError
-from tqdm import tqdm
 
 from cmblenslike.analysis.fisher import FisherErrors, fisher_errors
+from cmblenslike.analysis.progress import progress_bar
 from cmblenslike.cobaya_input import model_input
 from cmblenslike.dataset import DataSet
 from cmblenslike.errors import InputError
@@ -133,10 +133,11 @@ class _Stencil:
         for note in dict.fromkeys(each.accuracy_note for each in self._ours) if progress else ():
             print(note, file=sys.stderr)
         varied, middle = self._varied, self._evaluate(0 * self._steps)
-        bar = tqdm(varied, desc="Derivatives", unit="parameter", disable=not progress)
+        bar = progress_bar(varied, "Derivatives", unit="parameter", shown=progress)
         slopes, bends = zip(*(self._along(index, middle) for index in bar), strict=True)
         curvature, pairs = np.diag(bends), list(combinations(range(len(varied)), 2))
-        for i, j in tqdm(pairs, desc="Other data", disable=not progress or all(self._is_ours)):
+        shown = progress and not all(self._is_ours)
+        for i, j in progress_bar(pairs, "Other data", unit="pair", shown=shown):
             shift = self._shift(varied[i]) + self._shift(varied[j])
             both = self._rest(shift) + self._rest(-shift) - 2 * middle[1]
             curvature[i, j] = curvature[j, i] = (both - bends[i] - bends[j]) / 2

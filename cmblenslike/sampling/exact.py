@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 from cobaya import mpi
-from tqdm import tqdm
 
+from cmblenslike.analysis.progress import progress_bar
 from cmblenslike.sampling.store import Call, CallStore
 from cmblenslike.theory.spectra import Array
 
@@ -58,12 +58,9 @@ class ExactRun:
     def evaluate(self, points: Array, purpose: str) -> Evaluations:
         """Evaluate ``points``, sharing them between MPI ranks. Every rank must pass the same."""
         own = range(mpi.rank(), len(points), mpi.size())
-        hidden = not mpi.is_main_process() or not len(points)
-        with tqdm(total=len(points), desc=f"CAMB: {purpose}", unit="call", disable=hidden) as bar:
-            done = {}
-            for index in own:
-                done[index] = self._evaluate_one(points[index])
-                bar.update(min(mpi.size(), len(points) - index))
+        shown = mpi.is_main_process() and len(points) > 0
+        bar = progress_bar(own, f"CAMB: {purpose}", unit="call", shown=shown)
+        done = {index: self._evaluate_one(points[index]) for index in bar}
         for part in mpi.allgather(done):
             done |= part
         ordered = [done[index] for index in range(len(points))]
