@@ -12,10 +12,10 @@ import yaml
 
 from cmblenslike.build.context import BuildContext
 from cmblenslike.build.parallel import Ranks
-from cmblenslike.build.reduce import Reduction
+from cmblenslike.build.reduce.reduction import Reduction
 from cmblenslike.build.settings import BuildSettings
 from cmblenslike.build.work import Worker
-from cmblenslike.bundled import SETTINGS
+from cmblenslike.dataset.bundled import SETTINGS
 
 
 def main(kind="isotropic"):

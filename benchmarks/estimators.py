@@ -11,7 +11,7 @@ import importlib.util
 import numpy as np
 from timing import THREADS, best_time, report, yardstick
 
-from cmblenslike.bundled import PLANCK_FIDUCIAL
+from cmblenslike.dataset.bundled import PLANCK_FIDUCIAL
 from cmblenslike.fiducial import load_fiducial
 from cmblenslike.maps.harmonics import cross_spectrum, draw, mix, truncate
 from cmblenslike.maps.quadratic import QuadraticEngine

@@ -7,7 +7,7 @@ import lenspyx
 import numpy as np
 from timing import THREADS, best_time, report
 
-from cmblenslike.bundled import PLANCK_FIDUCIAL
+from cmblenslike.dataset.bundled import PLANCK_FIDUCIAL
 from cmblenslike.fiducial import load_fiducial
 from cmblenslike.maps.grids import Grid
 from cmblenslike.maps.harmonics import draw, multiply

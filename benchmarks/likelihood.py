@@ -8,7 +8,7 @@ from camb.correlations import lensed_cl_derivatives
 from cobaya import get_model
 from timing import SHARED, best_time, report, yardstick
 
-from cmblenslike.bundled import PLANCK_FIDUCIAL
+from cmblenslike.dataset.bundled import PLANCK_FIDUCIAL
 from cmblenslike.fiducial import load_fiducial
 from cmblenslike.theory.binning import Bins
 from cmblenslike.theory.covariance import cross_terms

@@ -8,12 +8,12 @@ import healpy as hp
 import numpy as np
 from timing import THREADS, best_time, report, yardstick
 
-from cmblenslike.bundled import PLANCK_FIDUCIAL
+from cmblenslike.dataset.bundled import PLANCK_FIDUCIAL
 from cmblenslike.fiducial import load_fiducial
+from cmblenslike.maps.filter.optimal import OptimalFilter
 from cmblenslike.maps.grids import Grid
 from cmblenslike.maps.harmonics import cross_spectrum, draw, multiply
 from cmblenslike.maps.masks import source_holes
-from cmblenslike.maps.optimal_filter import OptimalFilter
 from cmblenslike.theory.spectra import ARCMIN, gaussian_beam
 
 NSIDE, LMAX = 1024, 1536

@@ -11,14 +11,14 @@ import healpy as hp
 import numpy as np
 from scipy import linalg
 
-from cmblenslike.bundled import PLANCK_FIDUCIAL
+from cmblenslike.dataset.bundled import PLANCK_FIDUCIAL
 from cmblenslike.fiducial import load_fiducial
+from cmblenslike.maps.filter.inverse_noise import InverseNoise
+from cmblenslike.maps.filter.wiener import WienerSystem
 from cmblenslike.maps.grids import Grid, lmax_of
 from cmblenslike.maps.harmonics import cross_spectrum, draw, extend, mix, multipoles, truncate
-from cmblenslike.maps.inverse_noise import InverseNoise
 from cmblenslike.maps.masks import source_holes
 from cmblenslike.maps.noise import scan_variance
-from cmblenslike.maps.wiener import WienerSystem
 from cmblenslike.theory.spectra import ARCMIN, gaussian_beam, to_matrices
 
 ZOOM, NSIDE, LMAX = 4, 256, 384

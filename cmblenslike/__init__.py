@@ -9,8 +9,8 @@ _MODULES = {
     "Planck": "likelihood.cobaya_planck",
     "JointLikelihood": "likelihood.joint",
     "DataSet": "dataset",
-    "InputError": "errors",
-    "load": "dataset_file",
+    "InputError": "base.errors",
+    "load": "dataset.file",
 }
 __all__ = list(_MODULES)
 

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from cmblenslike.errors import InputError
+from cmblenslike.base.errors import InputError
 
 app = typer.Typer(
     help="Make, inspect and sample joint CMB, lensing and tau_NL data sets.",
@@ -22,7 +22,7 @@ app = typer.Typer(
 def _expanded(path: Path | None) -> Path | None:
     if path is None:
         return None
-    from cmblenslike.files import user_path
+    from cmblenslike.base.files import user_path
 
     return user_path(path)
 
@@ -42,7 +42,7 @@ Force = Annotated[bool, typer.Option("--force", "-f", help="Replace what is alre
 @app.command()
 def forecast(settings: SettingsFile, output: DataSetOutput, force: Force = False) -> None:
     """Make a simulated data set from an experiment's numbers."""
-    from cmblenslike.files import require_writable
+    from cmblenslike.base.files import require_writable
     from cmblenslike.forecast import forecast
     from cmblenslike.forecast_settings import ForecastSettings
 
@@ -61,7 +61,7 @@ def join(
     force: Force = False,
 ) -> None:
     """Make a data set from published bandpowers."""
-    from cmblenslike.files import require_writable
+    from cmblenslike.base.files import require_writable
     from cmblenslike.join import join
     from cmblenslike.join_settings import JoinSettings
 
@@ -78,7 +78,7 @@ def export(
     force: Force = False,
 ) -> None:
     """Write a data set for other tools."""
-    from cmblenslike.dataset_file import load
+    from cmblenslike.dataset.file import load
     from cmblenslike.export import export
 
     written = export(load(dataset), output, format=format, replace=force)
@@ -157,7 +157,7 @@ def info(
     ] = None,
 ) -> None:
     """Describe a data set."""
-    from cmblenslike.dataset_file import load
+    from cmblenslike.dataset.file import load
     from cmblenslike.summary import describe
 
     loaded = load(dataset)
@@ -175,7 +175,7 @@ def plot(
     force: Force = False,
 ) -> None:
     """Draw a data set's bandpowers and correlations, or a triangle of chains with its limits."""
-    from cmblenslike.dataset_file import is_dataset, load
+    from cmblenslike.dataset.file import is_dataset, load
     from cmblenslike.plots.figure import require_own_picture
 
     if not force:
@@ -194,7 +194,7 @@ def plot(
 @app.command()
 def examples(folder: Annotated[Path, _path_argument()] = Path(), force: Force = False) -> None:
     """Copy the example runs to yaml/ and the example settings to data/settings/."""
-    from cmblenslike.bundled import copy_examples
+    from cmblenslike.dataset.bundled import copy_examples
 
     for path in copy_examples(folder, replace=force):
         print(f"Wrote {path}")
@@ -222,6 +222,6 @@ def main() -> None:
     except (InputError, OSError) as error:
         sys.exit(f"cmblenslike: {error}")
     except MemoryError as error:
-        from cmblenslike.limits import memory_limit
+        from cmblenslike.base.limits import memory_limit
 
         sys.exit(f"cmblenslike: out of memory ({str(error) or 'no size given'}); {memory_limit()}")

@@ -8,7 +8,7 @@ from cobaya.input import load_input
 from cobaya.log import LoggedError
 from cobaya.yaml import InputImportError, InputSyntaxError
 
-from cmblenslike.errors import InputError
+from cmblenslike.base.errors import InputError
 
 _UNREADABLE = (OSError, TypeError, ValueError, InputImportError, InputSyntaxError, LoggedError)
 _MODEL_KEYS = ("params", "likelihood", "prior", "theory", "packages_path", "auto_params")

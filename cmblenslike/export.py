@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from cmblenslike.base.errors import InputError, require_choice
+from cmblenslike.base.files import require_writable, user_path, write_together
 from cmblenslike.dataset import DataSet
-from cmblenslike.errors import InputError, require_choice
-from cmblenslike.files import require_writable, user_path, write_together
 from cmblenslike.formats.cmblikes import MARGINALIZED, cmblikes_files
 from cmblenslike.formats.sacc_file import sacc_bytes
 from cmblenslike.formats.text import listed_files, text_files

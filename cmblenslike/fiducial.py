@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from cmblenslike.files import read_archive, under, write_archive
+from cmblenslike.base.files import read_archive, under, write_archive
 from cmblenslike.theory.cosmology import Fiducial
 from cmblenslike.theory.spectra import Array
 

@@ -4,14 +4,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from cmblenslike.analytic import LensingModel
-from cmblenslike.bandpowers import Bandpowers, TauNLSpectrum
+from cmblenslike.base.precision import precision_matrix
 from cmblenslike.dataset import DataSet
-from cmblenslike.dataset_file import provenance
-from cmblenslike.experiment import LENSES_REACH, fiducial_for, require_gaussian_bins
+from cmblenslike.dataset.bandpowers import Bandpowers, TauNLSpectrum
+from cmblenslike.dataset.file import provenance
+from cmblenslike.experiment import LENSES_REACH, fiducial_for
+from cmblenslike.experiment.analytic import LensingModel
+from cmblenslike.experiment.marginalize import with_lensing_alone
+from cmblenslike.experiment.settings import require_gaussian_bins
 from cmblenslike.forecast_settings import ForecastModulationSettings, ForecastSettings
-from cmblenslike.marginalize import with_lensing_alone
-from cmblenslike.precision import precision_matrix
 from cmblenslike.theory.cmb_covariance import gaussian_covariance
 from cmblenslike.theory.cosmology import Fiducial
 from cmblenslike.theory.covariance import lensing_induced_terms

@@ -4,18 +4,18 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from cmblenslike.experiment import (
+from cmblenslike.base.limits import MAX_BANDPOWERS, require_at_most, require_memory
+from cmblenslike.base.settings import LowerCase, ParameterName, Settings
+from cmblenslike.experiment import Cosmology
+from cmblenslike.experiment.noise import NoiseSettings
+from cmblenslike.experiment.settings import (
     BinSettings,
     CMBName,
-    Cosmology,
     EstimatorSettings,
     LensingSettings,
     ModulationSettings,
     SkySettings,
 )
-from cmblenslike.limits import MAX_BANDPOWERS, require_at_most, require_memory
-from cmblenslike.noise import NoiseSettings
-from cmblenslike.settings import LowerCase, ParameterName, Settings
 from cmblenslike.theory.cosmology import LENSING_MARGIN
 from cmblenslike.theory.lensed import Order
 

@@ -3,16 +3,16 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from cmblenslike.bandpowers import SPECTRA, Bandpowers
+from cmblenslike.base.errors import InputError
+from cmblenslike.base.precision import precision_matrix
 from cmblenslike.dataset import DataSet
-from cmblenslike.dataset_file import provenance
-from cmblenslike.errors import InputError
+from cmblenslike.dataset.bandpowers import SPECTRA, Bandpowers
+from cmblenslike.dataset.file import provenance
 from cmblenslike.experiment import LENSES_REACH, fiducial_for
+from cmblenslike.experiment.marginalize import with_lensing_alone
 from cmblenslike.formats.plausibility import require_plausible
 from cmblenslike.join_parts import read_part
 from cmblenslike.join_settings import JoinSettings, ReconstructionSettings
-from cmblenslike.marginalize import with_lensing_alone
-from cmblenslike.precision import precision_matrix
 from cmblenslike.theory.corrections import linear_corrections, with_fixed_n0
 from cmblenslike.theory.cosmology import LENSING_MARGIN, Fiducial
 from cmblenslike.theory.covariance import cross_terms

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from cmblenslike.bandpowers import Bandpowers
+from cmblenslike.base.errors import InputError, require_choice
 from cmblenslike.dataset import DataSet
-from cmblenslike.errors import InputError, require_choice
+from cmblenslike.dataset.bandpowers import Bandpowers
 from cmblenslike.formats.cmblikes import read_cmblikes
 from cmblenslike.formats.plik_lite import read_plik_lite
 from cmblenslike.formats.published import PUBLISHED

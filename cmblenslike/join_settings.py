@@ -4,14 +4,15 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from cmblenslike.experiment import Cosmology, EstimatorSettings, SkySettings
+from cmblenslike.base.limits import MAX_SIMULATIONS
+from cmblenslike.base.settings import EllRange, ExistingPath, LowerCase, ParameterName, Settings
+from cmblenslike.experiment import Cosmology
+from cmblenslike.experiment.noise import NoiseSettings
+from cmblenslike.experiment.settings import EstimatorSettings, SkySettings
 from cmblenslike.formats.bandpower_tables import BandpowerTables
 from cmblenslike.formats.modulation_table import ModulationTable
 from cmblenslike.formats.sacc_file import SaccFile
 from cmblenslike.formats.spectrum_table import SpectrumTable
-from cmblenslike.limits import MAX_SIMULATIONS
-from cmblenslike.noise import NoiseSettings
-from cmblenslike.settings import EllRange, ExistingPath, LowerCase, ParameterName, Settings
 
 _Block = Annotated[Literal["tt", "te", "ee", "bb", "pp"], LowerCase]
 

@@ -9,8 +9,8 @@ from cobaya.likelihoods import planck_2018_lensing
 from cobaya.likelihoods.base_classes import PlanckPlikLite
 from cobaya.tools import resolve_packages_path
 
+from cmblenslike.base.errors import InputError, require_choice
 from cmblenslike.dataset import DataSet
-from cmblenslike.errors import InputError, require_choice
 from cmblenslike.formats.cmblikes import MARGINALIZED
 from cmblenslike.join import join
 from cmblenslike.join_settings import JoinSettings

@@ -6,11 +6,11 @@ import numpy as np
 import yaml
 
 from cmblenslike.analysis.amplitudes import amplitudes
-from cmblenslike.bandpowers import TauNLSpectrum
+from cmblenslike.base.errors import InputError
+from cmblenslike.base.precision import precision_matrix
 from cmblenslike.dataset import DataSet
-from cmblenslike.errors import InputError
+from cmblenslike.dataset.bandpowers import TauNLSpectrum
 from cmblenslike.likelihood.hamimeche_lewis import TauNLLikelihood
-from cmblenslike.precision import precision_matrix
 from cmblenslike.tau_nl import weighted_estimate
 
 

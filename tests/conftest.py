@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from cmblenslike.bundled import PLANCK_FIDUCIAL
+from cmblenslike.dataset.bundled import PLANCK_FIDUCIAL
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")

@@ -5,7 +5,7 @@ from cobaya.yaml import yaml_load_file
 from stored_theory import stored_theory
 
 from cmblenslike import JointLikelihood
-from cmblenslike.bundled import RUNS, SETTINGS
+from cmblenslike.dataset.bundled import RUNS, SETTINGS
 from cmblenslike.formats.spectrum_table import SpectrumTable
 from cmblenslike.join import join
 from cmblenslike.join_settings import JoinSettings

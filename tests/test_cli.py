@@ -144,7 +144,7 @@ def test_our_warnings_are_plain_lines_and_others_keep_their_place():
     script = """
 import warnings
 from cmblenslike import cli
-ours = type("Outdated", (UserWarning,), {"__module__": "cmblenslike.errors"})
+ours = type("Outdated", (UserWarning,), {"__module__": "cmblenslike.base.errors"})
 cli.app = lambda: (warnings.warn("Remake\\nit.", ours), warnings.warn("Theirs."))
 cli.main()
 """

@@ -7,7 +7,7 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from cmblenslike import DataSet, JointLikelihood, load
-from cmblenslike.bandpowers import Bandpowers, TauNLSpectrum
+from cmblenslike.dataset.bandpowers import Bandpowers, TauNLSpectrum
 from cmblenslike.theory.binning import Bins
 
 SIZES = {"tt": 6, "te": 4, "ee": 5, "pp": 3, "tau_nl": 4}

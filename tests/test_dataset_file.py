@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from cmblenslike import InputError, JointLikelihood, load
-from cmblenslike.bundled import PLANCK_FIDUCIAL, bundled_datasets
-from cmblenslike.files import atomic_write
+from cmblenslike.base.files import atomic_write
+from cmblenslike.dataset.bundled import PLANCK_FIDUCIAL, bundled_datasets
 
 
 @pytest.fixture

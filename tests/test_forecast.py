@@ -6,11 +6,11 @@ from scipy import stats
 
 from cmblenslike import InputError, JointLikelihood, load
 from cmblenslike.analysis.amplitudes import lensing_estimator
-from cmblenslike.analytic import LensingModel
-from cmblenslike.bundled import SETTINGS
+from cmblenslike.dataset.bundled import SETTINGS
+from cmblenslike.experiment.analytic import LensingModel
+from cmblenslike.experiment.marginalize import cmb_transfer
 from cmblenslike.forecast import forecast
 from cmblenslike.forecast_settings import ForecastSettings
-from cmblenslike.marginalize import cmb_transfer
 from cmblenslike.theory.response import n0_bias, response
 from cmblenslike.theory.sources import LENSING, MODULATION
 

@@ -6,10 +6,11 @@ from pathlib import Path
 import pytest
 import yaml
 
-from cmblenslike import InputError, limits
+from cmblenslike import InputError
+from cmblenslike.base import limits
 from cmblenslike.build.memory import describe_cost, peak_memory, require_room
 from cmblenslike.build.settings import BuildSettings
-from cmblenslike.bundled import SETTINGS
+from cmblenslike.dataset.bundled import SETTINGS
 from cmblenslike.forecast_settings import ForecastSettings
 
 BENCHMARKS = Path(__file__).parents[1] / "benchmarks" / "settings"

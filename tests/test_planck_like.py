@@ -7,7 +7,7 @@ from scipy import stats
 import cmblenslike
 from cmblenslike.analysis.amplitudes import lensing_estimator
 from cmblenslike.build.settings import BuildSettings
-from cmblenslike.bundled import SETTINGS
+from cmblenslike.dataset.bundled import SETTINGS
 from cmblenslike.forecast import forecast
 from cmblenslike.forecast_settings import ForecastSettings
 from cmblenslike.tau_nl import weighted_estimate

@@ -11,7 +11,7 @@ import cmblenslike
 from cmblenslike.build.run import build
 from cmblenslike.build.settings import BuildSettings
 from cmblenslike.build.work import Worker
-from cmblenslike.outdated import OutdatedDataSetWarning, known_faults
+from cmblenslike.dataset.outdated import OutdatedDataSetWarning, known_faults
 from cmblenslike.sampling.surrogate import Surrogate
 
 FIRST = Path(__file__).parent / "released" / "1"

@@ -12,8 +12,8 @@ import temperature_rows
 from lensed_skies import mean_amplitude, response_shortfall
 from scipy import stats
 
-from cmblenslike.build.amplitude_check import AmplitudeCheck
-from cmblenslike.build.band_limit import missing_power
+from cmblenslike.build.reduce.amplitude_check import AmplitudeCheck
+from cmblenslike.build.skies.band_limit import missing_power
 from cmblenslike.theory.spectra import binned
 
 

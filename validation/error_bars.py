@@ -7,10 +7,10 @@ import results
 import temperature
 from scipy import stats
 
-from cmblenslike.build.covariance import with_covariance
+from cmblenslike.base.precision import precision_matrix
+from cmblenslike.build.reduce.covariance import with_covariance
+from cmblenslike.experiment.marginalize import cmb_transfer
 from cmblenslike.likelihood.parameters import smoothed
-from cmblenslike.marginalize import cmb_transfer
-from cmblenslike.precision import precision_matrix
 from cmblenslike.theory.spectra import CMB_SPECTRA
 
 FITS = ("A_phiphi, joint", "A_smooth, joint", "A_phiphi, CMB marginalized", "A_smooth, CMB alone")

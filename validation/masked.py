@@ -7,8 +7,8 @@ import results
 from small_builds import CMB_BINS, LENSING, MASK, run, split
 
 from cmblenslike.analysis.amplitudes import lensing_estimator
-from cmblenslike.build.n0_stand_in import PairedSimulations, fitted_remainder
-from cmblenslike.dataset_file import load
+from cmblenslike.build.reduce.n0_stand_in import PairedSimulations, fitted_remainder
+from cmblenslike.dataset.file import load
 from cmblenslike.theory.spectra import CMB_SPECTRA
 
 MASKS = {

@@ -8,8 +8,8 @@ from scipy import stats
 from small_builds import TRUE_TAU_NL, tau_nl_build
 
 import cmblenslike
-from cmblenslike.bandpowers import TauNLSpectrum
-from cmblenslike.files import prefixed, under
+from cmblenslike.base.files import prefixed, under
+from cmblenslike.dataset.bandpowers import TauNLSpectrum
 from cmblenslike.likelihood.hamimeche_lewis import TauNLLikelihood
 from cmblenslike.plots.figure import figure_in
 from cmblenslike.tau_nl import weighted_estimate

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from cmblenslike.files import prefixed, read_archive, under, write_archive
+from cmblenslike.base.files import prefixed, read_archive, under, write_archive
 
 HERE = Path(__file__).parent
 _FORMAT = {"kind": "validation result", "version": 1}

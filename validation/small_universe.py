@@ -9,7 +9,7 @@ from functools import cache
 import numpy as np
 from camb import correlations
 
-from cmblenslike.bundled import PLANCK_FIDUCIAL
+from cmblenslike.dataset.bundled import PLANCK_FIDUCIAL
 from cmblenslike.fiducial import load_fiducial
 from cmblenslike.theory.cosmology import Fiducial
 from cmblenslike.theory.spectra import ell_factor, raw_per_scaled

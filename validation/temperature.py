@@ -8,10 +8,10 @@ import results
 from lensed_skies import per_sky
 
 import cmblenslike
-from cmblenslike.analytic import LensingModel
-from cmblenslike.bandpowers import Bandpowers
 from cmblenslike.build.run import build
 from cmblenslike.build.settings import BuildSettings
+from cmblenslike.dataset.bandpowers import Bandpowers
+from cmblenslike.experiment.analytic import LensingModel
 from cmblenslike.forecast import forecast
 from cmblenslike.forecast_settings import ForecastSettings
 from cmblenslike.theory.binning import Bins

@@ -9,10 +9,10 @@ from typing import Self
 
 import numpy as np
 
+from cmblenslike.base.errors import InputError
+from cmblenslike.base.precision import precision_matrix
 from cmblenslike.dataset import DataSet
-from cmblenslike.errors import InputError
 from cmblenslike.likelihood.parameters import smoothed
-from cmblenslike.precision import precision_matrix
 from cmblenslike.theory.spectra import CMB_SPECTRA, Array
 
 

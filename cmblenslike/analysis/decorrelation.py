@@ -4,10 +4,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cmblenslike.bandpowers import Bandpowers
+from cmblenslike.base.errors import InputError
+from cmblenslike.base.precision import precision_matrix
 from cmblenslike.dataset import DataSet
-from cmblenslike.errors import InputError
-from cmblenslike.precision import precision_matrix
+from cmblenslike.dataset.bandpowers import Bandpowers
 from cmblenslike.theory.spectra import Array, padded
 from cmblenslike.theory.terms import split_term
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from cmblenslike.base.errors import InputError
+from cmblenslike.base.precision import precision_matrix
 from cmblenslike.dataset import CROSS_TERMS, DataSet
-from cmblenslike.errors import InputError
-from cmblenslike.precision import precision_matrix
 from cmblenslike.theory.spectra import Array
 
 NO_CROSS_TERMS = "none"

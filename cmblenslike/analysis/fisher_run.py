@@ -12,10 +12,10 @@ from cobaya import get_model
 from cobaya.log import LoggedError
 
 from cmblenslike.analysis.fisher import FisherErrors, fisher_errors
-from cmblenslike.analysis.progress import progress_bar
+from cmblenslike.base.errors import InputError
+from cmblenslike.base.progress import progress_bar
 from cmblenslike.cobaya_input import model_input
 from cmblenslike.dataset import DataSet
-from cmblenslike.errors import InputError
 from cmblenslike.likelihood.cobaya_base import CobayaLikelihood
 from cmblenslike.theory.spectra import Array
 

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import least_squares
 
+from cmblenslike.base.errors import InputError
+from cmblenslike.base.precision import precision_matrix
 from cmblenslike.dataset import DataSet
-from cmblenslike.errors import InputError
 from cmblenslike.likelihood.gaussian import GaussianLikelihood
 from cmblenslike.likelihood.hamimeche_lewis import gaussianized
 from cmblenslike.likelihood.parameters import defaults_with
-from cmblenslike.precision import precision_matrix
 from cmblenslike.theory.spectra import Array, ell_factor
 
 

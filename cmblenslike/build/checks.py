@@ -7,10 +7,10 @@ import numpy as np
 from scipy import stats
 
 from cmblenslike.analysis.amplitudes import lensing_estimator
-from cmblenslike.build.reduce import BuildResult
+from cmblenslike.base.precision import precision_matrix
+from cmblenslike.build.reduce.reduction import BuildResult
 from cmblenslike.dataset import DataSet
 from cmblenslike.likelihood.hamimeche_lewis import TauNLLikelihood
-from cmblenslike.precision import precision_matrix
 from cmblenslike.tau_nl import estimator_weights
 from cmblenslike.theory.spectra import Array
 

@@ -7,16 +7,16 @@ from functools import partial
 from pathlib import Path
 from typing import Self
 
-from cmblenslike.build.contents import Contents
-from cmblenslike.build.instrument import Instrument
-from cmblenslike.build.observer import require_stated_motion
+from cmblenslike.build.estimators.reconstruction import Reconstruction
 from cmblenslike.build.parallel import Ranks
 from cmblenslike.build.plan import Plan
-from cmblenslike.build.reconstruction import Reconstruction
-from cmblenslike.build.repeats import require_distinct_files
+from cmblenslike.build.screening.observer import require_stated_motion
+from cmblenslike.build.screening.repeats import require_distinct_files
 from cmblenslike.build.settings import BuildSettings
-from cmblenslike.build.sky_files import check_headers, common_frame, compared_files
+from cmblenslike.build.skies.files import check_headers, common_frame, compared_files
+from cmblenslike.build.skies.instrument import Instrument
 from cmblenslike.build.store import Store
+from cmblenslike.build.store.contents import Contents
 from cmblenslike.experiment import LENSES_REACH, fiducial_for
 from cmblenslike.fiducial import fiducial_arrays
 from cmblenslike.maps.fits import SkyFile

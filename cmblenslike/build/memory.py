@@ -7,8 +7,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
+from cmblenslike.base.limits import memory_limit, require_memory
 from cmblenslike.build.settings import BuildSettings
-from cmblenslike.limits import memory_limit, require_memory
 from cmblenslike.theory.cosmology import LENSING_MARGIN
 
 _PROGRAM = 0.15e9

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from cmblenslike.errors import InputError
-from cmblenslike.files import require_writable, user_path
+from cmblenslike.base.errors import InputError
+from cmblenslike.base.files import require_writable, user_path
 
 
 def _version(path: Path) -> tuple[int, int] | None:

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Hashable
 from pathlib import Path
 
-from cmblenslike.build import sky_files
 from cmblenslike.build.settings import BuildSettings
-from cmblenslike.build.simulation_settings import HeldOutSettings
+from cmblenslike.build.settings.simulations import HeldOutSettings
+from cmblenslike.build.skies import files as sky_files
 from cmblenslike.build.store import Store, Task
 
 

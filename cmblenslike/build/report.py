@@ -9,12 +9,12 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import CenteredNorm
 
+from cmblenslike.base.files import under
 from cmblenslike.build.checks import combined_posterior, curl_test
-from cmblenslike.build.lensing_bandpowers import LensingBandpowers
-from cmblenslike.build.modulation_spectrum import ModulationSpectrum
-from cmblenslike.build.reduce import BuildResult
+from cmblenslike.build.reduce.lensing import LensingBandpowers
+from cmblenslike.build.reduce.modulation import ModulationSpectrum
+from cmblenslike.build.reduce.reduction import BuildResult
 from cmblenslike.build.work import CALIBRATION_TAU_NL
-from cmblenslike.files import under
 from cmblenslike.maps.grids import Harmonics, lmax_of
 from cmblenslike.maps.harmonics import multiply, truncate
 from cmblenslike.plots.dataset import draw_tau_nl_posterior, draw_tau_nl_spectrum

@@ -11,17 +11,17 @@ from pathlib import Path
 from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
-from cmblenslike.analysis.progress import progress_bar
+from cmblenslike.base.files import user_path
+from cmblenslike.base.progress import progress_bar
 from cmblenslike.build.context import BuildContext
 from cmblenslike.build.memory import require_room
 from cmblenslike.build.outputs import Outputs
 from cmblenslike.build.parallel import Ranks
-from cmblenslike.build.reduce import BuildResult, Reduction
-from cmblenslike.build.screening import Screening
+from cmblenslike.build.reduce.reduction import BuildResult, Reduction
+from cmblenslike.build.screening.skies import Screening
 from cmblenslike.build.settings import BuildSettings
 from cmblenslike.build.store import Task
 from cmblenslike.build.work import Worker
-from cmblenslike.files import user_path
 from cmblenslike.theory.cosmology import Fiducial
 
 _FIRST_SIMULATIONS = 8  # Of the user's, which are judged before the rest are run.

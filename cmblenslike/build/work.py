@@ -3,16 +3,16 @@
 from collections.abc import Mapping
 from functools import cached_property
 
-from cmblenslike.build import sky_files
+from cmblenslike.base.files import prefixed
 from cmblenslike.build.context import BuildContext
-from cmblenslike.build.dated_records import DatedRecords
-from cmblenslike.build.instrument import Observation
-from cmblenslike.build.matching import PowerMatching
-from cmblenslike.build.reconstruction import Estimates, FilteredSky, Reconstruction
-from cmblenslike.build.simulation_settings import SkyTruth
-from cmblenslike.build.skies import Part, SimulatedSkies, Sky, Stream
+from cmblenslike.build.estimators.matching import PowerMatching
+from cmblenslike.build.estimators.reconstruction import Estimates, FilteredSky, Reconstruction
+from cmblenslike.build.settings.simulations import SkyTruth
+from cmblenslike.build.skies import files as sky_files
+from cmblenslike.build.skies.instrument import Observation
+from cmblenslike.build.skies.simulated import Part, SimulatedSkies, Sky, Stream
 from cmblenslike.build.store import Record, Task
-from cmblenslike.files import prefixed
+from cmblenslike.build.store.dated_records import DatedRecords
 from cmblenslike.maps.grids import Harmonics, lmax_of
 from cmblenslike.maps.harmonics import cross_spectrum, extend, truncate
 from cmblenslike.theory.spectra import Array

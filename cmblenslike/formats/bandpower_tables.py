@@ -7,14 +7,14 @@ from typing import Annotated, Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
+from cmblenslike.base.errors import InputError
+from cmblenslike.base.limits import MAX_BANDPOWERS, MAX_ELL, require_at_most
+from cmblenslike.base.settings import ExistingPath, LowerCase, Multipole, ParameterName, Settings
 from cmblenslike.dataset import DataSet
-from cmblenslike.errors import InputError
 from cmblenslike.formats.published import Conventions, PublishedBlock, block_name, converted
 from cmblenslike.formats.spectrum_table import Convention, SpectrumTable, Unit
 from cmblenslike.formats.table import read_table
 from cmblenslike.formats.windows import read_windows
-from cmblenslike.limits import MAX_BANDPOWERS, MAX_ELL, require_at_most
-from cmblenslike.settings import ExistingPath, LowerCase, Multipole, ParameterName, Settings
 from cmblenslike.theory.binning import Bins
 from cmblenslike.theory.spectra import CMB_SPECTRA, Array
 from cmblenslike.theory.terms import block_slices

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from cobaya.likelihoods.base_classes import CMBlikes
 
-from cmblenslike.bandpowers import Bandpowers
+from cmblenslike.base.errors import InputError
+from cmblenslike.base.files import short_digest
 from cmblenslike.dataset import DataSet
-from cmblenslike.errors import InputError
-from cmblenslike.files import short_digest
+from cmblenslike.dataset.bandpowers import Bandpowers
 from cmblenslike.formats.cobaya_reader import read_with_cobaya
 from cmblenslike.formats.published import PUBLISHED
 from cmblenslike.formats.table import safe_name, table_bytes

@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import Any
 
-from cmblenslike.errors import InputError
-from cmblenslike.files import user_path
-from cmblenslike.limits import MAX_BANDPOWERS, MAX_ELL, require_at_most
+from cmblenslike.base.errors import InputError
+from cmblenslike.base.files import user_path
+from cmblenslike.base.limits import MAX_BANDPOWERS, MAX_ELL, require_at_most
 
 _LIMITS = dict.fromkeys(["cl_lmax", "lmax"], MAX_ELL) | dict.fromkeys(
     ["nbins", "use_max", "nbintt", "nbinte", "nbinee"], MAX_BANDPOWERS

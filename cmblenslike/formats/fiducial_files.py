@@ -6,9 +6,9 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field, StrictBool
 
-from cmblenslike.errors import InputError
+from cmblenslike.base.errors import InputError
+from cmblenslike.base.settings import LowerCase, Settings
 from cmblenslike.formats.spectrum_table import SpectrumTable
-from cmblenslike.settings import LowerCase, Settings
 from cmblenslike.theory.cosmology import LENSING_MARGIN, Fiducial
 from cmblenslike.theory.spectra import CMB_SPECTRA, Array, Spectra
 

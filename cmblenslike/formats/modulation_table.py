@@ -6,13 +6,13 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from cmblenslike.bandpowers import TauNLSpectrum, require_array
-from cmblenslike.errors import InputError
+from cmblenslike.base.errors import InputError
+from cmblenslike.base.limits import MAX_SIMULATIONS, require_at_most
+from cmblenslike.base.settings import EllRange, ExistingPath, Settings
+from cmblenslike.dataset.bandpowers import TauNLSpectrum, require_array
 from cmblenslike.formats.spectrum_table import spelt_as
 from cmblenslike.formats.table import read_table
 from cmblenslike.formats.windows import read_windows
-from cmblenslike.limits import MAX_SIMULATIONS, require_at_most
-from cmblenslike.settings import EllRange, ExistingPath, Settings
 from cmblenslike.theory.spectra import Array
 
 _OPTIONAL = ("lensing_bias", "fiducial_noise", "monte_carlo_variance")

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from cmblenslike.bandpowers import Bandpowers
+from cmblenslike.base.errors import InputError
+from cmblenslike.base.precision import precision_matrix
 from cmblenslike.dataset import DataSet
-from cmblenslike.errors import InputError
-from cmblenslike.precision import precision_matrix
+from cmblenslike.dataset.bandpowers import Bandpowers
 from cmblenslike.theory.spectra import Array, Spectra, binned, ell_factor, raw_per_scaled
 
 # Wider than viable cosmologies differ, and narrower than the pi / 2 between kappa and phi.

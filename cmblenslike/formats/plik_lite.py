@@ -5,9 +5,9 @@ from pathlib import Path
 import numpy as np
 from cobaya.likelihoods.base_classes import PlanckPlikLite
 
-from cmblenslike.bandpowers import Bandpowers
+from cmblenslike.base.errors import InputError
 from cmblenslike.dataset import DataSet
-from cmblenslike.errors import InputError
+from cmblenslike.dataset.bandpowers import Bandpowers
 from cmblenslike.formats.cobaya_reader import read_with_cobaya
 from cmblenslike.formats.published import PUBLISHED
 from cmblenslike.theory.binning import Bins

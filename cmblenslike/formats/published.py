@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from cmblenslike.bandpowers import Bandpowers, require_array
+from cmblenslike.base.errors import InputError
+from cmblenslike.base.precision import precision_matrix
 from cmblenslike.dataset import DataSet
-from cmblenslike.errors import InputError
+from cmblenslike.dataset.bandpowers import Bandpowers, require_array
 from cmblenslike.formats.spectrum_table import Convention, Unit, stored_per_raw
 from cmblenslike.formats.windows import nominal_bins, require_aligned, trimmed
-from cmblenslike.precision import precision_matrix
 from cmblenslike.theory.binning import Bins
 from cmblenslike.theory.spectra import Array
 from cmblenslike.theory.terms import block_slices, split_term

@@ -10,13 +10,13 @@ from typing import Annotated, Any, Literal
 
 import numpy as np
 
+from cmblenslike.base.errors import InputError, require_choice
+from cmblenslike.base.limits import MAX_BANDPOWERS, MAX_ELL, require_at_most
+from cmblenslike.base.settings import ExistingPath, LowerCase, Settings
 from cmblenslike.dataset import DataSet
-from cmblenslike.errors import InputError, require_choice
 from cmblenslike.formats.published import Conventions, PublishedBlock, converted
 from cmblenslike.formats.spectrum_table import Convention, Unit
 from cmblenslike.formats.windows import from_zero
-from cmblenslike.limits import MAX_BANDPOWERS, MAX_ELL, require_at_most
-from cmblenslike.settings import ExistingPath, LowerCase, Settings
 from cmblenslike.theory.binning import Bins
 from cmblenslike.theory.spectra import Array, padded
 

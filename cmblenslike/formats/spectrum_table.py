@@ -8,10 +8,10 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import BeforeValidator
 
-from cmblenslike.errors import InputError
+from cmblenslike.base.errors import InputError
+from cmblenslike.base.limits import MAX_ELL, require_at_most
+from cmblenslike.base.settings import ExistingPath, Settings
 from cmblenslike.formats.table import Table, read_table
-from cmblenslike.limits import MAX_ELL, require_at_most
-from cmblenslike.settings import ExistingPath, Settings
 from cmblenslike.theory.spectra import CMB_SPECTRA, Array, ell_factor
 
 _MICROKELVIN = {"uK^2": 1.0, "mK^2": 1e3, "K^2": 1e6, "dimensionless": 2.7255e6}

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cmblenslike.errors import InputError
-from cmblenslike.files import user_path
+from cmblenslike.base.errors import InputError
+from cmblenslike.base.files import user_path
 from cmblenslike.formats.table_text import TextCell, parse
 from cmblenslike.theory.spectra import Array
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from cmblenslike.errors import InputError
+from cmblenslike.base.errors import InputError
 from cmblenslike.theory.spectra import Array
 
 _DELIMITERS = ";\t,"

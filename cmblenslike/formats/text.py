@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import yaml
 
-from cmblenslike.bandpowers import Bandpowers, TauNLSpectrum
 from cmblenslike.dataset import DataSet
+from cmblenslike.dataset.bandpowers import Bandpowers, TauNLSpectrum
 from cmblenslike.formats.table import safe_name, table_bytes
 from cmblenslike.theory.spectra import Array, ell_factor, raw_per_scaled
 

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cmblenslike.errors import InputError
+from cmblenslike.base.errors import InputError
+from cmblenslike.base.limits import MAX_BANDPOWERS, MAX_ELL, require_at_most
 from cmblenslike.formats.table import read_table
-from cmblenslike.limits import MAX_BANDPOWERS, MAX_ELL, require_at_most
 from cmblenslike.theory.binning import Bins
 from cmblenslike.theory.spectra import Array
 

@@ -12,7 +12,7 @@ import numpy as np
 from cobaya.theories.camb import CAMB
 from cobaya.theories.classy import classy
 
-from cmblenslike.errors import InputError
+from cmblenslike.base.errors import InputError
 from cmblenslike.likelihood import theory_errors
 from cmblenslike.likelihood.joint import JointLikelihood
 from cmblenslike.theory.spectra import Spectra

@@ -13,8 +13,8 @@ from cobaya.component import get_component_class
 from cobaya.likelihood import Likelihood
 from cobaya.log import LoggedError, NoLogging, get_logger
 
+from cmblenslike.base.errors import InputError
 from cmblenslike.dataset import DataSet
-from cmblenslike.errors import InputError
 from cmblenslike.likelihood import cobaya_calls, overlap
 from cmblenslike.likelihood.accuracy import AccuracyNeeds, is_boltzmann_code
 from cmblenslike.likelihood.joint import JointLikelihood, LikelihoodOptions, NotFiniteError

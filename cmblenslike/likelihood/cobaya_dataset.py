@@ -3,10 +3,10 @@
 from pathlib import Path
 from typing import Any
 
-from cmblenslike.bundled import bundled_datasets
+from cmblenslike.base.errors import InputError
 from cmblenslike.dataset import DataSet
-from cmblenslike.dataset_file import load
-from cmblenslike.errors import InputError
+from cmblenslike.dataset.bundled import bundled_datasets
+from cmblenslike.dataset.file import load
 from cmblenslike.likelihood.cobaya_base import CobayaLikelihood
 from cmblenslike.likelihood.joint import LikelihoodOptions
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from cmblenslike.errors import InputError
+from cmblenslike.base.errors import InputError
 from cmblenslike.theory.spectra import Spectra
 
 _FADED_TENSORS = 0.01  # Codes cut off the BB of tensors alone once it has died away.

@@ -9,9 +9,9 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg.blas import dsymv
 
+from cmblenslike.base.precision import precision_matrix
 from cmblenslike.dataset import DataSet
 from cmblenslike.likelihood.parameters import LENSING_PIVOT, smoothed
-from cmblenslike.precision import precision_matrix
 from cmblenslike.theory.spectra import Array, Spectra, raw_per_scaled
 
 _SPARSE_BELOW = 0.2  # The filled fraction under which a sparse product is the faster.

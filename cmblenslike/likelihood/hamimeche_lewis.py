@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.integrate import cumulative_trapezoid
 
-from cmblenslike.bandpowers import TauNLSpectrum
-from cmblenslike.errors import InputError
+from cmblenslike.base.errors import InputError
+from cmblenslike.dataset.bandpowers import TauNLSpectrum
 from cmblenslike.likelihood.parameters import TAU_NL_PIVOT
 from cmblenslike.theory.spectra import Array
 

@@ -8,16 +8,16 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import BeforeValidator
 
-from cmblenslike.bundled import PLANCK_FIDUCIAL
+from cmblenslike.base.errors import InputError, require_choice
+from cmblenslike.base.files import short_digest
+from cmblenslike.base.settings import EllRange, LowerCase, Settings
 from cmblenslike.dataset import CROSS_TERMS, DataSet
-from cmblenslike.errors import InputError, require_choice
+from cmblenslike.dataset.bundled import PLANCK_FIDUCIAL
 from cmblenslike.fiducial import load_fiducial
-from cmblenslike.files import short_digest
 from cmblenslike.likelihood import conventions
 from cmblenslike.likelihood.gaussian import GaussianLikelihood
 from cmblenslike.likelihood.hamimeche_lewis import TauNLLikelihood
 from cmblenslike.likelihood.parameters import DEFAULTS, defaults_with
-from cmblenslike.settings import EllRange, LowerCase, Settings
 from cmblenslike.theory.spectra import CMB_SPECTRA, Array, Spectra, ell_factor, padded
 
 _BlockName = Annotated[Literal["tt", "te", "ee", "bb", "pp", "tau_nl"], LowerCase]

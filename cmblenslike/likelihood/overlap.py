@@ -8,8 +8,8 @@ from typing import Any, Self
 
 import numpy as np
 
+from cmblenslike.base.errors import InputError
 from cmblenslike.dataset import DataSet
-from cmblenslike.errors import InputError
 from cmblenslike.theory.spectra import Array
 
 _SAME = 1e-5  # Copies in text or in single precision agree to this.

@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from cmblenslike.bundled import PLANCK_FIDUCIAL
+from cmblenslike.base.files import read_archive, under, write_archive
+from cmblenslike.dataset.bundled import PLANCK_FIDUCIAL
 from cmblenslike.fiducial import load_fiducial
-from cmblenslike.files import read_archive, under, write_archive
 from cmblenslike.theory.spectra import CMB_SPECTRA, Array, Spectra, ell_factor
 
 _FILE = Path(__file__).with_suffix(".npz")

@@ -8,7 +8,7 @@ import ducc0
 import numpy as np
 from numpy.typing import NDArray
 
-from cmblenslike.errors import InputError
+from cmblenslike.base.errors import InputError
 from cmblenslike.maps.grids import Harmonics, lmax_of
 from cmblenslike.theory.spectra import CMB_SPECTRA, Array, Matrices, Spectra, field_indices, up_to
 

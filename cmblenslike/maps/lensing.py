@@ -6,7 +6,7 @@ from typing import Self
 import ducc0
 import numpy as np
 
-from cmblenslike.errors import InputError
+from cmblenslike.base.errors import InputError
 from cmblenslike.maps.grids import Grid, Harmonics, Maps, dipole, lmax_of, with_curl
 from cmblenslike.maps.harmonics import extend
 

@@ -11,7 +11,7 @@ from ducc0.healpix import Healpix_Base, vec2ang
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
-from cmblenslike.errors import InputError
+from cmblenslike.base.errors import InputError
 from cmblenslike.maps.frames import Frame, from_galactic
 from cmblenslike.maps.grids import Grid, nside_of
 from cmblenslike.theory.spectra import ARCMIN, Array

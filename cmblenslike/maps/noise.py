@@ -9,7 +9,7 @@ from typing import Self
 
 import numpy as np
 
-from cmblenslike.errors import InputError
+from cmblenslike.base.errors import InputError
 from cmblenslike.maps.grids import Grid, Harmonics, Maps, nside_of
 from cmblenslike.maps.harmonics import multiply, unit_normal
 from cmblenslike.theory.spectra import ARCMIN, Array, up_to

@@ -12,7 +12,7 @@ import ducc0
 import numpy as np
 from numpy.typing import NDArray
 
-from cmblenslike.errors import InputError
+from cmblenslike.base.errors import InputError
 from cmblenslike.maps.grids import Grid, Harmonics, Maps, nside_of
 from cmblenslike.maps.harmonics import cross_spectrum
 from cmblenslike.theory.spectra import (

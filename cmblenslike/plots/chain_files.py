@@ -16,7 +16,7 @@ from getdist.chains import WeightedSampleError, chainFiles
 from getdist.cobaya_interface import get_sampler_temperature, get_sampler_type
 from yaml import YAMLError, safe_load
 
-from cmblenslike.errors import InputError
+from cmblenslike.base.errors import InputError
 from cmblenslike.likelihood.overlap import require_planck_once
 from cmblenslike.theory.spectra import Array
 

@@ -11,7 +11,7 @@ from getdist.plots import get_subplot_plotter
 from matplotlib import pyplot
 from matplotlib.mathtext import MathTextParser
 
-from cmblenslike.errors import InputError, require_choice
+from cmblenslike.base.errors import InputError, require_choice
 from cmblenslike.plots.chain_files import StoredChain, quiet_getdist
 from cmblenslike.plots.figure import image_format, save_figure
 

@@ -8,9 +8,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import SubFigure
 
-from cmblenslike.bandpowers import TauNLSpectrum
+from cmblenslike.base.errors import InputError
 from cmblenslike.dataset import DataSet
-from cmblenslike.errors import InputError
+from cmblenslike.dataset.bandpowers import TauNLSpectrum
 from cmblenslike.likelihood.hamimeche_lewis import TauNLLikelihood
 from cmblenslike.plots.figure import LABELS, draw_correlation, figure_in, logarithmic_multipoles
 from cmblenslike.theory.spectra import Array

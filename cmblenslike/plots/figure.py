@@ -12,8 +12,8 @@ from matplotlib.colors import SymLogNorm
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator
 
-from cmblenslike.errors import InputError, require_choice
-from cmblenslike.files import atomic_write, require_writable, short_digest, user_path
+from cmblenslike.base.errors import InputError, require_choice
+from cmblenslike.base.files import atomic_write, require_writable, short_digest, user_path
 from cmblenslike.theory.spectra import Array
 
 LABELS = {name: rf"$D_\ell^{{{name.upper()}}}$ [$\mu$K$^2$]" for name in ("tt", "te", "ee", "bb")}

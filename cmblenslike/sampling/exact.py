@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from cobaya import mpi
 
-from cmblenslike.analysis.progress import progress_bar
+from cmblenslike.base.progress import progress_bar
 from cmblenslike.sampling.store import Call, CallStore
 from cmblenslike.theory.spectra import Array
 

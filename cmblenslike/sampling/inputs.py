@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from cobaya.input import load_input
 
+from cmblenslike.base.errors import InputError
 from cmblenslike.cobaya_input import read_run
-from cmblenslike.errors import InputError
 from cmblenslike.likelihood.cobaya_base import CobayaLikelihood
 from cmblenslike.sampling.outputs import ChainFiles
 from cmblenslike.sampling.setup import CambSetup

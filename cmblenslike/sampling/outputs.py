@@ -9,8 +9,8 @@ from typing import Any
 import yaml
 from cobaya.output import split_prefix
 
-from cmblenslike.errors import InputError
-from cmblenslike.files import atomic_write, require_writable
+from cmblenslike.base.errors import InputError
+from cmblenslike.base.files import atomic_write, require_writable
 
 _CHAIN_ENDINGS = r"\d+\.txt|checkpoint|progress|covmat|(input|updated)\.yaml|updated\.dill_pickle"
 

@@ -11,8 +11,8 @@ from cobaya import get_model, mpi
 from cobaya.log import LoggedError, NoLogging
 from cobaya.sampler import get_sampler
 
+from cmblenslike.base.errors import InputError
 from cmblenslike.cobaya_input import model_input
-from cmblenslike.errors import InputError
 from cmblenslike.sampling.inputs import replace_camb
 from cmblenslike.sampling.provider import SurrogateProvider
 from cmblenslike.sampling.surrogate import Surrogate

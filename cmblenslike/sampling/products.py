@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from cmblenslike.errors import InputError
+from cmblenslike.base.errors import InputError
 from cmblenslike.theory.spectra import Array
 
 Products = Mapping[str, Array]

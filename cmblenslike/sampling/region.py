@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import boxcox
 
-from cmblenslike.errors import InputError
+from cmblenslike.base.errors import InputError
 from cmblenslike.sampling.polynomial import Powers, all_powers, monomials
 from cmblenslike.theory.spectra import Array
 

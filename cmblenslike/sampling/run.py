@@ -12,9 +12,9 @@ from cobaya import mpi
 from cobaya.input import update_info
 from cobaya.log import LoggedError
 
+from cmblenslike.base.errors import InputError
+from cmblenslike.base.files import require_writable
 from cmblenslike.cobaya_input import model_input
-from cmblenslike.errors import InputError
-from cmblenslike.files import require_writable
 from cmblenslike.sampling.check import BURN_IN, Check, check_chain
 from cmblenslike.sampling.exact import ExactRun
 from cmblenslike.sampling.inputs import THEORY, new_chain, read_input, resumed_chain

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from cmblenslike.files import prefixed, read_archive, short_digest, under, write_archive
+from cmblenslike.base.files import prefixed, read_archive, short_digest, under, write_archive
 from cmblenslike.sampling.products import Products
 from cmblenslike.sampling.setup import CambSetup
 from cmblenslike.theory.spectra import Array

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from cmblenslike.files import prefixed, read_archive, under, write_archive
+from cmblenslike.base.files import prefixed, read_archive, under, write_archive
 from cmblenslike.sampling.polynomial import Powers, choose_powers, fit_coefficients, monomials
 from cmblenslike.sampling.products import FIRST_ELL, SPECTRA, Products
 from cmblenslike.sampling.region import Frame, Region

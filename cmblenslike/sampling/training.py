@@ -7,7 +7,7 @@ import numpy as np
 from cobaya import mpi
 from cobaya.log import get_logger
 
-from cmblenslike.errors import InputError
+from cmblenslike.base.errors import InputError
 from cmblenslike.sampling.exact import Evaluations, ExactRun
 from cmblenslike.sampling.pilot import Cloud, Pilot
 from cmblenslike.sampling.region import Frame, gaps

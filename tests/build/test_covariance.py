@@ -8,13 +8,13 @@ from small_builds import MASK, TAU_NL, run, split
 from small_universe import small_universe
 
 import cmblenslike
-from cmblenslike.build.amplitude_check import AmplitudeCheck
-from cmblenslike.build.covariance import sky_coverage, with_covariance
-from cmblenslike.build.instrument import Instrument
-from cmblenslike.build.reconstruction import Reconstruction
-from cmblenslike.build.sample_size import excess_scatter, simulations_needed
+from cmblenslike.build.estimators.reconstruction import Reconstruction
+from cmblenslike.build.reduce.amplitude_check import AmplitudeCheck
+from cmblenslike.build.reduce.covariance import sky_coverage, with_covariance
+from cmblenslike.build.reduce.sample_size import excess_scatter, simulations_needed
+from cmblenslike.build.reduce.shrinkage import shrunk_covariance
 from cmblenslike.build.settings import BuildSettings
-from cmblenslike.build.shrinkage import shrunk_covariance
+from cmblenslike.build.skies.instrument import Instrument
 
 DEEP = cmblenslike.load("low_noise").cut(dict.fromkeys(("tt", "te", "ee"), (30, 600)))
 

@@ -16,7 +16,7 @@ from cmblenslike.analysis.amplitudes import lensing_estimator
 from cmblenslike.build.run import build
 from cmblenslike.build.settings import BuildSettings
 from cmblenslike.build.work import Worker
-from cmblenslike.bundled import SETTINGS
+from cmblenslike.dataset.bundled import SETTINGS
 from cmblenslike.maps.harmonics import draw, multiply, truncate
 from cmblenslike.maps.masks import galactic_cut
 from cmblenslike.theory.spectra import gaussian_beam

@@ -17,9 +17,9 @@ from small_builds import (
 
 from cmblenslike.analysis.amplitudes import lensing_estimator
 from cmblenslike.build.checks import curl_test, describe_checks
-from cmblenslike.build.lensing_bandpowers import LensingBandpowers
+from cmblenslike.build.reduce.lensing import LensingBandpowers
 from cmblenslike.build.report import plot_report
-from cmblenslike.marginalize import cmb_transfer
+from cmblenslike.experiment.marginalize import cmb_transfer
 
 TEMPERATURE = LENSING | {"estimator": "temperature"}
 EXPECTED = {

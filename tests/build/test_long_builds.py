@@ -15,7 +15,7 @@ from cmblenslike import InputError, load
 from cmblenslike.build.outputs import Outputs
 from cmblenslike.build.run import build, build_to_file, estimate_cost
 from cmblenslike.build.settings import BuildSettings
-from cmblenslike.bundled import SETTINGS
+from cmblenslike.dataset.bundled import SETTINGS
 
 TOOLS = Path(sys.executable).parent
 COMMAND = [TOOLS / "cmblenslike", "build", "settings.yaml", "--output", "out.npz"]

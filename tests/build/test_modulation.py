@@ -8,11 +8,11 @@ from scipy import stats
 from small_builds import TAU_NL, run, split, tau_nl_build, tau_nl_closure
 from small_universe import small_universe
 
-from cmblenslike.build.instrument import Observation
-from cmblenslike.build.measurements import monte_carlo_n0, realization_dependent_n0
-from cmblenslike.build.modulation_spectrum import ModulationSpectrum
+from cmblenslike.build.reduce.measurements import monte_carlo_n0, realization_dependent_n0
+from cmblenslike.build.reduce.modulation import ModulationSpectrum
 from cmblenslike.build.report import plot_report
-from cmblenslike.build.skies import SimulatedSkies, Stream
+from cmblenslike.build.skies.instrument import Observation
+from cmblenslike.build.skies.simulated import SimulatedSkies, Stream
 from cmblenslike.likelihood.hamimeche_lewis import TauNLLikelihood
 from cmblenslike.maps.harmonics import cross_spectrum, draw
 from cmblenslike.tau_nl import estimator_weights, forecast_error, weighted_estimate

@@ -8,10 +8,10 @@ from small_universe import small_universe
 
 from cmblenslike import InputError
 from cmblenslike.build.context import BuildContext
-from cmblenslike.build.observer import false_tau_nl, simulated_motion
 from cmblenslike.build.parallel import Ranks
+from cmblenslike.build.screening.observer import false_tau_nl, simulated_motion
 from cmblenslike.build.settings import BuildSettings
-from cmblenslike.build.skies import SimulatedSkies, Stream
+from cmblenslike.build.skies.simulated import SimulatedSkies, Stream
 from cmblenslike.maps.harmonics import cross_spectrum
 from cmblenslike.maps.lensing import Doppler
 from cmblenslike.maps.noise import ECLIPTIC_POLE

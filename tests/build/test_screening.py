@@ -10,14 +10,14 @@ from small_universe import small_universe
 from cmblenslike import InputError
 from cmblenslike.build import checks
 from cmblenslike.build.context import BuildContext
-from cmblenslike.build.instrument import Instrument
-from cmblenslike.build.mismatch import REAL_SKY, SIMULATED_SKY, find_mismatch
 from cmblenslike.build.parallel import Ranks
-from cmblenslike.build.repeats import require_distinct_skies
 from cmblenslike.build.run import build
-from cmblenslike.build.screening import Screening
+from cmblenslike.build.screening.mismatch import REAL_SKY, SIMULATED_SKY, find_mismatch
+from cmblenslike.build.screening.repeats import require_distinct_skies
+from cmblenslike.build.screening.skies import Screening
+from cmblenslike.build.screening.stated_spectra import StatedSpectra
 from cmblenslike.build.settings import BuildSettings
-from cmblenslike.build.stated_spectra import StatedSpectra
+from cmblenslike.build.skies.instrument import Instrument
 from cmblenslike.build.work import Worker
 from cmblenslike.maps.grids import Grid
 from cmblenslike.maps.harmonics import draw, multiply

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import sacc
 
-from cmblenslike.errors import InputError
+from cmblenslike.base.errors import InputError
 from cmblenslike.formats.sacc_file import SaccFile
 
 TRACERS = {"s0": "temperature", "s2": "polarization"}

@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 from pydantic import TypeAdapter
 
-from cmblenslike.errors import InputError
+from cmblenslike.base.errors import InputError
 from cmblenslike.experiment import Cosmology, fiducial_for
+from cmblenslike.experiment.noise import NoiseSettings
 from cmblenslike.forecast import forecast
 from cmblenslike.forecast_settings import ForecastSettings
 from cmblenslike.formats.spectrum_table import SpectrumTable, read_beam
-from cmblenslike.noise import NoiseSettings
 from cmblenslike.theory.spectra import gaussian_beam, white_noise
 
 T_CMB = 2.7255e6

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from cmblenslike import InputError
-from cmblenslike.bandpowers import TauNLSpectrum
+from cmblenslike.dataset.bandpowers import TauNLSpectrum
 from cmblenslike.likelihood.hamimeche_lewis import TauNLLikelihood
 from cmblenslike.maps.grids import Grid
 from cmblenslike.maps.harmonics import cross_spectrum, draw

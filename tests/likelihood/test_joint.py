@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import cmblenslike
 from cmblenslike import InputError, JointLikelihood
-from cmblenslike.marginalize import with_lensing_alone
+from cmblenslike.experiment.marginalize import with_lensing_alone
 from cmblenslike.theory.spectra import CMB_SPECTRA, ell_factor
 
 GAUSSIAN = ["tt", "te", "ee", "bb", "pp"]

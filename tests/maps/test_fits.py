@@ -8,7 +8,7 @@ from astropy.table import Table
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cmblenslike.errors import InputError
+from cmblenslike.base.errors import InputError
 from cmblenslike.maps.fits import (
     Conventions,
     check_sky,
@@ -19,7 +19,7 @@ from cmblenslike.maps.fits import (
     read_potential,
     read_variance,
 )
-from cmblenslike.maps.fits_beam import read_beam
+from cmblenslike.maps.fits.beam import read_beam
 from cmblenslike.maps.harmonics import truncate, unit_normal
 
 SKY = np.random.default_rng(0).normal(size=(3, 3072)) * 100

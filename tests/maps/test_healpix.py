@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from astropy.table import Table
 
-from cmblenslike.errors import InputError
+from cmblenslike.base.errors import InputError
 from cmblenslike.maps.healpix import pixel_window
 
 DOWNLOAD = "astropy.utils.data.get_pkg_data_filename"

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from lensed_harmonics import lens
 
-from cmblenslike.errors import InputError
+from cmblenslike.base.errors import InputError
 from cmblenslike.maps.grids import Grid
 from cmblenslike.maps.harmonics import cross_spectrum, draw, multiply, multipoles, unit_normal
 from cmblenslike.maps.lensing import Doppler, LensedSky, remap

@@ -6,11 +6,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cmblenslike.errors import InputError
+from cmblenslike.base.errors import InputError
+from cmblenslike.maps.filter.optimal import OptimalFilter
+from cmblenslike.maps.filter.wiener import ConvergenceError
 from cmblenslike.maps.grids import Grid
 from cmblenslike.maps.harmonics import cross_spectrum, draw, mix, multiply, multipoles
-from cmblenslike.maps.optimal_filter import OptimalFilter
-from cmblenslike.maps.wiener import ConvergenceError
 from cmblenslike.theory.estimator import QuadraticEstimator
 from cmblenslike.theory.sources import LENSING
 from cmblenslike.theory.spectra import ARCMIN, gaussian_beam, to_matrices

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cmblenslike.errors import InputError
+from cmblenslike.base.errors import InputError
 from cmblenslike.maps.fits import Conventions, read_map, read_mask
 from cmblenslike.maps.grids import Grid
 from cmblenslike.maps.harmonics import cmb_spectra, correlate, multiply, multipoles

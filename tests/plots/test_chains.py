@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import yaml
 
-from cmblenslike.errors import InputError
+from cmblenslike.base.errors import InputError
 from cmblenslike.plots.chains import load_chain, plot_chains
 
 ROWS = 10_000

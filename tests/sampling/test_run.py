@@ -12,7 +12,7 @@ from cobaya.log import LoggedError
 from cobaya.yaml import yaml_load_file
 
 import cmblenslike
-from cmblenslike.errors import InputError
+from cmblenslike.base.errors import InputError
 from cmblenslike.plots.chains import load_chain
 from cmblenslike.sampling.inputs import THEORY
 from cmblenslike.sampling.run import sample

@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from cmblenslike.errors import InputError
+from cmblenslike.base.errors import InputError
 from cmblenslike.sampling.products import Request
 from cmblenslike.sampling.setup import CambSetup
 from cmblenslike.sampling.store import Call, CallStore

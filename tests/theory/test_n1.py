@@ -9,9 +9,9 @@ from scipy.ndimage import maximum_filter1d
 from scipy.special import sph_legendre_p_all
 from scipy.stats import qmc
 
-from cmblenslike.theory import n1_plane
 from cmblenslike.theory.estimator import QuadraticEstimator
 from cmblenslike.theory.n1 import n1_bias, n1_derivatives, n1_matrix
+from cmblenslike.theory.n1 import plane as n1_plane
 from cmblenslike.theory.sources import LENSING, MODULATION, POINT_SOURCES
 from cmblenslike.theory.spectra import CMB_SPECTRA, raw_per_scaled, to_matrices, white_noise
 

@@ -1,0 +1,118 @@
+"""Reading a YAML settings file into a validated model."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    StringConstraints,
+    ValidationError,
+    ValidationInfo,
+    model_validator,
+)
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
+
+from cmblenslike.base.errors import InputError, require_choice
+from cmblenslike.base.files import user_path
+from cmblenslike.base.limits import MAX_ELL
+
+
+def _beside_settings(path: Path, info: ValidationInfo) -> Path:
+    folder: Path = (info.context or {}).get("folder", Path())
+    return user_path(folder) / user_path(path)
+
+
+def _existing(path: Path) -> Path:
+    if not path.exists():
+        raise ValueError(f"{path} does not exist")
+    return path
+
+
+def _ascending(ends: tuple[int, int]) -> tuple[int, int]:
+    if ends[0] > ends[1]:
+        raise ValueError(f"the range {list(ends)} is empty; give [lowest, highest]")
+    return ends
+
+
+def _unreserved(name: str) -> str:
+    if name in LIKELIHOOD_PARAMETERS:
+        raise ValueError(f"{name} is a parameter of the likelihood: give the template another name")
+    return name
+
+
+LIKELIHOOD_PARAMETERS = ("A_phiphi", "n_phiphi", "A_smooth", "tau_NL", "n_tau_NL", "A_cal", "P_cal")
+LowerCase = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
+"""Annotates a name that users may type in any letter case."""
+SettingsPath = Annotated[Path, AfterValidator(_beside_settings)]
+"""A path that may start with ``~`` or be relative to the settings file."""
+ExistingPath = Annotated[SettingsPath, AfterValidator(_existing)]
+Multipole = Annotated[int, Field(ge=0, le=MAX_ELL)]
+EllRange = Annotated[tuple[Multipole, Multipole], AfterValidator(_ascending)]
+"""The lowest and the highest multipole, both included."""
+SkyFraction = Annotated[float, Field(gt=0, le=1)]
+ParameterName = Annotated[
+    str, StringConstraints(pattern=r"^[A-Za-z][A-Za-z0-9_]*$"), AfterValidator(_unreserved)
+]
+"""The name of a template's amplitude."""
+
+
+class Settings(BaseModel):
+    """A frozen group of settings. Keys take any letter case, and unknown keys are refused."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _match_keys(cls, values: Any) -> Any:
+        if not isinstance(values, Mapping):
+            return values
+        names = {name.lower(): name for name in cls.model_fields}
+        matched: dict[str, Any] = {}
+        for key, value in values.items():
+            name = names.get(str(key).lower(), str(key))
+            require_choice("unknown key", name, cls.model_fields)
+            if name in matched:
+                raise ValueError(f"{name} is given twice")
+            inner = [str(key).lower() for key in value] if isinstance(value, Mapping) else []
+            if repeated := [key for key in inner if inner.count(key) > 1]:
+                raise ValueError(f"{name}: {repeated[0]} is given twice")
+            matched[name] = value
+        return matched
+
+    @classmethod
+    def from_dict(cls, values: object, *, folder: Path = Path(), name: str = "settings") -> Self:
+        """Validate ``values``, with paths relative to ``folder``. Errors start with ``name``."""
+        try:
+            return cls.model_validate(values, context={"folder": folder})
+        except ValidationError as error:
+            faults = [
+                ": ".join(
+                    filter(
+                        None,
+                        [".".join(map(str, fault["loc"])).removesuffix(".[key]"), fault["msg"]],
+                    )
+                )
+                for fault in error.errors()
+            ]
+            message = "; ".join(faults).replace("Value error, ", "")
+            raise InputError(f"{name}: {message}") from error
+
+    @classmethod
+    def from_file(cls, path: Path | str, *, folder: Path | None = None) -> Self:
+        """Read and validate a YAML file, whose paths are relative to it or else to ``folder``."""
+        path = user_path(path)
+        try:
+            # Unlike PyYAML, this reads 1e-9 as a number and refuses a repeated key.
+            values = YAML(typ="safe", pure=True).load(path)
+        except (OSError, TypeError, ValueError, YAMLError) as error:
+            raise InputError(f"cannot read {path}: {error}") from error
+        except RecursionError:
+            raise InputError(f"cannot read {path}: it is nested too deeply") from None
+        folder = user_path(folder or path.parent).absolute()
+        return cls.from_dict(values, folder=folder, name=str(path))

@@ -1,0 +1,92 @@
+"""Matching the power of simulations and data (Marzouk et al. Appendix A)."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from cmblenslike.build.estimators.filters import Filter, coadds
+from cmblenslike.build.estimators.reconstruction import spectra_between
+from cmblenslike.build.skies.instrument import Instrument, Observation
+from cmblenslike.maps.grids import Harmonics
+from cmblenslike.maps.harmonics import multiply, unit_normal
+from cmblenslike.theory.binning import Bins
+from cmblenslike.theory.cosmology import Fiducial
+from cmblenslike.theory.estimator import Fields, QuadraticEstimator
+from cmblenslike.theory.sources import MODULATION
+from cmblenslike.theory.spectra import Array, padded
+
+_BIN_WIDTH = 51
+
+
+class PowerMatching:
+    """Measures each sky's filtered power, and makes up the difference with Gaussian fields."""
+
+    def __init__(self, instrument: Instrument, fiducial: Fiducial) -> None:
+        settings = instrument.settings
+        self._instrument, self._signal = instrument, fiducial.lensed
+        self._fields: Fields = "minimum_variance" if settings.polarized else "temperature"
+        self._maps = coadds(instrument, across_splits=True)
+        self._matrices = QuadraticEstimator.from_spectra(
+            MODULATION,
+            fiducial.lensed,
+            [coadd.noise for coadd in self._maps],
+            ell_range=(2, settings.lmax),
+            fields=self._fields,
+            joint=False,
+        ).filters
+
+    @cached_property
+    def _filters(self) -> list[Filter]:
+        maps = zip(self._maps, self._matrices, strict=True)
+        return [
+            c.filter(matrices, self._signal, fields=self._fields, joint=False)
+            for c, matrices in maps
+        ]
+
+    def measure(self, observation: Observation) -> Array:
+        """Return the filtered TT, EE and BB of each pair of splits, as (pair, field, l)."""
+        filtered = [apply(observation) for apply in self._filters]
+        spectra = spectra_between(filtered, self._instrument.settings.lmax)
+        return np.asarray(np.einsum("plii->pil", spectra)[:, : len(filtered[0])])
+
+    def shortfall(self, data: Array, simulations: Sequence[Array]) -> Array:
+        """Return the power that simulations lack, smoothed and beam-deconvolved (Eqs. A6-A11).
+
+        The first row is shared by the splits; with two, a row for each one's own follows.
+        """
+        instrument, lmax = self._instrument, self._instrument.settings.lmax
+        mean = np.mean(simulations, axis=0)
+        gains = [np.einsum("lii->il", matrices)[: data.shape[1]] for matrices in self._matrices]
+        pairs = [(0, 0), (0, 1), (1, 1)][: len(data)]
+        gain = np.array([gains[a] * gains[b] for a, b in pairs])
+        if instrument.settings.filter.kind == "optimal" and instrument.mask is not None:
+            gain *= np.mean(instrument.mask, dtype=float)
+        else:
+            gain *= instrument.mask_moment(2)
+        # In units of the two maps' mean power the difference is smooth enough to interpolate.
+        autos = {0: mean[0], 1: mean[-1]}
+        scale = np.array([np.sqrt(autos[a] * autos[b]) for a, b in pairs])[..., 2:]
+        edges = np.linspace(2, lmax + 1, max(lmax // _BIN_WIDTH, 1) + 1).round().astype(int)
+        bins = Bins.from_edges(edges.tolist())
+        ell = np.arange(2, lmax + 1)
+        weights = bins.members[:, 2:] * (2 * ell + 1)
+        weights /= weights.sum(axis=1, keepdims=True)
+        relative = ((data - mean)[..., 2:] / scale) @ weights.T
+        smooth = np.apply_along_axis(lambda row: np.interp(ell, weights @ ell, row), -1, relative)
+        difference = np.zeros(data.shape)
+        difference[..., 2:] = smooth * scale / gain[..., 2:]
+        if len(difference) == 1:
+            return difference
+        first, shared, second = difference
+        return np.array([shared, first - shared, second - shared])
+
+    def addition(self, power: Array, rng: np.random.Generator) -> Observation:
+        """Draw the positive part of ``power``: the shortfall or, for the data, minus it."""
+        instrument, lmax = self._instrument, self._instrument.settings.sky_lmax
+        shared, *own = (
+            multiply(unit_normal(len(rows), lmax, rng), np.sqrt(padded(rows, lmax).clip(0)))
+            for rows in power
+        )
+        splits: list[Harmonics] = [shared + field for field in own] if own else [shared]
+        return instrument.observe(map(multiply, splits, instrument.transfers))

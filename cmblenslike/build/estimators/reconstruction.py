@@ -1,0 +1,148 @@
+"""All the quadratic estimators of a build, sharing filters and legs where they can."""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import combinations_with_replacement
+from typing import TypeAlias
+
+import numpy as np
+
+from cmblenslike.build.estimators.filters import Filter, coadds
+from cmblenslike.build.skies.instrument import Instrument, Observation
+from cmblenslike.maps.grids import Harmonics, Maps
+from cmblenslike.maps.harmonics import cmb_spectra, cross_spectrum, truncate
+from cmblenslike.maps.quadratic import Legs, QuadraticEngine
+from cmblenslike.theory.cosmology import Fiducial
+from cmblenslike.theory.estimator import Fields, QuadraticEstimator
+from cmblenslike.theory.lensed import lensing_response
+from cmblenslike.theory.response import normalization
+from cmblenslike.theory.sources import LENSING, MODULATION
+from cmblenslike.theory.spectra import Array, Matrices, to_matrices
+
+Estimates: TypeAlias = Mapping[str, Harmonics]
+"""Unnormalized estimates, by the name of the estimator."""
+
+
+@dataclass(frozen=True, eq=False)
+class Spectrum:
+    """The power between two estimators of one source, which are usually the same."""
+
+    first: str
+    second: str
+
+    def between(self, first: Estimates, second: Estimates) -> Array:
+        """Return the unnormalized power, with a row for the gradient and, if any, the curl."""
+        rows = zip(first[self.first], second[self.second], strict=True)
+        return np.array([cross_spectrum(a, b) for a, b in rows])
+
+
+@dataclass(frozen=True, eq=False)
+class FilteredSky:
+    """One sky's legs, ready to be paired with those of any other."""
+
+    legs: Mapping[QuadraticEngine, tuple[Legs, ...]]
+    spectra: Matrices | None
+    """The filtered spectra between the lensing estimator's maps, each pair once."""
+
+
+class Reconstruction:
+    """Turns observations into estimates of every source that the settings ask for."""
+
+    def __init__(self, instrument: Instrument, fiducial: Fiducial) -> None:
+        settings = instrument.settings
+        self._instrument, self._fiducial = instrument, fiducial
+        self.estimators: dict[str, QuadraticEstimator] = {}
+        self.lmax: dict[str, int] = {}
+        self._groups: dict[tuple[object, ...], list[str]] = defaultdict(list)
+        for name, part in settings.estimators.items():
+            own = settings.lensing if name == "lensing" else settings.tau_nl
+            assert own is not None
+            across = len(settings.splits) > 1 and own.across_splits is not False
+            noises = [coadd.noise for coadd in coadds(instrument, across_splits=across)]
+            source = LENSING if name == "lensing" else MODULATION
+            estimator = part.describe(source, fiducial, noises)
+            if source == LENSING:
+                estimator = replace(estimator, response=lensing_response(fiducial, estimator.lmax))
+            self.estimators[name], self.lmax[name] = estimator, own.lmax
+            joint = part.joint_filter and part.estimator == "minimum_variance"
+            self._groups[across, joint, part.cmb_range, part.polarization_range].append(name)
+        self.spectra = {name: Spectrum(name, name) for name in self.estimators if "." not in name}
+        if "tau_nl.second" in self.estimators:
+            self.spectra["tau_nl"] = Spectrum("tau_nl", "tau_nl.second")
+
+    @cached_property
+    def _filters(self) -> dict[QuadraticEngine, list[Filter]]:
+        instrument, parts = self._instrument, self._instrument.settings.estimators
+        filters = {}
+        for (across, joint, *_), names in self._groups.items():
+            estimators = {name: self.estimators[name] for name in names}
+            engine = QuadraticEngine(estimators, self.lmax, threads=instrument.threads)
+            used = {parts[name].estimator for name in names}
+            fields: Fields = used.pop() if len(used) == 1 else "minimum_variance"
+            maps = zip(coadds(instrument, across_splits=bool(across)), engine.filters, strict=True)
+            filters[engine] = [
+                coadd.filter(matrices, self._fiducial.lensed, fields=fields, joint=bool(joint))
+                for coadd, matrices in maps
+            ]
+        return filters
+
+    def filtered(self, observation: Observation, only: Collection[str] = ()) -> FilteredSky:
+        """Filter one sky for every estimator, or for at least those named in ``only``."""
+        legs, spectra = {}, None
+        for engine, filters in self._filters.items():
+            if not only or engine.estimators.keys() & only:
+                maps = [apply(observation) for apply in filters]
+                legs[engine] = tuple(engine.legs(harmonics) for harmonics in maps)
+                if "lensing" in engine.estimators:
+                    spectra = spectra_between(maps, self.estimators["lensing"].lmax)
+        return FilteredSky(legs, spectra)
+
+    def estimates(self, first: FilteredSky, second: FilteredSky) -> dict[str, Harmonics]:
+        """Return the estimates with one leg from each sky, symmetrized over skies and splits."""
+        results: dict[str, Harmonics] = {}
+        for engine, ours in first.legs.items():
+            theirs = second.legs[engine]
+            pairs = [(ours[0], theirs[-1])]
+            if len(ours) > 1 and ours is not theirs:
+                pairs.append((ours[-1], theirs[0]))
+            results |= engine.mean_estimate(pairs)
+        return results
+
+    def power(self, first: FilteredSky, second: FilteredSky) -> dict[str, Array]:
+        """Return the unnormalized power of :meth:`estimates`, for each source."""
+        estimates = self.estimates(first, second)
+        wanted = {name: s for name, s in self.spectra.items() if name in estimates}
+        return {name: spectrum.between(estimates, estimates) for name, spectrum in wanted.items()}
+
+    @cached_property
+    def response_pattern(self) -> Maps | None:
+        """The response at each pixel, relative to the full sky's, as far as the mask sets it."""
+        instrument = self._instrument
+        if instrument.apodized is None or instrument.settings.filter.kind == "optimal":
+            return instrument.mask
+        return instrument.apodized**2
+
+    def pattern_moment(self, power: int) -> float:
+        """Return the sky's mean of a power of :attr:`response_pattern`."""
+        pattern = self.response_pattern
+        return 1.0 if pattern is None else float(np.mean(pattern**power, dtype=float))
+
+    def normalization(self, name: str) -> Array:
+        """Return one estimator's A_L, with the rows of its estimates."""
+        estimator = self.estimators[name]
+        curls = (False, True)[: 1 + bool(estimator.source.spin)]
+        return np.array([normalization(estimator, self.lmax[name], curl=curl) for curl in curls])
+
+    def power_normalization(self, source: str) -> Array:
+        """Return what turns the unnormalized power into that of the source on a full sky."""
+        spectrum = self.spectra[source]
+        product = self.normalization(spectrum.first) * self.normalization(spectrum.second)
+        return product / self.pattern_moment(2)
+
+
+def spectra_between(maps: list[Harmonics], lmax: int) -> Matrices:
+    """Return the matrices of spectra for each pair of maps: (0, 0), then (0, 1) and (1, 1)."""
+    pairs = combinations_with_replacement([truncate(part, lmax) for part in maps], 2)
+    return np.array([to_matrices(cmb_spectra(a, b), lmax) for a, b in pairs])

@@ -1,0 +1,1 @@
+"""From the stored spectra of every sky to bandpowers and their covariance."""

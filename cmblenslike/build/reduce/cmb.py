@@ -1,0 +1,90 @@
+"""CMB bandpowers from the pseudo-spectra of data and simulations."""
+
+from dataclasses import replace
+
+from cmblenslike.base.files import under
+from cmblenslike.build.reduce.measurements import Stack
+from cmblenslike.build.skies.instrument import Instrument
+from cmblenslike.dataset.bandpowers import Bandpowers
+from cmblenslike.experiment.analytic import compact
+from cmblenslike.maps.pseudo_cl import Coupling
+from cmblenslike.maps.pseudo_covariance import bandpower_covariance
+from cmblenslike.theory.spectra import Array, Spectra
+from cmblenslike.theory.terms import Term
+
+
+class CMBBandpowers:
+    """Decouples the cross-spectra of two splits, or the spectra of one map less its noise."""
+
+    def __init__(self, instrument: Instrument, lensed: Spectra, missing: Spectra) -> None:
+        """``missing`` is the power that the skies that we simulate lack."""
+        settings = instrument.settings
+        self._instrument, self._lensed = instrument, lensed
+        self._bins = {str(name): bins.bins for name, bins in settings.cmb.items()}
+        coupling = Coupling.from_mask(
+            instrument.apodized,
+            lmax=settings.lmax,
+            lmax_theory=settings.sky_lmax,
+            polarized=settings.polarized,
+            threads=instrument.threads,
+        )
+        binning = {name: bins.windows(name) for name, bins in self._bins.items()}
+        self._decoupling = coupling.decouple(
+            binning, instrument.transfers[0], instrument.transfers[-1]
+        )
+        self._missing = self._decoupling.expected(missing)
+        self.noise_is_sampled = len(settings.splits) == 1 and settings.has_simulation_files
+        """Whether the noise bias is the simulations' mean excess over the fiducial signal."""
+
+    def of_skies(self, skies: Stack, simulations: Stack, *, ours: bool) -> dict[str, Array]:
+        """Return each spectrum's bandpowers, with a row for each of ``skies``.
+
+        Skies that are ``ours``, rather than from files, get their missing power back.
+        """
+        decoupling, bias = self._decoupling, self._noise_bias(simulations)
+        values = decoupling.bandpowers(under("pseudo", skies))
+        if ours:
+            values = {name: rows + self._missing[name] for name, rows in values.items()}
+        return {name: rows - bias.get(name, 0) for name, rows in values.items()}
+
+    def _noise_bias(self, simulations: Stack) -> dict[str, Array]:
+        instrument, decoupling = self._instrument, self._decoupling
+        if len(instrument.noises) > 1:
+            return {}
+        if self.noise_is_sampled:
+            signal = decoupling.expected(self._lensed)
+            totals = decoupling.bandpowers(under("pseudo", simulations))
+            return {name: rows.mean(axis=0) - signal[name] for name, rows in totals.items()}
+        white = {n: cl * instrument.mask_moment(2) for n, cl in instrument.noise_spectra[0].items()}
+        return decoupling.bandpowers(self._coupled(white) | {"te": 0 * white["tt"]})
+
+    def _coupled(self, flat: dict[str, Array]) -> dict[str, Array]:
+        """Let the mask spread the coloured part of the noise; white noise it only rescales."""
+        noise, coupling = self._instrument.noises[0], self._decoupling.coupling
+        if noise.colour is None:
+            return flat
+        excess = {n: (noise.colour - 1) * cl[2] / noise.colour[2] for n, cl in flat.items()}
+        spread = {"tt": coupling.matrices["00"] @ excess["tt"]}
+        if "ee" in flat:
+            both = coupling.matrices["++"] + coupling.matrices["--"]
+            spread["ee"] = spread["bb"] = both @ excess["ee"]
+        kept = self._instrument.mask_moment(2)
+        return {n: cl[2] / noise.colour[2] + spread[n] / kept for n, cl in flat.items()}
+
+    def blocks(self, values: dict[str, Array]) -> dict[str, Bandpowers]:
+        """Return the blocks of one sky. What leaks between E and B is a linear correction."""
+        blocks = {}
+        for name, windows in self._decoupling.windows.items():
+            leaks = {n: compact(rows) for n, rows in windows.items() if n != name and rows.any()}
+            block = Bandpowers(
+                bins=self._bins[name], values=values[name], windows=compact(windows[name])
+            )
+            blocks[name] = replace(block, corrections=leaks)
+        return blocks
+
+    def gaussian_covariance(self) -> Term:
+        """Return the analytic covariance of a Gaussian sky behind this mask and noise."""
+        instrument = self._instrument
+        return bandpower_covariance(
+            self._decoupling, self._lensed, instrument.noises, threads=instrument.threads
+        )

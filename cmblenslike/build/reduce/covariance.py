@@ -1,0 +1,125 @@
+"""The covariance of a build's Gaussian blocks: analytic, from simulations, or a mix."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from cmblenslike.analysis.amplitudes import every_estimator
+from cmblenslike.build.estimators.reconstruction import Reconstruction
+from cmblenslike.build.reduce.amplitude_check import AmplitudeCheck
+from cmblenslike.build.reduce.cmb import CMBBandpowers
+from cmblenslike.build.reduce.lensing import LensingBandpowers
+from cmblenslike.build.reduce.shrinkage import (
+    shrunk_amplitudes,
+    shrunk_conditional,
+    shrunk_covariance,
+)
+from cmblenslike.build.skies.instrument import Instrument
+from cmblenslike.dataset import DataSet
+from cmblenslike.experiment.analytic import LensingModel
+from cmblenslike.maps.grids import Maps
+from cmblenslike.maps.pseudo_covariance import edge_noise_covariance
+from cmblenslike.theory.covariance import SkyCoverage, lensing_induced_terms
+from cmblenslike.theory.response import n0_bias
+from cmblenslike.theory.spectra import Array
+from cmblenslike.theory.terms import Terms, merged, scaled, split_term
+
+_MOST_ROUNDS = 10
+
+
+def sky_coverage(instrument: Instrument, reconstruction: Reconstruction) -> SkyCoverage:
+    """Return the effective sky fractions of the apodized mask and of the response's pattern."""
+    mask, pattern = instrument.apodized, reconstruction.response_pattern
+    if mask is None or pattern is None:
+        return SkyCoverage()
+    cmb = instrument.mask_moment(2) ** 2 / instrument.mask_moment(4)
+    lensing = reconstruction.pattern_moment(2) ** 2 / reconstruction.pattern_moment(4)
+    together = float(np.mean((mask * pattern) ** 2, dtype=float))
+    scale = together / (instrument.mask_moment(2) * reconstruction.pattern_moment(2))
+    return SkyCoverage(cmb, lensing, scale * cmb * lensing)
+
+
+def analytic_terms(
+    dataset: DataSet,
+    cmb: CMBBandpowers | None,
+    lensing: LensingBandpowers | None,
+    instrument: Instrument,
+    sky: SkyCoverage,
+) -> Terms:
+    """Return every analytic term for the windows of ``dataset``."""
+    assert dataset.fiducial is not None
+    windows = {name: block.windows for name, block in dataset.blocks.items() if name != "pp"}
+    groups: list[Terms] = []
+    if cmb:
+        groups.append({"gaussian": cmb.gaussian_covariance()})
+        groups.append(lensing_induced_terms(dataset.fiducial, windows, sky_fraction=sky.cmb))
+    if lensing:
+        # The noise that counts is what mask and uneven depth really leave.
+        model = lensing.model
+        excess = np.interp(np.arange(len(model.n0)), model.bins.centres, lensing.noise_excess)
+        own = model.terms(windows, sky, order="all", n0_scale=excess)
+        settings, mask = instrument.settings, instrument.apodized
+        if not settings.is_isotropic:
+            # Each side of the spectrum has the mean of half the simulations removed.
+            own |= scaled({"mean_field": own["gaussian"]}, 2 / settings.simulations.count)
+        if mask is not None and settings.filter.kind == "isotropic":
+            # What uneven depth does not explain has leaked in at the edges, and has few modes.
+            leaked = np.maximum(excess * model.n0 - _uneven_n0(model, instrument, mask), 0)
+            covariance = edge_noise_covariance(
+                mask, model.windows * leaked, lmax=settings.lmax, threads=instrument.threads
+            )
+            own["edge_noise"] = {("pp", "pp"): covariance}
+        groups.append(own)
+    return merged(*groups)
+
+
+def _uneven_n0(model: LensingModel, instrument: Instrument, mask: Maps) -> Array:
+    """Return the mean N0 over a sky of uneven depth, with the first map's depth in T for all."""
+    depth, estimator = instrument.noises[0].relative_variance, model.estimator
+    if depth is None:
+        return model.n0
+    weights, variance = mask.ravel() ** 2, np.atleast_2d(depth)[0]
+    mean, mean_square = (np.average(variance**power, weights=weights) for power in (1, 2))
+    scatter = np.sqrt(max(mean_square / mean**2 - 1, 0))
+    # N0 is quadratic in the noise's variance, so two values give its mean.
+    cases = [tuple(f * noise for noise in estimator.noises) for f in (1 - scatter, 1 + scatter)]
+    biases = [n0_bias(replace(estimator, noises=case), model.bins.lmax) for case in cases]
+    return np.asarray(np.mean(biases, axis=0))
+
+
+def with_covariance(kind: str, analytic: DataSet, samples: Array) -> DataSet:
+    """Give a data set that holds the analytic terms the covariance of this ``kind``.
+
+    ``samples`` has a row for each simulation, laid out as ``analytic.values``.
+    """
+    if kind == "analytic":
+        return analytic
+    if kind == "simulations":
+        sampled = np.atleast_2d(np.cov(samples, rowvar=False))
+        terms = {"simulations": split_term(sampled, analytic.slices)}
+        return replace(analytic, terms=terms, sample_sizes={"simulations": len(samples)})
+    return _mixed(analytic, samples)
+
+
+def _mixed(analytic: DataSet, samples: Array) -> DataSet:
+    """Add what the simulations show the analytic terms to lack, as one more term."""
+    model = analytic.covariance()
+
+    def with_total(total: Array) -> DataSet:
+        excess = split_term((total + total.T) / 2 - model, analytic.slices)
+        return replace(analytic, terms={**analytic.terms, "simulations_excess": excess})
+
+    ells = [block.bins.centres for block in analytic.blocks.values()]
+    if "pp" in analytic.blocks and len(ells) > 1:
+        cmb = slice(analytic.slices["pp"].start)
+        given = shrunk_covariance(model[cmb, cmb], samples[:, cmb], ells[:-1])
+        total = shrunk_conditional(model, samples, given, ells[-1])
+    else:
+        total = shrunk_covariance(model, samples, ells)
+    # The stretch also moves each amplitude's weights, so a model that is far off needs more rounds.
+    for _ in range(_MOST_ROUNDS):
+        weights = np.array([fit.weights for fit in every_estimator(with_total(total)).values()])
+        total = shrunk_amplitudes(total, samples, weights)
+        if not AmplitudeCheck.of(with_total(total), samples).failures:
+            break
+    return with_total(total)

@@ -1,0 +1,257 @@
+"""Lensing bandpowers from the spectra of data and simulations."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import combinations_with_replacement
+from typing import Self
+
+import numpy as np
+
+from cmblenslike.base.errors import InputError
+from cmblenslike.build.estimators.reconstruction import Reconstruction
+from cmblenslike.build.reduce.measurements import Stack, monte_carlo_n0, realization_dependent_n0
+from cmblenslike.build.reduce.n0_stand_in import PairedSimulations, fitted_remainder
+from cmblenslike.build.settings import BuildSettings
+from cmblenslike.experiment.analytic import LensingModel
+from cmblenslike.theory.n1 import n1_bias
+from cmblenslike.theory.response import n0_bias, n0_derivatives, n0_filtered_gradient
+from cmblenslike.theory.spectra import Array, Matrices, Spectra, binned
+
+_EXPECTED_MISMATCH = 0.1  # Of the analytic normalization: overall, and again in each bin.
+
+
+class LensingBandpowers:
+    """Debiases and normalizes the lensing power of any sky.
+
+    Arrays have a row for the gradient and one for the curl, the null test.
+    """
+
+    def __init__(
+        self,
+        settings: BuildSettings,
+        model: LensingModel,
+        reconstruction: Reconstruction,
+        simulations: Stack,
+        n1_pairs: Sequence[Array],
+        missing: Spectra,
+    ) -> None:
+        """``missing`` is the power that the skies that we simulate lack."""
+        assert settings.lensing is not None
+        self.model, self._settings = model, settings.lensing
+        self._reconstruction, self._simulations = reconstruction, simulations
+        self._analytic_n0 = settings.has_analytic_n0
+        self._simulations_are_ours = not settings.has_simulation_files
+        self._end = model.bins.lmax + 1
+        self._scale = reconstruction.power_normalization("lensing")[:, : self._end]
+        estimator, potential = model.estimator, model.fiducial.lensed["pp"]
+        if n1_pairs:
+            self.n1 = self.normalized(np.mean(n1_pairs, axis=0))
+        else:
+            self.n1 = np.array([model.n1, n1_bias(estimator, potential, self._end - 1, curl=True)])
+        if self._analytic_n0:
+            self.n0 = np.array([model.n0, n0_bias(estimator, self._end - 1, curl=True)])
+            maps = combinations_with_replacement(range(len(estimator.filters)), 2)
+            self._mean_filtered = np.array([estimator.filtered(*pair) for pair in maps])
+        else:
+            self.n0 = self.normalized(monte_carlo_n0(simulations, "lensing"))
+            self._mean_filtered = simulations["filtered"].mean(axis=0, dtype=float)
+        self._missing_input = self._binned(missing["pp"])
+        self._offsets = self._missing_offsets(settings, missing, paired_n1=bool(n1_pairs))
+
+    def _missing_offsets(
+        self, settings: BuildSettings, missing: Spectra, *, paired_n1: bool
+    ) -> dict[str, Array]:
+        """Return what to add to the power of the ``data``, and of other ``skies``.
+
+        A sky of ours lacks some power, and so does a bias that was measured on such skies.
+        """
+
+        def change(rows: Mapping[str, Array]) -> Array:
+            return np.asarray(sum(binned(missing[name], m) for name, m in rows.items()))
+
+        model, in_biases = self.model, np.zeros(len(self.model.bins))
+        in_sky = self._missing_input + change(model.corrections)
+        if self._settings.n0 == "monte_carlo" and self._simulations_are_ours:
+            in_biases += change(n0_derivatives(model.estimator, model.windows))
+        if paired_n1:
+            in_biases += change({"pp": model.corrections["pp"]})
+        gradient_only = np.array([[1.0], [0.0]])
+        from_files = {"data": settings.has_data, "skies": settings.has_simulation_files}
+        return {
+            kind: gradient_only * (-in_biases if is_read else in_sky - in_biases)
+            for kind, is_read in from_files.items()
+        }
+
+    def normalized(self, power: Array) -> Array:
+        """Apply the analytic normalization to unbinned power."""
+        return power[..., : self._end] * self._scale
+
+    def _binned(self, spectra: Array) -> Array:
+        return binned(spectra, self.model.windows)
+
+    def of_data(self, data: Stack) -> Array:
+        """Return the bandpowers of the data, with the N0 that the settings choose."""
+        if self._settings.n0 == "realization_dependent":
+            n0 = self.normalized(realization_dependent_n0(self._simulations, "lensing"))
+            values = self._binned(self.normalized(data["power/lensing"][0]) - n0 - self.n1)
+        else:
+            values = self._debiased(data)[0]
+        return np.asarray((values + self._offsets["data"]) / self.normalization)
+
+    def curls(self, data: Stack) -> tuple[Array, Array]:
+        """Return the curl bandpowers of the data, and of each simulation, about the latter's mean.
+
+        A mask turns some gradient into curl, so that mean is not zero. The curl's N1 is taken at
+        each sky's own lensing amplitude.
+        """
+        skies = np.concatenate([self.of_data(data)[None], self.of_skies(self._simulations)])
+        signal = self._binned(self.model.fiducial.lensed["pp"])
+        weights = signal / skies[1:, 0].var(axis=0)
+        excess = skies[:, 0] @ weights / (signal @ weights) - 1
+        curls = skies[:, 1] - np.outer(excess, self._binned(self.n1[1]) / self.normalization)
+        curls -= curls[1:].mean(axis=0)
+        return curls[0], curls[1:]
+
+    def of_skies(self, skies: Stack) -> Array:
+        """Return the bandpowers of other skies, all of one kind.
+
+        Pairing each with every simulation would cost too much, so Eq. 17 stands in for a
+        realization-dependent N0, with what :func:`.n0_stand_in.fitted_remainder` adds to it.
+        """
+        values = self._debiased(skies) + self._offsets["skies"]
+        if self._settings.n0 == "realization_dependent" and "with_mean_field" in skies:
+            values[:, 0] -= fitted_remainder(self.n0_tracers(skies), self.paired_simulations)
+        return np.asarray(values / self.normalization)
+
+    def n0_tracers(self, skies: Stack) -> Array:
+        """Return the parts of Eq. 17 for T, E and B, and the estimate's power with the mean field.
+
+        The shape is (sky, bin, 4).
+        """
+        by_field = [self._n0_changes(filtered)[0] for filtered in skies["filtered"]]
+        crossed = self._binned(skies["with_mean_field"][:, : self._end] * self._scale[0])
+        return np.concatenate([by_field, crossed[..., None]], axis=-1)
+
+    @cached_property
+    def paired_simulations(self) -> PairedSimulations:
+        """What the simulations show of their own realization-dependent N0."""
+        with_previous, with_data = (
+            4 * self._binned(self.normalized(self._simulations[f"{pairing}/lensing"]))[:, 0]
+            for pairing in ("with_previous", "with_data")
+        )
+        tracers = self.n0_tracers(self._simulations)
+        return PairedSimulations(tracers, tracers[1:] + tracers[:-1], with_previous, with_data)
+
+    def _debiased(self, skies: Stack) -> Array:
+        values = self._binned(self.normalized(skies["power/lensing"]) - self.n0 - self.n1)
+        if self._settings.follows_realization:
+            values -= np.sum([self._n0_changes(filtered) for filtered in skies["filtered"]], -1)
+        return np.asarray(values)
+
+    def _n0_changes(self, filtered: Matrices) -> Array:
+        """Return how one sky's T, E and B move its N0 in Eq. 17, as (row, bin, field)."""
+        change = filtered - self._mean_filtered
+        return np.asarray(np.einsum("rbplij,plij->rbi", self._n0_slopes, change, optimize=True))
+
+    @cached_property
+    def _n0_slopes(self) -> Matrices:
+        """Schmittfull et al. Eq. 31, by the stored spectra: (row, bin, pair of maps, l, 3, 3)."""
+        estimator = self.model.estimator
+        pairs = list(combinations_with_replacement(range(len(estimator.filters)), 2))
+        rows = []
+        for curl in (False, True):
+            parts = n0_filtered_gradient(estimator, self.model.windows, curl=curl)
+            sums = [np.sum([parts[p] for p in {pair, pair[::-1]}], axis=0) for pair in pairs]
+            rows.append(np.stack(sums, axis=1))
+        # A mask lowers the filtered power of a sky by the mean of the response's pattern.
+        return np.asarray(np.divide(rows, self._reconstruction.pattern_moment(1)))
+
+    @property
+    def normalization(self) -> Array:
+        """The Monte Carlo normalization: the simulations' debiased power over their input.
+
+        That ratio is noisy where lensing is barely detected. So it starts from the squared
+        response to the input potential, which is precise but misses how the response varies over
+        the sky, and moves towards the ratio as far as the ratio's error allows.
+        """
+        return self._normalization.mean
+
+    @cached_property
+    def _normalization(self) -> "_WienerMean":
+        simulations, bins = self._simulations, len(self.model.bins)
+        start, truth = np.ones(bins), self._binned(self.model.fiducial.lensed["pp"])
+        if not self._settings.monte_carlo_normalization:
+            return _WienerMean(start, np.zeros((bins, bins)))
+        if "input" in simulations:
+            truth = self._binned(simulations["input"].mean(axis=0))
+            if self._simulations_are_ours:
+                truth += self._missing_input
+            amplitude = self._reconstruction.normalization("lensing")[0]
+            crossed = self._binned(amplitude * simulations["with_input"]) / truth
+            inputs = self._binned(simulations["input"]) / truth
+            responses = 1 + crossed / self._reconstruction.pattern_moment(1) - inputs
+            start = _WienerMean.of(responses, start).mean ** 2
+        recovered = (self._debiased(simulations) + self._offsets["skies"])[:, 0] / truth
+        # The Monte Carlo N0 under the power scatters as much again.
+        result = _WienerMean.of(recovered, start, inflation=2)
+        if (far := (result.mean < 0.2) | (result.mean > 5)).any():
+            raise InputError(
+                f"the simulations recover {result.mean[far][0]:.2g} of their lensing power in the "
+                f"bin from L = {self.model.bins.ell_min[far][0]}. They are not lensed as the "
+                "fiducial model says, or too few to tell: check them, or widen the bins"
+            )
+        return result
+
+    @property
+    def noise_excess(self) -> Array:
+        """The N0 of the normalized bandpowers, over the analytic N0 of an even, whole sky."""
+        return self._binned(self.n0[0]) / self._binned(self.model.n0) / self.normalization
+
+    @property
+    def monte_carlo_fraction(self) -> Array:
+        """The covariance that N simulations add to the data, over the products of one sky's errors.
+
+        Let s be the share of N0 in the power, and G the weight of the simulations' power in the
+        normalization. In units of one sky's variance, N times the result is the sum of:
+
+        - the normalization's error: G^2 or, if the input potential is known, G^2 s^2 + 2 s (1 - s);
+        - 4 s^2 for pairing the data with simulations, if N0 is realization-dependent;
+        - (G + 1)^2 s^2 for pairing simulations with each other, or (G - 1)^2 s^2 for another N0
+          from simulations.
+
+        That is at most 9/N (arXiv:1807.06210).
+        """
+        simulations, gain = self._simulations, self._normalization.gain
+        power = self._binned(self.normalized(simulations["power/lensing"].mean(axis=0))[0])
+        share, one = np.minimum(self._binned(self.n0[0]) / power, 1), np.eye(len(gain))
+
+        def noise_through(weights: Array) -> Array:
+            return np.asarray((weights * share**2) @ weights.T)
+
+        total = gain @ gain.T
+        if "input" in simulations and self._settings.monte_carlo_normalization:
+            total = noise_through(gain) + np.diag(2 * share * (1 - share))
+        if self._settings.n0 == "realization_dependent":
+            total += noise_through(2 * one) + noise_through(gain + one)
+        elif not self._analytic_n0:
+            total += noise_through(gain - one)
+        return np.asarray(total / len(simulations["power/lensing"]))
+
+
+@dataclass(frozen=True, eq=False)
+class _WienerMean:
+    """The Wiener estimate of the mean of some samples."""
+
+    mean: Array
+    gain: Array
+    """Its derivative by their plain mean, with each bin in units of its own scatter."""
+
+    @classmethod
+    def of(cls, samples: Array, start: Array, *, inflation: float = 1) -> Self:
+        """Expect the mean near ``start``, and take its variance ``inflation`` times the plain."""
+        errors = np.sqrt(inflation * samples.var(axis=0, ddof=1) / len(samples))
+        one, scaled = np.eye(len(start)), start / errors
+        prior = _EXPECTED_MISMATCH**2 * (one + 1) * np.outer(scaled, scaled)
+        gain = np.linalg.solve(prior + one, prior)
+        return cls(start + errors * (gain @ ((samples.mean(axis=0) - start) / errors)), gain)

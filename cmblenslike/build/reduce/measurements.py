@@ -1,0 +1,107 @@
+"""Reading a build's records back as spectra, with the mean field removed."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from cmblenslike.base.files import under
+from cmblenslike.build.estimators.reconstruction import Estimates, Reconstruction
+from cmblenslike.build.store import Record, Store, Task
+from cmblenslike.build.work import own_spectra
+from cmblenslike.maps.grids import Harmonics
+from cmblenslike.maps.harmonics import cross_spectrum
+from cmblenslike.theory.spectra import Array
+
+Stack = Mapping[str, Array]
+"""The spectra of several skies, each with a first axis over the skies that have it."""
+
+
+@dataclass(frozen=True, eq=False)
+class MeanField:
+    """The mean estimates of the even and of the odd simulations (Marzouk et al. Eq. 2.23)."""
+
+    sums: tuple[dict[str, Harmonics], dict[str, Harmonics]]
+    counts: tuple[int, int]
+
+    @classmethod
+    def from_records(cls, records: Iterable[Record]) -> Self:
+        """Sum the simulations, holding one at a time."""
+        sums: tuple[dict[str, Harmonics], dict[str, Harmonics]] = ({}, {})
+        counts = [0, 0]
+        for index, record in enumerate(records):
+            half = sums[index % 2]
+            counts[index % 2] += 1
+            for name, estimate in under("estimate", record).items():
+                half[name] = half.get(name, 0) + estimate.astype(complex)
+        return cls(sums, (counts[0], counts[1]))
+
+    def half(self, which: int) -> Estimates:
+        """Return one of the two independent mean fields."""
+        return {name: total / self.counts[which] for name, total in self.sums[which].items()}
+
+    def removed_from(self, estimates: Estimates, simulation: int | None) -> list[Estimates]:
+        """Subtract each half's mean. A ``simulation`` is first taken out of its own half."""
+        results: list[Estimates] = []
+        for which, (sums, count) in enumerate(zip(self.sums, self.counts, strict=True)):
+            own = simulation is not None and simulation % 2 == which
+            results.append(
+                {n: g - (sums[n] - own * g) / (count - own) for n, g in estimates.items()}
+            )
+        return results
+
+
+class Measurements:
+    """The spectra of any finished tasks."""
+
+    def __init__(
+        self,
+        store: Store,
+        reconstruction: Reconstruction,
+        simulations: Sequence[Task],
+        *,
+        isotropic: bool,
+    ) -> None:
+        self._store, self._reconstruction = store, reconstruction
+        self.mean_field = (
+            None if isotropic else MeanField.from_records(map(store.read, simulations))
+        )
+
+    def of(self, tasks: Sequence[Task]) -> Stack:
+        """Return the spectra of the data, of simulations, or of held-out skies."""
+        columns: dict[str, list[Array]] = {}
+        for task in tasks:
+            record = self._store.read(task)
+            if self.mean_field:
+                index = task.index if task.kind in ("simulation", "unpaired") else None
+                estimates = under("estimate", record)
+                first, second = self.mean_field.removed_from(estimates, index)
+                record |= own_spectra(self._reconstruction, first, second, record.get("potential"))
+                if "lensing" in estimates:
+                    whole, one, other = (e["lensing"][0] for e in (estimates, first, second))
+                    # Each side is crossed with the half that was removed from the other.
+                    record["with_mean_field"] = (
+                        cross_spectrum(one, whole - other) + cross_spectrum(other, whole - one)
+                    ) / 2
+            for name, values in record.items():
+                if not np.iscomplexobj(values):
+                    columns.setdefault(name, []).append(values)
+        return {name: np.array(columns.pop(name)) for name in list(columns)}
+
+    def mean_field_power(self, source: str) -> Array | None:
+        """Return the unnormalized power of the mean field, between its two halves."""
+        if self.mean_field is None:
+            return None
+        return self._reconstruction.spectra[source].between(*map(self.mean_field.half, (0, 1)))
+
+
+def monte_carlo_n0(simulations: Stack, source: str) -> Array:
+    """Return the Gaussian power, from estimates that pair two simulations."""
+    return np.asarray(2 * simulations[f"with_previous/{source}"].mean(axis=0))
+
+
+def realization_dependent_n0(simulations: Stack, source: str) -> Array:
+    """Return Eq. 2.28 of Marzouk et al. Its four terms are one power of a symmetrized estimate."""
+    with_data = simulations[f"with_data/{source}"].mean(axis=0)
+    return np.asarray(4 * with_data - monte_carlo_n0(simulations, source))

@@ -1,0 +1,163 @@
+"""From a finished store to a data set."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from cmblenslike.base.precision import precision_matrix
+from cmblenslike.build.context import BuildContext
+from cmblenslike.build.reduce import covariance
+from cmblenslike.build.reduce.amplitude_check import AmplitudeCheck
+from cmblenslike.build.reduce.cmb import CMBBandpowers
+from cmblenslike.build.reduce.lensing import LensingBandpowers
+from cmblenslike.build.reduce.measurements import Measurements, Stack
+from cmblenslike.build.reduce.modulation import ModulationSpectrum
+from cmblenslike.build.reduce.sample_size import require_enough_simulations
+from cmblenslike.build.skies.band_limit import input_lmax, missing_power
+from cmblenslike.dataset import DataSet
+from cmblenslike.dataset.file import provenance
+from cmblenslike.experiment.analytic import LensingModel
+from cmblenslike.experiment.marginalize import with_lensing_alone
+from cmblenslike.experiment.settings import require_gaussian_bins
+from cmblenslike.theory.spectra import Array
+from cmblenslike.theory.terms import split_term
+
+
+@dataclass(frozen=True, eq=False)
+class BuildResult:
+    """A data set, and what went into it."""
+
+    dataset: DataSet
+    analytic: DataSet
+    """The same with the analytic covariance, for comparison."""
+    simulations: Mapping[str, Array]
+    """Each block's values, with a row for each simulation."""
+    held_out: list[list[DataSet]]
+    """For each group in the settings, the data set that each of its skies gives."""
+    reduction: "Reduction"
+    amplitude_check: AmplitudeCheck | None
+    """How the covariance of the Gaussian blocks, if there are any, fits the simulations."""
+
+
+class Reduction:
+    """Combines the records of a build. Making one already refuses bins that cannot work."""
+
+    def __init__(self, context: BuildContext) -> None:
+        require_enough_simulations(context.settings)
+        self.settings, self.fiducial, self.plan = context.settings, context.fiducial, context.plan
+        self.reconstruction, self.store = context.reconstruction, context.store
+        self.instrument = context.instrument
+        self._sky = covariance.sky_coverage(context.instrument, context.reconstruction)
+        require_gaussian_bins(self.settings.cmb, self.settings.lensing, self._sky)
+        last_input = input_lmax(self.settings, self.fiducial)
+        self.missing = missing_power(self.fiducial, last_input, self.settings.sky_lmax)
+        """The power that the skies that we simulate lack."""
+        self._cmb: CMBBandpowers | None = None
+        if self.settings.cmb:
+            self._cmb = CMBBandpowers(context.instrument, self.fiducial.lensed, self.missing)
+        self.lensing: LensingBandpowers | None = None
+        self.modulation: ModulationSpectrum | None = None
+
+    def run(self) -> BuildResult:
+        """Read the store, which must hold every task of the plan."""
+        settings, plan = self.settings, self.plan
+        self.measurements = Measurements(
+            self.store, self.reconstruction, plan.simulations, isotropic=settings.is_isotropic
+        )
+        self.data = self.measurements.of([plan.data])
+        self.simulations = self.measurements.of(plan.simulations)
+        self._prepare_sources()
+        samples = self._values(self.simulations)
+        dataset = analytic = self._analytic_dataset()
+        check = None
+        if dataset.blocks:
+            rows = np.hstack([samples[name] for name in dataset.blocks])
+            if settings.covariance != "simulations":
+                precision_matrix(analytic.covariance(), "the analytic covariance")
+            dataset = covariance.with_covariance(settings.covariance, analytic, rows)
+            check = AmplitudeCheck.of(dataset, rows)
+            check.require_passed(settings.covariance)
+            dataset = self._with_monte_carlo_errors(dataset)
+        held_out = [
+            self._datasets_of(self.measurements.of(tasks), dataset) for tasks in plan.held_out
+        ]
+        dataset = with_lensing_alone(dataset, self.fiducial.lensed)
+        if self.modulation:
+            block = self.modulation.block(self.data, settings.covariance)
+            dataset = replace(dataset, tau_nl=block)
+            samples["tau_nl"] = self.modulation.estimates(self.simulations)
+        return BuildResult(dataset, analytic, samples, held_out, self, check)
+
+    def _prepare_sources(self) -> None:
+        settings, reconstruction = self.settings, self.reconstruction
+        if wanted := settings.lensing:
+            model = LensingModel.from_estimator(
+                reconstruction.estimators["lensing"],
+                self.fiducial,
+                wanted.bins.bins,
+                realization_dependent=wanted.follows_realization,
+            )
+            self.lensing = LensingBandpowers(
+                settings,
+                model,
+                reconstruction,
+                self.simulations,
+                [self.store.read(task)["n1"] for task in self.plan.n1_pairs],
+                self.missing,
+            )
+        if settings.tau_nl:
+            modulated = map(self.store.read, self.plan.modulated)
+            self.modulation = ModulationSpectrum(
+                settings.tau_nl, self.fiducial.zeta, reconstruction, self.simulations, modulated
+            )
+
+    def _values(self, skies: Stack) -> dict[str, Array]:
+        """Return the Gaussian bandpowers of skies other than the data."""
+        ours = not self.settings.has_simulation_files
+        values = self._cmb.of_skies(skies, self.simulations, ours=ours) if self._cmb else {}
+        return values | ({"pp": self.lensing.of_skies(skies)[:, 0]} if self.lensing else {})
+
+    def _analytic_dataset(self) -> DataSet:
+        settings, blocks = self.settings, {}
+        if self._cmb:
+            values = self._cmb.of_skies(self.data, self.simulations, ours=not settings.has_data)
+            blocks = self._cmb.blocks({name: rows[0] for name, rows in values.items()})
+        if self.lensing and settings.lensing:
+            corrected = settings.lensing.linear_corrections
+            blocks["pp"] = self.lensing.model.block(
+                self.lensing.of_data(self.data)[0], corrected=corrected
+            )
+        record = provenance("build", settings.model_dump(mode="json", exclude_none=True))
+        dataset = DataSet(
+            blocks=blocks,
+            terms={},
+            fiducial=self.fiducial,
+            simulated=not settings.has_data,
+            provenance=record,
+        )
+        terms = covariance.analytic_terms(
+            dataset, self._cmb, self.lensing, self.instrument, self._sky
+        )
+        return replace(dataset, terms=terms)
+
+    def _with_monte_carlo_errors(self, dataset: DataSet) -> DataSet:
+        """Add the errors of the biases that were taken from finitely many simulations."""
+        count, places = self.settings.simulations.count, dataset.slices
+        total, term = dataset.covariance(hartlap=False), {}
+        if self._cmb and self._cmb.noise_is_sampled:
+            term = split_term(total / count, {n: rows for n, rows in places.items() if n != "pp"})
+        if self.lensing:
+            errors = np.sqrt(np.diag(total)[places["pp"]])
+            term["pp", "pp"] = self.lensing.monte_carlo_fraction * np.outer(errors, errors)
+        return replace(dataset, terms={**dataset.terms, "monte_carlo": term}) if term else dataset
+
+    def _datasets_of(self, skies: Stack, dataset: DataSet) -> list[DataSet]:
+        values, count = self._values(skies), len(skies["pseudo/tt"])
+        kind = self.settings.covariance
+        spectra = self.modulation.blocks(skies, kind) if self.modulation else [None] * count
+        rows = np.hstack([np.zeros((count, 0)), *(values[name] for name in dataset.blocks)])
+        return [
+            replace(dataset.with_values(row), tau_nl=spectrum, simulated=True)
+            for row, spectrum in zip(rows, spectra, strict=True)
+        ]

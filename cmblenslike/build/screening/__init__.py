@@ -1,0 +1,1 @@
+"""The checks that a build's input is what its settings say."""

@@ -1,0 +1,108 @@
+"""Measured pseudo-spectra beside the stated ones, in broad bands over the multipoles in use."""
+
+from collections.abc import Mapping
+from typing import TypeAlias
+
+import numpy as np
+from scipy.ndimage import uniform_filter1d
+
+from cmblenslike.build.screening.stated_spectra import StatedSpectra
+from cmblenslike.build.settings import BuildSettings
+from cmblenslike.theory.estimator import FIELDS_OF
+from cmblenslike.theory.spectra import CMB_SPECTRA, Array, Matrices, field_indices
+
+Pair: TypeAlias = tuple[int, int]
+"""Two splits, or one twice."""
+
+_FIRST_ELL = 20  # Below, there are few modes, and the optical depth is uncertain.
+_LEAST_MODES = 200  # So that a band's scatter is near to Gaussian.
+_LEAST_RATIO = 1.12  # Of a band's two ends.
+_SMOOTHING = 31
+
+
+def used_multipoles(settings: BuildSettings, spectrum: str) -> range:
+    """Return the multipoles from 20 at which the build uses both fields of ``spectrum``."""
+    used = [(name, bins.bins.ell_min.min(), bins.bins.lmax) for name, bins in settings.cmb.items()]
+    ends: dict[str, list[int]] = {field: [] for field in spectrum}
+    for field, found in ends.items():
+        found += [int(end) for name, *both in used if field in name for end in both]
+        for part in settings.estimators.values():
+            if field in FIELDS_OF[part.estimator]:
+                own = part.polarization_range if field != "t" else None
+                found += own or part.cmb_range
+    if not all(ends.values()):
+        return range(0)
+    return range(max(_FIRST_ELL, *map(min, ends.values())), min(map(max, ends.values())) + 1)
+
+
+def _bands(ells: range, sky_fraction: float) -> list[range]:
+    def end_from(start: int) -> int:
+        return int(
+            np.ceil(max(_LEAST_RATIO * start, (start**2 + _LEAST_MODES / sky_fraction) ** 0.5))
+        )
+
+    bands, start = [], ells.start
+    while (stop := end_from(start)) <= ells.stop:
+        is_last = end_from(stop) > ells.stop
+        bands.append(range(start, ells.stop if is_last else stop))
+        start = bands[-1].stop
+    return bands
+
+
+class Comparison:
+    """The bands of one pair of splits. Each is a mean over l, in units of one mode's scatter."""
+
+    def __init__(
+        self, stated: StatedSpectra, measured: Mapping[Pair, Matrices], pair: Pair
+    ) -> None:
+        settings, (first, second) = stated.settings, pair
+        self.signal = stated.signals[pair]
+        self.noise = stated.noises[first] if first == second else np.zeros_like(self.signal)
+        self.bands = [
+            (name, band)
+            for name in CMB_SPECTRA
+            for band in _bands(used_multipoles(settings, name), stated.sky_fraction)
+        ]
+        totals = [_total(stated, measured[split, split], split) for split in pair]
+        between = totals[0] if first == second else self.signal
+        per_mode = np.einsum("lik,ljm->lijkm", *totals) + np.einsum(
+            "lim,ljk->lijkm", between, between
+        )
+        # Measured TE is the mean of TE and ET.
+        per_mode = (per_mode + per_mode.swapaxes(1, 2)) / 2
+        per_mode = (per_mode + per_mode.swapaxes(3, 4)) / 2
+        modes = (2 * np.arange(settings.lmax + 1) + 1) * stated.sky_fraction
+        self._rows, self._columns = (
+            np.array([field_indices(name)[axis] for name, _ in self.bands], int) for axis in (0, 1)
+        )
+        self._weights = np.zeros((len(self.bands), settings.lmax + 1))
+        covariances = per_mode[:, self._rows, self._columns]
+        for row, (name, band) in enumerate(self.bands):
+            scatter = np.sqrt(covariances[band, row, *field_indices(name)])
+            self._weights[row, band] = modes[band] / modes[band].sum() / scatter
+        self.covariance = np.array(
+            [
+                self.binned(covariances[:, row] * (weights / modes)[:, None, None])
+                for row, weights in enumerate(self._weights)
+            ]
+        )
+        """Of one Gaussian sky."""
+
+    def binned(self, spectra: Matrices) -> Array:
+        """Return the value of each band."""
+        return np.asarray(np.sum(self._weights * spectra[:, self._rows, self._columns].T, axis=1))
+
+
+def smooth_ratio(measured: Array, expected: Array) -> Array:
+    """Return the running mean of one spectrum over another, along the first axis."""
+    ratio = np.divide(measured, expected, out=np.ones_like(expected), where=expected > 0)
+    ratio[:2] = ratio[2]
+    return np.asarray(uniform_filter1d(ratio, _SMOOTHING, axis=0))
+
+
+def _total(stated: StatedSpectra, measured: Matrices, split: int) -> Matrices:
+    """Return a split's stated power or, where that is more, its own: the scatter follows that."""
+    total, fields = stated.signals[split, split] + stated.noises[split], np.arange(3)
+    excess = smooth_ratio(measured[:, fields, fields], total[:, fields, fields])
+    total[:, fields, fields] *= np.maximum(excess, 1)
+    return np.asarray(total)

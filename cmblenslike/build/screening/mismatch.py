@@ -1,0 +1,208 @@
+"""Judging whether maps fit their description, and naming the likely cause if they do not."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import stats
+
+from cmblenslike.build.screening.comparison import Comparison, Pair, smooth_ratio, used_multipoles
+from cmblenslike.build.screening.stated_spectra import StatedSpectra
+from cmblenslike.maps.grids import Harmonics
+from cmblenslike.maps.harmonics import multipoles
+from cmblenslike.theory.spectra import POINT_SOURCE_UNIT, Array, Matrices
+
+FILTERED = (
+    "a filter that took out large scales or modes along the scans, which a build does not undo"
+)
+IF_MEANT = "If you mean it, set `mismatch_allowed` to `noise` or to `any`"
+
+_CHANCE = 1e-7  # Of each test's failing on maps that are as described.
+_FREE = 10.0  # A fractional error that constrains nothing.
+_LOW_M = 2
+
+_TT, _TE, _BB = (
+    np.diag([1.0, 0, 0]),
+    np.array([[0, 1.0, 0], [1, 0, 0], [0, 0, 0]]),
+    np.diag([0, 0, 1.0]),
+)
+_POLARIZATION = np.diag([0, 1.0, 1])
+
+
+@dataclass(frozen=True)
+class Allowance:
+    """How far maps may be from the settings, as standard deviations in fractions of a power."""
+
+    calibration: float
+    polarization_efficiency: float
+    tilt: float
+    """For each factor of e in l."""
+    lensing: float
+    """Of what lensing adds to the spectra."""
+    each_band: float
+    noise: float = 0.0
+    """Of its level, and again in each band."""
+    point_sources: float = 0.0
+    """Their D_l at l = 3000, in uK^2."""
+
+
+REAL_SKY = Allowance(
+    calibration=0.015, polarization_efficiency=0.03, tilt=0.005, lensing=0.15, each_band=0.01
+)
+"""Planck's errors on the parameters, and a usual experiment's on its calibration."""
+SIMULATED_SKY = Allowance(
+    calibration=0.003, polarization_efficiency=0.003, tilt=0.001, lensing=0.05, each_band=0.005
+)
+"""The accuracy of simulations, and of the model of their pixels and mask."""
+
+
+def find_mismatch(
+    stated: StatedSpectra,
+    measured: Mapping[Pair, Matrices],
+    pair: Pair,
+    allowance: Allowance,
+    *,
+    skies: float = 1,
+    expected: Matrices | None = None,
+) -> str | None:
+    """Return how one pair's spectra differ from the stated ones and why, or None if they fit.
+
+    ``measured`` are the mean pseudo-spectra of that many ``skies``. The simulations' mean may be
+    ``expected`` in place of the stated signal plus noise. The tests are the chi^2 of all bands,
+    and the amplitude of each cause.
+    """
+    comparison = Comparison(stated, measured, pair)
+    if not comparison.bands:
+        return None
+    model = comparison.binned(
+        comparison.signal + comparison.noise if expected is None else expected
+    )
+    residuals = comparison.binned(measured[pair]) - model
+    covariance = comparison.covariance / skies + _allowed(stated, comparison, pair, allowance)
+    precision = np.linalg.inv(covariance)
+    chi_squared = residuals @ precision @ residuals
+    explained: dict[str, float] = {}
+    noise_of = "`noise` states" if expected is None else "the simulations have"
+    for shape, if_less, if_more in _causes(stated, comparison, noise_of):
+        change = comparison.binned(shape)
+        if change.any():
+            overlap = change @ precision @ residuals
+            cause = if_more if overlap > 0 else if_less
+            gain = float(overlap**2 / (change @ precision @ change))
+            explained[cause] = max(gain, explained.get(cause, 0))
+    best = max(explained.values())
+    if chi_squared < stats.chi2.isf(_CHANCE, len(model)) and best < stats.chi2.isf(_CHANCE, 1):
+        return None
+    causes = sorted(explained, key=explained.__getitem__, reverse=True)
+    causes = [cause for cause in causes if explained[cause] > 0.9 * best][:2]
+    if best < 0.7 * (chi_squared - len(model)):
+        causes.insert(0, "a sky of another `cosmology`")
+    worst = np.argmax(np.abs(residuals) / np.sqrt(np.diag(covariance)))
+    name, band = comparison.bands[worst]
+    ratio = 1 + residuals[worst] / model[worst]
+    return (
+        f"{name.upper()} at l = {band[0]} to {band[-1]} is {ratio:.3g} times what it should be "
+        f"(chi2 = {chi_squared:.0f} for {len(model)} bands in all). "
+        f"The likely cause is {'; or else '.join(causes)}"
+    )
+
+
+def _allowed(stated: StatedSpectra, comparison: Comparison, pair: Pair, sizes: Allowance) -> Array:
+    """Return the covariance of the differences that are no fault."""
+    signal, noise, fiducial = comparison.signal, comparison.noise, stated.fiducial
+    ell = np.arange(len(signal))[:, None, None].clip(1)
+    leakage = stated.leakage_scatter(*pair)
+    lensing = stated.unmixed(fiducial.lensed, *pair) - stated.unmixed(fiducial.unlensed, *pair)
+    coherent = [
+        sizes.calibration * signal,
+        sizes.polarization_efficiency * signal * (_POLARIZATION + _TE / 2),
+        sizes.tilt * signal * np.log(ell / 500),
+        sizes.lensing * lensing,
+        sizes.noise * noise * _TT,
+        sizes.noise * noise * _POLARIZATION,
+        sizes.point_sources * POINT_SOURCE_UNIT * _flat(stated, pair),
+        leakage * _TT,
+        leakage * _POLARIZATION,
+    ]
+    changes = [comparison.binned(change) for change in coherent]
+    for spectrum in stated.template_spectra:
+        shape = comparison.binned(spectrum[:, None, None] * _TT)
+        changes.append(_FREE * shape / (np.abs(shape).max() or 1))
+    each_band = [
+        sizes.each_band * _fully_correlated(signal),
+        sizes.lensing / 3 * signal * _BB,
+        sizes.noise * noise,
+        _fully_correlated(leakage),
+    ]
+    variances = np.sum([comparison.binned(change) ** 2 for change in each_band], axis=0)
+    return np.asarray(np.transpose(changes) @ changes + np.diag(variances))
+
+
+def _fully_correlated(spectra: Matrices) -> Matrices:
+    """Give TE the size of sqrt(TT EE): its errors do not vanish where it does."""
+    amplitudes = np.sqrt(np.abs(np.einsum("lii->li", spectra)))
+    return np.asarray(amplitudes[:, :, None] * amplitudes[:, None, :])
+
+
+def _flat(stated: StatedSpectra, pair: Pair) -> Matrices:
+    return stated.unmixed({"tt": np.ones(stated.settings.sky_lmax + 1)}, *pair)
+
+
+def _causes(
+    stated: StatedSpectra, comparison: Comparison, noise_of: str
+) -> list[tuple[Matrices, str, str]]:
+    """Return the shape of each fault, with its name if there is less of that, and if more."""
+    signal, noise = comparison.signal, comparison.noise
+    ell = np.arange(len(signal))[:, None, None].clip(1)
+    if stated.settings.pixel_window:
+        wider, narrower = "", ", or a `pixel_window` that the maps lack or the beam includes"
+    else:
+        wider, narrower = ", or the maps' `pixel_window`, which is set to false", ""
+    scale = "the maps' calibration, or a sky of another `cosmology`"
+    efficiency = "the polarization's efficiency, angle or `polarization_convention`"
+    sign = "the sign of both Q and U, which turns TE over"
+    foregrounds = "foregrounds outside the mask"
+    quieter, noisier = (f"{amount} noise than {noise_of}" for amount in ("less", "more"))
+    return [
+        (
+            signal * ell**2,
+            f"a wider `beam` than stated{wider}",
+            f"a narrower `beam` than stated{narrower}",
+        ),
+        *((noise * fields, quieter, noisier) for fields in (_TT, _POLARIZATION, np.eye(3))),
+        (signal, scale, scale),
+        (signal * (_POLARIZATION + _TE / 2), efficiency, efficiency),
+        (signal * _TE, sign, efficiency),
+        (signal / ell, FILTERED, f"{foregrounds}, or noise with a `knee`"),
+        (_POLARIZATION / ell**2.5, FILTERED, f"{foregrounds}, or noise with a `knee`"),
+        (_flat(stated, (0, 0)), scale, f"point sources or other {foregrounds}"),
+    ]
+
+
+def find_missing_modes(stated: StatedSpectra, temperature: Harmonics, power: Array) -> str | None:
+    """Return a description of the fault if the first split's T lacks the modes of low m.
+
+    Filtering scans along the parallels removes those. ``power`` is the spectrum of ``temperature``.
+    """
+    settings, instrument = stated.settings, stated.instrument
+    signal, noise = stated.signals[0, 0][:, 0, 0], stated.noises[0][:, 0, 0]
+    ells = np.array(used_multipoles(settings, "tt"), int)
+    ells = ells[(signal > 4 * noise)[ells] & stated.is_unmixed[ells]]
+    if not len(ells):
+        return None
+    level = (signal + noise) * smooth_ratio(power, signal + noise)
+    low = multipoles(settings.lmax)[: (_LOW_M + 1) * (settings.lmax + 1) - sum(range(_LOW_M + 1))]
+    per_ell = np.bincount(low, np.abs(temperature[: len(low)]) ** 2) / (_LOW_M + 1)
+    ratio = np.mean(per_ell[ells] / level[ells])
+    if instrument.apodized is not None:
+        # Modes of low m have the same power at each colatitude, whatever its area.
+        grid = instrument.grid
+        rings = np.add.reduceat(instrument.apodized**2, grid.ringstart.astype(int)) / grid.nphi
+        ratio *= instrument.mask_moment(2) / np.average(rings, weights=np.gradient(grid.theta))
+    modes = (_LOW_M + 1) * len(ells) * stated.sky_fraction
+    if ratio > min(0.5, stats.chi2.ppf(_CHANCE, modes) / modes):
+        return None
+    return (
+        f"modes with |m| <= {_LOW_M} have {ratio:.2g} times the power of the rest. "
+        f"The likely cause is {FILTERED}"
+    )

@@ -1,0 +1,129 @@
+"""The pseudo-spectra that maps should have, if they are as the settings describe them."""
+
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cmblenslike.build.skies.instrument import Instrument, read_template
+from cmblenslike.maps.harmonics import cross_spectrum
+from cmblenslike.maps.pseudo_cl import masked_harmonics
+from cmblenslike.theory.cosmology import Fiducial
+from cmblenslike.theory.spectra import Array, Matrices, Spectra, padded, to_matrices
+from cmblenslike.theory.wigner import Quadrature
+
+_MASK_MARGIN = 256  # The mask's spectrum must reach from the first peak to the last multipole.
+_DOMINANCE = 2  # The power of its share with which leakage turns wholly uncertain.
+_SPINS = [(0, 0), (2, 0), (2, 2), (2, -2)]
+
+
+class StatedSpectra:
+    """Matrices over (T, E, B) for l = 0..lmax, of masked maps with their beams in them."""
+
+    def __init__(self, instrument: Instrument, fiducial: Fiducial) -> None:
+        self.instrument, self.fiducial = instrument, fiducial
+        self.settings = instrument.settings
+        self._kept = instrument.mask_moment(2)
+        self._quadrature = Quadrature(
+            2 * (self.settings.lmax + self.settings.sky_lmax + _MASK_MARGIN)
+        )
+        splits, lmax = range(len(instrument.noises)), self.settings.lmax
+        self.signals = {
+            (a, b): self._masked(self._beamed(fiducial.lensed, a, b))
+            for a in splits
+            for b in splits[a:]
+        }
+        """For each pair of splits."""
+        noises = [to_matrices(spectra, lmax) for spectra in instrument.noise_spectra]
+        # The mask only rescales the white part, which has no last multipole.
+        self._colours = [noise - noise[-1] for noise in noises]
+        self.noises = [self._kept * n[-1] + self._masked(n - n[-1]) for n in noises]
+
+    def unmixed(self, sky: Spectra, first: int, second: int) -> Matrices:
+        """Return what two splits would see of ``sky``, if the mask did not mix multipoles."""
+        return self._kept * self._beamed(sky, first, second)[: self.settings.lmax + 1]
+
+    def leakage_scatter(self, first: int, second: int) -> Matrices:
+        """Return how much the power that the mask moves to each l differs from sky to sky.
+
+        That power is set by the field along the mask's edge, where there are about
+        6 l sqrt(f_sky) modes up to l. Where there is little else, no accuracy is assumed.
+        """
+        sources = [self._beamed(self.fiducial.lensed, first, second)]
+        total = self.signals[first, second]
+        if first == second:
+            sources.append(self._colours[first])
+            total = total + self.noises[first]
+        ell = np.arange(len(sources[0]))[:, None, None]
+        relative = np.maximum(3 * ell * self.sky_fraction**0.5, 1) ** -0.5
+        leakage = np.sum([self._moved(part) for part in sources], axis=0)
+        scatter = np.sum([self._moved(part * relative[: len(part)]) for part in sources], axis=0)
+        share = np.divide(leakage, total, out=np.zeros_like(total), where=total > 0).clip(max=1)
+        return np.asarray(scatter + leakage * share**_DOMINANCE)
+
+    @cached_property
+    def is_unmixed(self) -> NDArray[np.bool_]:
+        """For each l, whether the first split's TT holds little that varies from other l."""
+        total = self.signals[0, 0] + self.noises[0]
+        return np.asarray(self.leakage_scatter(0, 0)[:, 0, 0] < total[:, 0, 0] / 10)
+
+    @cached_property
+    def sky_fraction(self) -> float:
+        """The fraction of all modes that the signal or, if that is less, uneven noise leaves."""
+        apodized, fractions = self.instrument.apodized, []
+        weight = np.ones(1) if apodized is None else apodized**2
+        depths = [noise.relative_variance for noise in self.instrument.noises]
+        for depth in [np.ones((1, 1), "f4"), *(depth for depth in depths if depth is not None)]:
+            power = weight * depth[0]
+            fractions.append(np.mean(power, dtype=float) ** 2 / np.mean(power**2, dtype=float))
+        return float(min(fractions))
+
+    @cached_property
+    def template_spectra(self) -> list[Array]:
+        """The TT pseudo-spectrum of each pair of the filter's templates."""
+        settings, instrument = self.settings, self.instrument
+        harmonics = [
+            masked_harmonics(
+                read_template(source, settings.nside),
+                instrument.apodized,
+                lmax=settings.lmax,
+                threads=instrument.threads,
+            )
+            for source in settings.filter.templates
+        ]
+        return [cross_spectrum(a, b) for n, a in enumerate(harmonics) for b in harmonics[n:]]
+
+    def _beamed(self, sky: Spectra, first: int, second: int) -> Matrices:
+        transfers, lmax = self.instrument.transfers, self.settings.sky_lmax
+        a, b = (np.broadcast_to(transfers[split], (3, lmax + 1)).T for split in (first, second))
+        both = a[:, :, None] * b[:, None, :]
+        return np.asarray(to_matrices(sky, lmax) * (both + both.mT) / 2)
+
+    def _moved(self, spectra: Matrices) -> Matrices:
+        return np.asarray(
+            np.abs(self._masked(spectra) - self._kept * spectra[: self.settings.lmax + 1])
+        )
+
+    @cached_property
+    def _mask_correlation(self) -> Array:
+        instrument = self.instrument
+        assert instrument.apodized is not None
+        mask = masked_harmonics(
+            instrument.apodized.reshape(1, -1),
+            None,
+            lmax=self.settings.lmax + _MASK_MARGIN,
+            threads=instrument.threads,
+        )
+        return self._quadrature.to_angles(_SPINS[:1], cross_spectrum(mask, mask)[None])
+
+    def _masked(self, spectra: Matrices) -> Matrices:
+        """Multiply the correlation functions by the mask's, which needs no coupling matrix."""
+        lmax = self.settings.lmax
+        if self.instrument.apodized is None or not spectra.any():
+            return spectra[: lmax + 1]
+        tt, te, ee, bb = (spectra[:, i, j] for i, j in [(0, 0), (0, 1), (1, 1), (2, 2)])
+        rows = padded(np.array([tt, te, ee + bb, ee - bb]), self.settings.sky_lmax)
+        functions = self._quadrature.to_angles(_SPINS, rows) * self._mask_correlation
+        tt, te, plus, minus = self._quadrature.to_multipoles(_SPINS, functions, lmax)
+        masked = {"tt": tt, "te": te, "ee": (plus + minus) / 2, "bb": (plus - minus) / 2}
+        return to_matrices(masked, lmax)

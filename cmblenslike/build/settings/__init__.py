@@ -1,0 +1,258 @@
+"""The settings of a build. docs/build.md describes each."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from cmblenslike.base.limits import MAX_BANDPOWERS, MAX_NSIDE, require_at_most
+from cmblenslike.base.settings import ExistingPath, LowerCase, Multipole, Settings
+from cmblenslike.build.settings.instrument import (
+    FilterSettings,
+    MaskSettings,
+    SplitSettings,
+)
+from cmblenslike.build.settings.simulations import (
+    Count,
+    HeldOutSettings,
+    SimulationSettings,
+    SkyTruth,
+)
+from cmblenslike.experiment import LENSES_REACH, Cosmology
+from cmblenslike.experiment.settings import (
+    BinSettings,
+    CMBName,
+    EstimatorSettings,
+    LensingSettings,
+    ModulationSettings,
+)
+from cmblenslike.maps.frames import Frame
+from cmblenslike.theory.cosmology import LENSING_MARGIN
+from cmblenslike.theory.estimator import Fields
+
+N0Kind = Literal["realization_dependent", "empirical", "monte_carlo", "analytic"]
+_MASK_REACH = 128  # How far above lmax the sky is kept, since a mask brings that power down.
+
+
+def _rounded_up(estimator: EstimatorSettings, needed: int, step: int) -> int:
+    """Round a reconstruction's reach up, so that small changes of bins reuse the stored work."""
+    return min(-(-needed // step) * step, 2 * estimator.cmb_lmax - 1)
+
+
+class BuildLensingSettings(LensingSettings):
+    """The lensing reconstruction from maps."""
+
+    n0: Annotated[N0Kind, LowerCase] = "realization_dependent"  # type: ignore[assignment]
+    across_splits: bool = False
+    n1_pairs: Count = 0
+    monte_carlo_normalization: bool = True
+
+    @property
+    def lmax(self) -> int:
+        """The highest L that is reconstructed and stored."""
+        return _rounded_up(self, self.bins.bins.lmax, 128)
+
+    @property
+    def follows_realization(self) -> bool:
+        """Whether the N0 that is subtracted follows the data's own CMB power."""
+        return self.n0 in ("realization_dependent", "empirical")
+
+
+class BuildModulationSettings(ModulationSettings):
+    """The modulation reconstruction from maps."""
+
+    second_estimator: Annotated[Fields, LowerCase] | None = None
+    across_splits: bool | None = None
+    n0: Annotated[Literal["realization_dependent", "monte_carlo"], LowerCase] = (
+        "realization_dependent"
+    )
+    modulated: Annotated[Count, Field(ge=2)] = 30
+
+    @property
+    def lmax(self) -> int:
+        """The highest L that is reconstructed, stored, and put into modulated skies."""
+        return _rounded_up(self, self.range[1] + 10, 64)
+
+
+class BuildSettings(Settings):
+    """Maps, simulations, and the bandpowers to make of them."""
+
+    cosmology: Cosmology | None = None
+    nside: Annotated[int, Field(ge=1, le=MAX_NSIDE)]
+    lmax: Annotated[Multipole, Field(ge=8)]
+    pixel_window: Annotated[bool | ExistingPath, Field(union_mode="left_to_right")] | None = None
+    coordinates: Annotated[Frame, LowerCase] | None = None
+    deboosted: bool | None = None
+    splits: Annotated[list[SplitSettings], Field(min_length=1, max_length=2)]
+    mask: MaskSettings | None = None
+    filter: FilterSettings = Field(default_factory=FilterSettings)
+    cmb: dict[CMBName, BinSettings] = Field(default_factory=dict)
+    lensing: BuildLensingSettings | None = None
+    tau_nl: BuildModulationSettings | None = None
+    simulations: SimulationSettings
+    covariance: Annotated[Literal["mixed", "simulations", "analytic"], LowerCase] = "mixed"
+    simulated_data: SkyTruth | None = None
+    mismatch_allowed: Annotated[Literal["noise", "any"], LowerCase] | None = None
+    held_out: list[HeldOutSettings] = Field(default_factory=list)
+
+    @model_validator(mode="after")
+    def _check_multipoles(self) -> Self:
+        if not (self.cmb or self.lensing or self.tau_nl):
+            raise ValueError("give at least one of cmb, lensing and tau_nl")
+        # Beyond this, sums over HEALPix rings alias power and bias the bandpowers.
+        if self.lmax > 2 * self.nside:
+            raise ValueError(f"lmax = {self.lmax} needs finer pixels: nside >= lmax / 2")
+        ends = {f"cmb.{name}": bins.bins.lmax for name, bins in self.cmb.items()}
+        ends |= {f"{name}.cmb_range": part.cmb_lmax for name, part in self.estimators.items()}
+        if (self.simulations.input_lmax or self.sky_lmax) < self.sky_lmax:
+            raise ValueError(f"simulations.input_lmax must be at least {self.sky_lmax}")
+        for name, end in ends.items():
+            if end > self.lmax:
+                raise ValueError(f"{name} reaches l = {end}, past lmax = {self.lmax}")
+        return self
+
+    @model_validator(mode="after")
+    def _check_sources(self) -> Self:
+        for key in ("data", "simulations"):
+            if len({getattr(split, key) is None for split in self.splits}) > 1:
+                raise ValueError(f"splits: give {key} for both splits, or for neither")
+        if (self.has_data or self.has_simulation_files) and self.pixel_window is None:
+            raise ValueError(
+                "pixel_window must be given with files: true or a folder to apply HEALPix's, "
+                "false if the beam includes it or the files have none"
+            )
+        if self.has_simulation_files and not self.has_data:
+            raise ValueError("splits: simulations from files need a data map")
+        if self.has_data and self.simulated_data:
+            raise ValueError("simulated_data cannot be given together with a data map")
+        if self.has_simulation_files and (self.held_out or self.simulations.doppler):
+            raise ValueError("held_out and simulations.doppler are for skies that we simulate")
+        if self.simulations.potential and not self.has_simulation_files:
+            raise ValueError("simulations.potential is for simulations from files")
+        if self.tau_nl and any(s.simulations and not s.simulations.noise for s in self.splits):
+            raise ValueError("tau_nl modulates the signal alone: give simulations.noise apart")
+        if len(self.splits) == 1 and any(
+            p and p.across_splits for p in (self.lensing, self.tau_nl)
+        ):
+            raise ValueError("across_splits needs two splits")
+        if self.lensing and self.lensing.n0 == "analytic" and not self.is_isotropic:
+            raise ValueError("lensing.n0: analytic holds only for an even, unmasked, simulated sky")
+        return self
+
+    @model_validator(mode="after")
+    def _check_motion(self) -> Self:
+        motion = self.simulations.doppler
+        if motion and self.deboosted:
+            raise ValueError("maps that are deboosted need no simulations.doppler")
+        if motion and len(motion.factors) not in (1, len(self.splits)):
+            raise ValueError("simulations.doppler.boost_factor: give one, or one for each split")
+        return self
+
+    @model_validator(mode="after")
+    def _check_counts(self) -> Self:
+        count = self.simulations.count
+        lensing = len(self.lensing.bins.bins) if self.lensing else 0
+        gaussian = lensing + sum(len(bins.bins) for bins in self.cmb.values())
+        require_at_most("the number of bandpowers", gaussian, MAX_BANDPOWERS)
+        if (
+            max(self.simulations.power_matching, self.tau_nl.modulated if self.tau_nl else 0)
+            > count
+        ):
+            raise ValueError("power_matching and tau_nl.modulated cannot exceed simulations.count")
+        return self
+
+    @property
+    def frame(self) -> Frame:
+        """The coordinates of the maps."""
+        return self.coordinates or "galactic"
+
+    @property
+    def depends_on_frame(self) -> bool:
+        """Whether we place anything on the sky: the galactic cut, the scan or the motion."""
+        truths = [truth for truth in (self.simulated_data, *self.held_out) if truth]
+        scanned = any(split.noise.contrast != 1 for split in self.splits)
+        scanned |= any(truth.noise_contrast for truth in truths)
+        cut = self.mask is not None and self.mask.sky_fraction < 1
+        return cut or scanned or self.simulations.doppler is not None
+
+    @property
+    def has_data(self) -> bool:
+        """Whether the data are the user's maps, rather than one more simulation."""
+        return self.splits[0].data is not None
+
+    @property
+    def has_simulation_files(self) -> bool:
+        """Whether the simulations are the user's files."""
+        return self.splits[0].simulations is not None
+
+    @property
+    def is_isotropic(self) -> bool:
+        """Whether the simulations have no preferred direction, and so no mean field."""
+        uneven = any(s.noise.contrast != 1 or s.noise.variance for s in self.splits)
+        pixels = self.has_data or self.filter.kind == "optimal"
+        return not (self.mask or uneven or pixels or self.simulations.doppler)
+
+    @property
+    def has_analytic_n0(self) -> bool:
+        """Whether the lensing N0 needs no simulations."""
+        return bool(self.lensing and self.lensing.n0 in ("analytic", "empirical")) and (
+            self.is_isotropic
+        )
+
+    @property
+    def pairs_skies(self) -> bool:
+        """Whether any N0 needs each simulation paired with the data and with its neighbour."""
+        return bool(self.tau_nl or (self.lensing and not self.has_analytic_n0))
+
+    @property
+    def estimators(self) -> dict[str, EstimatorSettings]:
+        """The settings of each quadratic estimator, by its name."""
+        named: dict[str, EstimatorSettings | None] = {
+            "lensing": self.lensing,
+            "tau_nl": self.tau_nl,
+        }
+        if self.tau_nl and self.tau_nl.second_estimator not in (None, self.tau_nl.estimator):
+            second: dict[str, object] = {"estimator": self.tau_nl.second_estimator}
+            if self.tau_nl.second_estimator == "polarization":
+                second["hardened_against"] = None
+            named["tau_nl.second"] = self.tau_nl.model_copy(update=second)
+        return {name: part for name, part in named.items() if part}
+
+    @property
+    def polarized(self) -> bool:
+        """Whether anything needs Q and U."""
+        fields = [part.estimator for part in self.estimators.values()]
+        return bool(self.cmb.keys() - {"tt"} or set(fields) - {"temperature"})
+
+    @property
+    def sky_lmax(self) -> int:
+        """Where the lensed sky ends, in simulations and in the windows."""
+        return min(self.lmax + _MASK_REACH, 3 * self.nside - 1) if self.mask else self.lmax
+
+    @property
+    def lensed_lmax(self) -> int:
+        """Up to where lensing must be right. B modes come from much smaller scales."""
+        return max(self.lmax + LENSING_MARGIN, LENSES_REACH) if "bb" in self.cmb else self.lmax
+
+    def work(self) -> dict[str, Any]:
+        """Return what the result of one simulation depends on. All else only combines them."""
+        apart = ("cmb", "covariance", "held_out", "coordinates", "deboosted", "mismatch_allowed")
+        combining: dict[str, Any] = dict.fromkeys(apart, True) | {
+            "simulations": {"count"},
+            "lensing": {
+                "bins",
+                "n0",
+                "n1_pairs",
+                "monte_carlo_normalization",
+                "linear_corrections",
+            },
+            "tau_nl": {"range", "n0", "modulated"},
+        }
+        reaches = [part and part.lmax for part in (self.lensing, self.tau_nl)]
+        implied: dict[str, Any] = {
+            "polarized": self.polarized,
+            "reaches": [self.lensed_lmax, *reaches],
+        }
+        if self.frame != "galactic" and self.depends_on_frame:
+            implied["coordinates"] = self.frame
+        # Without the unset ones, a new optional setting leaves stored work under its old name.
+        return self.model_dump(exclude=combining, exclude_none=True) | implied

@@ -1,0 +1,81 @@
+"""The settings of a build's simulated skies. docs/build.md describes each."""
+
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import Field
+
+from cmblenslike.base.limits import MAX_SIMULATIONS
+from cmblenslike.base.settings import Multipole, Settings
+from cmblenslike.build.settings.instrument import NonNegative, Pattern, TableName
+from cmblenslike.maps.lensing import Doppler
+
+Count = Annotated[int, Field(ge=0, le=MAX_SIMULATIONS)]
+
+
+class DopplerSettings(Settings):
+    """The Sun's motion, as simulated skies feel it."""
+
+    beta: Annotated[float, Field(ge=0, le=0.1)] = Doppler.beta
+    boost_factor: float | list[float] = Doppler.boost_factor
+    """One for all splits, or one for each."""
+
+    @property
+    def factors(self) -> list[float]:
+        """The boost factors that were given."""
+        return self.boost_factor if isinstance(self.boost_factor, list) else [self.boost_factor]
+
+
+class PotentialFiles(Settings):
+    """Numbered files of harmonics, and the table of each that holds the lensing potential."""
+
+    files: Pattern
+    table: TableName = 1
+
+
+class SimulationSettings(Settings):
+    """How many simulations there are, and what all of them share."""
+
+    count: Annotated[Count, Field(ge=8)]
+    seed: Annotated[int, Field(ge=0)] = 0
+    first: Annotated[int, Field(ge=0)] = 0
+    potential: Pattern | PotentialFiles | None = None
+    doppler: DopplerSettings | None = None
+    power_matching: Count = 0
+    input_lmax: Multipole | None = None
+
+    @property
+    def potential_files(self) -> PotentialFiles | None:
+        """``potential`` in its long form."""
+        if isinstance(self.potential, Path):
+            return PotentialFiles.model_construct(files=self.potential)
+        return self.potential
+
+
+class PointSourceSettings(Settings):
+    """Equally bright, unpolarized sources at random places on the whole sky."""
+
+    count: Annotated[int, Field(ge=1, le=100_000_000)]
+    power: NonNegative
+    """Their D_l at l = 3000, in uK^2."""
+
+
+class SkyTruth(Settings):
+    """How a simulated sky departs from the simulations that calibrate the analysis."""
+
+    A_phiphi: NonNegative = 1.0
+    tau_NL: NonNegative = 0.0
+    power: Annotated[float, Field(gt=0)] = 1.0
+    noise_contrast: Annotated[float, Field(ge=1)] | None = None
+    point_sources: PointSourceSettings | None = None
+
+
+class HeldOutSettings(SkyTruth):
+    """Simulated skies that serve for no bias, normalization or covariance."""
+
+    count: Annotated[Count, Field(ge=2)]
+
+    @property
+    def truth(self) -> SkyTruth:
+        """The same, without the count."""
+        return SkyTruth(**self.model_dump(exclude={"count"}))

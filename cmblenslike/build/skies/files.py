@@ -1,0 +1,188 @@
+"""The user's data and simulations, from FITS files."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from cmblenslike.base.errors import InputError
+from cmblenslike.base.files import prefixed
+from cmblenslike.build.screening.power_check import (
+    require_independent_noise,
+    require_plausible_power,
+)
+from cmblenslike.build.settings import BuildSettings
+from cmblenslike.build.settings.instrument import FileConventions, numbered
+from cmblenslike.build.skies.instrument import Instrument, require_nside
+from cmblenslike.build.skies.simulated import Sky
+from cmblenslike.maps import fits
+from cmblenslike.maps.dipole import DipoleFit
+from cmblenslike.maps.frames import Frame
+from cmblenslike.maps.grids import Harmonics, Maps
+from cmblenslike.maps.harmonics import cmb_spectra, cross_spectrum, multipoles
+from cmblenslike.theory.cosmology import Fiducial
+
+SplitFiles = tuple[list[Path], FileConventions]
+"""The files that add up to one split, the signal first, and what is stated about them."""
+
+
+def data_files(settings: BuildSettings) -> list[SplitFiles]:
+    """Return the files of the data."""
+    return [([split.data.file], split.data) for split in settings.splits if split.data]
+
+
+def simulation_files(settings: BuildSettings, index: int) -> list[SplitFiles]:
+    """Return the files of one simulation, counted from zero."""
+    number = settings.simulations.first + index
+    sources = [split.simulations for split in settings.splits if split.simulations]
+    return [([numbered(p, number) for p in (s.files, s.noise) if p], s) for s in sources]
+
+
+def potential_file(settings: BuildSettings, index: int) -> Path | None:
+    """Return the harmonics of one simulation's input lensing potential, if there are any."""
+    source = settings.simulations.potential_files
+    return numbered(source.files, settings.simulations.first + index) if source else None
+
+
+def all_skies(settings: BuildSettings) -> Iterator[list[SplitFiles]]:
+    """Yield the files of the data, and then those of each simulation from files."""
+    yield data_files(settings)
+    for index in range(settings.simulations.count if settings.has_simulation_files else 0):
+        yield simulation_files(settings, index)
+
+
+def compared_files(settings: BuildSettings) -> list[Path]:
+    """Return every file of a sky or of its potential, if the simulations are files."""
+    if not settings.has_simulation_files:
+        return []
+    skies = [path for splits in all_skies(settings) for paths, _ in splits for path in paths]
+    return skies + _potential_files(settings)
+
+
+def _potential_files(settings: BuildSettings) -> list[Path]:
+    indices = range(settings.simulations.count)
+    return [path for index in indices if (path := potential_file(settings, index))]
+
+
+def split_group(split: int) -> str:
+    """Return the group under which a record keeps the pseudo-spectra of one of two splits."""
+    return f"split_{split}"
+
+
+def check_headers(settings: BuildSettings) -> dict[Path, fits.SkyFile]:
+    """Return every file's header, and refuse one that is missing, cut short or of another nside."""
+    headers = [fits.check_potential(path) for path in _potential_files(settings)]
+    headers += [
+        fits.check_sky(path, polarized=settings.polarized, stated=conventions.stated)
+        for splits in all_skies(settings)
+        for paths, conventions in splits
+        for path in paths
+    ]
+    others = [split.noise.variance for split in settings.splits] + list(settings.filter.templates)
+    others += [settings.mask.map] if settings.mask else []
+    headers += [fits.inspect(source.file) for source in others if source]
+    for header in headers:
+        require_nside(header, settings.nside)
+    return {header.path: header for header in headers}
+
+
+def common_frame(settings: BuildSettings, headers: Mapping[Path, fits.SkyFile]) -> Frame | None:
+    """Return the coordinates, if any header or the settings give them. They must agree."""
+    frames = {
+        header.coordinates: str(path) for path, header in headers.items() if header.coordinates
+    }
+    if settings.coordinates:
+        frames[settings.coordinates] = "`coordinates`"
+    if len(frames) > 1:
+        found = ", ".join(f"{source} is {frame}" for frame, source in frames.items())
+        raise InputError(f"the files are in different coordinates: {found}")
+    return next(iter(frames), None)
+
+
+@dataclass(frozen=True, eq=False)
+class FileSkies:
+    """Reads skies, and stops at one whose power is far from the fiducial."""
+
+    instrument: Instrument
+    fiducial: Fiducial
+    headers: Mapping[Path, fits.SkyFile]
+
+    def data(self) -> Sky:
+        """Return the data."""
+        return self._sky(data_files(self.instrument.settings), None)
+
+    def simulation(self, index: int) -> Sky:
+        """Return one simulation, counted from zero."""
+        settings = self.instrument.settings
+        path = potential_file(settings, index)
+        potential = (
+            self._potential(path, settings.lensing.lmax) if path and settings.lensing else None
+        )
+        return self._sky(simulation_files(settings, index), potential)
+
+    def _potential(self, path: Path, lmax: int) -> Harmonics:
+        source = self.instrument.settings.simulations.potential_files
+        assert source is not None
+        potential = fits.read_potential(path, lmax=lmax, table=source.table)
+        ratio = np.median(
+            cross_spectrum(potential, potential)[2:] / self.fiducial.lensed["pp"][2 : lmax + 1]
+        )
+        if not 0.5 < ratio < 2:
+            raise InputError(
+                f"table {source.table} of {path} has {ratio:.3g} times the fiducial power of phi. "
+                "Is it kappa? If phi is in another table, give `potential: {files: ..., table: 4}`"
+            )
+        return potential
+
+    def _sky(self, splits: Sequence[SplitFiles], potential: Harmonics | None) -> Sky:
+        instrument = self.instrument
+        observation = instrument.observe(self._sum(*split) for split in splits)
+        own, inputs = [observation.spectra], {}
+        if len(splits) == 2:
+            own = [cmb_spectra(harmonics, harmonics) for harmonics in observation.harmonics]
+            inputs = prefixed(split_group(0), own[0]) | prefixed(split_group(1), own[1])
+        for index, (paths, _) in enumerate(splits):
+            require_plausible_power(paths[0], own[index], index, instrument, self.fiducial.lensed)
+        if len(splits) == 2:
+            noisy = [paths[-1] for paths, _ in splits]
+            require_independent_noise(noisy, own, observation.spectra, instrument)
+
+        def modulated(field: Harmonics) -> Iterator[Maps]:
+            # f varies on scales far above the beam, so it may multiply the beamed signal.
+            factor = instrument.to_pixels(field)
+            for paths, conventions in splits:
+                yield factor * instrument.to_pixels(self._sum(paths[:1], conventions))
+
+        return Sky(
+            observation, potential, lambda field: instrument.observe(modulated(field)), inputs
+        )
+
+    def _sum(self, paths: Sequence[Path], conventions: FileConventions) -> Maps | Harmonics:
+        first, *others = (self._read(path, conventions.stated) for path in paths)
+        for other in others:
+            if np.iscomplexobj(first) != np.iscomplexobj(other):
+                first, other = self.instrument.to_pixels(first), self.instrument.to_pixels(other)
+            first = first + other
+        return first
+
+    def _read(self, path: Path, stated: fits.Conventions) -> Maps | Harmonics:
+        instrument, settings = self.instrument, self.instrument.settings
+        file = self.headers[path]
+        if file.kind == "alm":
+            lmax = settings.sky_lmax
+            harmonics = fits.read_alm(file, polarized=settings.polarized, lmax=lmax, stated=stated)
+            harmonics[0, multipoles(lmax) < 2] = 0
+            return harmonics
+        sky = fits.read_map(file, polarized=settings.polarized, stated=stated)
+        if not (sky.valid if instrument.mask is None else sky.valid[instrument.mask > 0]).all():
+            raise InputError(f"{path} has NaN or UNSEEN pixels that the mask does not cut")
+        sky.maps[0] -= self._dipole(sky.maps[0])
+        return sky.maps
+
+    @cached_property
+    def _dipole(self) -> DipoleFit:
+        """Monopole and dipole can be far above the rest, and a mask would spread them."""
+        instrument = self.instrument
+        return DipoleFit(instrument.grid, instrument.apodized, threads=instrument.threads)

@@ -1,0 +1,253 @@
+"""The beams, noise and mask of a build, and what they make of a sky."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import cycle
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cmblenslike.base.errors import InputError
+from cmblenslike.build.settings import BuildSettings
+from cmblenslike.build.settings.instrument import BeamFile, MapFile, MapNoiseSettings, SplitSettings
+from cmblenslike.formats import spectrum_table
+from cmblenslike.maps import fits, masks
+from cmblenslike.maps.fits.beam import read_beam
+from cmblenslike.maps.frames import from_galactic
+from cmblenslike.maps.grids import Grid, Harmonics, Maps
+from cmblenslike.maps.harmonics import cmb_spectra, multiply, truncate
+from cmblenslike.maps.healpix import pixel_window
+from cmblenslike.maps.noise import ECLIPTIC_POLE, Noise, knee_colour, scan_variance
+from cmblenslike.maps.pseudo_cl import masked_harmonics
+from cmblenslike.theory.spectra import Array, Spectra, gaussian_beam
+
+_HOLES_SEED = 0  # The holes belong to the experiment, so they do not follow the simulations' seed.
+
+
+@dataclass(frozen=True, eq=False)
+class Observation:
+    """One sky as each split sees it. It is linear in the sky, so observations add."""
+
+    harmonics: tuple[Harmonics, ...]
+    """Of the apodized maps, to lmax, with the beam still in them."""
+    maps: tuple[Maps, ...]
+    """The unmasked maps, which only the optimal filter needs."""
+
+    @cached_property
+    def spectra(self) -> dict[str, Array]:
+        """The pseudo-spectra across the splits, or of the only one."""
+        return cmb_spectra(self.harmonics[0], self.harmonics[-1])
+
+    def __add__(self, other: "Observation") -> "Observation":
+        return Observation(
+            tuple(a + b for a, b in zip(self.harmonics, other.harmonics, strict=True)),
+            tuple(a + b for a, b in zip(self.maps, other.maps, strict=True)),
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Instrument:
+    """Everything that stands between a lensed sky and the maps."""
+
+    settings: BuildSettings
+    transfers: tuple[Array, ...]
+    """Each split's beam times pixel window, with a row for each field."""
+    noises: tuple[Noise, ...]
+    mask: Maps | None
+    """The mask before apodization."""
+    apodized: Maps | None
+    threads: int
+    _moments: dict[int, float] = field(default_factory=dict, init=False, repr=False)
+
+    @classmethod
+    def from_settings(cls, settings: BuildSettings, *, threads: int) -> Self:
+        """Read every file that describes the maps, and fetch the pixel window."""
+        transfers = tuple(_transfer(settings, split) for split in settings.splits)
+        # Splits with one noise description share its maps.
+        distinct = {noise: _noise(settings, noise) for noise in {s.noise for s in settings.splits}}
+        noises = tuple(distinct[split.noise] for split in settings.splits)
+        return cls(settings, transfers, noises, *_masks(settings, noises), threads)
+
+    @cached_property
+    def grid(self) -> Grid:
+        """The pixels of the maps."""
+        return Grid.healpix(self.settings.nside)
+
+    def mask_moment(self, power: int) -> float:
+        """Return the sky's mean of a power of the apodized mask."""
+        if self.apodized is None:
+            return 1.0
+        if power not in self._moments:
+            self._moments[power] = float(np.mean(self.apodized**power, dtype=float))
+        return self._moments[power]
+
+    @cached_property
+    def noise_spectra(self) -> tuple[Spectra, ...]:
+        """Each split's N_l as observed, averaged over the sky that the mask keeps."""
+        result = []
+        for noise in self.noises:
+            scales = np.ones(3)
+            if noise.relative_variance is not None and self.apodized is not None:
+                kept = np.mean(noise.relative_variance * self.apodized**2, axis=1, dtype=float)
+                scales *= kept / self.mask_moment(2)
+                scales[1:] = scales[1:].mean()
+            spectra = noise.spectra(self.settings.lmax).items()
+            result.append({n: scale * cl for scale, (n, cl) in zip(scales, spectra, strict=False)})
+        return tuple(result)
+
+    def deconvolved_noise(self, split: int) -> Spectra:
+        """Return one split's :attr:`noise_spectra` over its squared transfer function."""
+        spectra = zip(self.noise_spectra[split].items(), self.transfers[split], strict=True)
+        return {name: cl / transfer[: len(cl)] ** 2 for (name, cl), transfer in spectra}
+
+    def observe(self, splits: Iterable[Maps | Harmonics]) -> Observation:
+        """Mask and transform each split's maps, or harmonics with the beam in them."""
+        lmax, keep_maps = self.settings.lmax, self.settings.filter.kind == "optimal"
+        harmonics, maps = [], []
+        for part in splits:
+            if np.iscomplexobj(part) and self.apodized is None and not keep_maps:
+                harmonics.append(truncate(np.asarray(part), lmax))
+                continue
+            pixels = self.to_pixels(part)
+            harmonics.append(
+                masked_harmonics(pixels, self.apodized, lmax=lmax, threads=self.threads)
+            )
+            maps += [pixels] * keep_maps
+            del part, pixels  # Before the next split is made.
+        return Observation(tuple(harmonics), tuple(maps))
+
+    def to_pixels(self, part: NDArray[Any]) -> Maps:
+        """Return maps as they are, and harmonics as maps."""
+        return (
+            self.grid.synthesize_stokes(part, threads=self.threads)
+            if np.iscomplexobj(part)
+            else part
+        )
+
+    def beamed(self, skies: Sequence[Harmonics]) -> Iterator[Maps | Harmonics]:
+        """Yield what each split sees without noise, of one sky for all or of its own.
+
+        One sky through equal beams gives one shared result.
+        """
+        seen: Maps | Harmonics
+        for index, (transfer, sky) in enumerate(zip(self.transfers, cycle(skies))):
+            if not index or len(skies) > 1 or not np.array_equal(transfer, self.transfers[0]):
+                seen = multiply(sky, transfer)
+                seen = seen if self.apodized is None else self.to_pixels(seen)
+            yield seen
+
+    def noisy(
+        self,
+        skies: Sequence[Harmonics],
+        noises: Sequence[Noise],
+        rngs: Iterable[np.random.Generator],
+    ) -> Iterator[Maps | Harmonics]:
+        """Add noise to each split of :meth:`beamed`. An even, whole sky needs no pixels."""
+        for seen, noise, rng in zip(self.beamed(skies), noises, rngs, strict=False):
+            if self.apodized is None and self.settings.filter.kind == "isotropic":
+                yield seen + noise.draw_harmonics(
+                    rng, lmax=self.settings.sky_lmax, threads=self.threads
+                )
+            else:
+                maps = noise.draw_maps(rng, threads=self.threads)
+                maps += self.to_pixels(seen)
+                yield maps
+                del maps
+
+
+def require_nside(file: fits.SkyFile, nside: int) -> None:
+    """Refuse a map of another resolution."""
+    if file.nside not in (None, nside):
+        raise InputError(f"{file.path} has nside {file.nside}, but the settings say {nside}")
+
+
+def read_template(source: MapFile, nside: int) -> Maps:
+    """Read one temperature template, which is zero where it has no value."""
+    require_nside(fits.inspect(source.file), nside)
+    return fits.read_template(source.file, stated=source.stated)
+
+
+def scan_depth(settings: BuildSettings, contrast: float) -> Maps:
+    """Return the relative variance of a scan through the ecliptic poles, in the maps' frame."""
+    pole = from_galactic(ECLIPTIC_POLE, settings.frame)
+    return scan_variance(settings.nside, contrast=contrast, pole=pole)
+
+
+def _beam(beam: float | Path | BeamFile, lmax: int, *, polarized: bool) -> Array:
+    if isinstance(beam, BeamFile):
+        return read_beam(
+            beam.file, lmax, polarized=polarized, table=beam.table, columns=beam.column
+        )
+    if not isinstance(beam, Path):
+        return gaussian_beam(beam, lmax)
+    if ".fits" in map(str.lower, beam.suffixes):
+        return read_beam(beam, lmax, polarized=polarized)
+    return spectrum_table.read_beam(beam, lmax)
+
+
+def _transfer(settings: BuildSettings, split: SplitSettings) -> Array:
+    lmax = settings.sky_lmax
+    transfer = np.ones((3, lmax + 1)) * _beam(split.beam, lmax, polarized=settings.polarized)
+    if settings.pixel_window:
+        folder = settings.pixel_window if isinstance(settings.pixel_window, Path) else None
+        transfer *= pixel_window(settings.nside, lmax, folder=folder)
+    transfer[:, :2] = transfer[:, 2:3]
+    if (lost := transfer[:, : settings.lmax + 1].min(axis=0) < 1e-6).any():
+        beam = split.beam.file if isinstance(split.beam, BeamFile) else split.beam
+        raise InputError(f"the beam {beam} leaves no signal at l = {lost.argmax()}: lower lmax")
+    return transfer if settings.polarized else transfer[:1]
+
+
+def _noise(settings: BuildSettings, noise: MapNoiseSettings) -> Noise:
+    nside, lmax = settings.nside, settings.sky_lmax
+    colour = knee_colour(knee=noise.knee, slope=noise.slope, lmax=lmax) if noise.knee else None
+    if source := noise.variance:
+        require_nside(fits.inspect(source.file), nside)
+        variance = fits.read_variance(
+            source.file, polarized=settings.polarized, stated=source.stated
+        )
+        return Noise.from_variance(variance.maps, colour=colour)
+    assert noise.temperature is not None
+    polarization = 2**0.5 * noise.temperature if noise.polarization is None else noise.polarization
+    levels = (noise.temperature, polarization)[: 1 + settings.polarized]
+    depth = scan_depth(settings, noise.contrast) if noise.contrast != 1 else None
+    return Noise(nside, levels, depth, colour)
+
+
+def _masks(settings: BuildSettings, noises: Sequence[Noise]) -> tuple[Maps | None, Maps | None]:
+    """Return the mask before and after apodization. It also cuts what the data do not cover."""
+    nside, wanted = settings.nside, settings.mask
+    covered = np.ones(12 * nside**2 if settings.has_data or wanted else 1, bool)
+    for split, noise in zip(settings.splits, noises, strict=True):
+        if split.data and fits.inspect(split.data.file).kind == "map":
+            data = fits.read_map(
+                split.data.file, polarized=settings.polarized, stated=split.data.stated
+            )
+            covered &= data.valid
+        if split.noise.variance and noise.relative_variance is not None:
+            covered = covered & (noise.relative_variance[0] > 0)
+    if wanted is None:
+        if not covered.all():
+            raise InputError(
+                f"{np.count_nonzero(~covered)} pixels of the data or their variance have no value. "
+                "To cut them, give mask.apodization"
+            )
+        return None, None
+    mask = (
+        masks.galactic_cut(nside, sky_fraction=wanted.sky_fraction, frame=settings.frame) * covered
+    )
+    if source := wanted.map:
+        require_nside(fits.inspect(source.file), nside)
+        mask *= fits.read_mask(source.file, column=source.column, stated=source.stated)
+    apodized = masks.apodize(mask, width_arcmin=wanted.apodization)
+    if holes := wanted.holes:
+        rng = np.random.default_rng(_HOLES_SEED)
+        cut = masks.source_holes(nside, count=holes.count, radius_arcmin=holes.radius, rng=rng)
+        mask *= cut
+        apodized *= masks.apodize(cut, width_arcmin=holes.apodization)
+    if not apodized.any():
+        raise InputError("mask: it keeps no sky")
+    return mask, apodized

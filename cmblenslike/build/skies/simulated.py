@@ -1,0 +1,152 @@
+"""Skies that we simulate. Each depends only on the seed, its purpose and its number."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from enum import IntEnum
+from itertools import count
+
+import numpy as np
+
+from cmblenslike.base.files import prefixed
+from cmblenslike.build.screening.observer import simulated_motion
+from cmblenslike.build.settings.simulations import SkyTruth
+from cmblenslike.build.skies.band_limit import input_lmax
+from cmblenslike.build.skies.instrument import Instrument, Observation, scan_depth
+from cmblenslike.maps.grids import Harmonics, dipole
+from cmblenslike.maps.harmonics import cmb_spectra, correlate, draw, poisson_sources, unit_normal
+from cmblenslike.maps.lensing import LensedSky
+from cmblenslike.theory.cosmology import Fiducial
+from cmblenslike.theory.spectra import POINT_SOURCE_UNIT, Spectra
+
+_DEFAULT_MODULATION_LMAX = 64
+
+
+class Stream(IntEnum):
+    """What a sky is for. Skies of different streams are independent."""
+
+    DATA = 0
+    SIMULATION = 1
+    HELD_OUT = 2
+    N1_FIRST = 3
+    N1_SECOND = 4
+
+
+class Part(IntEnum):
+    """What a random draw is for."""
+
+    LENSES = 0
+    CMB = 1
+    MODULATION = 2
+    MATCHING = 3
+    NOISE = 4  # And one more for each further split.
+    POINT_SOURCES = 100
+
+
+@dataclass(frozen=True, eq=False)
+class Sky:
+    """One observed sky, and what is known of its inputs."""
+
+    observation: Observation
+    potential: Harmonics | None
+    modulation: Callable[[Harmonics], Observation]
+    """What multiplying the signal by 1 + f adds to the observation, given f."""
+    inputs: Spectra = field(default_factory=dict)
+    """Further spectra for its record. Of our skies, the whole sky's without noise: ``unlensed/tt``,
+    ``lensed/tt``, ...; of two splits from files, each one's own: ``split_0/tt``, ..."""
+
+
+@dataclass(frozen=True, eq=False)
+class SimulatedSkies:
+    """Gaussian T, E and phi of the fiducial model, lensed and observed."""
+
+    instrument: Instrument
+    fiducial: Fiducial
+
+    def rng(self, stream: Stream, index: int, part: int) -> np.random.Generator:
+        """Return the generator of one part of one sky."""
+        return np.random.default_rng(
+            [self.instrument.settings.simulations.seed, stream, index, part]
+        )
+
+    def sky(self, stream: Stream, index: int, truth: SkyTruth | None = None) -> Sky:
+        """Return a sky with noise."""
+        instrument, truth = self.instrument, truth or SkyTruth()
+        threads = instrument.threads
+        lensed, potential, unlensed = self._lensed(stream, stream, index, truth.A_phiphi)
+        signal = lensed.harmonics(threads=threads)
+        inputs = prefixed("unlensed", cmb_spectra(unlensed, unlensed))
+        inputs |= prefixed("lensed", cmb_spectra(signal, signal))
+        del unlensed
+        if truth.tau_NL:
+            modulation = self.modulation_field(stream, index, truth.tau_NL)
+            signal += lensed.modulation(modulation, threads=threads)
+        if sources := truth.point_sources:
+            rng = self.rng(stream, index, Part.POINT_SOURCES)
+            power = sources.power * POINT_SOURCE_UNIT
+            signal[0] += poisson_sources(sources.count, power, lensed.lmax, rng, threads=threads)
+        signals = [part * truth.power**0.5 for part in self._seen_by_splits(signal, lensed)]
+        del signal
+        noises = [
+            replace(noise, levels=tuple(level * truth.power**0.5 for level in noise.levels))
+            for noise in instrument.noises
+        ]
+        if truth.noise_contrast:
+            depth = scan_depth(instrument.settings, truth.noise_contrast)
+            noises = [replace(noise, relative_variance=depth) for noise in noises]
+        rngs = (self.rng(stream, index, part) for part in count(Part.NOISE))
+        return Sky(
+            instrument.observe(instrument.noisy(signals, noises, rngs)),
+            potential,
+            lambda field: self.noiseless(lensed.modulation(field, threads=threads)),
+            inputs,
+        )
+
+    def lensed_by(self, cmb: Stream, lenses: Stream, index: int) -> Observation:
+        """Return, without noise, the CMB of one stream lensed by the potential of another."""
+        lensed, *_ = self._lensed(cmb, lenses, index, 1.0)
+        return self.noiseless(lensed.harmonics(threads=self.instrument.threads))
+
+    def noiseless(self, signal: Harmonics) -> Observation:
+        """Observe harmonics through the beams and the mask."""
+        return self.instrument.observe(self.instrument.beamed([signal]))
+
+    def modulation_field(self, stream: Stream, index: int, tau_nl: float) -> Harmonics:
+        """Draw f, with the spectrum tau_NL C_L^zeta*."""
+        wanted = self.instrument.settings.tau_nl
+        lmax = min(wanted.lmax if wanted else _DEFAULT_MODULATION_LMAX, len(self.fiducial.zeta) - 1)
+        rng = self.rng(stream, index, Part.MODULATION)
+        return draw({"ff": tau_nl * self.fiducial.zeta}, "f", lmax, rng)
+
+    def _seen_by_splits(self, signal: Harmonics, lensed: LensedSky) -> list[Harmonics]:
+        """Return one sky for all splits, or each one's with its own boost factor for the mean."""
+        settings = self.instrument.settings
+        wanted, mean = settings.simulations.doppler, simulated_motion(settings)
+        if not wanted or not mean or len(set(wanted.factors)) == 1:
+            return [signal]
+        velocity = mean.beta * dipole(mean.longitude, mean.latitude)
+        per_factor = lensed.modulation(velocity, threads=self.instrument.threads)
+        return [signal + (factor - mean.boost_factor) * per_factor for factor in wanted.factors]
+
+    def _lensed(
+        self, cmb: Stream, lenses: Stream, index: int, amplitude: float
+    ) -> tuple[LensedSky, Harmonics, Harmonics]:
+        """Return the lensed sky, its potential, and its unlensed T and E."""
+        settings, spectra = self.instrument.settings, self.fiducial.unlensed
+        lmax = input_lmax(settings, self.fiducial)
+        fields = "pte" if settings.polarized else "pt"
+        unit = np.concatenate(
+            [
+                unit_normal(1, lmax, self.rng(lenses, index, Part.LENSES)),
+                unit_normal(len(fields) - 1, lmax, self.rng(cmb, index, Part.CMB)),
+            ]
+        )
+        unlensed = correlate(spectra, fields, unit)
+        potential = unlensed[:1] * amplitude**0.5
+        lensed = LensedSky.from_unlensed(
+            unlensed[1:],
+            potential,
+            lmax=settings.sky_lmax,
+            doppler=simulated_motion(settings),
+            threads=self.instrument.threads,
+        )
+        return lensed, potential, unlensed[1:]

@@ -1,0 +1,216 @@
+"""The data set: the one thing that builders and likelihood share."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from cmblenslike.base.errors import InputError, require_choice
+from cmblenslike.base.limits import MAX_BANDPOWERS, require_at_most
+from cmblenslike.base.precision import hartlap_factor
+from cmblenslike.dataset.bandpowers import (
+    SPECTRA,
+    Bandpowers,
+    Indices,
+    TauNLSpectrum,
+    require_array,
+)
+from cmblenslike.theory.cosmology import Fiducial
+from cmblenslike.theory.spectra import Array, Spectra
+from cmblenslike.theory.terms import block_slices
+
+CROSS_TERMS = ("E8", "D4")
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class DataSet:
+    """Labelled bandpowers, their covariance as named terms, and how they were made."""
+
+    blocks: Mapping[str, Bandpowers]
+    """The Gaussian blocks, by spectrum. They are kept in the order tt, te, ee, bb, pp."""
+    terms: Mapping[str, Mapping[tuple[str, str], Array]]
+    """The covariance is the sum of these. Each holds a matrix for each pair of blocks that it
+    couples, each pair once."""
+    sample_sizes: Mapping[str, int] = field(default_factory=dict)
+    """The number of simulations behind each term that is a sample covariance."""
+    tau_nl: TauNLSpectrum | None = None
+    lensing_alone: "DataSet | None" = None
+    """The ``pp`` block and its covariance with the CMB spectra marginalized."""
+    fiducial: Fiducial | None = None
+    simulated: bool
+    provenance: Mapping[str, Any] = field(default_factory=dict)
+    """Settings, seeds and versions, as plain JSON values."""
+
+    def __post_init__(self) -> None:
+        for name, block in self.blocks.items():
+            require_choice("block", name, SPECTRA)
+            block.check(name)
+        object.__setattr__(self, "blocks", {n: self.blocks[n] for n in SPECTRA if n in self.blocks})
+        require_at_most("the number of bandpowers", self.size, MAX_BANDPOWERS)
+        if self.tau_nl is not None:
+            self.tau_nl.check("tau_nl")
+        for label, term in self.terms.items():
+            for pair, matrix in term.items():
+                name = f"covariance term {label} of {' and '.join(pair)}"
+                if not self.blocks.keys() >= set(pair) or (
+                    pair[0] != pair[1] and pair[::-1] in term
+                ):
+                    raise InputError(f"{name} names an absent block, or a pair twice")
+                require_array(name, matrix, tuple(len(self.blocks[block]) for block in pair))
+
+    @property
+    def parts(self) -> dict[str, Bandpowers | TauNLSpectrum]:
+        """Every block by name, ``tau_nl`` included."""
+        return {**self.blocks, **({} if self.tau_nl is None else {"tau_nl": self.tau_nl})}
+
+    @property
+    def size(self) -> int:
+        """The number of Gaussian bandpowers."""
+        return sum(len(block) for block in self.blocks.values())
+
+    @property
+    def slices(self) -> dict[str, slice]:
+        """Where each Gaussian block lies in :attr:`values` and :meth:`covariance`."""
+        return block_slices(self.blocks)
+
+    @property
+    def values(self) -> Array:
+        """The Gaussian bandpowers as one vector."""
+        return np.concatenate([block.values for block in self.blocks.values()])
+
+    def predict(self, spectra: Spectra) -> Array:
+        """Return the bandpowers of raw C_l, in the order of :attr:`values`."""
+        return np.concatenate([block.predict(name, spectra) for name, block in self.blocks.items()])
+
+    def with_values(self, values: Array) -> Self:
+        """Return the same with other bandpowers, such as those of a simulation."""
+        require_array("the bandpowers", values, (self.size,))
+        blocks = {n: replace(self.blocks[n], values=values[s]) for n, s in self.slices.items()}
+        return replace(self, blocks=blocks, lensing_alone=None)
+
+    def with_terms(self, labels: Collection[str]) -> Self:
+        """Keep only the named terms of the covariance."""
+        for label in labels:
+            require_choice("covariance term", label, self.terms)
+        return replace(self, terms={n: term for n, term in self.terms.items() if n in labels})
+
+    @property
+    def has_separate_cross_terms(self) -> bool:
+        """Whether E8 and D4 can be chosen apart: not if one measured matrix holds both."""
+        pairs = (pair for term in self.terms.values() for pair in term)
+        return self.terms.keys() >= set(CROSS_TERMS) or not any(map(_is_cross, pairs))
+
+    def take(self, indices: Mapping[str, Indices]) -> Self:
+        """Keep only the named blocks, and of each the given bandpowers in the given order."""
+        terms = {
+            label: {
+                (a, b): matrix[np.ix_(indices[a], indices[b])]
+                for (a, b), matrix in term.items()
+                if a in indices and b in indices
+            }
+            for label, term in self.terms.items()
+        }
+        tau_nl, alone = self.tau_nl, self.lensing_alone
+        return replace(
+            self,
+            blocks={n: block.take(indices[n]) for n, block in self.blocks.items() if n in indices},
+            terms={label: term for label, term in terms.items() if term},
+            tau_nl=tau_nl.take(indices["tau_nl"]) if tau_nl and "tau_nl" in indices else None,
+            lensing_alone=alone.take({"pp": indices["pp"]}) if alone and "pp" in indices else None,
+        )
+
+    def select(self, use: Iterable[str]) -> Self:
+        """Keep only the named blocks."""
+        parts, use = self.parts, list(use)
+        if not use:
+            raise InputError(f"use is empty; choose from {', '.join(parts)}")
+        for name in use:
+            require_choice("use", name, parts)
+        return self.take({name: np.arange(len(parts[name])) for name in use})
+
+    def cut(self, ell_range: Mapping[str, Sequence[float]]) -> Self:
+        """Keep the bins that lie wholly inside each block's [lowest, highest], ends included."""
+        parts = self.parts
+        indices = {name: np.arange(len(part)) for name, part in parts.items()}
+        for name, (lowest, highest) in ell_range.items():
+            require_choice("ell_range", name, parts)
+            bins = parts[name].bins
+            indices[name] = np.flatnonzero((bins.ell_min >= lowest) & (bins.ell_max <= highest))
+            if not len(indices[name]):
+                raise InputError(
+                    f"ell_range: [{lowest}, {highest}] holds no whole bin of {name}, whose "
+                    f"{len(bins)} bins cover {bins.ell_min.min()} to {bins.lmax}"
+                )
+        return self.take(indices)
+
+    def marginalized(self) -> Self:
+        """Replace the Gaussian blocks by the lensing block with the CMB marginalized."""
+        alone = self.lensing_alone
+        if alone is None:
+            raise InputError(
+                "cmb_marginalized: this data set has no CMB-marginalized lensing block; "
+                "set cmb_marginalized: false to take the CMB spectra from the theory"
+            )
+        return replace(
+            self,
+            blocks=alone.blocks,
+            terms=alone.terms,
+            sample_sizes=alone.sample_sizes,
+            lensing_alone=None,
+        )
+
+    def with_cross_terms(self, cross_covariance: Collection[str]) -> Self:
+        """Keep only the chosen of E8 and D4. With neither, no term joins CMB and lensing.
+
+        A term such as ``E8_response`` goes with the one that its name starts with.
+        """
+        for name in cross_covariance:
+            require_choice("cross_covariance", name, CROSS_TERMS)
+        dropped = set(CROSS_TERMS) - set(cross_covariance)
+        terms = {n: term for n, term in self.terms.items() if n.partition("_")[0] not in dropped}
+        if not cross_covariance:
+            terms = {
+                label: {pair: matrix for pair, matrix in term.items() if not _is_cross(pair)}
+                for label, term in terms.items()
+            }
+        elif dropped and not self.has_separate_cross_terms:
+            raise InputError(
+                "cross_covariance: this data set holds E8 and D4 only as part of one measured "
+                "cross-covariance; choose [E8, D4] or []"
+            )
+        return replace(self, terms={label: term for label, term in terms.items() if term})
+
+    def covariance(self, terms: Iterable[str] | None = None, *, hartlap: bool = True) -> Array:
+        """Return the sum of the named terms, or of all, in the order of :attr:`values`.
+
+        With ``hartlap``, each sample covariance is divided by its Hartlap factor.
+        """
+        slices = self.slices
+        total = np.zeros((self.size, self.size))
+        for label in self.terms if terms is None else terms:
+            require_choice("covariance term", label, self.terms)
+            for (a, b), matrix in self.terms[label].items():
+                if hartlap and label in self.sample_sizes:
+                    size = self._sample_dimension(label, a)
+                    matrix = matrix / hartlap_factor(self.sample_sizes[label], size)
+                total[slices[a], slices[b]] += matrix
+                if a != b:
+                    total[slices[b], slices[a]] += matrix.T
+        return total
+
+    def _sample_dimension(self, label: str, block: str) -> int:
+        """Count the bandpowers that a sample covariance inverts together with ``block``."""
+        partners = {name for pair in self.terms[label] if block in pair for name in pair}
+        return sum(len(self.blocks[name]) for name in partners)
+
+    def save(self, path: Path | str) -> None:
+        """Write the data set to one file, atomically."""
+        from cmblenslike.dataset.file import save
+
+        save(self, Path(path))
+
+
+def _is_cross(pair: tuple[str, str]) -> bool:
+    return pair.count("pp") == 1

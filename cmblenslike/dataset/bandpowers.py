@@ -1,0 +1,169 @@
+"""The blocks of a data set: Gaussian bandpowers of one spectrum, and the tau_NL spectrum."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Self, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cmblenslike.base.errors import InputError, require_choice
+from cmblenslike.base.limits import MAX_ELL, require_at_most
+from cmblenslike.base.precision import hartlap_factor, precision_matrix
+from cmblenslike.theory.binning import Bins
+from cmblenslike.theory.spectra import CMB_SPECTRA, Array, Spectra, binned
+
+Indices: TypeAlias = NDArray[np.intp]
+SPECTRA = (*CMB_SPECTRA, "pp")
+
+
+def require_array(name: str, array: Array, shape: tuple[int | None, ...]) -> None:
+    """Refuse an array that is not finite or not of ``shape``, in which None is any length."""
+    if array.ndim != len(shape) or any(
+        wanted not in (None, found) for wanted, found in zip(shape, array.shape, strict=True)
+    ):
+        wanted_shape = tuple("any" if length is None else length for length in shape)
+        raise InputError(f"{name} has shape {array.shape}, not {wanted_shape}")
+    if not np.isfinite(array).all():
+        position = np.argwhere(~np.isfinite(array))[0].tolist()
+        raise InputError(f"{name} holds NaN or infinity, first at index {position}")
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Bandpowers:
+    """Measured bandpowers of one spectrum, and how a model predicts them.
+
+    The prediction is ``windows`` on the spectrum itself, plus each of ``corrections`` on the
+    spectrum that it names, plus ``offset``, plus each template times its amplitude. Windows and
+    corrections act on raw C_l from l = 0, one row a bandpower.
+    """
+
+    bins: Bins
+    """Each bandpower's label: its nominal range of multipoles, which cuts go by."""
+    values: Array
+    windows: Array
+    corrections: Mapping[str, Array] = field(default_factory=dict)
+    offset: Array | None = None
+    templates: Mapping[str, Array] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def check(self, name: str) -> None:
+        """Refuse inconsistent or non-finite contents, calling this block ``name``."""
+        count = len(self.bins)
+        if not count:
+            raise InputError(f"{name} has no bandpowers")
+        vectors = {"values": self.values, "offset": self.offset}
+        vectors |= {f"template {label}": rows for label, rows in self.templates.items()}
+        for label, vector in vectors.items():
+            if vector is not None:
+                require_array(f"{name} {label}", vector, (count,))
+        for spectrum in self.corrections:
+            require_choice(f"{name} corrections", spectrum, SPECTRA)
+        for label, rows in {"windows": self.windows, **self.corrections}.items():
+            require_array(f"{name} {label}", rows, (count, None))
+            require_at_most(f"the last multipole of {name} {label}", rows.shape[1] - 1, MAX_ELL)
+
+    def take(self, indices: Indices) -> Self:
+        """Return these bandpowers, in this order."""
+        return replace(
+            self,
+            bins=Bins(self.bins.ell_min[indices], self.bins.ell_max[indices]),
+            values=self.values[indices],
+            windows=self.windows[indices],
+            corrections={name: rows[indices] for name, rows in self.corrections.items()},
+            offset=None if self.offset is None else self.offset[indices],
+            templates={name: rows[indices] for name, rows in self.templates.items()},
+        )
+
+    def linear_parts(self, name: str) -> list[tuple[str, Array]]:
+        """Return each matrix of the prediction with the spectrum that it acts on."""
+        return [(name, self.windows), *self.corrections.items()]
+
+    def predict(self, name: str, spectra: Spectra) -> Array:
+        """Return the bandpowers of ``spectra``, for the block of spectrum ``name``."""
+        parts = [binned(spectra[source], rows, source) for source, rows in self.linear_parts(name)]
+        return np.asarray(np.sum(parts, axis=0) + (0 if self.offset is None else self.offset))
+
+    def with_corrections(self, corrections: Mapping[str, Array], fiducial: Spectra) -> Self:
+        """Set linear corrections, and the offset that makes them vanish at ``fiducial``."""
+        at_fiducial = [
+            binned(fiducial[source], rows, source) for source, rows in corrections.items()
+        ]
+        return replace(self, corrections=corrections, offset=-np.sum(at_fiducial, axis=0))
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class TauNLSpectrum:
+    """The modulation power at each L, in units of C_L^zeta* (Marzouk et al. Sec. II D)."""
+
+    ells: NDArray[np.int64]
+    estimates: Array
+    """tau_NL(L) of Eq. 2.31, calibrated and with every bias subtracted."""
+    noise: Array
+    """The Gaussian noise that was subtracted from these data: N^RD,(0) of Eq. 2.35."""
+    lensing_bias: Array
+    """The lensing bias that was subtracted (Eq. 2.27)."""
+    fiducial_noise: Array
+    """The mean power of skies without modulation: N^MC,(0) of Eq. 2.33."""
+    covariance: Array
+    """M of Eq. 2.33: the covariance of the estimates on skies without modulation."""
+    monte_carlo_variance: Array
+    """Eq. 2.34, which the likelihood adds to the diagonal of the covariance."""
+    windows: Array
+    """The mean estimates per unit of true tau_NL(L), from L = 0. Each row sums to one."""
+    simulations: int | None = None
+    """The number of simulations, if the covariance is their sample covariance."""
+
+    def __len__(self) -> int:
+        return len(self.ells)
+
+    @property
+    def bins(self) -> Bins:
+        """One bin for each multipole."""
+        return Bins(self.ells, self.ells)
+
+    @property
+    def vectors(self) -> dict[str, Array]:
+        """The fields that hold one number for each multipole."""
+        names = ("estimates", "noise", "lensing_bias", "fiducial_noise", "monte_carlo_variance")
+        return {name: getattr(self, name) for name in names}
+
+    @property
+    def hartlap(self) -> float:
+        """The factor that unbiases the inverse of ``covariance``."""
+        return hartlap_factor(self.simulations, len(self)) if self.simulations else 1
+
+    def relative_covariance(self) -> Array:
+        """Return the likelihood's covariance, in units of the fiducial noise."""
+        total = self.covariance + np.diag(self.monte_carlo_variance)
+        return total / (np.outer(self.fiducial_noise, self.fiducial_noise) * self.hartlap)
+
+    def relative_precision(self) -> Array:
+        """Return its inverse, or say why there is none."""
+        return precision_matrix(self.relative_covariance(), "the covariance of tau_nl")
+
+    def check(self, name: str) -> None:
+        """Refuse inconsistent or non-finite contents, calling this block ``name``."""
+        count = len(self)
+        if not count or self.ells.min() < 1 or len(set(self.ells)) < count:
+            raise InputError(f"{name} needs distinct multipoles from L = 1 up")
+        for label, vector in self.vectors.items():
+            require_array(f"{name} {label}", vector, (count,))
+        require_array(f"{name} covariance", self.covariance, (count, count))
+        require_array(f"{name} windows", self.windows, (count, None))
+        lowest = np.min([self.noise, self.noise + self.lensing_bias, self.fiducial_noise], axis=0)
+        if (lowest <= 0).any():
+            raise InputError(f"{name} noise is not positive at L = {self.ells[lowest <= 0][0]}")
+
+    def take(self, indices: Indices) -> Self:
+        """Return these multipoles, in this order."""
+        vectors = {name: vector[indices] for name, vector in self.vectors.items()}
+        return replace(
+            self,
+            ells=self.ells[indices],
+            covariance=self.covariance[np.ix_(indices, indices)],
+            windows=self.windows[indices],
+            **vectors,  # type: ignore[arg-type]
+        )

@@ -1,0 +1,41 @@
+"""What forecasts, builds and joins share, starting with the fiducial cosmology."""
+
+from typing import Annotated
+
+from pydantic import Discriminator, Tag
+
+from cmblenslike.base.errors import InputError
+from cmblenslike.dataset.bundled import PLANCK_FIDUCIAL
+from cmblenslike.fiducial import load_fiducial
+from cmblenslike.formats.fiducial_files import CambParameters, FiducialFiles, names_files
+from cmblenslike.theory.cosmology import LENSING_MARGIN, Fiducial, compute_fiducial
+
+LENSES_REACH = 2500
+"""The least lmax of a fiducial model: any experiment feels lenses and power up to here."""
+Cosmology = Annotated[
+    Annotated[CambParameters, Tag("CAMB")] | Annotated[FiducialFiles, Tag("files")],
+    Discriminator(lambda value: "files" if names_files(value) else "CAMB"),
+]
+"""Arguments of ``camb.set_params``, or files of spectra."""
+
+
+def fiducial_for(cosmology: Cosmology | None, lmax: int) -> Fiducial:
+    """Return spectra that reach far enough to lens the sky up to ``lmax``.
+
+    Without a ``cosmology`` it is Planck's of 2018, from stored spectra where they suffice.
+    """
+    if isinstance(cosmology, FiducialFiles):
+        tables = cosmology.read(lmax)
+        return cosmology.completed(tables, fiducial_for(cosmology.reference, lmax))
+    needed = lmax + LENSING_MARGIN
+    stored = load_fiducial(PLANCK_FIDUCIAL)
+    if cosmology is None and needed <= stored.lmax:
+        return stored.up_to(needed)
+    from camb import CAMBError, CAMBUnknownArgumentError, CAMBValueError
+
+    try:
+        parameters = stored.origin["parameters"] if cosmology is None else cosmology
+        # CAMB's lensed spectra are only accurate if it runs to a few thousand.
+        return compute_fiducial(parameters, max(needed, LENSES_REACH)).up_to(needed)
+    except (CAMBError, CAMBUnknownArgumentError, CAMBValueError, TypeError) as error:
+        raise InputError(f"cosmology: CAMB refuses it: {error}") from error

@@ -1,0 +1,125 @@
+"""Analytic pieces of a data set, which forecasts and builds share."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from cmblenslike.dataset.bandpowers import Bandpowers
+from cmblenslike.theory.binning import Bins
+from cmblenslike.theory.cmb_covariance import Windows
+from cmblenslike.theory.corrections import linear_corrections, with_fixed_n0
+from cmblenslike.theory.cosmology import Fiducial
+from cmblenslike.theory.covariance import SkyCoverage, cross_terms, reconstruction_terms
+from cmblenslike.theory.estimator import QuadraticEstimator
+from cmblenslike.theory.lensed import Order
+from cmblenslike.theory.n1 import n1_bias
+from cmblenslike.theory.response import n0_bias
+from cmblenslike.theory.secondary import secondary_covariance
+from cmblenslike.theory.spectra import Array, ell_factor
+from cmblenslike.theory.terms import Terms
+
+
+def compact(windows: Array) -> Array:
+    """Round dense windows to single precision, which is ample and halves their size on disk."""
+    return windows.astype(np.float32).astype(float)
+
+
+@dataclass(frozen=True, eq=False)
+class LensingModel:
+    """The biases and bandpower windows of a lensing estimator on the fiducial sky."""
+
+    estimator: QuadraticEstimator
+    fiducial: Fiducial
+    bins: Bins
+    n0: Array
+    n1: Array
+    windows: Array
+    """In each bin, the inverse-variance weighted mean of [L(L+1)]^2 C_L / 2pi."""
+
+    realization_dependent: bool
+    """Whether the N0 that is subtracted follows the data's own CMB power."""
+
+    @classmethod
+    def from_estimator(
+        cls,
+        estimator: QuadraticEstimator,
+        fiducial: Fiducial,
+        bins: Bins,
+        *,
+        realization_dependent: bool = True,
+    ) -> Self:
+        """Compute N0, N1 and the windows."""
+        potential = fiducial.lensed["pp"]
+        n0, n1 = n0_bias(estimator, bins.lmax), n1_bias(estimator, potential, bins.lmax)
+        total = (potential[: bins.lmax + 1] + n0 + n1) * ell_factor("pp", bins.lmax)
+        modes = 2 * np.arange(bins.lmax + 1) + 1
+        weights = np.divide(modes, total**2, out=np.zeros(len(modes)), where=n0 > 0)
+        windows = bins.windows("pp", weights)
+        return cls(estimator, fiducial, bins, n0, n1, windows, realization_dependent)
+
+    def block(self, values: Array | None = None, *, corrected: bool) -> Bandpowers:
+        """Return bandpowers with these ``values``, by default the fiducial ones."""
+        lensed = self.fiducial.lensed
+        if values is None:
+            values = self.windows @ lensed["pp"][: self.bins.lmax + 1]
+        block = Bandpowers(bins=self.bins, values=values, windows=self.windows)
+        if not corrected:
+            return block
+        return block.with_corrections(self.corrections, lensed)
+
+    @cached_property
+    def corrections(self) -> dict[str, Array]:
+        """How the bandpowers follow the true spectra: through the response, N1 and a fixed N0."""
+        exact = self._response_and_n1
+        if not self.realization_dependent:
+            exact = with_fixed_n0(exact, self.estimator, self.windows)
+        return {name: compact(rows) for name, rows in exact.items()}
+
+    @cached_property
+    def _response_and_n1(self) -> dict[str, Array]:
+        return linear_corrections(self.estimator, self.windows, self.fiducial.lensed["pp"])
+
+    def terms(
+        self,
+        cmb_windows: Windows,
+        sky: SkyCoverage,
+        *,
+        order: Order,
+        n0_scale: Array | float = 1.0,
+    ) -> Terms:
+        """Return the covariance of the lensing bandpowers, and theirs with any CMB bandpowers.
+
+        At first ``order`` it is the paper's model, with no higher-order term.
+        """
+        potential, n0 = self.fiducial.lensed["pp"], self.n0 * n0_scale
+        corrections = self._response_and_n1 if order == "all" else None
+        own = reconstruction_terms(
+            self.estimator,
+            self.windows,
+            potential=potential,
+            bias=n0 + self.n1,
+            n1=self.n1 if order == "all" else None,
+            realization_dependent=self.realization_dependent,
+            sky_fraction=sky.lensing,
+        )
+        if corrections is not None:
+            secondary = secondary_covariance(
+                self.estimator,
+                self.windows,
+                potential=potential,
+                n0=n0,
+                n1_slopes=corrections["pp"],
+            )
+            own["secondary"] = {("pp", "pp"): secondary / sky.lensing}
+        return own | cross_terms(
+            self.fiducial,
+            self.estimator,
+            cmb_windows,
+            self.windows,
+            sky=sky,
+            order=order,
+            realization_dependent=self.realization_dependent,
+            corrections=corrections,
+        )

@@ -1,0 +1,101 @@
+"""An experiment's noise spectra, from its settings."""
+
+from typing import Annotated, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from cmblenslike.base.errors import InputError
+from cmblenslike.base.settings import Settings
+from cmblenslike.dataset.bandpowers import Indices
+from cmblenslike.experiment.settings import EstimatorSettings
+from cmblenslike.formats.spectrum_table import SpectrumTable
+from cmblenslike.theory.estimator import FIELDS_OF
+from cmblenslike.theory.spectra import ARCMIN, Array, Spectra, white_noise
+
+_Level = Annotated[float, Field(ge=0)]
+_AUTO_SPECTRA = ("tt", "ee", "bb")
+_CREDIBLE_DEPTHS = (0.2, 3000)  # uK-arcmin
+
+
+class NoiseSettings(Settings):
+    """White noise in uK-arcmin behind a Gaussian beam, whose FWHM is in arcmin, or curves."""
+
+    temperature: _Level | None = None
+    polarization: _Level | None = None
+    """By default, sqrt(2) times ``temperature``."""
+    beam: _Level | None = None
+    curves: SpectrumTable | None = None
+    """Beam-deconvolved noise spectra, in place of the three numbers."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        numbers = (self.temperature, self.beam, self.polarization)
+        if numbers != (None, None, None) if self.curves else None in numbers[:2]:
+            raise ValueError("give either temperature and beam (and polarization), or curves")
+        return self
+
+    def spectra(self, lmax: int) -> Spectra:
+        """Return the beam-deconvolved ``tt``, ``ee`` and ``bb`` noise.
+
+        Where curves have no value they are given a finite, positive stand-in, so every use of
+        them must first pass :meth:`require_cover` or :meth:`require_cover_of`.
+        """
+        if self.curves:
+            return {name: _everywhere(self.curves, name, lmax) for name in _AUTO_SPECTRA}
+        assert self.temperature is not None and self.beam is not None
+        polarization = (
+            np.sqrt(2) * self.temperature if self.polarization is None else self.polarization
+        )
+        with np.errstate(all="ignore"):
+            noise = white_noise(
+                temperature=self.temperature,
+                polarization=polarization,
+                fwhm_arcmin=self.beam,
+                lmax=lmax,
+            )
+        if not all(spectrum[-1] < 1e100 for spectrum in noise.values()):
+            raise InputError(f"noise.beam: {self.beam} arcmin leaves no signal at l = {lmax}")
+        return noise
+
+    def require_cover(self, fields: str, lmin: int, lmax: int) -> None:
+        """Refuse curves that lack the noise of ``fields``, such as ``te``, from lmin to lmax."""
+        if self.curves is None:
+            return
+        lmin = max(lmin, 2)
+        for name, curve in self.curves.read([f * 2 for f in fields], lmin, lmax).items():
+            if (curve[lmin:] <= 0).any():
+                raise InputError(
+                    f"{self.curves.file}: the {name} noise is not positive at "
+                    f"l = {lmin + np.argmax(curve[lmin:] <= 0)}, which is used"
+                )
+
+    def require_cover_of(self, estimator: EstimatorSettings) -> None:
+        """Refuse curves that lack a field or a multipole that ``estimator`` uses."""
+        for field in FIELDS_OF[estimator.estimator]:
+            own = estimator.polarization_range if field != "t" else None
+            self.require_cover(field, *(own or estimator.cmb_range))
+
+
+def _everywhere(curves: SpectrumTable, name: str, lmax: int) -> Array:
+    if name not in curves.names:
+        return np.ones(lmax + 1)
+    first, last = curves.ell_range
+    curve = curves.read([name], max(first, 2), min(last, max(lmax, 5000)))[name]
+    if not len(ells := np.flatnonzero(curve > 0)):
+        return np.ones(lmax + 1)
+    _require_credible(f"{curves.file}: the {name} noise", ells, curve[ells])
+    return np.interp(np.arange(lmax + 1), ells, curve[ells])
+
+
+def _require_credible(label: str, ells: Indices, noise: Array) -> None:
+    """Refuse noise whose level or slope betrays another convention than the stated one."""
+    depth = np.sqrt(noise.min()) / ARCMIN
+    if not _CREDIBLE_DEPTHS[0] <= depth <= _CREDIBLE_DEPTHS[1]:
+        raise InputError(
+            f"{label} is {depth:.3g} uK-arcmin at its lowest: check `convention` and `unit`"
+        )
+    octaves = np.floor(np.log2(ells / ells[0]))
+    levels = [np.median(noise[octaves == octave]) for octave in np.unique(octaves)[:-1]]
+    if len(levels) > 1 and np.diff(np.log2(levels)).min() > 0.9:
+        raise InputError(f"{label} rises at every l, as D_l does: check `convention`")

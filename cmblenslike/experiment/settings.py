@@ -1,0 +1,186 @@
+"""The settings that forecasts, builds and joins share: bins, estimators and sky fractions."""
+
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
+from math import ceil, sqrt
+from typing import Annotated, Literal, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from cmblenslike.base.errors import InputError
+from cmblenslike.base.limits import MAX_ELL
+from cmblenslike.base.settings import EllRange, LowerCase, Settings, SkyFraction
+from cmblenslike.theory.binning import Bins
+from cmblenslike.theory.cosmology import ZETA_LMAX, Fiducial
+from cmblenslike.theory.covariance import SkyCoverage
+from cmblenslike.theory.estimator import Fields, QuadraticEstimator
+from cmblenslike.theory.sources import POINT_SOURCES, Source
+from cmblenslike.theory.spectra import Spectra
+
+CMBName = Annotated[Literal["tt", "te", "ee", "bb"], LowerCase]
+
+
+class BinSettings(Settings):
+    """Bins, either from their ``edges`` or as a ``range`` cut into one ``width``."""
+
+    edges: list[Annotated[int, Field(ge=2, le=MAX_ELL + 1)]] | None = None
+    range: EllRange | None = None
+    width: Annotated[int, Field(ge=1)] | None = None
+    fewest_modes: Annotated[int, Field(ge=1)] = 20
+    """The power of n modes has the skewness sqrt(8 / n), which a Gaussian likelihood ignores."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if (self.edges is None) != (self.range is not None and self.width is not None) or (
+            self.edges is not None and (self.range or self.width)
+        ):
+            raise ValueError("give either edges, or range and width")
+        if self.range and self.range[0] < 2:
+            raise ValueError("range must start at 2 or above")
+        edges = self.edges
+        if edges is not None and (len(edges) < 2 or any(b <= a for a, b in pairwise(edges))):
+            raise ValueError("edges must be two or more increasing multipoles")
+        return self
+
+    @property
+    def bins(self) -> Bins:
+        """The bins. The last of a range may be narrower than the rest."""
+        if self.edges is not None:
+            return Bins.from_edges(self.edges)
+        assert self.range is not None and self.width is not None
+        lowest, highest = self.range
+        return Bins.from_edges([*range(lowest, highest + 1, self.width), highest + 1])
+
+    def require_enough_modes(self, name: str, sky_fraction: float) -> None:
+        """Refuse a bin with too few modes on this much sky, and give edges that would do."""
+        bins = self.bins
+        edges = [int(bins.ell_min[0])]
+        for end in bins.ell_max + 1:
+            if (end**2 - edges[-1] ** 2) * sky_fraction >= self.fewest_modes:
+                edges.append(int(end))
+        modes = ((bins.ell_max + 1) ** 2 - bins.ell_min**2) * sky_fraction
+        if (poor := np.flatnonzero(modes < self.fewest_modes)).size:
+            first, last = poor[0], poor[-1]
+            # The last bin takes what is left over, or grows until it is wide enough.
+            least_end = ceil(sqrt(edges[0] ** 2 + self.fewest_modes / sky_fraction))
+            edges = [*(edges[:-1] or edges), max(bins.lmax + 1, least_end)]
+            changed = int(np.searchsorted(edges, bins.ell_max[last] + 1)) + 1
+            shown = ", ".join(map(str, edges[:changed])) + (", ..." if edges[changed:] else "")
+            raise InputError(
+                f"{name}: the bin from {bins.ell_min[first]} to {bins.ell_max[first]} has "
+                f"{modes[first]:.0f} modes on this sky, and a Gaussian likelihood needs at least "
+                f"{self.fewest_modes}. Start higher, or widen the bins to edges: [{shown}]"
+            )
+
+
+class EstimatorSettings(Settings):
+    """Which fields and multipoles a quadratic estimator uses, and how it weights them."""
+
+    estimator: Annotated[Fields, LowerCase] = "minimum_variance"
+    cmb_range: EllRange
+    polarization_range: EllRange | None = None
+    joint_filter: bool = True
+    b_modes: bool | None = None
+    """False leaves B out of a polarized estimator (Marzouk et al., footnote 4)."""
+    weights: Annotated[Literal["gradient", "lensed"], LowerCase] = "gradient"
+    hardened_against: Annotated[Literal["point_sources"], LowerCase] | None = None
+
+    @model_validator(mode="after")
+    def _check_hardening(self) -> Self:
+        if self.hardened_against and self.estimator == "polarization":
+            raise ValueError(
+                "hardened_against: point sources do not bias polarization; leave it out"
+            )
+        return self
+
+    @property
+    def cmb_lmax(self) -> int:
+        """The highest CMB multipole that the estimator uses."""
+        polarization = (self.polarization_range or self.cmb_range)[1]
+        ends = {"temperature": self.cmb_range[1], "polarization": polarization}
+        return ends.get(self.estimator, max(ends.values()))
+
+    def require_reach(self, lmax: int) -> None:
+        """Refuse a reconstruction up to an ``lmax`` that no pair of CMB multipoles reaches."""
+        if lmax >= 2 * self.cmb_lmax:
+            raise ValueError(f"L = {lmax} cannot be reconstructed from l <= {self.cmb_lmax}")
+
+    def describe(
+        self, source: Source, fiducial: Fiducial, noise: Spectra | Sequence[Spectra]
+    ) -> QuadraticEstimator:
+        """Return the estimator of ``source``. Only lensing has gradient spectra."""
+        gradient = self.weights == "gradient" and source.spin > 0
+        return QuadraticEstimator.from_spectra(
+            source,
+            fiducial.lensed,
+            noise,
+            ell_range=self.cmb_range,
+            polarization_ell_range=self.polarization_range,
+            fields=self.estimator,
+            joint=self.joint_filter,
+            weights=fiducial.gradient if gradient else None,
+            hardened_against=POINT_SOURCES if self.hardened_against else None,
+            b_modes=self.b_modes is not False,
+        )
+
+
+class SkySettings(Settings):
+    """The sky fractions of the CMB spectra, of the reconstructions, and of their overlap."""
+
+    cmb: SkyFraction
+    lensing: SkyFraction
+    overlap: Annotated[float, Field(ge=0, le=1)]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_one_number(cls, value: object) -> object:
+        is_number = isinstance(value, int | float | str)
+        return dict.fromkeys(cls.model_fields, value) if is_number else value
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if not self.cmb + self.lensing - 1 - 1e-9 <= self.overlap <= min(self.cmb, self.lensing):
+            raise ValueError("two parts of the sky of these sizes cannot have this overlap")
+        return self
+
+    @property
+    def coverage(self) -> SkyCoverage:
+        """The same fractions, for the covariance."""
+        return SkyCoverage(self.cmb, self.lensing, self.overlap)
+
+
+class LensingSettings(EstimatorSettings):
+    """The lensing reconstruction and its bandpowers."""
+
+    bins: BinSettings
+    n0: Annotated[Literal["realization_dependent", "analytic"], LowerCase] = "realization_dependent"
+    linear_corrections: bool = True
+
+    @model_validator(mode="after")
+    def _check_reach(self) -> Self:
+        self.require_reach(self.bins.bins.lmax)
+        return self
+
+
+class ModulationSettings(EstimatorSettings):
+    """The modulation reconstruction behind the tau_NL block."""
+
+    range: EllRange = (1, 50)
+
+    @model_validator(mode="after")
+    def _check_range(self) -> Self:
+        if self.range[0] < 1 or self.range[1] > ZETA_LMAX:
+            raise ValueError(f"range must lie within 1 to {ZETA_LMAX}")
+        self.require_reach(self.range[1])
+        return self
+
+
+def require_gaussian_bins(
+    cmb: Mapping[CMBName, BinSettings], lensing: LensingSettings | None, sky: SkyCoverage
+) -> None:
+    """Refuse CMB or lensing bins that have too few modes for a Gaussian likelihood."""
+    for name, bins in cmb.items():
+        bins.require_enough_modes(f"cmb.{name}", sky.cmb)
+    if lensing:
+        lensing.bins.require_enough_modes("lensing.bins", sky.lensing)

@@ -1,0 +1,1 @@
+"""The optimal inverse-variance filter of masked maps with uneven noise."""

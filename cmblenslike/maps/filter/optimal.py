@@ -1,0 +1,181 @@
+"""The optimal inverse-variance filter of masked HEALPix maps with uneven noise."""
+
+import numpy as np
+
+from cmblenslike.base.errors import InputError, require_choice
+from cmblenslike.maps.filter.inverse_noise import InverseNoise, Rows
+from cmblenslike.maps.filter.projection import ProjectedSystem
+from cmblenslike.maps.filter.wiener import WienerSystem
+from cmblenslike.maps.grids import Harmonics, Maps, nside_of
+from cmblenslike.maps.harmonics import mix, multiply
+from cmblenslike.theory.estimator import FIELDS_OF, Fields
+from cmblenslike.theory.spectra import Array, Matrices, Spectra, to_matrices, up_to
+
+_STOKES = "TQU"
+
+
+class OptimalFilter:
+    """Xbar = B^T (B C B^T + N)^-1 d (Marzouk et al., below Eq. 2.12), set up once for many maps.
+
+    On a full sky with even noise, this is ``QuadraticEstimator.filters`` applied to the
+    beam-deconvolved harmonics. No solve depends on an earlier one.
+
+    - ``signal``: the lensed spectra C, before the beam. Any may be zero.
+    - ``transfer``: beam times pixel window, as one function of l or rows for T, E and B.
+    - ``noise_variance``: each pixel's, in uK^2 and RING order, as one row or rows for T, Q and U.
+    - ``lmax``: where the sky model ends. Power above it leaks through the mask, so let it pass
+      the estimator's last multipole where the sky is still well above the noise. All l from 2 are
+      filtered; the estimator makes its own cuts.
+    - ``mask``: 0 to 1, one row or three. It multiplies N^-1, and needs no apodization.
+    - ``fields`` and ``joint``: as in ``QuadraticEstimator``; without ``joint``, TE is dropped.
+    - ``extra_noise``: spectra of isotropic noise beyond the pixels', not divided by the beam.
+    - ``templates``: maps of which any amount in T is ignored. Each costs one solve at set-up.
+    - ``project_dipole``: whether the same holds for T's monopole and dipole.
+    - ``tolerance``: the rms error allowed in Xbar, relative to its size, in each field and each
+      octave of multipoles.
+    - ``max_iterations``: after which a solve raises :class:`.wiener.ConvergenceError`.
+    """
+
+    def __init__(
+        self,
+        signal: Spectra,
+        *,
+        transfer: Array,
+        noise_variance: Maps,
+        lmax: int,
+        mask: Maps | None = None,
+        fields: Fields = "minimum_variance",
+        joint: bool = True,
+        extra_noise: Spectra | None = None,
+        templates: Rows = (),
+        project_dipole: bool = True,
+        tolerance: float = 1e-3,
+        max_iterations: int = 2000,
+        threads: int,
+    ) -> None:
+        require_choice("fields", fields, FIELDS_OF)
+        if not 1e-6 <= tolerance < 1:
+            raise InputError(
+                f"the filter's tolerance must be from 1e-6 to below 1, not {tolerance}"
+            )
+        if lmax < 2:
+            raise InputError(f"the filter's lmax must be at least 2, not {lmax}")
+        self._rows = 1 if fields == "temperature" else 3
+        transfer = up_to(transfer, lmax, "the transfer function")
+        self._transfer = _three_rows(transfer, "transfer function").astype(float)
+        covariance = self._covariance(signal, extra_noise or {}, lmax)
+        self._blocks: list[tuple[slice, WienerSystem, WienerSystem | ProjectedSystem]] = []
+        for rows in _blocks(fields, joint):
+            system = WienerSystem(
+                covariance[:, rows, rows],
+                InverseNoise(_weights(noise_variance, mask, rows), lmax, threads=threads),
+                free_dipole=project_dipole,
+                tolerance=tolerance,
+                max_iterations=max_iterations,
+            )
+            solver: WienerSystem | ProjectedSystem = system
+            if rows.start == 0:
+                flat = [_template(template, system.noise.weights[0]) for template in templates]
+                solver = ProjectedSystem(system, flat, dipole=project_dipole)
+            self._blocks.append((rows, system, solver))
+        self.iterations: list[int] = []
+        """How many iterations each block of fields took for the latest map."""
+
+    def __call__(self, maps: Maps) -> Harmonics:
+        """Filter the rows T, or T, Q and U, in uK. Masked pixels may hold anything.
+
+        The result has the row T for ``temperature``; else T, E and B, with zero for unused T.
+        """
+        npix = self._blocks[0][1].noise.grid.npix
+        if maps.shape not in [(self._rows, npix), (3, npix)]:
+            raise InputError(
+                f"the filter needs the maps {_STOKES[: self._rows]} with {npix} pixels each, "
+                f"not an array of shape {maps.shape}"
+            )
+        for rows, system, _ in self._blocks:
+            for name, row, weights in zip(
+                _STOKES[rows], maps[rows], system.noise.weights, strict=True
+            ):
+                _require_complete(row, weights, f"the {name} map")
+        parts, self.iterations = [], []
+        for rows, system, solver in self._blocks:
+            solution = solver.solve(maps[rows])
+            parts.append(multiply(mix(system.inverse_prior, solution.sky), self._transfer[rows]))
+            self.iterations.append(solution.iterations)
+        if self._blocks[0][0].start:
+            parts.insert(0, np.zeros_like(parts[0][:1]))
+        return np.concatenate(parts)
+
+    def _covariance(self, signal: Spectra, extra_noise: Spectra, lmax: int) -> Matrices:
+        beam = self._transfer.T
+        covariance = to_matrices(signal, lmax) * beam[:, :, None] * beam[:, None, :]
+        covariance += to_matrices(extra_noise, lmax)
+        covariance[:2, 1:, :] = covariance[:2, :, 1:] = 0
+        tt, ee, bb = np.einsum("lii->il", covariance)
+        possible = (np.minimum(tt, np.minimum(ee, bb)) >= 0) & (covariance[:, 0, 1] ** 2 <= tt * ee)
+        possible &= np.isfinite(covariance).all(axis=(1, 2))
+        if not possible.all():
+            raise InputError(
+                f"the filter's spectra are not those of any sky at l = {possible.argmin()}: "
+                "a power or the transfer function is not finite, a power is negative, "
+                "or TE is too large"
+            )
+        return np.asarray(covariance)
+
+
+def _blocks(fields: Fields, joint: bool) -> list[slice]:
+    """Return the sets of rows that are solved together."""
+    if fields == "minimum_variance":
+        return [slice(0, 3)] if joint else [slice(0, 1), slice(1, 3)]
+    return [slice(0, 1) if fields == "temperature" else slice(1, 3)]
+
+
+def _three_rows(values: Maps, name: str) -> Maps:
+    rows = np.atleast_2d(values)
+    if rows.ndim > 2 or len(rows) not in (1, 3):
+        raise InputError(f"the filter's {name} needs one row or three, not the shape {rows.shape}")
+    return np.broadcast_to(rows, (3, rows.shape[1]))
+
+
+def _weights(noise_variance: Maps, mask: Maps | None, rows: slice) -> list[Maps]:
+    """Return each Stokes map's weights. Those equal to the previous map's are stored once."""
+    variances = _three_rows(noise_variance, "noise variance")
+    masks = np.broadcast_to(1.0, variances.shape) if mask is None else _three_rows(mask, "mask")
+    if masks.shape != variances.shape:
+        raise InputError(
+            f"the mask has {masks.shape[1]} pixels, but the noise variance has {variances.shape[1]}"
+        )
+    weights: list[Maps] = []
+    for variance, kept in zip(variances[rows], masks[rows], strict=True):
+        row = _inverse_noise_power(variance, kept)
+        weights.append(weights[-1] if weights and np.array_equal(row, weights[-1]) else row)
+    return weights
+
+
+def _inverse_noise_power(variance: Maps, mask: Maps) -> Maps:
+    """Return mask / (variance times pixel area)."""
+    if not 0 <= mask.min() <= mask.max() <= 1 or not mask.any():
+        raise InputError("the mask must lie between 0 and 1, and keep some of the sky")
+    seen = mask > 0
+    bad = np.count_nonzero(seen & ~(np.isfinite(variance) & (variance > 0)))
+    if bad:
+        raise InputError(
+            f"the noise variance is zero, negative or not finite in {bad} unmasked pixels: "
+            "the optimal filter needs some noise in every pixel that it uses"
+        )
+    weights: Maps = np.divide(mask, variance, out=np.zeros(len(mask), np.float32), where=seen)
+    weights *= 3 * nside_of(variance) ** 2 / np.pi
+    return weights
+
+
+def _require_complete(pixels: Maps, weights: Maps, name: str) -> None:
+    # HEALPix marks a missing pixel with -1.6375e30.
+    if not np.all(np.abs(pixels) < 1e30, where=weights > 0):
+        raise InputError(f"{name} has missing or infinite pixels that the mask does not cover")
+
+
+def _template(template: Maps, weights: Maps) -> Maps:
+    if template.size != len(weights):
+        raise InputError(f"a template has {template.size} pixels, but the maps have {len(weights)}")
+    _require_complete(template.reshape(-1), weights, "a template")
+    return template.reshape(-1)

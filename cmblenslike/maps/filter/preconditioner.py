@@ -1,0 +1,127 @@
+"""An approximate inverse of C^-1 + Y^T W Y, for any mask and depth W.
+
+The inverse for even noise is right wherever the sky is seen. Inside the mask only the prior C^-1
+holds a mode, so that inverse is too small by the signal-to-noise ratio, which reaches 1e7. What
+it lacks is added by multilevel diagonal scaling: on each of a
+ladder of scales, a compact bump at every point, divided by the matrix's diagonal element for that
+bump. The quotient is large just where a bump fits inside the mask.
+"""
+
+from dataclasses import dataclass
+
+import ducc0
+import numpy as np
+from scipy.special import i0
+
+from cmblenslike.maps.filter.inverse_noise import InverseNoise, Rows
+from cmblenslike.maps.grids import Grid, Harmonics, Maps, lmax_of
+from cmblenslike.maps.harmonics import extend, mix, multiply, truncate
+from cmblenslike.theory.spectra import Array, Matrices
+
+# These set only the speed. They were tuned on masks with holes, at 1 to 35 uK-arcmin.
+_SCALE_RATIO_BY_SPIN = {0: 3, 2: 2}
+_GAIN_BY_SPIN = {0: 3, 2: 1}
+_COARSEST_LMAX = 6
+_LEAST_SIGNAL_TO_NOISE = 10
+_DATA_PENALTY = 4
+
+
+@dataclass(frozen=True, eq=False)
+class _Level:
+    row: int
+    bump: Array
+    grid: Grid
+    gain: Maps
+
+    def apply(self, residual: Harmonics, threads: int) -> Harmonics:
+        lmax = len(self.bump) - 1
+        smoothed = multiply(truncate(residual[self.row, None], lmax), self.bump)
+        maps = self.grid.synthesize(smoothed.astype(np.complex64), spin=0, threads=threads)
+        maps *= self.gain
+        return multiply(self.grid.analyze(maps, spin=0, lmax=lmax, threads=threads), self.bump)
+
+
+class Preconditioner:
+    """A fixed, symmetric and positive operator on rows of harmonics."""
+
+    def __init__(self, inverse_prior: Matrices, noise: InverseNoise) -> None:
+        self._threads = threads = noise.threads
+        # E and B both see the mean of Q's and U's weights.
+        by_spin = {0: noise.weights[:1], 2: noise.weights[-2:]}
+        self.depths: Array = np.array([_mean_depth(by_spin[spin]) for spin in noise.spins])
+        """Each field's inverse noise power, averaged over the unmasked sky."""
+        self.isotropic: Matrices = np.linalg.inv(inverse_prior + np.diag(self.depths)).astype(float)
+        """The inverse for an unmasked sky of the mean depth."""
+        self._levels: list[_Level] = []
+        for row, spin in enumerate(noise.spins):
+            stiffness = inverse_prior[:, row, row]
+            bumps = _bumps(stiffness / self.depths[row], spin)
+            if bumps:
+                pixels = np.mean(by_spin[spin], axis=0, dtype=float, keepdims=True)
+                reach = 2 * (len(bumps[0]) - 1)
+                depth = noise.grid.analyze(pixels, spin=0, lmax=reach, threads=threads)
+                self._levels += [
+                    _level(row, spin, bump, stiffness, depth, threads) for bump in bumps
+                ]
+
+    def __call__(self, residual: Harmonics) -> Harmonics:
+        """Return the approximate solution for this right-hand side."""
+        step = mix(self.isotropic, residual)
+        for level in self._levels:
+            step[level.row, None] += extend(level.apply(residual, self._threads), lmax_of(step))
+        return step
+
+
+def _mean_depth(weights: Rows) -> float:
+    return float(np.mean([row.sum(dtype=float) / np.count_nonzero(row) for row in weights]))
+
+
+def _bumps(noise_to_signal: Array, spin: int) -> list[Array]:
+    """Return Kaiser windows in l, finest first: the most compact bumps for their band limit."""
+    strong = np.flatnonzero(noise_to_signal[2:] < 1 / _LEAST_SIGNAL_TO_NOISE) + 2
+    lmax = min(len(noise_to_signal) - 1, 3 * strong.max(initial=0))
+    bumps = []
+    while lmax >= _COARSEST_LMAX:
+        ell = np.arange(lmax + 1.0)
+        # The tails, of power exp(-2 beta), must hide from data that outweigh the prior.
+        beta = 2 + np.log1p(1 / noise_to_signal[lmax // 3]) / 2
+        bump = i0(beta * np.sqrt(1 - (ell / (lmax + 1)) ** 2))
+        if spin:
+            # E or B is compact in Q and U only as second derivatives of a compact bump.
+            bump *= np.sqrt((ell - 1) * ell * (ell + 1) * (ell + 2))
+        bumps.append(bump / bump.max())
+        lmax //= _SCALE_RATIO_BY_SPIN[spin]
+    return bumps
+
+
+def _level(
+    row: int, spin: int, bump: Array, stiffness: Array, depth: Harmonics, threads: int
+) -> _Level:
+    lmax = len(bump) - 1
+    grid = Grid.gauss_legendre(degree=2 * lmax)
+    power = (2 * np.arange(lmax + 1) + 1) / (4 * np.pi) * bump**2
+    seen = multiply(truncate(depth, 2 * lmax), _squared_profile(bump, spin))
+    from_data = np.maximum(grid.synthesize(seen, spin=0, threads=threads), 0)
+    diagonal = np.sum(power * stiffness[: lmax + 1]) + _DATA_PENALTY * from_data
+    gain = _GAIN_BY_SPIN[spin] * power.sum() / diagonal
+    return _Level(row, bump, grid, gain.astype(np.float32))
+
+
+def _squared_profile(bump: Array, spin: int) -> Array:
+    """Return the transfer function of convolution with the square of the bump's Stokes maps."""
+    lmax = len(bump) - 1
+    count = 2 * lmax + 1
+    zero = np.zeros(1, np.uint64)
+    axisymmetric = {"mval": zero, "mstart": zero, "theta": ducc0.misc.GL_thetas(count)}
+    at_pole = np.sqrt((2 * np.arange(count) + 1) / (4 * np.pi))
+    profile = ducc0.sht.alm2leg(
+        alm=(bump * at_pole[: lmax + 1])[None].astype(complex),
+        lmax=lmax,
+        spin=spin,
+        mode="GRAD_ONLY" if spin else "STANDARD",
+        **axisymmetric,
+    )
+    squared = profile[:1] ** 2 * ducc0.misc.GL_weights(count, 1)[:, None]
+    return np.asarray(
+        ducc0.sht.leg2alm(leg=squared, lmax=2 * lmax, **axisymmetric)[0].real / at_pole
+    )

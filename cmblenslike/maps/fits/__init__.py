@@ -1,0 +1,250 @@
+"""Reading users' FITS files as single-precision RING maps in uK, in the COSMO convention."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import ducc0
+import numpy as np
+from astropy.io import fits
+from numpy.typing import NDArray
+
+from cmblenslike.base.errors import InputError
+from cmblenslike.maps.fits.header import Conventions, SkyFile, choose_table, inspect, reading
+from cmblenslike.maps.grids import Harmonics, Maps
+
+__all__ = [
+    "Conventions",
+    "SkyFile",
+    "SkyMap",
+    "check_potential",
+    "check_sky",
+    "inspect",
+    "read_alm",
+    "read_map",
+    "read_mask",
+    "read_potential",
+    "read_template",
+    "read_variance",
+]
+
+_NOTHING_STATED = Conventions()
+_UNSEEN_BEYOND = 1e29  # HEALPix marks missing pixels with -1.6375e30, in either precision.
+_CHUNK = 1 << 22
+_STOKES = [rf"(STOKES.?)?{x}(.?STOKES.*|.?POL.*|[_ -].*)?" for x in ("(I|T|TEMPERATURE)", "Q", "U")]
+_VARIANCES = [rf"((COV|VAR).?)?{x}(.?(COV|VAR).*)?" for x in ("(II|TT)", "QQ", "UU")]
+_UNNAMED = r"(COL|COLUMN|FIELD|UNKNOWN|MAP|F)?.?\d*"
+
+
+@dataclass(frozen=True, eq=False)
+class SkyMap:
+    """Rows of T, or of T, Q and U. All are zero at a pixel that any of them lacks."""
+
+    maps: Maps
+    valid: NDArray[np.bool_]
+
+
+def check_sky(path: Path, *, polarized: bool, stated: Conventions = _NOTHING_STATED) -> SkyFile:
+    """Raise, from the header alone, what :func:`read_map` or :func:`read_alm` would raise."""
+    file = inspect(path)
+    _sky_columns(file, polarized, stated)
+    return file
+
+
+def read_map(
+    source: Path | SkyFile, *, polarized: bool, stated: Conventions = _NOTHING_STATED
+) -> SkyMap:
+    """Read T, or T, Q and U. UNSEEN, NaN and unlisted pixels are not valid.
+
+    ``source`` is a path, or the header that was already read from it.
+    """
+    file = _of_kind(source, "map")
+    return _read_columns(file, _sky_columns(file, polarized, stated), stated)
+
+
+def read_variance(path: Path, *, polarized: bool, stated: Conventions = _NOTHING_STATED) -> SkyMap:
+    """Read the variance of each pixel in uK^2. A pixel with a variance of zero is not valid.
+
+    The columns are those named like Planck's II_COV, QQ_COV and UU_COV, or else as for a map.
+    """
+    file = _of_kind(path, "map")
+    named = [_find(file, pattern) for pattern in _VARIANCES[: 3 if polarized else 1]]
+    columns = [column for column in named if column is not None]
+    if len(columns) < len(named):
+        columns = _stokes_columns(file, polarized)
+    scales = file.scales(columns, stated, power=2)
+    variance = _read_columns(file, dict(zip(columns, scales, strict=True)), stated)
+    if variance.maps.min() < 0:
+        raise InputError(f"{path} has negative values, so it is not a map of variance")
+    valid = variance.maps.min(axis=0) > 0
+    variance.maps[:, ~valid] = 0
+    return SkyMap(variance.maps, valid)
+
+
+def read_mask(
+    path: Path, *, column: str | None = None, stated: Conventions = _NOTHING_STATED
+) -> Maps:
+    """Read one map of weights from 0 to 1. A file of several maps needs ``column``, a name."""
+    file = _of_kind(path, "map")
+    choose = f"set `column` to one of {', '.join(file.columns)}"
+    if column is not None:
+        index = _find(file, re.escape(column.upper()))
+    else:
+        # WMAP's masks are laid out as maps. But so is a map with its mask in a later column.
+        as_a_map = _find(file, _STOKES[0]) == 0 and _find(file, ".*MASK.*") in (None, 0)
+        index = 0 if len(file.columns) == 1 or as_a_map else None
+    if index is None:
+        raise InputError(f"{path}: {choose}")
+    mask: Maps = _read_columns(file, {index: 1.0}, stated).maps[0]
+    # Tapers that were made by smoothing ring a little past 0 and 1. A sky in K is far below 1.
+    if mask.min() < -1e-2 or not 0.5 < mask.max() <= 1 + 1e-2:
+        remedy = f": {choose}" if len(file.columns) > 1 else ""
+        raise InputError(
+            f"{path} runs from {mask.min():g} to {mask.max():g}, but a mask runs from 0 where the "
+            f"sky is cut to 1 where it is kept{remedy}"
+        )
+    return np.clip(mask, 0, 1, out=mask)
+
+
+def read_template(path: Path, *, stated: Conventions = _NOTHING_STATED) -> Maps:
+    """Read a temperature map whose unit does not matter. It is zero where it has no value."""
+    file = _of_kind(path, "map")
+    return _read_columns(file, dict.fromkeys(_stokes_columns(file, False), 1.0), stated).maps
+
+
+def read_alm(
+    source: Path | SkyFile, *, polarized: bool, lmax: int, stated: Conventions = _NOTHING_STATED
+) -> Harmonics:
+    """Read T, or T, E and B, to ``lmax``. E and B do not depend on a convention for U."""
+    file = _of_kind(source, "alm")
+    path, scales = file.path, _sky_columns(file, polarized, stated)
+    with reading(path), fits.open(path) as hdus:
+        tables = zip(scales.values(), _tables(hdus), strict=False)
+        return np.array([_read_harmonics(path, table, lmax, scale) for scale, table in tables])
+
+
+def check_potential(path: Path) -> SkyFile:
+    """Refuse, from the header alone, a file that does not hold harmonics."""
+    return _of_kind(path, "alm")
+
+
+def read_potential(path: Path, *, lmax: int, table: int | str = 1) -> Harmonics:
+    """Read one row of harmonics with no unit, from the ``table`` of this name or number from 1."""
+    check_potential(path)
+    with reading(path), fits.open(path) as hdus:
+        return _read_harmonics(path, choose_table(path, hdus, table), lmax, 1.0)[None]
+
+
+def _read_harmonics(path: Path, table: Any, lmax: int, scale: float) -> Harmonics:
+    index, real, imaginary = (table.data.field(n).ravel() for n in range(3))
+    ell = np.sqrt(np.maximum(index - 1.0, 0)).astype(np.int64)
+    m = index - 1 - ell * (ell + 1)
+    if (m < 0).any():
+        raise InputError(f"{path}: its index is not l^2 + l + m + 1 with m >= 0")
+    for name, last in ("l", ell.max()), ("m", m.max()):
+        if last < lmax:
+            raise InputError(f"{path} ends at {name} = {last}, but {name} = {lmax} is needed")
+    used = ell <= lmax
+    values = real[used] + 1j * imaginary[used]
+    if not (np.abs(values) < _UNSEEN_BEYOND).all():
+        raise InputError(f"{path} has harmonics that are NaN, infinite or UNSEEN")
+    harmonics = np.zeros((lmax + 1) * (lmax + 2) // 2, np.complex64)
+    harmonics[(m * (2 * lmax + 1 - m) // 2 + ell)[used]] = scale * values
+    return harmonics
+
+
+def _tables(hdus: Any) -> list[Any]:
+    return [hdu for hdu in hdus if "TFIELDS" in hdu.header]
+
+
+def _of_kind(source: Path | SkyFile, kind: str) -> SkyFile:
+    file = source if isinstance(source, SkyFile) else inspect(source)
+    if file.kind != kind:
+        described = {"map": "a map", "alm": "harmonics"}
+        raise InputError(f"{file.path} holds {described[file.kind]}, not {described[kind]}")
+    return file
+
+
+def _find(file: SkyFile, pattern: str) -> int | None:
+    return next((n for n, name in enumerate(file.columns) if re.fullmatch(pattern, name)), None)
+
+
+def _stokes_columns(file: SkyFile, polarized: bool) -> list[int]:
+    """Go by name, so that hit counts are never read as Q; by position only if there is none."""
+    t, q, u = (_find(file, pattern) for pattern in _STOKES)
+    if t is None and 0 not in (q, u):
+        t = 0
+    if len(file.columns) >= 3 and all(re.fullmatch(_UNNAMED, name) for name in file.columns[1:3]):
+        q, u = q or 1, u or 2
+    found = [column for column in ([t, q, u] if polarized else [t]) if column is not None]
+    if len(set(found)) < (3 if polarized else 1):
+        wanted = "T, Q and U" if polarized else "T"
+        raise InputError(
+            f"{file.path}: cannot find {wanted} in its columns {', '.join(file.columns)}"
+        )
+    return found
+
+
+def _sky_columns(file: SkyFile, polarized: bool, stated: Conventions) -> dict[int, float]:
+    """Return the columns to read, each with the factor that converts it."""
+    if file.kind == "alm":
+        if polarized and len(file.columns) < 3:
+            raise InputError(f"{file.path} has no tables of E and B after that of T")
+        columns = [0, 1, 2] if polarized else [0]
+        return dict(zip(columns, file.scales(columns, stated, power=1), strict=True))
+    columns = _stokes_columns(file, polarized)
+    scales = file.scales(columns, stated, power=1)
+    _is_nested(file, stated)
+    if polarized and file.resolve("polarization_convention", stated) == "IAU":
+        scales[2] *= -1
+    return dict(zip(columns, scales, strict=True))
+
+
+def _is_nested(file: SkyFile, stated: Conventions) -> bool:
+    nested = file.resolve("ordering", stated) == "NESTED"
+    if nested and (file.nside or 0).bit_count() != 1:
+        raise InputError(f"{file.path}: a NESTED map's nside is a power of two, not {file.nside}")
+    return nested
+
+
+def _read_columns(file: SkyFile, scales: dict[int, float], stated: Conventions) -> SkyMap:
+    nested = _is_nested(file, stated)
+    base = ducc0.healpix.Healpix_Base(file.nside, "NEST" if nested else "RING")
+    maps = np.full((len(scales), base.npix()), np.nan, np.float32)
+    with reading(file.path), fits.open(file.path) as hdus:
+        table = next(hdu for hdu in hdus if "TFIELDS" in hdu.header)
+        columns = [table.data.field(column + file.explicit) for column in scales]
+        _scatter(file, table, columns, maps, base.nest2ring if nested else None)
+        marker = table.header.get("BAD_DATA")
+    valid = np.ones(base.npix(), bool)
+    for row in maps:
+        valid &= np.abs(row) < _UNSEEN_BEYOND
+        if isinstance(marker, int | float):
+            valid &= row != np.float32(marker)
+    if not valid.any():
+        raise InputError(f"{file.path} has no valid pixel: all are NaN or UNSEEN")
+    maps[:, ~valid] = 0
+    maps *= np.array(list(scales.values()), np.float32)[:, None]
+    return SkyMap(maps, valid)
+
+
+def _scatter(
+    file: SkyFile, table: Any, columns: Sequence[NDArray[Any]], maps: Maps, to_ring: Any
+) -> None:
+    """Copy the table's columns to their pixels, a few rows at a time to bound the memory."""
+    per_row, npix = columns[0][:1].size or 1, maps.shape[1]
+    first = 0 if columns[0].size == npix else table.header.get("FIRSTPIX", 0)
+    step = max(_CHUNK // per_row, 1)
+    for start in range(0, len(columns[0]), step):
+        values = [column[start : start + step].ravel() for column in columns]
+        if file.explicit:
+            pixels = table.data.field(0)[start : start + step].ravel().astype(np.int64)
+        else:
+            pixels = first + start * per_row + np.arange(len(values[0]))
+        if pixels.min() < 0 or pixels.max() >= npix:
+            raise InputError(f"{file.path} lists pixels that nside {file.nside} does not have")
+        pixels = to_ring(pixels) if to_ring else pixels
+        for row, part in zip(maps, values, strict=True):
+            row[pixels] = part

@@ -1,0 +1,88 @@
+"""Reading a beam's transfer function from a FITS table."""
+
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from astropy.io import fits
+
+from cmblenslike.base.errors import InputError, require_choice
+from cmblenslike.maps.fits.header import choose_table, reading
+from cmblenslike.theory.spectra import Array
+
+_BEAM = r"(BEAM|BL|B_L)"
+# As HEALPix, Planck's component maps and Planck's beam files name the beams of T, E and B.
+_FIELDS = [
+    rf"({_BEAM}.?)?({names})(.?{_BEAM})?"
+    for names in ("T|TT|I|INT|TEMP|TEMPERATURE", "E|EE|P|POL|GRADIENT", "B|BB|CURL")
+]
+
+
+def read_beam(
+    path: Path,
+    lmax: int,
+    *,
+    polarized: bool = True,
+    table: int | str | None = None,
+    columns: Sequence[str] = (),
+) -> Array:
+    """Read b_l (not its square) for l = 0..lmax, as the rows T, or T, E and B.
+
+    A file with several beams needs ``table``, a name or a number from 1, or ``columns``: the names
+    of one for all fields; of those for T and polarization; or of those for T, E and B.
+    """
+    with reading(path), fits.open(path) as hdus:
+        data = (_only_beam(path, hdus) if table is None else choose_table(path, hdus, table)).data
+        found = {name.upper(): np.array(data[name], float).ravel() for name in data.names}
+    if "TT_2_TT" in found:
+        raise InputError(f"{path} holds Planck's windows on spectra (Wl); give its beam (Bl)")
+    for name in {"L", "ELL", "MULTIPOLE"} & set(found):
+        ell = found.pop(name)
+        if not np.array_equal(ell, np.arange(len(ell))):
+            raise InputError(f"{path}: its column {name} does not count 0, 1, 2 and so on")
+    names = [name.upper() for name in columns] or _field_columns(path, found)
+    for name in names:
+        require_choice(f"{path}: `column`", name, found)
+    if not names or len(found[names[0]]) <= lmax:
+        raise InputError(f"{path} has no beam that reaches l = {lmax}")
+    names = [names[min(row, len(names) - 1)] for row in range(3 if polarized else 1)]
+    beam = np.array([found[name][: lmax + 1] for name in names])
+    if not np.isfinite(beam).all():
+        raise InputError(f"{path} has a beam that is NaN or infinite at l <= {lmax}")
+    for name, peak in zip(names, beam.max(axis=1), strict=True):
+        if not 0.9 < peak < 1.1:
+            raise InputError(
+                f"{path}: the beam {name} peaks at {peak:.3g}; normalize it to one at low l"
+            )
+    return beam
+
+
+def _only_beam(path: Path, hdus: Any) -> Any:
+    """Pass over maps, so that a beam stored after its map is found."""
+    beams = {
+        number: hdu
+        for number, hdu in enumerate(hdus)
+        if "TFIELDS" in hdu.header and ("ORDERING" not in hdu.header or "BEAM" in hdu.name)
+    }
+    if not beams:
+        raise InputError(f"{path} holds no table of a beam")
+    if len(beams) > 1:
+        names = ", ".join(f"{number} {hdu.name}".strip() for number, hdu in beams.items())
+        raise InputError(f"{path} holds several beams: set `table` to one of {names}")
+    return beams.popitem()[1]
+
+
+def _field_columns(path: Path, found: Mapping[str, Array]) -> list[str]:
+    """Go by name, so that the beams of several channels are never taken for T, E and B."""
+    names = [name for name in found if not re.search("ERR|SIG|EIG", name)]
+    t, e, b = ([name for name in names if re.fullmatch(field, name)] for field in _FIELDS)
+    if len(t) == len(e) == 1:
+        return t + e + b
+    if not all(np.array_equal(found[name], found[names[0]]) for name in names):
+        raise InputError(
+            f"{path} holds several beams: set `column` to one of {', '.join(names)}, or to a list "
+            "of those for T and for polarization"
+        )
+    return names[:1]

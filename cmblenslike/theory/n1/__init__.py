@@ -1,0 +1,169 @@
+"""The N1 bias of the lensing reconstruction's power, and its derivatives, on the flat sky.
+
+All results are for the normalized estimator, in raw C_L^phiphi. Lensing multipoles stand for
+wavevectors of length sqrt(L(L+1)). N1 is zero where there is no estimate: at L = 0, and beyond
+twice the highest CMB multipole. Lenses beyond the end of ``clpp`` are left out; those up to twice
+the highest CMB multipole contribute. The weights follow the sky's curvature at the lowest L, except
+in the curl estimator.
+"""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.interpolate import CubicSpline, make_lsq_spline
+
+from cmblenslike.theory.estimator import QuadraticEstimator
+from cmblenslike.theory.n1.integral import Kernel
+from cmblenslike.theory.n1.plane import MAX_STEP, MIN_POINTS, Plane, Tables
+from cmblenslike.theory.n1.point_sources import source_kernels
+from cmblenslike.theory.sources import LENSING, POINT_SOURCES
+from cmblenslike.theory.spectra import CMB_SPECTRA, Array, field_indices
+from cmblenslike.theory.threads import default_threads, single_threaded_blas
+
+_SMOOTHING_DEGREE = 5
+_MAX_NODE_GAP = 50
+"""N1 oscillates in L with the acoustic peaks, by as much as its own size for polarization."""
+
+
+def n1_matrix(
+    estimator: QuadraticEstimator,
+    ells: Sequence[int] | NDArray[np.integer],
+    *,
+    lmax_phi: int,
+    curl: bool = False,
+    threads: int | None = None,
+) -> Array:
+    """Return the matrix that takes C_K^phiphi, K = 0..lmax_phi, to N1 at each L of ``ells``.
+
+    With ``curl``, it is the N1 that lensing leaves in the curl estimator.
+    """
+    return _at_each(
+        _tables(estimator), ells, lambda k: k.by_lensing(lmax_phi), lmax_phi + 1, curl, threads
+    )
+
+
+def n1_bias(
+    estimator: QuadraticEstimator,
+    clpp: Array,
+    lmax: int,
+    *,
+    curl: bool = False,
+    threads: int | None = None,
+) -> Array:
+    """Return N1 for L = 0..lmax, splined between L that are at most 50 apart."""
+    ells, spline = _spline(_tables(estimator).lmax, lmax)
+    matrix = n1_matrix(estimator, ells, lmax_phi=len(clpp) - 1, curl=curl, threads=threads)
+    return spline @ (matrix @ clpp)
+
+
+def n1_derivatives(
+    estimator: QuadraticEstimator, clpp: Array, windows: Array, *, threads: int | None = None
+) -> dict[str, Array]:
+    """Return d(``windows`` @ N1)/dC_l for ``pp``, ``tt``, ``te``, ``ee`` and ``bb``.
+
+    The CMB spectra are those through which the true sky responds to lensing; weights, filters and
+    normalization stay fixed (Planck 2018 VIII, arXiv:1807.06210). The derivatives hold for changes
+    as smooth as the acoustic peaks, not for single multipoles.
+    """
+    tables = _tables(estimator)
+    ells, spline = _spline(tables.lmax, windows.shape[-1] - 1)
+    mixing, size = windows @ spline, tables.spectra.shape[-1]
+
+    def both(kernel: Kernel) -> Array:
+        return np.append(kernel.by_cmb(clpp, size), kernel.by_lensing(len(clpp) - 1))
+
+    binned = mixing @ _at_each(tables, ells, both, 4 * size + len(clpp), False, threads)
+    *by_cmb, by_lensing = np.split(binned, size * np.arange(1, 5), axis=-1)
+    derivatives = {"pp": by_lensing}
+    for name, spiky in zip(CMB_SPECTRA, by_cmb, strict=True):
+        derivatives[name] = _smoothed(spiky, name, tables)[:, : estimator.lmax + 1]
+    return derivatives
+
+
+def n1_source_derivatives(estimator: QuadraticEstimator, windows: Array) -> Array:
+    """Return d(``windows`` @ N1)/dC_K with point sources at one vertex, and at both.
+
+    The estimator must be hardened against point sources. The result has the shape
+    (2, bandpower, K), with K as long as the windows.
+    """
+    if estimator.hardened_against != POINT_SOURCES:
+        raise ValueError("this needs an estimator that is hardened against point sources")
+    tables, lmax = _tables(estimator), windows.shape[-1] - 1
+    ells, spline = _spline(tables.lmax, lmax)
+
+    def both(kernel: Kernel) -> Array:
+        return source_kernels(kernel.plane, tables, lmax).ravel()
+
+    binned = windows @ spline @ _at_each(tables, ells, both, 2 * (lmax + 1), False, None)
+    return np.array(np.split(binned, 2, axis=1))
+
+
+def _tables(estimator: QuadraticEstimator) -> Tables:
+    if estimator.source != LENSING:
+        raise ValueError("N1 is only available for an estimator of lensing")
+    return Tables.from_estimator(estimator)
+
+
+def _at_each(
+    tables: Tables,
+    ells: Sequence[int] | NDArray[np.integer],
+    work: Callable[[Kernel], Array],
+    size: int,
+    curl: bool,
+    threads: int | None,
+) -> Array:
+    """Stack ``work`` on the kernel of each L, with zeros where there is no estimate."""
+
+    def at(ell: int) -> Array:
+        plane = Plane.at(tables, int(ell), curl=curl)
+        return np.zeros(size) if plane is None else work(Kernel(plane))
+
+    with single_threaded_blas(), ThreadPoolExecutor(threads or default_threads()) as pool:
+        return np.array(list(pool.map(at, ells))).reshape(len(ells), size)
+
+
+def _spline(lmax_cmb: int, lmax: int) -> tuple[list[int], Array]:
+    """Return the L at which to compute N1, and the matrix that takes it there to L = 0..lmax."""
+    end = 2 * lmax_cmb
+    ells = [1]
+    # Two nodes past lmax keep the spline's loose end away from the result.
+    while ells[-1] < end and (len(ells) < 4 or ells[-3] < lmax):
+        last = ells[-1]
+        step = min(last / 2, _MAX_NODE_GAP, lmax_cmb / 16, (end - last) / 3)
+        ells.append(last + max(1, int(step)))
+    nodes, ell = np.array(ells, dtype=float), np.arange(1.0, min(lmax, end) + 1)
+    matrix = np.zeros((lmax + 1, len(ells)))
+    # The bias of the convergence's power is nearly flat.
+    scaled = CubicSpline(nodes, np.diag((nodes * (nodes + 1)) ** 2))(ell)
+    matrix[1 : len(ell) + 1] = scaled / (ell * (ell + 1))[:, None] ** 2
+    return ells, matrix
+
+
+def _smoothed(spiky: Array, name: str, tables: Tables) -> Array:
+    """Rid a derivative of the lattice's spikes, keeping its response to smooth relative changes.
+
+    The projection onto splines is symmetric, so projecting the derivative is the same as
+    projecting the change that it multiplies.
+    """
+    smooth = np.zeros_like(spiky)
+    autos = [(0, 2, 3)[field] for field in field_indices(name)]
+    ell = np.flatnonzero(tables.filters[:, autos].any(axis=(0, 1)))
+    if not ell.size:
+        return smooth
+    low, high = ell[0], ell[-1] + 1
+    scale = np.sqrt(np.abs(tables.spectra[autos].prod(axis=0)))
+    if not scale[low:high].all():
+        scale = np.ones_like(scale)
+    relative = spiky * scale
+    # Cells that an edge cuts have their centres outside it.
+    relative[:, low] += relative[:, :low].sum(axis=1)
+    relative[:, high - 1] += relative[:, high:].sum(axis=1)
+    spacing = max(2 * min(MAX_STEP, tables.lmax / MIN_POINTS), 2 * _SMOOTHING_DEGREE)
+    degree = min(_SMOOTHING_DEGREE, high - low - 1)
+    knots = np.linspace(low, high, int((high - low) / spacing) + 2)
+    ell = np.arange(low, high)
+    fit = make_lsq_spline(ell, relative[:, ell].T, np.pad(knots, degree, mode="edge"), degree)
+    smooth[:, ell] = fit(ell).T / scale[ell]
+    return smooth
