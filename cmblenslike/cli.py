@@ -158,10 +158,10 @@ def info(
 ) -> None:
     """Describe a data set."""
     from cmblenslike.dataset.file import load
-    from cmblenslike.summary import describe
+    from cmblenslike.summary import summary_text
 
     loaded = load(dataset)
-    print(describe(loaded.cut({"tau_nl": tau_nl_range}) if tau_nl_range else loaded))
+    print(summary_text(loaded.cut({"tau_nl": tau_nl_range}) if tau_nl_range else loaded))
 
 
 @app.command()

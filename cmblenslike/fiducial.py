@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from cmblenslike.base.files import read_archive, under, write_archive
+from cmblenslike.base.files import read_archive, unprefixed, write_archive
 from cmblenslike.theory.cosmology import Fiducial
 from cmblenslike.theory.spectra import Array
 
@@ -21,7 +21,7 @@ def fiducial_arrays(fiducial: Fiducial) -> dict[str, Array]:
 
 def fiducial_from_arrays(arrays: Mapping[str, Array], origin: Mapping[str, Any]) -> Fiducial:
     """Undo :func:`fiducial_arrays`."""
-    groups = {group: under(group, arrays) for group in _GROUPS}
+    groups = {group: unprefixed(group, arrays) for group in _GROUPS}
     return Fiducial(**groups, zeta=arrays["zeta"], origin=origin)
 
 

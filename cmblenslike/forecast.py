@@ -78,7 +78,7 @@ def _gaussian_blocks(
             lensing_induced_terms(fiducial, windows, sky_fraction=sky.cmb, order=order),
         ]
     if lensing := settings.lensing:
-        estimator = lensing.describe(LENSING, fiducial, noise)
+        estimator = lensing.quadratic_estimator(LENSING, fiducial, noise)
         model = LensingModel.from_estimator(
             estimator,
             fiducial,
@@ -119,7 +119,8 @@ def _tau_nl(
     lowest, highest = settings.range
     ells = np.arange(lowest, highest + 1)
     n0 = (
-        n0_bias(settings.describe(MODULATION, fiducial, noise), highest)[ells] / fiducial.zeta[ells]
+        n0_bias(settings.quadratic_estimator(MODULATION, fiducial, noise), highest)[ells]
+        / fiducial.zeta[ells]
     )
     modes = (2 * ells + 1) * sky_fraction
     realized = rng.chisquare(modes) / modes if rng else 1

@@ -135,7 +135,7 @@ def _with_our_terms(
 ) -> DataSet:
     """Add the linear corrections and the cross terms that were not published."""
     noise = reconstruction.noise.spectra(reconstruction.cmb_lmax)
-    estimator = reconstruction.describe(LENSING, fiducial, noise)
+    estimator = reconstruction.quadratic_estimator(LENSING, fiducial, noise)
     lensing, terms = dataset.blocks["pp"], dataset.terms
     realization_dependent = reconstruction.n0 == "realization_dependent"
     corrections = lensing.corrections

@@ -14,7 +14,7 @@ from cmblenslike.likelihood.hamimeche_lewis import TauNLLikelihood
 from cmblenslike.tau_nl import weighted_estimate
 
 
-def describe(dataset: DataSet) -> str:
+def summary_text(dataset: DataSet) -> str:
     """Return what ``dataset`` holds, how well it fits its fiducial model, and how it was made."""
     sections = [["Simulated data." if dataset.simulated else "Measured data."]]
     if dataset.blocks:

@@ -155,5 +155,5 @@ cli.main()
 
 
 def test_running_out_of_memory_is_one_message(command, monkeypatch):
-    monkeypatch.setattr("cmblenslike.summary.describe", lambda dataset: np.empty(2**57))
+    monkeypatch.setattr("cmblenslike.summary.summary_text", lambda dataset: np.empty(2**57))
     assert "out of memory (Unable to allocate 1.00 EiB" in command("info", "schmittfull2013")[0]

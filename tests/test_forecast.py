@@ -60,7 +60,7 @@ def test_linear_corrections_follow_a_recomputed_response_and_n1(scatter_free):
 
     settings, fiducial = ForecastSettings.from_dict(SMALL), scatter_free.fiducial
     block = scatter_free.blocks["pp"]
-    estimator = settings.lensing.describe(LENSING, fiducial, settings.noise.spectra(630))
+    estimator = settings.lensing.quadratic_estimator(LENSING, fiducial, settings.noise.spectra(630))
     n1 = block.windows @ LensingModel.from_estimator(estimator, fiducial, block.bins).n1
     # Signal and N1 are both quadratic in the CMB spectra and linear in the lenses'.
     for name, power in (("tt", 2), ("pp", 1)):
@@ -75,7 +75,7 @@ def test_a_fixed_n0_follows_the_true_cmb_power():
     )
     dataset = forecast(settings)
     fiducial, block = dataset.fiducial, dataset.blocks["pp"]
-    estimator = settings.lensing.describe(LENSING, fiducial, settings.noise.spectra(630))
+    estimator = settings.lensing.quadratic_estimator(LENSING, fiducial, settings.noise.spectra(630))
     model = LensingModel.from_estimator(estimator, fiducial, block.bins)
     # With TT 0.5% higher, and the weights as they were.
     n0 = n0_bias(replace(estimator, signal=1.005 * estimator.signal), block.bins.lmax)
@@ -101,7 +101,7 @@ def test_b_modes_add_a_tenth_to_the_response_of_a_deep_modulation_estimate():
     settings = ForecastSettings.from_file(SETTINGS / "low_noise.yaml")
     fiducial, noise = load("low_noise").fiducial, settings.noise.spectra(3000)
     with_b, without = (
-        response(part.describe(MODULATION, fiducial, noise), 10)[2:]
+        response(part.quadratic_estimator(MODULATION, fiducial, noise), 10)[2:]
         for part in (settings.tau_nl, settings.tau_nl.model_copy(update={"b_modes": False}))
     )
     assert np.mean(with_b / without) == pytest.approx(1.11, abs=0.02)

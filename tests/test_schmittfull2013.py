@@ -24,7 +24,10 @@ def dataset():
 def estimators(dataset):
     settings = ForecastSettings.from_dict(dataset.provenance["settings"])
     noise = settings.noise.spectra(2750)
-    return {s: settings.lensing.describe(s, dataset.fiducial, noise) for s in (LENSING, MODULATION)}
+    return {
+        s: settings.lensing.quadratic_estimator(s, dataset.fiducial, noise)
+        for s in (LENSING, MODULATION)
+    }
 
 
 @pytest.fixture(scope="module")

@@ -8,7 +8,7 @@ from scipy import stats
 from small_builds import TRUE_TAU_NL, tau_nl_build
 
 import cmblenslike
-from cmblenslike.base.files import prefixed, under
+from cmblenslike.base.files import prefixed, unprefixed
 from cmblenslike.dataset.bandpowers import TauNLSpectrum
 from cmblenslike.likelihood.hamimeche_lewis import TauNLLikelihood
 from cmblenslike.plots.figure import figure_in
@@ -35,7 +35,7 @@ def recovery():
     products = np.zeros((len(TRUE_TAU_NL), SEEDS, len(GRID)))
     covered = np.zeros((len(TRUE_TAU_NL), SEEDS))
     for seed in range(SEEDS):
-        spectrum = TauNLSpectrum(**under(str(seed), stored))
+        spectrum = TauNLSpectrum(**unprefixed(str(seed), stored))
         for index, (truth, group) in enumerate(zip(TRUE_TAU_NL, spectrum.estimates, strict=True)):
             skies = [TauNLLikelihood(replace(spectrum, estimates=row)) for row in group]
             chi_squared = np.sum([sky.chi_squared_on(GRID) for sky in skies], axis=0)

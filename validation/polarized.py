@@ -118,7 +118,9 @@ def response_to_lenses():
 def response():
     """Return :func:`lensed_skies.response_shortfall` for these skies."""
     settings = ForecastSettings.from_dict(model().provenance["settings"])
-    estimator = settings.lensing.describe(LENSING, fiducial(), settings.noise.spectra(LMAX))
+    estimator = settings.lensing.quadratic_estimator(
+        LENSING, fiducial(), settings.noise.spectra(LMAX)
+    )
     return response_shortfall(results.load("polarized"), model(), estimator, LAST_UNLENSED)
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from cmblenslike.base.files import prefixed, read_archive, under, write_archive
+from cmblenslike.base.files import prefixed, read_archive, unprefixed, write_archive
 
 HERE = Path(__file__).parent
 _FORMAT = {"kind": "validation result", "version": 1}
@@ -26,9 +26,9 @@ def save(name, *, skies=None, exact=None):
 def load(name):
     """Return all that :func:`save` was given."""
     arrays = read_archive(HERE / "compact" / f"{name}.npz", **_FORMAT)[0]
-    deviations, moments = under("deviations", arrays), under("moments", arrays)
+    deviations, moments = unprefixed("deviations", arrays), unprefixed("moments", arrays)
     skies = {n: mean + scatter * deviations[n] for n, (mean, scatter) in moments.items()}
-    return skies | under("exact", arrays)
+    return skies | unprefixed("exact", arrays)
 
 
 @dataclass(frozen=True)

@@ -76,7 +76,9 @@ def values(dataset, *, empirical=True):
 @cache
 def lensing_model():
     settings = forecast_settings()
-    estimator = settings.lensing.describe(LENSING, fiducial(), settings.noise.spectra(2750))
+    estimator = settings.lensing.quadratic_estimator(
+        LENSING, fiducial(), settings.noise.spectra(2750)
+    )
     return LensingModel.from_estimator(estimator, fiducial(), settings.lensing.bins.bins)
 
 

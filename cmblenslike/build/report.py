@@ -9,7 +9,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import CenteredNorm
 
-from cmblenslike.base.files import under
+from cmblenslike.base.files import unprefixed
 from cmblenslike.build.checks import combined_posterior, curl_test
 from cmblenslike.build.reduce.lensing import LensingBandpowers
 from cmblenslike.build.reduce.modulation import ModulationSpectrum
@@ -77,7 +77,7 @@ def _maps(result: BuildResult, lensing: LensingBandpowers) -> dict[str, Harmonic
         ("simulation", reduction.plan.simulations[0]),
     ):
         record, mean_field = reduction.store.read(task), reduction.measurements.mean_field
-        estimates = under("estimate", record)
+        estimates = unprefixed("estimate", record)
         if mean_field:
             estimates = dict(
                 mean_field.removed_from(estimates, 0 if name == "simulation" else None)[0]

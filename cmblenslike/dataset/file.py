@@ -10,7 +10,7 @@ from zipfile import is_zipfile
 from numpy.typing import NDArray
 
 from cmblenslike.base.errors import InputError
-from cmblenslike.base.files import prefixed, read_archive, under, write_archive
+from cmblenslike.base.files import prefixed, read_archive, unprefixed, write_archive
 from cmblenslike.dataset import DataSet
 from cmblenslike.dataset.bandpowers import Bandpowers, TauNLSpectrum
 from cmblenslike.dataset.bundled import bundled_datasets
@@ -100,15 +100,17 @@ def _flatten(dataset: DataSet) -> tuple[_Arrays, dict[str, Any]]:
 def _restore(arrays: _Arrays, header: Mapping[str, Any]) -> DataSet:
     optional: dict[str, Any] = {}
     if "tau_nl" in header:
-        optional["tau_nl"] = TauNLSpectrum(**under("tau_nl", arrays) | header["tau_nl"])
+        optional["tau_nl"] = TauNLSpectrum(**unprefixed("tau_nl", arrays) | header["tau_nl"])
     if "fiducial" in header:
-        optional["fiducial"] = fiducial_from_arrays(under("fiducial", arrays), header["fiducial"])
+        optional["fiducial"] = fiducial_from_arrays(
+            unprefixed("fiducial", arrays), header["fiducial"]
+        )
     if "lensing_alone" in header:
         optional["lensing_alone"] = _restore(
-            under("lensing_alone", arrays), header["lensing_alone"]
+            unprefixed("lensing_alone", arrays), header["lensing_alone"]
         )
     return DataSet(
-        blocks={name: _restore_block(under(name, arrays)) for name in header["blocks"]},
+        blocks={name: _restore_block(unprefixed(name, arrays)) for name in header["blocks"]},
         terms={
             label: {(a, b): arrays[f"covariance/{label}/{a}/{b}"] for a, b in pairs}
             for label, pairs in header["terms"].items()
@@ -125,7 +127,7 @@ def _restore_block(arrays: _Arrays) -> Bandpowers:
         bins=Bins(arrays["ell_min"], arrays["ell_max"]),
         values=arrays["values"],
         windows=arrays["windows"],
-        corrections=under("corrections", arrays),
+        corrections=unprefixed("corrections", arrays),
         offset=arrays.get("offset"),
-        templates=under("templates", arrays),
+        templates=unprefixed("templates", arrays),
     )

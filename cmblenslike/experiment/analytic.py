@@ -21,7 +21,7 @@ from cmblenslike.theory.spectra import Array, ell_factor
 from cmblenslike.theory.terms import Terms
 
 
-def compact(windows: Array) -> Array:
+def single_precision(windows: Array) -> Array:
     """Round dense windows to single precision, which is ample and halves their size on disk."""
     return windows.astype(np.float32).astype(float)
 
@@ -75,7 +75,7 @@ class LensingModel:
         exact = self._response_and_n1
         if not self.realization_dependent:
             exact = with_fixed_n0(exact, self.estimator, self.windows)
-        return {name: compact(rows) for name, rows in exact.items()}
+        return {name: single_precision(rows) for name, rows in exact.items()}
 
     @cached_property
     def _response_and_n1(self) -> dict[str, Array]:

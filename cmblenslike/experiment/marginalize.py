@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from cmblenslike.dataset import DataSet
-from cmblenslike.theory.spectra import Array, Spectra, padded
+from cmblenslike.theory.spectra import Array, Spectra, padded, spectrum_scale
 
 
 def with_lensing_alone(dataset: DataSet, fiducial: Spectra) -> DataSet:
@@ -57,13 +57,9 @@ def cmb_transfer(dataset: DataSet, fiducial: Spectra) -> Array:
     for name, block in dataset.blocks.items():
         if name != "pp" and name in lensing.corrections:
             transfer[:, dataset.slices[name]] = _per_bandpower(
-                lensing.corrections[name], block.windows, _smooth_scale(name, fiducial)
+                lensing.corrections[name], block.windows, spectrum_scale(name, fiducial)
             )
     return transfer
-
-
-def _smooth_scale(name: str, fiducial: Spectra) -> Array:
-    return np.asarray(np.sqrt(fiducial[name[0] * 2] * fiducial[name[1] * 2]))
 
 
 def _per_bandpower(corrections: Array, windows: Array, scale: Array) -> Array:

@@ -11,7 +11,13 @@ from cmblenslike.dataset.bandpowers import Indices
 from cmblenslike.experiment.settings import EstimatorSettings
 from cmblenslike.formats.spectrum_table import SpectrumTable
 from cmblenslike.theory.estimator import FIELDS_OF
-from cmblenslike.theory.spectra import ARCMIN, Array, Spectra, white_noise
+from cmblenslike.theory.spectra import (
+    ARCMIN,
+    Array,
+    Spectra,
+    polarization_level,
+    white_noise,
+)
 
 _Level = Annotated[float, Field(ge=0)]
 _AUTO_SPECTRA = ("tt", "ee", "bb")
@@ -44,9 +50,7 @@ class NoiseSettings(Settings):
         if self.curves:
             return {name: _everywhere(self.curves, name, lmax) for name in _AUTO_SPECTRA}
         assert self.temperature is not None and self.beam is not None
-        polarization = (
-            np.sqrt(2) * self.temperature if self.polarization is None else self.polarization
-        )
+        polarization = polarization_level(self.temperature, self.polarization)
         with np.errstate(all="ignore"):
             noise = white_noise(
                 temperature=self.temperature,

@@ -106,7 +106,7 @@ class EstimatorSettings(Settings):
         if lmax >= 2 * self.cmb_lmax:
             raise ValueError(f"L = {lmax} cannot be reconstructed from l <= {self.cmb_lmax}")
 
-    def describe(
+    def quadratic_estimator(
         self, source: Source, fiducial: Fiducial, noise: Spectra | Sequence[Spectra]
     ) -> QuadraticEstimator:
         """Return the estimator of ``source``. Only lensing has gradient spectra."""

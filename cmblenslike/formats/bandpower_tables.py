@@ -11,7 +11,7 @@ from cmblenslike.base.errors import InputError
 from cmblenslike.base.limits import MAX_BANDPOWERS, MAX_ELL, require_at_most
 from cmblenslike.base.settings import ExistingPath, LowerCase, Multipole, ParameterName, Settings
 from cmblenslike.dataset import DataSet
-from cmblenslike.formats.published import Conventions, PublishedBlock, block_name, converted
+from cmblenslike.formats.published import PublishedBlock, SpectrumUnits, block_name, converted
 from cmblenslike.formats.spectrum_table import Convention, SpectrumTable, Unit
 from cmblenslike.formats.table import read_table
 from cmblenslike.formats.windows import read_windows
@@ -73,7 +73,7 @@ class BandpowerTables(Settings):
         dataset = converted(
             [_block(n, files, windows[n], columns[n], check) for n, files in spectra.items()],
             read_table(self.covariance).matrix(),
-            Conventions(
+            SpectrumUnits(
                 self.convention, self.window_convention or self.convention, self.unit or "uK^2"
             ),
             origin=f"the tables of {self.covariance}",

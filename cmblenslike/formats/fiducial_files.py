@@ -10,7 +10,12 @@ from cmblenslike.base.errors import InputError
 from cmblenslike.base.settings import LowerCase, Settings
 from cmblenslike.formats.spectrum_table import SpectrumTable
 from cmblenslike.theory.cosmology import LENSING_MARGIN, Fiducial
-from cmblenslike.theory.spectra import CMB_SPECTRA, Array, Spectra
+from cmblenslike.theory.spectra import (
+    CMB_SPECTRA,
+    Array,
+    Spectra,
+    spectrum_scale,
+)
 
 # Tried in this order, so that a number in quotes reaches CAMB as a number.
 _Argument = Annotated[StrictBool | int | float | str, Field(union_mode="left_to_right")]
@@ -83,7 +88,7 @@ class FiducialFiles(Settings):
         path = getattr(self, group).file
         expected = {**getattr(reference, group), "pp": reference.lensed["pp"]}
         for name in (name for name in ("tt", "ee", "te", "pp") if name in spectra):
-            scale = _scale(name, expected)
+            scale = spectrum_scale(name, expected)
             for band in _BANDS[name in ("ee", "te") :]:  # Reionization moves their lowest l.
                 ells = np.arange(len(spectra[name]))[band]
                 found, wanted = (cl[name][ells] / scale[ells] for cl in (spectra, expected))
@@ -127,10 +132,6 @@ def _continued(spectrum: Array, reference: Array) -> Array:
     return np.concatenate([spectrum, reference[len(spectrum) :]])
 
 
-def _scale(name: str, spectra: Spectra) -> Array:
-    return np.asarray(np.sqrt(abs(spectra[name[0] * 2] * spectra[name[1] * 2])))
-
-
 def _moved_like(spectra: Spectra, before: Spectra, after: Spectra) -> dict[str, Array]:
     """Change the power and the TE correlation of ``spectra`` as from ``before`` to ``after``."""
 
@@ -139,7 +140,7 @@ def _moved_like(spectra: Spectra, before: Spectra, after: Spectra) -> dict[str, 
 
     moved = {}
     for name in CMB_SPECTRA:
-        own, old, new = (_scale(name, group) for group in (spectra, before, after))
+        own, old, new = (spectrum_scale(name, group) for group in (spectra, before, after))
         change = over(after[name], new) - over(before[name], old)
         moved[name] = (spectra[name] + change * own) * over(new, old)
     return moved

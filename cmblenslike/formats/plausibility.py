@@ -6,7 +6,14 @@ from cmblenslike.base.errors import InputError
 from cmblenslike.base.precision import precision_matrix
 from cmblenslike.dataset import DataSet
 from cmblenslike.dataset.bandpowers import Bandpowers
-from cmblenslike.theory.spectra import Array, Spectra, binned, ell_factor, raw_per_scaled
+from cmblenslike.theory.spectra import (
+    Array,
+    Spectra,
+    binned,
+    ell_factor,
+    raw_per_scaled,
+    spectrum_scale,
+)
 
 # Wider than viable cosmologies differ, and narrower than the pi / 2 between kappa and phi.
 _AMPLITUDES = (0.75, 1.3)
@@ -49,7 +56,7 @@ def _values_fault(name: str, block: Bandpowers, covariance: Array, fiducial: Spe
     model = binned(fiducial[name], block.windows)
     values = block.values - (block.predict(name, fiducial) - model)
     templates = list(block.templates.values())
-    size = binned(np.sqrt(fiducial[name[0] * 2] * fiducial[name[1] * 2]), abs(block.windows))
+    size = binned(spectrum_scale(name, fiducial), abs(block.windows))
     precision = precision_matrix(covariance, f"the covariance of {name}")
     amplitude, error, _ = _fit(values, precision, [model, *templates])
     if not _AMPLITUDES[0] < amplitude < _AMPLITUDES[1] and abs(amplitude - 1) > 3 * error:
@@ -99,7 +106,7 @@ def _fit(values: Array, precision: Array, shapes: list[Array]) -> tuple[float, f
 
 
 def _errors_fault(name: str, block: Bandpowers, covariance: Array, fiducial: Spectra) -> str | None:
-    power = fiducial[name[0] * 2] * fiducial[name[1] * 2] + fiducial[name] ** 2
+    power = spectrum_scale(name, fiducial) ** 2 + fiducial[name] ** 2
     cosmic = binned(power / (2 * np.arange(len(power)) + 1), block.windows**2)
     ratio = np.sqrt(np.divide(np.diag(covariance), cosmic, where=cosmic > 0, out=cosmic + np.inf))
     if np.median(ratio) > 0.5 and ratio.min() < 1e4:

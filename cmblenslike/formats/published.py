@@ -34,7 +34,7 @@ class PublishedBlock:
 
 
 @dataclass(frozen=True)
-class Conventions:
+class SpectrumUnits:
     """What the bandpowers are, what the windows act on, and the unit of both."""
 
     values: Convention
@@ -61,7 +61,7 @@ def block_name(spectrum: str) -> str:
 def converted(
     published: Sequence[PublishedBlock],
     covariance: Array,
-    conventions: Conventions,
+    conventions: SpectrumUnits,
     *,
     origin: str,
     check: bool = True,
@@ -92,7 +92,7 @@ def converted(
 
 
 def _rescaled(
-    block: PublishedBlock, bins: Bins, scale: Array, conventions: Conventions
+    block: PublishedBlock, bins: Bins, scale: Array, conventions: SpectrumUnits
 ) -> Bandpowers:
     def on_raw(spectrum: str, rows: Array) -> Array:
         rows = trimmed(rows)

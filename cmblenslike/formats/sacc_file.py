@@ -14,7 +14,7 @@ from cmblenslike.base.errors import InputError, require_choice
 from cmblenslike.base.limits import MAX_BANDPOWERS, MAX_ELL, require_at_most
 from cmblenslike.base.settings import ExistingPath, LowerCase, Settings
 from cmblenslike.dataset import DataSet
-from cmblenslike.formats.published import Conventions, PublishedBlock, converted
+from cmblenslike.formats.published import PublishedBlock, SpectrumUnits, converted
 from cmblenslike.formats.spectrum_table import Convention, Unit
 from cmblenslike.formats.windows import from_zero
 from cmblenslike.theory.binning import Bins
@@ -48,7 +48,7 @@ _BY_TYPE = {
 }
 _OURS = "cmblenslike"
 _CORRECTION = "cmblenslike_{}_correction_{}"
-_WRITTEN = Conventions("C_l", "C_l", "uK^2")
+_WRITTEN = SpectrumUnits("C_l", "C_l", "uK^2")
 
 
 class SaccFile(Settings):
@@ -67,7 +67,7 @@ class SaccFile(Settings):
         groups = self._groups(data)
         order = [index for indices in groups.values() for index in indices]
         require_at_most(f"{self.file}: the number of bandpowers", len(order), MAX_BANDPOWERS)
-        conventions = Conventions(
+        conventions = SpectrumUnits(
             self.convention, self.window_convention or self.convention, self.unit
         )
         ours = json.loads(data.metadata.get(_OURS, "{}"))

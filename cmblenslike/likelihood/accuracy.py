@@ -15,7 +15,7 @@ from cobaya.theories.classy import classy
 from cmblenslike.base.errors import InputError
 from cmblenslike.likelihood import theory_errors
 from cmblenslike.likelihood.joint import JointLikelihood
-from cmblenslike.theory.spectra import Spectra
+from cmblenslike.theory.spectra import Spectra, spectrum_scale
 
 ACCURACY = "lens_potential_accuracy"
 _AIM = 0.1
@@ -161,7 +161,7 @@ class AccuracyNeeds:
     def _chi_squared(self, errors: Spectra) -> float:
         joint, exact = self._joint, self._joint.typical_spectra
         assert joint.gaussian is not None
-        wrong = {n: exact[n] + errors[n] * theory_errors.envelope(n, exact) for n in joint.lmax}
+        wrong = {n: exact[n] + errors[n] * spectrum_scale(n, exact) for n in joint.lmax}
         first, second = (joint.gaussian.predict(each, joint.defaults) for each in (wrong, exact))
         return joint.gaussian.squared_length(first - second)
 

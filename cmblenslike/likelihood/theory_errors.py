@@ -11,10 +11,16 @@ from typing import Any
 
 import numpy as np
 
-from cmblenslike.base.files import read_archive, under, write_archive
+from cmblenslike.base.files import read_archive, unprefixed, write_archive
 from cmblenslike.dataset.bundled import PLANCK_FIDUCIAL
 from cmblenslike.fiducial import load_fiducial
-from cmblenslike.theory.spectra import CMB_SPECTRA, Array, Spectra, ell_factor
+from cmblenslike.theory.spectra import (
+    CMB_SPECTRA,
+    Array,
+    Spectra,
+    ell_factor,
+    spectrum_scale,
+)
 
 _FILE = Path(__file__).with_suffix(".npz")
 _FORMAT: dict[str, Any] = {"kind": "table of theory errors", "version": 1}
@@ -33,7 +39,7 @@ def stored_errors(series: str, setting: float, ells: Array) -> dict[str, Array]:
     ``series`` is ``camb_accuracy``, ``camb_lmax`` or ``class_lmax``. A ``setting`` between two
     measured ones gets the errors of the lower. For an lmax they are stretched in l to end at it.
     """
-    measured = {int(name): errors for name, errors in under(series, _table()).items()}
+    measured = {int(name): errors for name, errors in unprefixed(series, _table()).items()}
     lower = max((value for value in measured if value <= setting), default=min(measured))
     if series.endswith("lmax"):
         ells = ells * min(lower / setting, 1)
@@ -44,11 +50,6 @@ def measured_errors(coarse: Mapping[str, Any], ells: Array) -> dict[str, Array]:
     """Run CAMB with and without the arguments ``coarse``, and return the errors that they make."""
     common = {"lmax": int(ells[-1]), "lens_potential_accuracy": 1}
     return _interpolated(_errors(_camb(**common, **coarse), _camb(**common)), ells)
-
-
-def envelope(name: str, spectra: Spectra) -> Array:
-    """Return sqrt(C^XX C^YY) for the spectrum XY, which never changes sign."""
-    return np.asarray(np.sqrt(np.abs(spectra[name[0] * 2] * spectra[name[1] * 2])))
 
 
 @cache
@@ -64,7 +65,7 @@ def _interpolated(errors: Array, ells: Array) -> dict[str, Array]:
 def _errors(spectra: Spectra, exact: Spectra) -> Array:
     ells = _ELLS[: np.searchsorted(_ELLS, len(spectra["tt"]))]
     return np.array(
-        [(spectra[n][ells] - exact[n][ells]) / envelope(n, exact)[ells] for n in _SPECTRA]
+        [(spectra[n][ells] - exact[n][ells]) / spectrum_scale(n, exact)[ells] for n in _SPECTRA]
     )
 
 

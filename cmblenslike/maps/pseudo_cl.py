@@ -26,13 +26,13 @@ from cmblenslike.theory.spectra import (
     up_to,
 )
 
-Kernel: TypeAlias = Literal["00", "02", "++", "--"]
+CoupledSpins: TypeAlias = Literal["00", "02", "++", "--"]
 """The spins that are coupled; ``++`` keeps E and B apart and ``--`` swaps them."""
 Blocks: TypeAlias = Mapping[str, Mapping[str, Array]]
 """Matrices by the spectrum that they give, and then by the spectrum that they act on."""
 
-_KERNELS: tuple[Kernel, ...] = ("00", "02", "++", "--")
-_COUPLED: dict[str, dict[str, Kernel]] = {
+_KERNELS: tuple[CoupledSpins, ...] = ("00", "02", "++", "--")
+_COUPLED: dict[str, dict[str, CoupledSpins]] = {
     "tt": {"tt": "00"},
     "te": {"te": "02"},
     "ee": {"ee": "++", "bb": "--"},
@@ -47,7 +47,9 @@ def masked_harmonics(maps: Maps, mask: Maps | None, *, lmax: int, threads: int) 
     return Grid.healpix(nside_of(maps)).analyze_stokes(masked, lmax=lmax, threads=threads)
 
 
-def coupling_kernel(power: Array, kernel: Kernel, shape: tuple[int, int], threads: int) -> Array:
+def coupling_kernel(
+    power: Array, kernel: CoupledSpins, shape: tuple[int, int], threads: int
+) -> Array:
     """Return the sum over L of (2L+1)/4pi ``power`` times two 3j symbols, for each l and l'."""
     result = np.zeros((1, *shape))
     spectrum = padded(power[: sum(shape) - 1], sum(shape) - 2)[None]
@@ -62,7 +64,7 @@ class Coupling:
     """How a mask turns true spectra into mean pseudo-spectra."""
 
     mask: Maps | None
-    matrices: Mapping[Kernel, Array]
+    matrices: Mapping[CoupledSpins, Array]
     """Each has the shape (lmax + 1, lmax_theory + 1)."""
 
     @classmethod

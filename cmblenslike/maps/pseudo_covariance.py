@@ -22,7 +22,13 @@ import numpy as np
 from cmblenslike.maps.grids import Grid, Harmonics, Maps, nside_of
 from cmblenslike.maps.harmonics import cross_spectrum, extend, multiply
 from cmblenslike.maps.noise import Noise
-from cmblenslike.maps.pseudo_cl import Blocks, Decoupling, Kernel, coupling_kernel, masked_harmonics
+from cmblenslike.maps.pseudo_cl import (
+    Blocks,
+    CoupledSpins,
+    Decoupling,
+    coupling_kernel,
+    masked_harmonics,
+)
 from cmblenslike.theory.spectra import CMB_SPECTRA, FIELDS, Array, Spectra, up_to
 from cmblenslike.theory.terms import Term
 
@@ -113,7 +119,7 @@ class _MaskedSky:
 
     def covariance(self, first: str, second: str) -> Array:
         """Apply Wick's theorem to two symmetrized pseudo-spectra."""
-        factors: dict[tuple[frozenset[_Pattern], Kernel], list[tuple[Array, Array]]]
+        factors: dict[tuple[frozenset[_Pattern], CoupledSpins], list[tuple[Array, Array]]]
         factors = defaultdict(list)
         orders = sorted(product(set(permutations(first)), set(permutations(second))))
         for (a, b), (c, d) in orders:
@@ -142,7 +148,7 @@ class _MaskedSky:
         far = slice(is_far.shape[1])
         term: Term = {}
         for name in sorted({seen for row in matrices.values() for seen in row} - {"te"}):
-            kernel: Kernel = "00" if name == "tt" else "++"
+            kernel: CoupledSpins = "00" if name == "tt" else "++"
             sources = ("t",) if name == "tt" else ("e", "b")
             power = np.sum([self._beamed((field, 0), (field, 1)) for field in sources], axis=0)
             leaks = self._coupling.matrices[kernel][:, far] * is_far * power[far]
@@ -179,7 +185,7 @@ class _MaskedSky:
     def _signal_parts(self, first: _Leg, second: _Leg) -> _Parts:
         (a, i), (b, j) = first, second
 
-        def coupled(kernel: Kernel, x: str, y: str) -> Array:
+        def coupled(kernel: CoupledSpins, x: str, y: str) -> Array:
             return np.asarray(self._coupling.matrices[kernel] @ self._beamed((x, i), (y, j)))
 
         if "t" in (a, b):
@@ -205,16 +211,16 @@ class _MaskedSky:
         self._depths.append((relative, pattern))
         return pattern
 
-    def _compute_kernel(self, patterns: frozenset[_Pattern], spins: Kernel) -> Array:
+    def _compute_kernel(self, patterns: frozenset[_Pattern], spins: CoupledSpins) -> Array:
         first, *others = patterns
         power = cross_spectrum(first.harmonics, (others or [first])[0].harmonics)
         return coupling_kernel(power, spins, (self._lmax + 1, self._lmax + 1), self._threads)
 
 
-def _spins(first: str, second: str, *, on_edge: bool) -> Kernel:
+def _spins(first: str, second: str, *, on_edge: bool) -> CoupledSpins:
     if {first, second} == {"ee", "bb"}:
         return "--"
     if on_edge:  # Leakage is already pure B, and varies over the sky as a scalar would.
         return "00"
-    kernels: tuple[Kernel, ...] = ("++", "++", "02", "00", "00")
+    kernels: tuple[CoupledSpins, ...] = ("++", "++", "02", "00", "00")
     return kernels[(first + second).count("t")]

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from cmblenslike.base.files import prefixed, read_archive, short_digest, under, write_archive
+from cmblenslike.base.files import prefixed, read_archive, short_digest, unprefixed, write_archive
 from cmblenslike.sampling.products import Products
 from cmblenslike.sampling.setup import CambSetup
 from cmblenslike.theory.spectra import Array
@@ -67,4 +67,6 @@ class CallStore:
         """Read every call."""
         paths = sorted(self.folder.glob(_CALLS))
         files = (read_archive(path, kind="CAMB call", version=_VERSION)[0] for path in paths)
-        return [Call(np.asarray(arrays["inputs"]), under("products", arrays)) for arrays in files]
+        return [
+            Call(np.asarray(arrays["inputs"]), unprefixed("products", arrays)) for arrays in files
+        ]

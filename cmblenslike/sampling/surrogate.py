@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from cmblenslike.base.files import prefixed, read_archive, under, write_archive
+from cmblenslike.base.files import prefixed, read_archive, unprefixed, write_archive
 from cmblenslike.sampling.polynomial import Powers, choose_powers, fit_coefficients, monomials
 from cmblenslike.sampling.products import FIRST_ELL, SPECTRA, Products
 from cmblenslike.sampling.region import Frame, Region
@@ -92,8 +92,8 @@ class Surrogate:
         """Read what :meth:`save` wrote."""
         arrays, header = read_archive(path, kind="surrogate", version=_VERSION)
         setup = CambSetup.from_dict(header["setup"])
-        region = Region(Frame(**under("frame", arrays)), **under("region", arrays))
-        stored = {name: under(name, arrays) for name in setup.request.names()}
+        region = Region(Frame(**unprefixed("frame", arrays)), **unprefixed("region", arrays))
+        stored = {name: unprefixed(name, arrays) for name in setup.request.names()}
         fits = {
             name: ProductFit(fit["terms"], fit["coefficients"], bool(fit["logarithmic"]))
             for name, fit in stored.items()

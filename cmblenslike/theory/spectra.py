@@ -52,6 +52,16 @@ def padded(windows: Array, lmax: int) -> Array:
     return extended
 
 
+def spectrum_scale(name: str, spectra: Spectra) -> Array:
+    """Return sqrt(|C^aa C^bb|) for the spectrum ab: its size, which never crosses zero."""
+    return np.asarray(np.sqrt(np.abs(spectra[name[0] * 2] * spectra[name[1] * 2])))
+
+
+def polarization_level(temperature: float, polarization: float | None) -> float:
+    """Return the noise level of Q and U: as stated, or else sqrt(2) times that of T."""
+    return float(np.sqrt(2)) * temperature if polarization is None else polarization
+
+
 def to_matrices(spectra: Spectra, lmax: int) -> Matrices:
     """Arrange the CMB spectra as symmetric matrices. An absent spectrum is zero."""
     matrices = np.zeros((lmax + 1, 3, 3))

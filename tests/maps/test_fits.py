@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from cmblenslike.base.errors import InputError
 from cmblenslike.maps.fits import (
-    Conventions,
+    MapConventions,
     check_sky,
     inspect,
     read_alm,
@@ -77,14 +77,14 @@ def test_every_way_of_saving_gives_the_same_map(tmp_path_factory, unit, dtype, m
 def test_settings_fill_in_a_header_but_never_overrule_it(path, reader, setting, keys, right, wrong):
     write(path)
     with pytest.raises(InputError, match=f"`{setting}: {wrong}`, but its header says"):
-        reader(path, polarized=True, stated=Conventions(**{setting: wrong}))
+        reader(path, polarized=True, stated=MapConventions(**{setting: wrong}))
     for key in keys:
         fits.delval(path, key, ext=1)
     with pytest.raises(InputError, match=f"sky.fits.*set `{setting}`"):
         reader(path, polarized=True)
     with pytest.raises(InputError, match=f"`{setting}` is 'other' in the settings"):
-        reader(path, polarized=True, stated=Conventions(**{setting: "other"}))
-    sky = read_map(path, polarized=True, stated=Conventions(**{setting: right}))
+        reader(path, polarized=True, stated=MapConventions(**{setting: "other"}))
+    sky = read_map(path, polarized=True, stated=MapConventions(**{setting: right}))
     np.testing.assert_allclose(sky.maps, SKY, rtol=1e-6)
 
 
@@ -108,7 +108,7 @@ def test_columns_are_found_by_name(path):
 def test_a_range_of_pixels_and_a_stated_bad_value(path):
     header = {"NSIDE": 16, "ORDERING": "RING", "FIRSTPIX": 10, "LASTPIX": 12, "BAD_DATA": -999}
     Table({"T": [1.0, -999, 3]}, meta=header).write(path)
-    sky = read_map(path, polarized=False, stated=Conventions(unit="mK"))
+    sky = read_map(path, polarized=False, stated=MapConventions(unit="mK"))
     assert np.flatnonzero(sky.valid).tolist() == [10, 12]
     assert sky.maps[0, 10:13].tolist() == [1000, 0, 3000]
 
@@ -119,7 +119,7 @@ def test_variances_come_from_a_planck_layout(path):
     names = ["I_STOKES", "Q_STOKES", "U_STOKES", "II_COV", "QU_COV", "QQ_COV", "UU_COV"]
     columns = [*SKY, *(1e-12 * variance[[0, 0, 1, 2]])]
     write(path, columns, column_names=names, column_units=["Kcmb"] * 3 + ["(Kcmb)^2"] * 4)
-    found = read_variance(path, polarized=True, stated=Conventions(unit="K"))
+    found = read_variance(path, polarized=True, stated=MapConventions(unit="K"))
     assert np.flatnonzero(~found.valid).tolist() == [5]
     np.testing.assert_allclose(found.maps, variance * found.valid, rtol=1e-6)
     with pytest.raises(InputError, match="not the square of"):
@@ -153,7 +153,7 @@ def test_a_sky_in_kelvin_is_never_taken_for_a_mask(path):
 
 
 def test_harmonics_that_lack_their_highest_m_are_refused(path):
-    alm, stated = unit_normal(1, 20, np.random.default_rng(1)), Conventions(unit="uK")
+    alm, stated = unit_normal(1, 20, np.random.default_rng(1)), MapConventions(unit="uK")
     healpy.write_alm(path, alm[0].astype(complex), mmax=15)
     with pytest.raises(InputError, match="ends at m = 15, but m = 16 is needed"):
         read_alm(path, polarized=False, lmax=16, stated=stated)
@@ -196,7 +196,7 @@ def test_a_beam_must_be_normalized(path, factor):
 
 @pytest.mark.parametrize("name", ["alm.fits", "alm.fits.gz"])
 def test_harmonics(tmp_path, name):
-    path, stated = tmp_path / name, Conventions(unit="mK")
+    path, stated = tmp_path / name, MapConventions(unit="mK")
     alm = unit_normal(3, 20, np.random.default_rng(1))
     healpy.write_alm(path, list(alm.astype(complex)))
     file = check_sky(path, polarized=True, stated=stated)
@@ -277,5 +277,5 @@ def test_wmap_reads_as_in_healpy(real_data):
     path = real_data / "wmap7_nside32" / "wmap_band_iqumap_r9_7yr_V_v4_udgraded32.fits"
     with pytest.raises(InputError, match="set `unit`"):
         read_map(path, polarized=False)
-    sky = read_map(path, polarized=True, stated=Conventions("mK", None, "COSMO"))
+    sky = read_map(path, polarized=True, stated=MapConventions("mK", None, "COSMO"))
     np.testing.assert_allclose(sky.maps, 1e3 * healpy.read_map(path, field=None), rtol=1e-6)

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cmblenslike.base.errors import InputError
-from cmblenslike.maps.fits import Conventions, read_map, read_mask
+from cmblenslike.maps.fits import MapConventions, read_map, read_mask
 from cmblenslike.maps.grids import Grid
 from cmblenslike.maps.harmonics import cmb_spectra, correlate, multiply, multipoles
 from cmblenslike.maps.masks import galactic_cut, source_holes
@@ -106,7 +106,7 @@ def test_what_cannot_be_decoupled_is_refused(coupling):
 def test_wmap_pseudo_spectra_are_healpixs(real_data, stored, other):
     folder, grid = real_data / "wmap7_nside32", Grid.healpix(32)
     mask = read_mask(folder / "wmap_temperature_analysis_mask_r9_7yr_v4_udgraded32.fits")
-    stated = Conventions(unit="mK", polarization_convention="COSMO")
+    stated = MapConventions(unit="mK", polarization_convention="COSMO")
 
     def harmonics(band):
         """Remove the monopole and iterate three times, as was done for the stored spectra."""

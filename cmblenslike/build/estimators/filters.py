@@ -19,7 +19,7 @@ Filter: TypeAlias = Callable[[Observation], Harmonics]
 
 
 @dataclass(frozen=True, eq=False)
-class Coadd:
+class CombinedSplits:
     """One map for an estimator: a split, or the inverse-noise weighted mean of several."""
 
     instrument: Instrument
@@ -112,9 +112,11 @@ def _weighted_sum(weights: Sequence[Maps], maps: Iterator[Maps]) -> Maps:
     return total
 
 
-def coadds(instrument: Instrument, *, across_splits: bool) -> list[Coadd]:
+def estimator_maps(instrument: Instrument, *, across_splits: bool) -> list[CombinedSplits]:
     """Return the maps of an estimator: each split, or their coadd."""
     splits = range(len(instrument.transfers))
     return (
-        [Coadd(instrument, [s]) for s in splits] if across_splits else [Coadd(instrument, splits)]
+        [CombinedSplits(instrument, [s]) for s in splits]
+        if across_splits
+        else [CombinedSplits(instrument, splits)]
     )

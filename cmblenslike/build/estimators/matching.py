@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from cmblenslike.build.estimators.filters import Filter, coadds
+from cmblenslike.build.estimators.filters import Filter, estimator_maps
 from cmblenslike.build.estimators.reconstruction import spectra_between
 from cmblenslike.build.skies.instrument import Instrument, Observation
 from cmblenslike.maps.grids import Harmonics
@@ -26,7 +26,7 @@ class PowerMatching:
         settings = instrument.settings
         self._instrument, self._signal = instrument, fiducial.lensed
         self._fields: Fields = "minimum_variance" if settings.polarized else "temperature"
-        self._maps = coadds(instrument, across_splits=True)
+        self._maps = estimator_maps(instrument, across_splits=True)
         self._matrices = QuadraticEstimator.from_spectra(
             MODULATION,
             fiducial.lensed,

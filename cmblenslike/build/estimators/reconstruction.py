@@ -9,7 +9,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from cmblenslike.build.estimators.filters import Filter, coadds
+from cmblenslike.build.estimators.filters import Filter, estimator_maps
 from cmblenslike.build.skies.instrument import Instrument, Observation
 from cmblenslike.maps.grids import Harmonics, Maps
 from cmblenslike.maps.harmonics import cmb_spectra, cross_spectrum, truncate
@@ -60,9 +60,9 @@ class Reconstruction:
             own = settings.lensing if name == "lensing" else settings.tau_nl
             assert own is not None
             across = len(settings.splits) > 1 and own.across_splits is not False
-            noises = [coadd.noise for coadd in coadds(instrument, across_splits=across)]
+            noises = [coadd.noise for coadd in estimator_maps(instrument, across_splits=across)]
             source = LENSING if name == "lensing" else MODULATION
-            estimator = part.describe(source, fiducial, noises)
+            estimator = part.quadratic_estimator(source, fiducial, noises)
             if source == LENSING:
                 estimator = replace(estimator, response=lensing_response(fiducial, estimator.lmax))
             self.estimators[name], self.lmax[name] = estimator, own.lmax
@@ -81,7 +81,9 @@ class Reconstruction:
             engine = QuadraticEngine(estimators, self.lmax, threads=instrument.threads)
             used = {parts[name].estimator for name in names}
             fields: Fields = used.pop() if len(used) == 1 else "minimum_variance"
-            maps = zip(coadds(instrument, across_splits=bool(across)), engine.filters, strict=True)
+            maps = zip(
+                estimator_maps(instrument, across_splits=bool(across)), engine.filters, strict=True
+            )
             filters[engine] = [
                 coadd.filter(matrices, self._fiducial.lensed, fields=fields, joint=bool(joint))
                 for coadd, matrices in maps

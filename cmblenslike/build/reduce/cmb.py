@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 
-from cmblenslike.base.files import under
+from cmblenslike.base.files import unprefixed
 from cmblenslike.build.reduce.measurements import Stack
 from cmblenslike.build.skies.instrument import Instrument
 from cmblenslike.dataset.bandpowers import Bandpowers
-from cmblenslike.experiment.analytic import compact
+from cmblenslike.experiment.analytic import single_precision
 from cmblenslike.maps.pseudo_cl import Coupling
 from cmblenslike.maps.pseudo_covariance import bandpower_covariance
 from cmblenslike.theory.spectra import Array, Spectra
@@ -42,7 +42,7 @@ class CMBBandpowers:
         Skies that are ``ours``, rather than from files, get their missing power back.
         """
         decoupling, bias = self._decoupling, self._noise_bias(simulations)
-        values = decoupling.bandpowers(under("pseudo", skies))
+        values = decoupling.bandpowers(unprefixed("pseudo", skies))
         if ours:
             values = {name: rows + self._missing[name] for name, rows in values.items()}
         return {name: rows - bias.get(name, 0) for name, rows in values.items()}
@@ -53,7 +53,7 @@ class CMBBandpowers:
             return {}
         if self.noise_is_sampled:
             signal = decoupling.expected(self._lensed)
-            totals = decoupling.bandpowers(under("pseudo", simulations))
+            totals = decoupling.bandpowers(unprefixed("pseudo", simulations))
             return {name: rows.mean(axis=0) - signal[name] for name, rows in totals.items()}
         white = {n: cl * instrument.mask_moment(2) for n, cl in instrument.noise_spectra[0].items()}
         return decoupling.bandpowers(self._coupled(white) | {"te": 0 * white["tt"]})
@@ -75,9 +75,11 @@ class CMBBandpowers:
         """Return the blocks of one sky. What leaks between E and B is a linear correction."""
         blocks = {}
         for name, windows in self._decoupling.windows.items():
-            leaks = {n: compact(rows) for n, rows in windows.items() if n != name and rows.any()}
+            leaks = {
+                n: single_precision(rows) for n, rows in windows.items() if n != name and rows.any()
+            }
             block = Bandpowers(
-                bins=self._bins[name], values=values[name], windows=compact(windows[name])
+                bins=self._bins[name], values=values[name], windows=single_precision(windows[name])
             )
             blocks[name] = replace(block, corrections=leaks)
         return blocks

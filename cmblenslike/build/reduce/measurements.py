@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from cmblenslike.base.files import under
+from cmblenslike.base.files import unprefixed
 from cmblenslike.build.estimators.reconstruction import Estimates, Reconstruction
 from cmblenslike.build.store import Record, Store, Task
 from cmblenslike.build.work import own_spectra
@@ -33,7 +33,7 @@ class MeanField:
         for index, record in enumerate(records):
             half = sums[index % 2]
             counts[index % 2] += 1
-            for name, estimate in under("estimate", record).items():
+            for name, estimate in unprefixed("estimate", record).items():
                 half[name] = half.get(name, 0) + estimate.astype(complex)
         return cls(sums, (counts[0], counts[1]))
 
@@ -75,7 +75,7 @@ class Measurements:
             record = self._store.read(task)
             if self.mean_field:
                 index = task.index if task.kind in ("simulation", "unpaired") else None
-                estimates = under("estimate", record)
+                estimates = unprefixed("estimate", record)
                 first, second = self.mean_field.removed_from(estimates, index)
                 record |= own_spectra(self._reconstruction, first, second, record.get("potential"))
                 if "lensing" in estimates:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cmblenslike.base.errors import InputError
-from cmblenslike.base.files import under
+from cmblenslike.base.files import unprefixed
 from cmblenslike.build.estimators.reconstruction import Reconstruction
 from cmblenslike.build.reduce.measurements import Stack, monte_carlo_n0, realization_dependent_n0
 from cmblenslike.build.reduce.shrinkage import shrunk_covariance
@@ -102,7 +102,7 @@ class ModulationSpectrum:
         pattern = grid.synthesize(self._pattern_harmonics(1), spin=0, threads=1)
         spectrum, recovered, expected = self._reconstruction.spectra["tau_nl"], [], []
         for record in modulated:
-            change = under("change", record)
+            change = unprefixed("change", record)
             recovered.append(self.normalized(spectrum.between(change, change)))
             masked = pattern * grid.synthesize(record["field"], spin=0, threads=1)
             seen = grid.analyze(masked, spin=0, lmax=self._lmax, threads=1)

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from cmblenslike.base.errors import InputError
-from cmblenslike.base.files import prefixed, under
+from cmblenslike.base.files import prefixed, unprefixed
 from cmblenslike.build.context import BuildContext
 from cmblenslike.build.screening.comparison import Pair
 from cmblenslike.build.screening.mismatch import (
@@ -107,7 +107,7 @@ class Screening:
         splits = range(len(self._settings.splits))
         groups = {(s, s): sky_files.split_group(s) for s in splits if len(splits) > 1}
         return {
-            pair: to_matrices(under(group, record), self._settings.lmax)
+            pair: to_matrices(unprefixed(group, record), self._settings.lmax)
             for pair, group in ({self._across: "pseudo"} | groups).items()
         }
 

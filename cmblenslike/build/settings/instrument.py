@@ -7,7 +7,7 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from cmblenslike.base.settings import ExistingPath, LowerCase, Settings, SettingsPath, SkyFraction
-from cmblenslike.maps.fits import Conventions
+from cmblenslike.maps.fits import MapConventions
 
 NonNegative = Annotated[float, Field(ge=0)]
 TableName = Annotated[int, Field(ge=1)] | str
@@ -43,9 +43,9 @@ class FileConventions(Settings):
     polarization_convention: str | None = None
 
     @property
-    def stated(self) -> Conventions:
+    def stated(self) -> MapConventions:
         """The same, for the readers."""
-        return Conventions(self.unit, self.ordering, self.polarization_convention)
+        return MapConventions(self.unit, self.ordering, self.polarization_convention)
 
 
 class MapFile(FileConventions):

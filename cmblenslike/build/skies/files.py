@@ -167,7 +167,7 @@ class FileSkies:
             first = first + other
         return first
 
-    def _read(self, path: Path, stated: fits.Conventions) -> Maps | Harmonics:
+    def _read(self, path: Path, stated: fits.MapConventions) -> Maps | Harmonics:
         instrument, settings = self.instrument, self.instrument.settings
         file = self.headers[path]
         if file.kind == "alm":

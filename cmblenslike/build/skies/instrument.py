@@ -22,7 +22,12 @@ from cmblenslike.maps.harmonics import cmb_spectra, multiply, truncate
 from cmblenslike.maps.healpix import pixel_window
 from cmblenslike.maps.noise import ECLIPTIC_POLE, Noise, knee_colour, scan_variance
 from cmblenslike.maps.pseudo_cl import masked_harmonics
-from cmblenslike.theory.spectra import Array, Spectra, gaussian_beam
+from cmblenslike.theory.spectra import (
+    Array,
+    Spectra,
+    gaussian_beam,
+    polarization_level,
+)
 
 _HOLES_SEED = 0  # The holes belong to the experiment, so they do not follow the simulations' seed.
 
@@ -211,7 +216,7 @@ def _noise(settings: BuildSettings, noise: MapNoiseSettings) -> Noise:
         )
         return Noise.from_variance(variance.maps, colour=colour)
     assert noise.temperature is not None
-    polarization = 2**0.5 * noise.temperature if noise.polarization is None else noise.polarization
+    polarization = polarization_level(noise.temperature, noise.polarization)
     levels = (noise.temperature, polarization)[: 1 + settings.polarized]
     depth = scan_depth(settings, noise.contrast) if noise.contrast != 1 else None
     return Noise(nside, levels, depth, colour)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cmblenslike.base.files import under
+from cmblenslike.base.files import unprefixed
 from cmblenslike.build.context import BuildContext
 from cmblenslike.build.plan import Plan
 from cmblenslike.build.skies.files import FileSkies
@@ -49,7 +49,7 @@ class DatedRecords:
         if dated not in self._store:
             return None
         record, sky = self._store.read(dated), self._files.simulation(index)
-        stored, found = under("pseudo", record), sky.observation.spectra
+        stored, found = unprefixed("pseudo", record), sky.observation.spectra
         pairs: list[tuple[NDArray[Any], NDArray[Any]]]
         pairs = [(stored[name][2:], found[name][2:]) for name in found]
         if sky.potential is not None:

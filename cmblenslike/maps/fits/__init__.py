@@ -12,11 +12,11 @@ from astropy.io import fits
 from numpy.typing import NDArray
 
 from cmblenslike.base.errors import InputError
-from cmblenslike.maps.fits.header import Conventions, SkyFile, choose_table, inspect, reading
+from cmblenslike.maps.fits.header import MapConventions, SkyFile, choose_table, inspect, reading
 from cmblenslike.maps.grids import Harmonics, Maps
 
 __all__ = [
-    "Conventions",
+    "MapConventions",
     "SkyFile",
     "SkyMap",
     "check_potential",
@@ -30,7 +30,7 @@ __all__ = [
     "read_variance",
 ]
 
-_NOTHING_STATED = Conventions()
+_NOTHING_STATED = MapConventions()
 _UNSEEN_BEYOND = 1e29  # HEALPix marks missing pixels with -1.6375e30, in either precision.
 _CHUNK = 1 << 22
 _STOKES = [rf"(STOKES.?)?{x}(.?STOKES.*|.?POL.*|[_ -].*)?" for x in ("(I|T|TEMPERATURE)", "Q", "U")]
@@ -46,7 +46,7 @@ class SkyMap:
     valid: NDArray[np.bool_]
 
 
-def check_sky(path: Path, *, polarized: bool, stated: Conventions = _NOTHING_STATED) -> SkyFile:
+def check_sky(path: Path, *, polarized: bool, stated: MapConventions = _NOTHING_STATED) -> SkyFile:
     """Raise, from the header alone, what :func:`read_map` or :func:`read_alm` would raise."""
     file = inspect(path)
     _sky_columns(file, polarized, stated)
@@ -54,7 +54,7 @@ def check_sky(path: Path, *, polarized: bool, stated: Conventions = _NOTHING_STA
 
 
 def read_map(
-    source: Path | SkyFile, *, polarized: bool, stated: Conventions = _NOTHING_STATED
+    source: Path | SkyFile, *, polarized: bool, stated: MapConventions = _NOTHING_STATED
 ) -> SkyMap:
     """Read T, or T, Q and U. UNSEEN, NaN and unlisted pixels are not valid.
 
@@ -64,7 +64,9 @@ def read_map(
     return _read_columns(file, _sky_columns(file, polarized, stated), stated)
 
 
-def read_variance(path: Path, *, polarized: bool, stated: Conventions = _NOTHING_STATED) -> SkyMap:
+def read_variance(
+    path: Path, *, polarized: bool, stated: MapConventions = _NOTHING_STATED
+) -> SkyMap:
     """Read the variance of each pixel in uK^2. A pixel with a variance of zero is not valid.
 
     The columns are those named like Planck's II_COV, QQ_COV and UU_COV, or else as for a map.
@@ -84,7 +86,7 @@ def read_variance(path: Path, *, polarized: bool, stated: Conventions = _NOTHING
 
 
 def read_mask(
-    path: Path, *, column: str | None = None, stated: Conventions = _NOTHING_STATED
+    path: Path, *, column: str | None = None, stated: MapConventions = _NOTHING_STATED
 ) -> Maps:
     """Read one map of weights from 0 to 1. A file of several maps needs ``column``, a name."""
     file = _of_kind(path, "map")
@@ -108,14 +110,14 @@ def read_mask(
     return np.clip(mask, 0, 1, out=mask)
 
 
-def read_template(path: Path, *, stated: Conventions = _NOTHING_STATED) -> Maps:
+def read_template(path: Path, *, stated: MapConventions = _NOTHING_STATED) -> Maps:
     """Read a temperature map whose unit does not matter. It is zero where it has no value."""
     file = _of_kind(path, "map")
     return _read_columns(file, dict.fromkeys(_stokes_columns(file, False), 1.0), stated).maps
 
 
 def read_alm(
-    source: Path | SkyFile, *, polarized: bool, lmax: int, stated: Conventions = _NOTHING_STATED
+    source: Path | SkyFile, *, polarized: bool, lmax: int, stated: MapConventions = _NOTHING_STATED
 ) -> Harmonics:
     """Read T, or T, E and B, to ``lmax``. E and B do not depend on a convention for U."""
     file = _of_kind(source, "alm")
@@ -187,7 +189,7 @@ def _stokes_columns(file: SkyFile, polarized: bool) -> list[int]:
     return found
 
 
-def _sky_columns(file: SkyFile, polarized: bool, stated: Conventions) -> dict[int, float]:
+def _sky_columns(file: SkyFile, polarized: bool, stated: MapConventions) -> dict[int, float]:
     """Return the columns to read, each with the factor that converts it."""
     if file.kind == "alm":
         if polarized and len(file.columns) < 3:
@@ -202,14 +204,14 @@ def _sky_columns(file: SkyFile, polarized: bool, stated: Conventions) -> dict[in
     return dict(zip(columns, scales, strict=True))
 
 
-def _is_nested(file: SkyFile, stated: Conventions) -> bool:
+def _is_nested(file: SkyFile, stated: MapConventions) -> bool:
     nested = file.resolve("ordering", stated) == "NESTED"
     if nested and (file.nside or 0).bit_count() != 1:
         raise InputError(f"{file.path}: a NESTED map's nside is a power of two, not {file.nside}")
     return nested
 
 
-def _read_columns(file: SkyFile, scales: dict[int, float], stated: Conventions) -> SkyMap:
+def _read_columns(file: SkyFile, scales: dict[int, float], stated: MapConventions) -> SkyMap:
     nested = _is_nested(file, stated)
     base = ducc0.healpix.Healpix_Base(file.nside, "NEST" if nested else "RING")
     maps = np.full((len(scales), base.npix()), np.nan, np.float32)

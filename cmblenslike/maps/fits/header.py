@@ -29,7 +29,7 @@ _CHOICES = {
 
 
 @dataclass(frozen=True)
-class Conventions:
+class MapConventions:
     """What the settings state about a file. Each is needed only where its header is silent."""
 
     unit: str | None = None
@@ -58,7 +58,7 @@ class SkyFile:
     explicit: bool = False
     """Whether pixel numbers come before the columns of values, as in a partial-sky file."""
 
-    def resolve(self, setting: str, stated: Conventions) -> str:
+    def resolve(self, setting: str, stated: MapConventions) -> str:
         """Return the ``ordering`` or ``polarization_convention`` of the header or the settings."""
         choices = _CHOICES[setting]
         allowed = " or ".join(dict.fromkeys(choices.values()))
@@ -75,7 +75,7 @@ class SkyFile:
             raise self._contradicted(setting, header, given)
         return meanings.pop()
 
-    def scales(self, columns: Sequence[int], stated: Conventions, *, power: int) -> list[float]:
+    def scales(self, columns: Sequence[int], stated: MapConventions, *, power: int) -> list[float]:
         """Return what takes each column to uK^power. One with no unit shares that of the rest."""
         given = None if stated.unit is None else self._scale(stated.unit, power, "the settings")
         units = [self.units[column] for column in columns]

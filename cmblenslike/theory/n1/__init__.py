@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from scipy.interpolate import CubicSpline, make_lsq_spline
 
 from cmblenslike.theory.estimator import QuadraticEstimator
-from cmblenslike.theory.n1.integral import Kernel
+from cmblenslike.theory.n1.integral import N1Integral
 from cmblenslike.theory.n1.plane import MAX_STEP, MIN_POINTS, Plane, Tables
 from cmblenslike.theory.n1.point_sources import source_kernels
 from cmblenslike.theory.sources import LENSING, POINT_SOURCES
@@ -71,7 +71,7 @@ def n1_derivatives(
     ells, spline = _spline(tables.lmax, windows.shape[-1] - 1)
     mixing, size = windows @ spline, tables.spectra.shape[-1]
 
-    def both(kernel: Kernel) -> Array:
+    def both(kernel: N1Integral) -> Array:
         return np.append(kernel.by_cmb(clpp, size), kernel.by_lensing(len(clpp) - 1))
 
     binned = mixing @ _at_each(tables, ells, both, 4 * size + len(clpp), False, threads)
@@ -93,7 +93,7 @@ def n1_source_derivatives(estimator: QuadraticEstimator, windows: Array) -> Arra
     tables, lmax = _tables(estimator), windows.shape[-1] - 1
     ells, spline = _spline(tables.lmax, lmax)
 
-    def both(kernel: Kernel) -> Array:
+    def both(kernel: N1Integral) -> Array:
         return source_kernels(kernel.plane, tables, lmax).ravel()
 
     binned = windows @ spline @ _at_each(tables, ells, both, 2 * (lmax + 1), False, None)
@@ -109,7 +109,7 @@ def _tables(estimator: QuadraticEstimator) -> Tables:
 def _at_each(
     tables: Tables,
     ells: Sequence[int] | NDArray[np.integer],
-    work: Callable[[Kernel], Array],
+    work: Callable[[N1Integral], Array],
     size: int,
     curl: bool,
     threads: int | None,
@@ -118,7 +118,7 @@ def _at_each(
 
     def at(ell: int) -> Array:
         plane = Plane.at(tables, int(ell), curl=curl)
-        return np.zeros(size) if plane is None else work(Kernel(plane))
+        return np.zeros(size) if plane is None else work(N1Integral(plane))
 
     with single_threaded_blas(), ThreadPoolExecutor(threads or default_threads()) as pool:
         return np.array(list(pool.map(at, ells))).reshape(len(ells), size)

@@ -30,7 +30,7 @@ _FLIPS_Y = np.array([0, 0, 0, 1, 0, 1, 0, 1])
 
 
 @dataclass(frozen=True, eq=False)
-class Kernel:
+class N1Integral:
     """N1 at one L as a function of the lensing and the CMB spectra."""
 
     plane: Plane
