@@ -244,13 +244,52 @@ def test_inspection_reads_the_header(path):
     assert inspect(path).coordinates == "equatorial"
 
 
-@pytest.mark.parametrize("pack", [bytes, gzip.compress])
 @pytest.mark.parametrize("fraction", [0.01, 0.05, 0.5, 0.95])
-def test_inspection_finds_a_truncated_file(path, pack, fraction):
-    content = pack(write(path).read_bytes())
+def test_inspection_finds_a_truncated_file(path, fraction):
+    content = write(path).read_bytes()
     path.write_bytes(content[: int(fraction * len(content))])
     with pytest.raises(InputError, match=r"sky\.fits is truncated"):
         inspect(path)
+
+
+def cut(content):
+    return content[: int(0.9 * len(content))]
+
+
+def with_a_wrong_bit(content):
+    damaged = bytearray(content)
+    damaged[len(content) // 2] ^= 1
+    return damaged
+
+
+@pytest.mark.parametrize(
+    "damaged",
+    [
+        lambda content: cut(gzip.compress(content)),
+        lambda content: gzip.compress(cut(content)),
+        lambda content: with_a_wrong_bit(gzip.compress(content, compresslevel=0)),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:File may have been truncated")
+def test_a_damaged_gzip_file_is_named_when_it_is_read(path, damaged):
+    path.write_bytes(damaged(write(path).read_bytes()))
+    header = inspect(path)  # This would fail if it unpacked the pixels.
+    with pytest.raises(InputError, match=r"sky\.fits is truncated, damaged"):
+        read_map(header, polarized=True)
+    alm = unit_normal(3, 60, np.random.default_rng(1))
+    healpy.write_alm(path, list(alm.astype(complex)), overwrite=True)
+    path.write_bytes(damaged(path.read_bytes()))
+    with pytest.raises(InputError, match=r"sky\.fits is truncated, damaged"):
+        read_alm(path, polarized=True, lmax=60, stated=MapConventions(unit="uK"))
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+@pytest.mark.filterwarnings("ignore:Unexpected extra padding")
+def test_zeros_may_pad_a_file(path, pack):
+    alm = unit_normal(1, 20, np.random.default_rng(1))
+    healpy.write_alm(path, alm[0].astype(complex))
+    path.write_bytes(pack(path.read_bytes() + bytes(2880)))
+    np.testing.assert_array_equal(read_potential(path, lmax=20), alm)
 
 
 def test_inspection_refuses_what_is_no_map(path):

@@ -1,18 +1,21 @@
-"""Reading users' FITS files as single-precision RING maps in uK, in the COSMO convention."""
+"""Reading users' FITS files as single-precision RING maps in uK, in the COSMO convention.
+
+astropy reads the tables. This package adds what healpy's readers leave out: units, the sign of U,
+columns found by name, and the refusal to guess an ordering. Those readers are not used because they
+fail on a range of pixels and on harmonics that omit some l, and wrap a negative pixel number.
+"""
 
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import ducc0
 import numpy as np
-from astropy.io import fits
 from numpy.typing import NDArray
 
 from cmblenslike.base.errors import InputError
-from cmblenslike.maps.fits.header import MapConventions, SkyFile, choose_table, inspect, reading
+from cmblenslike.maps.fits.header import MapConventions, SkyFile, choose_table, inspect, open_tables
 from cmblenslike.maps.grids import Harmonics, Maps
 
 __all__ = [
@@ -32,7 +35,8 @@ __all__ = [
 
 _NOTHING_STATED = MapConventions()
 _UNSEEN_BEYOND = 1e29  # HEALPix marks missing pixels with -1.6375e30, in either precision.
-_CHUNK = 1 << 22
+_PIXELS_AT_ONCE = 2**22
+# Column names, such as I_STOKES, Q_POLARISATION and UU_COV, and those that say nothing.
 _STOKES = [rf"(STOKES.?)?{x}(.?STOKES.*|.?POL.*|[_ -].*)?" for x in ("(I|T|TEMPERATURE)", "Q", "U")]
 _VARIANCES = [rf"((COV|VAR).?)?{x}(.?(COV|VAR).*)?" for x in ("(II|TT)", "QQ", "UU")]
 _UNNAMED = r"(COL|COLUMN|FIELD|UNKNOWN|MAP|F)?.?\d*"
@@ -40,14 +44,16 @@ _UNNAMED = r"(COL|COLUMN|FIELD|UNKNOWN|MAP|F)?.?\d*"
 
 @dataclass(frozen=True, eq=False)
 class SkyMap:
-    """Rows of T, or of T, Q and U. All are zero at a pixel that any of them lacks."""
+    """Maps in RING order, and where they have values."""
 
     maps: Maps
+    """Shape (1, npix) for T, or (3, npix) for T, Q and U. Zero where not `valid`."""
     valid: NDArray[np.bool_]
+    """Shape (npix,). False at a pixel that any of the rows lacks."""
 
 
 def check_sky(path: Path, *, polarized: bool, stated: MapConventions = _NOTHING_STATED) -> SkyFile:
-    """Raise, from the header alone, what :func:`read_map` or :func:`read_alm` would raise."""
+    """Return the header, after the checks of `read_map` or `read_alm` that need no data."""
     file = inspect(path)
     _sky_columns(file, polarized, stated)
     return file
@@ -56,9 +62,27 @@ def check_sky(path: Path, *, polarized: bool, stated: MapConventions = _NOTHING_
 def read_map(
     source: Path | SkyFile, *, polarized: bool, stated: MapConventions = _NOTHING_STATED
 ) -> SkyMap:
-    """Read T, or T, Q and U. UNSEEN, NaN and unlisted pixels are not valid.
+    """Read a HEALPix map of the whole sky or of part of it.
 
-    ``source`` is a path, or the header that was already read from it.
+    Parameters
+    ----------
+    source
+        A path, or the header that `inspect` read from it.
+    polarized
+        Whether to read Q and U as well as T.
+    stated
+        The conventions that the header leaves out. They may not contradict it.
+
+    Returns
+    -------
+    SkyMap
+        In uK, RING order and the COSMO convention. Pixels that are UNSEEN, NaN, equal to the
+        header's BAD_DATA, or not listed are not valid.
+
+    Raises
+    ------
+    InputError
+        If the file is damaged, lacks a column or any valid pixel, or a convention is unknown.
     """
     file = _of_kind(source, "map")
     return _read_columns(file, _sky_columns(file, polarized, stated), stated)
@@ -67,17 +91,29 @@ def read_map(
 def read_variance(
     path: Path, *, polarized: bool, stated: MapConventions = _NOTHING_STATED
 ) -> SkyMap:
-    """Read the variance of each pixel in uK^2. A pixel with a variance of zero is not valid.
+    """Read the noise variance of each pixel.
 
-    The columns are those named like Planck's II_COV, QQ_COV and UU_COV, or else as for a map.
+    Parameters
+    ----------
+    path
+        A HEALPix file. The columns are those named like Planck's II_COV, QQ_COV and UU_COV, or
+        else as for a map.
+    polarized
+        Whether to read the variances of Q and U as well as that of T.
+    stated
+        The conventions that the header leaves out. They may not contradict it.
+
+    Returns
+    -------
+    SkyMap
+        In uK^2. A pixel with a variance of zero is not valid.
     """
     file = _of_kind(path, "map")
     named = [_find(file, pattern) for pattern in _VARIANCES[: 3 if polarized else 1]]
     columns = [column for column in named if column is not None]
     if len(columns) < len(named):
         columns = _stokes_columns(file, polarized)
-    scales = file.scales(columns, stated, power=2)
-    variance = _read_columns(file, dict(zip(columns, scales, strict=True)), stated)
+    variance = _read_columns(file, file.scales(columns, stated, power=2), stated)
     if variance.maps.min() < 0:
         raise InputError(f"{path} has negative values, so it is not a map of variance")
     valid = variance.maps.min(axis=0) > 0
@@ -88,7 +124,22 @@ def read_variance(
 def read_mask(
     path: Path, *, column: str | None = None, stated: MapConventions = _NOTHING_STATED
 ) -> Maps:
-    """Read one map of weights from 0 to 1. A file of several maps needs ``column``, a name."""
+    """Read a mask.
+
+    Parameters
+    ----------
+    path
+        A HEALPix file of weights from 0 to 1. Up to 0.01 beyond those is clipped.
+    column
+        The name of the mask's column, if the file holds several maps.
+    stated
+        The ordering, if the header leaves it out.
+
+    Returns
+    -------
+    Maps
+        Shape (npix,), in RING order. Zero where the file has no value.
+    """
     file = _of_kind(path, "map")
     choose = f"set `column` to one of {', '.join(file.columns)}"
     if column is not None:
@@ -111,7 +162,7 @@ def read_mask(
 
 
 def read_template(path: Path, *, stated: MapConventions = _NOTHING_STATED) -> Maps:
-    """Read a temperature map whose unit does not matter. It is zero where it has no value."""
+    """Read a temperature map of any unit, of shape (1, npix). Missing pixels are zero."""
     file = _of_kind(path, "map")
     return _read_columns(file, dict.fromkeys(_stokes_columns(file, False), 1.0), stated).maps
 
@@ -119,12 +170,29 @@ def read_template(path: Path, *, stated: MapConventions = _NOTHING_STATED) -> Ma
 def read_alm(
     source: Path | SkyFile, *, polarized: bool, lmax: int, stated: MapConventions = _NOTHING_STATED
 ) -> Harmonics:
-    """Read T, or T, E and B, to ``lmax``. E and B do not depend on a convention for U."""
+    """Read harmonics, from a table for each field as `healpy.write_alm` writes them.
+
+    Parameters
+    ----------
+    source
+        A path, or the header that `inspect` read from it.
+    polarized
+        Whether to read E and B as well as T. They do not depend on a convention for U.
+    lmax
+        The last multipole wanted. The file must reach it in both l and m.
+    stated
+        The unit, if the header leaves it out.
+
+    Returns
+    -------
+    Harmonics
+        The rows T, or T, E and B, in uK. Coefficients that the file does not list are zero.
+    """
     file = _of_kind(source, "alm")
-    path, scales = file.path, _sky_columns(file, polarized, stated)
-    with reading(path), fits.open(path) as hdus:
-        tables = zip(scales.values(), _tables(hdus), strict=False)
-        return np.array([_read_harmonics(path, table, lmax, scale) for scale, table in tables])
+    scales = _sky_columns(file, polarized, stated)
+    with open_tables(file.path) as tables:
+        fields = zip(scales.values(), tables, strict=False)
+        return np.array([_read_harmonics(file.path, hdu, lmax, unit) for unit, (_, hdu) in fields])
 
 
 def check_potential(path: Path) -> SkyFile:
@@ -133,10 +201,25 @@ def check_potential(path: Path) -> SkyFile:
 
 
 def read_potential(path: Path, *, lmax: int, table: int | str = 1) -> Harmonics:
-    """Read one row of harmonics with no unit, from the ``table`` of this name or number from 1."""
+    """Read the harmonics of a lensing potential, which have no unit.
+
+    Parameters
+    ----------
+    path
+        A file as `healpy.write_alm` writes it.
+    lmax
+        The last multipole wanted. The file must reach it in both l and m.
+    table
+        The table's name, or its number from 1.
+
+    Returns
+    -------
+    Harmonics
+        One row.
+    """
     check_potential(path)
-    with reading(path), fits.open(path) as hdus:
-        return _read_harmonics(path, choose_table(path, hdus, table), lmax, 1.0)[None]
+    with open_tables(path) as tables:
+        return _read_harmonics(path, choose_table(path, dict(tables), table), lmax, 1.0)[None]
 
 
 def _read_harmonics(path: Path, table: Any, lmax: int, scale: float) -> Harmonics:
@@ -153,12 +236,9 @@ def _read_harmonics(path: Path, table: Any, lmax: int, scale: float) -> Harmonic
     if not (np.abs(values) < _UNSEEN_BEYOND).all():
         raise InputError(f"{path} has harmonics that are NaN, infinite or UNSEEN")
     harmonics = np.zeros((lmax + 1) * (lmax + 2) // 2, np.complex64)
+    # healpy's order: all l of m = 0, then all l of m = 1, and so on.
     harmonics[(m * (2 * lmax + 1 - m) // 2 + ell)[used]] = scale * values
     return harmonics
-
-
-def _tables(hdus: Any) -> list[Any]:
-    return [hdu for hdu in hdus if "TFIELDS" in hdu.header]
 
 
 def _of_kind(source: Path | SkyFile, kind: str) -> SkyFile:
@@ -180,8 +260,9 @@ def _stokes_columns(file: SkyFile, polarized: bool) -> list[int]:
         t = 0
     if len(file.columns) >= 3 and all(re.fullmatch(_UNNAMED, name) for name in file.columns[1:3]):
         q, u = q or 1, u or 2
-    found = [column for column in ([t, q, u] if polarized else [t]) if column is not None]
-    if len(set(found)) < (3 if polarized else 1):
+    needed = [t, q, u] if polarized else [t]
+    found = [column for column in needed if column is not None]
+    if len(set(found)) < len(needed):
         wanted = "T, Q and U" if polarized else "T"
         raise InputError(
             f"{file.path}: cannot find {wanted} in its columns {', '.join(file.columns)}"
@@ -194,14 +275,13 @@ def _sky_columns(file: SkyFile, polarized: bool, stated: MapConventions) -> dict
     if file.kind == "alm":
         if polarized and len(file.columns) < 3:
             raise InputError(f"{file.path} has no tables of E and B after that of T")
-        columns = [0, 1, 2] if polarized else [0]
-        return dict(zip(columns, file.scales(columns, stated, power=1), strict=True))
+        return file.scales([0, 1, 2] if polarized else [0], stated, power=1)
     columns = _stokes_columns(file, polarized)
     scales = file.scales(columns, stated, power=1)
     _is_nested(file, stated)
     if polarized and file.resolve("polarization_convention", stated) == "IAU":
-        scales[2] *= -1
-    return dict(zip(columns, scales, strict=True))
+        scales[columns[2]] *= -1
+    return scales
 
 
 def _is_nested(file: SkyFile, stated: MapConventions) -> bool:
@@ -212,15 +292,12 @@ def _is_nested(file: SkyFile, stated: MapConventions) -> bool:
 
 
 def _read_columns(file: SkyFile, scales: dict[int, float], stated: MapConventions) -> SkyMap:
-    nested = _is_nested(file, stated)
-    base = ducc0.healpix.Healpix_Base(file.nside, "NEST" if nested else "RING")
-    maps = np.full((len(scales), base.npix()), np.nan, np.float32)
-    with reading(file.path), fits.open(file.path) as hdus:
-        table = next(hdu for hdu in hdus if "TFIELDS" in hdu.header)
-        columns = [table.data.field(column + file.explicit) for column in scales]
-        _scatter(file, table, columns, maps, base.nest2ring if nested else None)
+    """Read the columns that `scales` lists, each times its factor."""
+    with open_tables(file.path) as tables:
+        _, table = next(tables)
+        maps = _ring_maps(file, table, list(scales), nested=_is_nested(file, stated))
         marker = table.header.get("BAD_DATA")
-    valid = np.ones(base.npix(), bool)
+    valid = np.ones(maps.shape[1], bool)
     for row in maps:
         valid &= np.abs(row) < _UNSEEN_BEYOND
         if isinstance(marker, int | float):
@@ -232,21 +309,23 @@ def _read_columns(file: SkyFile, scales: dict[int, float], stated: MapConvention
     return SkyMap(maps, valid)
 
 
-def _scatter(
-    file: SkyFile, table: Any, columns: Sequence[NDArray[Any]], maps: Maps, to_ring: Any
-) -> None:
-    """Copy the table's columns to their pixels, a few rows at a time to bound the memory."""
-    per_row, npix = columns[0][:1].size or 1, maps.shape[1]
-    first = 0 if columns[0].size == npix else table.header.get("FIRSTPIX", 0)
-    step = max(_CHUNK // per_row, 1)
+def _ring_maps(file: SkyFile, table: Any, wanted: list[int], *, nested: bool) -> Maps:
+    """Copy columns to their pixels, a few rows at a time to bound the memory. The rest is NaN."""
+    base = ducc0.healpix.Healpix_Base(file.nside, "NEST" if nested else "RING")
+    maps = np.full((len(wanted), base.npix()), np.nan, np.float32)
+    columns = [table.data.field(file.first_column + column) for column in wanted]
+    first = 0 if columns[0].size == base.npix() else table.header.get("FIRSTPIX", 0)
+    per_row = columns[0][:1].size or 1
+    step = max(_PIXELS_AT_ONCE // per_row, 1)
     for start in range(0, len(columns[0]), step):
         values = [column[start : start + step].ravel() for column in columns]
-        if file.explicit:
+        if file.first_column == 1:
             pixels = table.data.field(0)[start : start + step].ravel().astype(np.int64)
         else:
             pixels = first + start * per_row + np.arange(len(values[0]))
-        if pixels.min() < 0 or pixels.max() >= npix:
+        if pixels.min() < 0 or pixels.max() >= base.npix():
             raise InputError(f"{file.path} lists pixels that nside {file.nside} does not have")
-        pixels = to_ring(pixels) if to_ring else pixels
+        pixels = base.nest2ring(pixels) if nested else pixels
         for row, part in zip(maps, values, strict=True):
             row[pixels] = part
+    return maps

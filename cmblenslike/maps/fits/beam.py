@@ -6,10 +6,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from astropy.io import fits
 
 from cmblenslike.base.errors import InputError, require_choice
-from cmblenslike.maps.fits.header import choose_table, reading
+from cmblenslike.maps.fits.header import choose_table, open_tables, table_names
 from cmblenslike.theory.spectra import Array
 
 _BEAM = r"(BEAM|BL|B_L)"
@@ -28,14 +27,36 @@ def read_beam(
     table: int | str | None = None,
     columns: Sequence[str] = (),
 ) -> Array:
-    """Read b_l (not its square) for l = 0..lmax, as the rows T, or T, E and B.
+    """Read a beam's transfer function b_l (not its square).
 
-    A file with several beams needs ``table``, a name or a number from 1, or ``columns``: the names
-    of one for all fields; of those for T and polarization; or of those for T, E and B.
+    Parameters
+    ----------
+    path
+        A FITS file with a table that starts at l = 0. It may follow a map, as in Planck's files.
+    lmax
+        The last multipole wanted, which the table must reach.
+    polarized
+        Whether to return the beams of E and B too.
+    table
+        The table's name, or its number from 1. Needed if several hold beams.
+    columns
+        The name of one column for all fields; of those for T and polarization; or of those for
+        T, E and B. Needed if the columns differ and are not named after the fields.
+
+    Returns
+    -------
+    Array
+        Shape (3, lmax + 1) for T, E and B, or (1, lmax + 1) if not `polarized`.
+
+    Raises
+    ------
+    InputError
+        If the choice of beam is open, or it is too short, not finite, or does not peak near one.
     """
-    with reading(path), fits.open(path) as hdus:
-        data = (_only_beam(path, hdus) if table is None else choose_table(path, hdus, table)).data
-        found = {name.upper(): np.array(data[name], float).ravel() for name in data.names}
+    with open_tables(path) as numbered:
+        tables = dict(numbered)
+        hdu = _only_beam(path, tables) if table is None else choose_table(path, tables, table)
+        found = {name.upper(): np.array(hdu.data[name], float).ravel() for name in hdu.data.names}
     if "TT_2_TT" in found:
         raise InputError(f"{path} holds Planck's windows on spectra (Wl); give its beam (Bl)")
     for name in {"L", "ELL", "MULTIPOLE"} & set(found):
@@ -59,18 +80,13 @@ def read_beam(
     return beam
 
 
-def _only_beam(path: Path, hdus: Any) -> Any:
+def _only_beam(path: Path, tables: Mapping[int, Any]) -> Any:
     """Pass over maps, so that a beam stored after its map is found."""
-    beams = {
-        number: hdu
-        for number, hdu in enumerate(hdus)
-        if "TFIELDS" in hdu.header and ("ORDERING" not in hdu.header or "BEAM" in hdu.name)
-    }
+    beams = {n: t for n, t in tables.items() if "ORDERING" not in t.header or "BEAM" in t.name}
     if not beams:
         raise InputError(f"{path} holds no table of a beam")
     if len(beams) > 1:
-        names = ", ".join(f"{number} {hdu.name}".strip() for number, hdu in beams.items())
-        raise InputError(f"{path} holds several beams: set `table` to one of {names}")
+        raise InputError(f"{path} holds several beams: set `table` to one of {table_names(beams)}")
     return beams.popitem()[1]
 
 

@@ -2,13 +2,13 @@
 
 import re
 import zlib
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from math import isqrt
-from os import SEEK_END
+from os import SEEK_CUR
 from pathlib import Path
-from typing import IO, Any, Literal
+from typing import Any, Literal
 
 from astropy.io import fits
 from astropy.utils.data import get_readable_fileobj
@@ -17,7 +17,6 @@ from cmblenslike.base.errors import InputError
 from cmblenslike.base.limits import MAX_ELL, MAX_NSIDE, require_at_most
 from cmblenslike.maps.frames import Frame
 
-_BLOCK = 2880
 _SILENT = ("", "UNKNOWN", "N/A", "NONE")
 _FRAMES: dict[str, Frame] = {"G": "galactic", "E": "ecliptic", "C": "equatorial", "Q": "equatorial"}
 _MICROKELVIN = {"": 1e6, "m": 1e3, "milli": 1e3, "u": 1.0, "mu": 1.0, "micro": 1.0}
@@ -49,14 +48,16 @@ class SkyFile:
     columns: tuple[str, ...]
     """A map's columns of values, in upper case; or T, E and B, as far as harmonics have them."""
     units: tuple[str | None, ...]
+    """The unit of each of `columns`, as the header spells it."""
     coordinates: Frame | None
     nside: int | None = None
     lmax: int | None = None
     """Of harmonics, if the header gives it or the table's length implies it."""
     ordering: str | None = None
+    """As the header spells it, as is `polarization_convention`. `resolve` gives the meaning."""
     polarization_convention: str | None = None
-    explicit: bool = False
-    """Whether pixel numbers come before the columns of values, as in a partial-sky file."""
+    first_column: int = 0
+    """Where `columns` start in the table: at 1 in a partial-sky file, after the pixel numbers."""
 
     def resolve(self, setting: str, stated: MapConventions) -> str:
         """Return the ``ordering`` or ``polarization_convention`` of the header or the settings."""
@@ -75,27 +76,26 @@ class SkyFile:
             raise self._contradicted(setting, header, given)
         return meanings.pop()
 
-    def scales(self, columns: Sequence[int], stated: MapConventions, *, power: int) -> list[float]:
+    def scales(self, columns: list[int], stated: MapConventions, *, power: int) -> dict[int, float]:
         """Return what takes each column to uK^power. One with no unit shares that of the rest."""
         given = None if stated.unit is None else self._scale(stated.unit, power, "the settings")
-        units = [self.units[column] for column in columns]
-        found = {unit: self._scale(unit, power, "its header") for unit in units if unit}
+        units = {column: self.units[column] for column in columns}
+        found = {unit: self._scale(unit, power, "its header") for unit in units.values() if unit}
         for unit, scale in found.items():
             if given not in (None, scale):
                 raise self._contradicted("unit", unit, stated.unit)
         default = given or next(iter(found.values()), None)
         if default is None:
             raise self._silent("unit", "K, mK or uK")
-        return [found[unit] if unit else default for unit in units]
+        return {column: found[unit] if unit else default for column, unit in units.items()}
 
     def _scale(self, unit: str, power: int, source: str) -> float:
         match = _UNIT.fullmatch(re.sub(r"[\W_]", "", re.sub("[µμ]", "u", unit.lower()), flags=re.A))
+        # The settings give the unit of the map even for its variance.
         powers = (1, power) if source == "the settings" else (power,)
-        if (
-            not match
-            or int(match[2] or 1) not in powers
-            or re.search(r"[/\d].|-\d", unit.rstrip(")"))
-        ):
+        # Without their punctuation, 1/K and K^-2 would pass.
+        has_factor_or_inverse = re.search(r"[/\d].|-\d", unit.rstrip(")"))
+        if not match or int(match[2] or 1) not in powers or has_factor_or_inverse:
             wanted = "K, mK or uK" if power == 1 else "the square of K, mK or uK"
             raise InputError(
                 f"{self.path}: `unit` is {unit!r} in {source}, not {wanted} in thermodynamic "
@@ -113,7 +113,7 @@ class SkyFile:
 
 
 @contextmanager
-def reading(path: Path) -> Iterator[None]:
+def _reading(path: Path) -> Iterator[None]:
     """Turn whatever a missing or broken FITS file raises into an error that names it."""
     try:
         yield
@@ -126,53 +126,66 @@ def reading(path: Path) -> Iterator[None]:
 
 
 def inspect(path: Path) -> SkyFile:
-    """Read the header of a map or of harmonics, and refuse a file that is cut short or too big."""
-    with reading(path), path.open("rb") as raw, get_readable_fileobj(raw, "binary") as stream:
-        tables = _tables(path, stream)
+    """Read the header of a HEALPix map, or the headers of a file of harmonics.
+
+    Parameters
+    ----------
+    path
+        A FITS file, compressed or not.
+
+    Raises
+    ------
+    InputError
+        If the file is missing, holds neither a map nor harmonics, is above the limits on size, or
+        is cut short. A compressed map is not unpacked, so only reading it shows that it is cut.
+    """
+    with _reading(path), closing(_table_headers(path)) as tables:
         first = next(tables, None)
         if first is None:
             raise InputError(f"{path} holds no HEALPix table")
-        names = [_text(first, f"TTYPE{n + 1}") or "" for n in range(first["TFIELDS"])]
-        if [name.upper()[:4] for name in names[:3]] == ["INDE", "REAL", "IMAG"]:
+        names = [(_text(first, f"TTYPE{n + 1}") or "").upper() for n in range(first["TFIELDS"])]
+        if [name[:4] for name in names[:3]] == ["INDE", "REAL", "IMAG"]:
             return _harmonics_file(path, [first, *tables])
-        return _map_file(path, first, [name.upper() for name in names])
+        return _map_file(path, first, names)
 
 
-def choose_table(path: Path, hdus: Any, table: int | str) -> Any:
-    """Return the table of an open file that has this name, or this number from 1."""
-    tables = {number: hdu for number, hdu in enumerate(hdus) if "TFIELDS" in hdu.header}
+@contextmanager
+def open_tables(path: Path) -> Iterator[Iterator[tuple[int, Any]]]:
+    """Open a FITS file, and give each table in turn: its number from 1, and astropy's HDU."""
+    # Left to unpack as it goes, astropy takes a cut for the end of the file, and skips the CRC.
+    with _reading(path), fits.open(path, decompress_in_memory=True) as hdus:
+        yield ((number, hdu) for number, hdu in enumerate(hdus) if "TFIELDS" in hdu.header)
+
+
+def choose_table(path: Path, tables: Mapping[int, Any], table: int | str) -> Any:
+    """Return the table that has this name or number."""
     for number, hdu in tables.items():
         if str(table).upper() in (str(number), hdu.name):
             return hdu
-    names = ", ".join(f"{number} {hdu.name}".strip() for number, hdu in tables.items())
-    raise InputError(f"{path}: `table` is {table!r}, not one of {names}")
+    raise InputError(f"{path}: `table` is {table!r}, not one of {table_names(tables)}")
 
 
-def _tables(path: Path, stream: IO[bytes]) -> Iterator[Any]:
-    """Yield the header of each table in turn, once its data is known to be there.
+def table_names(tables: Mapping[int, Any]) -> str:
+    """List tables for a message, each by its number and any name."""
+    return ", ".join(f"{number} {hdu.name}".strip() for number, hdu in tables.items())
 
-    ``fits.open`` would unpack the whole of a gzipped file to give its first table's header.
+
+def _table_headers(path: Path) -> Generator[Any, None, None]:
+    """Yield each table's header before touching its data.
+
+    `fits.open` moves past the data first, even when lazy, and so unpacks all of a gzipped map.
     """
-    if stream.read(6) != b"SIMPLE":
-        raise InputError(f"{path} is not a FITS file")
-    start = 0
-    while stream.seek(start) == start and stream.read(1) not in (b"", b"\0"):
-        stream.seek(start)
-        header = fits.Header.fromfile(stream)
-        start, end = stream.tell() + header.data_size_padded, stream.tell() + header.data_size
-        if not _gzip_reaches(path, end) and (stream.seek(end - 1), stream.read(1))[1] == b"":
-            raise InputError(f"{path} is truncated: its header promises {end} bytes")
-        if "TFIELDS" in header:
-            yield header
-
-
-def _gzip_reaches(path: Path, end: int) -> bool:
-    """Whether a gzip trailer vouches for this length, which saves unpacking the whole file."""
-    with path.open("rb") as raw:
-        compressed = raw.read(2) == b"\x1f\x8b"
-        raw.seek(-4, SEEK_END)
-        length = int.from_bytes(raw.read(4), "little")
-    return compressed and length >= end and length % _BLOCK == 0
+    with path.open("rb") as raw, get_readable_fileobj(raw, "binary") as stream:
+        if not stream.peek(6).startswith(b"SIMPLE"):
+            raise InputError(f"{path} is not a FITS file")
+        while stream.peek(1)[:1] not in (b"", b"\0"):  # Some files are padded with zeros.
+            header = fits.Header.fromfile(stream)
+            end, is_compressed = stream.tell() + header.data_size, stream is not raw
+            if not is_compressed and end > path.stat().st_size:
+                raise InputError(f"{path} is truncated: its header promises {end} bytes")
+            if "TFIELDS" in header:
+                yield header
+            stream.seek(header.data_size_padded, SEEK_CUR)
 
 
 def _text(header: Any, key: str) -> str | None:
@@ -188,6 +201,7 @@ def _coordinates(header: Any) -> Frame | None:
 def _harmonics_file(path: Path, tables: Sequence[Any]) -> SkyFile:
     first, fields = tables[0], tables[:3]
     rows = first["NAXIS2"]
+    # A full table has (lmax + 1)(lmax + 2) / 2 rows.
     implied = (isqrt(8 * rows + 1) - 3) // 2
     require_at_most(f"{path}: lmax", implied, MAX_ELL)
     lmax = first.get("MAX-LPOL", implied if (implied + 1) * (implied + 2) == 2 * rows else None)
@@ -197,22 +211,25 @@ def _harmonics_file(path: Path, tables: Sequence[Any]) -> SkyFile:
 
 def _map_file(path: Path, header: Any, names: Sequence[str]) -> SkyFile:
     explicit = (_text(header, "INDXSCHM") or "").upper() == "EXPLICIT" or names[:1] == ["PIXEL"]
+    first_column = 1 if explicit else 0
+    # A row holds many pixels if its format starts with a count, as 1024E does.
     repeat = re.match(r"\d+", header["TFORM1"].strip())
     length = header["NAXIS2"] * (int(repeat[0]) if repeat else 1)
     nside = int(header.get("NSIDE", 0 if explicit else isqrt(length // 12)))
     require_at_most(f"{path}: nside", nside, MAX_NSIDE)
     first = header.get("FIRSTPIX", 0)
     ranged = 0 <= first <= header.get("LASTPIX", -1) == first + length - 1 < 12 * nside**2
-    if nside < 1 or len(names) <= explicit or not (explicit or ranged or length == 12 * nside**2):
+    pixels_are_known = explicit or ranged or length == 12 * nside**2
+    if nside < 1 or not names[first_column:] or not pixels_are_known:
         raise InputError(f"{path} is not a HEALPix map: it has {length} pixels for nside {nside}")
     return SkyFile(
         path,
         "map",
-        tuple(names[explicit:]),
-        tuple(_text(header, f"TUNIT{n + 1}") for n in range(explicit, len(names))),
+        tuple(names[first_column:]),
+        tuple(_text(header, f"TUNIT{n + 1}") for n in range(first_column, len(names))),
         _coordinates(header),
         nside=nside,
         ordering=_text(header, "ORDERING"),
         polarization_convention=_text(header, "POLCCONV"),
-        explicit=explicit,
+        first_column=first_column,
     )
