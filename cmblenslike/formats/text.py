@@ -1,11 +1,12 @@
 """A data set as plain tables, with the settings that join them again."""
 
 from collections.abc import Mapping
+from io import BytesIO
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import yaml
+from ruamel.yaml import YAML
 
 from cmblenslike.dataset import DataSet
 from cmblenslike.dataset.bandpowers import Bandpowers, TauNLSpectrum
@@ -37,7 +38,7 @@ class _Folder:
 
 
 def text_files(dataset: DataSet) -> dict[str, bytes]:
-    """Return the contents of each file by its name. ``join.yaml`` describes the rest."""
+    """Return the contents of each file by its name: tables in D_l, and last ``join.yaml``."""
     folder = _Folder(simulated=dataset.simulated)
     settings: dict[str, Any] = {"simulated": dataset.simulated, "check_conventions": False}
     if dataset.blocks:
@@ -50,16 +51,17 @@ def text_files(dataset: DataSet) -> dict[str, bytes]:
         settings["joint"]["marginalized"] = {"tables": tables}
     if dataset.tau_nl:
         settings["tau_nl"] = _tau_nl(folder, dataset.tau_nl)
-    for group in ("lensed", "unlensed", "gradient") if dataset.fiducial else ():
-        spectra = getattr(dataset.fiducial, group)
-        scaled = {n: cl * ell_factor(n, len(cl) - 1) for n, cl in spectra.items()}
-        ells = np.arange(len(spectra["tt"]))
-        folder.add(f"fiducial_{group}", f"Fiducial spectra: {_D_L}", {"l": ells, **scaled})
-    text = (
-        f"# cmblenslike join {_SETTINGS} --output DATASET\n"
-        f"{yaml.safe_dump(settings, sort_keys=False)}{_LIST} {' '.join(folder.files)}\n"
-    )
-    return folder.files | {_SETTINGS: text.encode()}
+    if dataset.fiducial:
+        for group in ("lensed", "unlensed", "gradient"):
+            spectra = getattr(dataset.fiducial, group)
+            scaled = {n: cl * ell_factor(n, len(cl) - 1) for n, cl in spectra.items()}
+            ells = np.arange(len(spectra["tt"]))
+            folder.add(f"fiducial_{group}", f"Fiducial spectra: {_D_L}", {"l": ells, **scaled})
+    text = BytesIO()
+    text.write(f"# cmblenslike join {_SETTINGS} --output DATASET\n".encode())
+    YAML().dump(settings, text)
+    text.write(f"{_LIST} {' '.join(folder.files)}\n".encode())
+    return folder.files | {_SETTINGS: text.getvalue()}
 
 
 def listed_files(folder: Path) -> list[Path]:
