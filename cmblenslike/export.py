@@ -34,10 +34,31 @@ class Export:
 
 
 def export(dataset: DataSet, output: Path | str, *, format: str, replace: bool = False) -> Export:
-    """Write ``dataset`` as ``sacc`` (a FITS file), ``cmblikes`` or ``text`` (a folder).
+    """Write a data set for other tools.
 
-    For ``cmblikes``, ``output`` is a ``.dataset`` file, or a folder for ``lensing.dataset``.
-    Nothing is written if a file exists already, unless ``replace`` is set.
+    Parameters
+    ----------
+    dataset
+        What to write. A sample covariance takes the Hartlap factor of all its bins, so cut first.
+    output
+        For ``sacc``, a FITS file. For ``cmblikes``, a ``.dataset`` file, or a folder for
+        ``lensing.dataset``. For ``text``, a folder.
+    format
+        ``sacc`` for the CMB and lensing blocks, as C_l in uK^2 and kappa; ``cmblikes`` for the
+        lensing block; or ``text`` for all blocks, as tables of D_l.
+    replace
+        Whether to overwrite files. The old ones go only once all the new ones are on disk.
+
+    Returns
+    -------
+    Export
+        The files that were written, and what the format could not hold.
+
+    Raises
+    ------
+    InputError
+        If the format holds none of the blocks, or a file cannot or may not be written. Nothing is
+        written then.
     """
     writers = {"sacc": _sacc, "cmblikes": _cmblikes, "text": _text}
     require_choice("format", format.lower(), writers)

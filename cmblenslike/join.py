@@ -17,14 +17,37 @@ from cmblenslike.theory.corrections import linear_corrections, with_fixed_n0
 from cmblenslike.theory.cosmology import LENSING_MARGIN, Fiducial
 from cmblenslike.theory.covariance import cross_terms
 from cmblenslike.theory.sources import LENSING
-from cmblenslike.theory.spectra import CMB_SPECTRA, Array
+from cmblenslike.theory.spectra import CMB_SPECTRA, Array, Spectra
 from cmblenslike.theory.terms import merged
 
 _SPECTRA_OF = {"cmb": CMB_SPECTRA, "lensing": ("pp",), "joint": SPECTRA}
 
 
 def join(settings: JoinSettings) -> DataSet:
-    """Return the data set. Published covariances stay as they are, and cross terms are added."""
+    """Make a data set from published bandpowers.
+
+    The published covariances stay as they are. Given both a CMB and a lensing part, the covariance
+    between them is computed for their windows: Eqs. E8 and D4 of Schmittfull et al.
+    (arXiv:1308.0286), and the higher-order terms. Linear corrections, and the form for lensing
+    alone, are computed where they were not published and the parts allow it.
+
+    Parameters
+    ----------
+    settings
+        The parts, and how the lensing was reconstructed.
+
+    Returns
+    -------
+    DataSet
+        In D_l, with lensing as phi. Each part's own covariance is a term, such as
+        ``published_cmb``. ``provenance["linear_corrections"]`` says whose corrections it holds.
+
+    Raises
+    ------
+    InputError
+        If a file cannot be read, its numbers are implausible in the stated convention, or a
+        covariance is not positive definite.
+    """
     parts = {
         label: read_part(label, part, spectra, check=settings.check_conventions)
         for label, spectra in _SPECTRA_OF.items()
@@ -33,10 +56,11 @@ def join(settings: JoinSettings) -> DataSet:
     dataset = _gathered(parts, settings)
     reconstruction = _reconstruction(settings, dataset)
     fiducial = fiducial_for(settings.cosmology, _reach(settings, dataset, reconstruction))
-    for label, part in parts.items() if settings.check_conventions else ():
-        require_plausible(part, fiducial.lensed, label)
-        if part.lensing_alone:
-            require_plausible(part.lensing_alone, fiducial.lensed, f"{label}.marginalized")
+    if settings.check_conventions:
+        for label, part in parts.items():
+            require_plausible(part, fiducial.lensed, label)
+            if part.lensing_alone:
+                require_plausible(part.lensing_alone, fiducial.lensed, f"{label}.marginalized")
     record = provenance(
         "join",
         settings.model_dump(mode="json", exclude_unset=True),
@@ -144,7 +168,7 @@ def _with_our_terms(
         complete = corrections
         if not realization_dependent:
             complete = with_fixed_n0(corrections, estimator, lensing.windows)
-        lensing = _corrected(lensing, complete, fiducial)
+        lensing = _corrected(lensing, complete, fiducial.lensed)
     if settings.needs_cross_terms and settings.sky_fraction:
         cross = cross_terms(
             fiducial,
@@ -160,10 +184,9 @@ def _with_our_terms(
     return replace(dataset, blocks={**dataset.blocks, "pp": lensing}, terms=terms)
 
 
-def _corrected(
-    block: Bandpowers, corrections: Mapping[str, Array], fiducial: Fiducial
-) -> Bandpowers:
-    corrected = block.with_corrections(corrections, fiducial.lensed)
+def _corrected(block: Bandpowers, corrections: Mapping[str, Array], lensed: Spectra) -> Bandpowers:
+    """Add corrections that vanish at `lensed`, and keep any published offset."""
+    corrected = block.with_corrections(corrections, lensed)
     if block.offset is None or corrected.offset is None:
         return corrected
     return replace(corrected, offset=corrected.offset + block.offset)

@@ -7,7 +7,6 @@ import numpy as np
 
 from cmblenslike.base.errors import InputError, require_choice
 from cmblenslike.dataset import DataSet
-from cmblenslike.dataset.bandpowers import Bandpowers
 from cmblenslike.formats.cmblikes import read_cmblikes
 from cmblenslike.formats.plik_lite import read_plik_lite
 from cmblenslike.formats.published import PUBLISHED
@@ -19,7 +18,24 @@ from cmblenslike.join_settings import JointPartSettings, PartSettings, SourceSet
 def read_part(
     label: str, settings: PartSettings, spectra: Collection[str], *, check: bool
 ) -> DataSet:
-    """Return those of ``spectra`` that a part holds. Its covariance is ``published_<label>``."""
+    """Read one part of a join, keep the bandpowers that are asked for, and add their templates.
+
+    Parameters
+    ----------
+    label
+        The part's key in the settings. It starts any message.
+    settings
+        Its files and its cuts.
+    spectra
+        The blocks that such a part may hold. Any others in the files are left out.
+    check
+        Whether to refuse windows that lie elsewhere than the stated bins or centres.
+
+    Returns
+    -------
+    DataSet
+        With the one covariance term ``published_<label>``.
+    """
     try:
         part = _read(label, settings, settings.simulations, spectra, check)
         if isinstance(settings, JointPartSettings) and settings.marginalized:
@@ -72,12 +88,9 @@ def _selected(part: DataSet, settings: PartSettings) -> DataSet:
             )
         indices[name] = np.arange(first - 1, last)
     part = part.take(indices).cut({str(name): ends for name, ends in settings.ell_range.items()})
-    return replace(part, blocks={name: _trimmed(block) for name, block in part.blocks.items()})
-
-
-def _trimmed(block: Bandpowers) -> Bandpowers:
-    """Drop the multipoles that only the bandpowers left out had used."""
-    return replace(block, windows=trimmed(block.windows))
+    # Drop the multipoles that only the bandpowers left out had used.
+    blocks = {name: replace(b, windows=trimmed(b.windows)) for name, b in part.blocks.items()}
+    return replace(part, blocks=blocks)
 
 
 def _with_templates(part: DataSet, templates: Mapping[str, SpectrumTable]) -> DataSet:

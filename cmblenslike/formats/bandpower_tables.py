@@ -26,28 +26,43 @@ _Columns = dict[str, Array]
 
 
 class SpectrumFiles(Settings):
-    """The files of one spectrum. Its corrections are laid out like its windows."""
+    """The files of one spectrum."""
 
     windows: ExistingPath
+    """A column of multipoles, and then a column of weights for each bandpower."""
     values: ExistingPath | None = None
+    """This spectrum's bandpowers, in place of a file that all spectra share."""
     first_ell: Multipole | None = None
+    """The multipole of the first weight, if `windows` has no column of multipoles."""
     edges: list[Annotated[int, Field(ge=0, le=MAX_ELL + 1)]] | None = None
+    """The first multipole of each bin, and one past the end of the last."""
     corrections: dict[_Spectrum, ExistingPath] = Field(default_factory=dict)
+    """For each spectrum, the derivative of the bandpowers by it, laid out like `windows`."""
     offset: ExistingPath | None = None
+    """One number for each bandpower, which is added to the prediction."""
     templates: dict[ParameterName, ExistingPath] = Field(default_factory=dict)
+    """For each parameter, one number a bandpower: what a unit of it adds to the prediction."""
 
 
 class BandpowerTables(Settings):
-    """Tables whose rows follow the order of ``spectra``."""
+    """Bandpowers, their windows and their covariance, as plain tables."""
 
     convention: Convention
+    """Of the values and the covariance: ``C_l``, ``D_l`` or ``CLASS``."""
     window_convention: Convention | None = None
+    """What the windows and corrections act on, if that is not `convention`."""
     unit: Unit | None = None
+    """Of the CMB spectra, such as ``uK^2``. Lensing without CMB corrections needs none."""
     spectra: Annotated[dict[_Spectrum, SpectrumFiles], Field(min_length=1)]
+    """The files of each spectrum, in the order of the covariance. ``pp`` is phi, ``kk`` kappa."""
     values: ExistingPath | None = None
+    """The bandpowers of all spectra, one below the other or in named columns side by side."""
     columns: list[str] | None = None
+    """A name for every column of the values, if they have no header."""
     covariance: ExistingPath
+    """A square matrix over all the bandpowers."""
     corrections_vanish_at: SpectrumTable | None = None
+    """The spectra at which the linear corrections are zero, in place of each `offset`."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -63,23 +78,31 @@ class BandpowerTables(Settings):
         return self
 
     def read(self, *, check: bool = True) -> DataSet:
-        """Return the data set. With ``check``, windows must lie where the bins say."""
+        """Read the tables.
+
+        Parameters
+        ----------
+        check
+            Whether to refuse windows that lie elsewhere than the stated bins or centres.
+
+        Returns
+        -------
+        DataSet
+            In D_l, with lensing as phi, and with the one covariance term ``published``.
+        """
         spectra = {str(name): files for name, files in self.spectra.items()}
         windows = {n: read_windows(files.windows, files.first_ell) for n, files in spectra.items()}
         require_at_most("the number of bandpowers", sum(map(len, windows.values())), MAX_BANDPOWERS)
         columns = self._columns(self.values, windows) if self.values else {}
         for name, files in spectra.items():
-            columns |= self._columns(files.values, {name: windows[name]}) if files.values else {}
-        dataset = converted(
-            [_block(n, files, windows[n], columns[n], check) for n, files in spectra.items()],
-            read_table(self.covariance).matrix(),
-            SpectrumUnits(
-                self.convention, self.window_convention or self.convention, self.unit or "uK^2"
-            ),
-            origin=f"the tables of {self.covariance}",
-            check=check,
-        )
-        return self._with_offsets(dataset)
+            if files.values:
+                columns |= self._columns(files.values, {name: windows[name]})
+        blocks = [_block(n, files, windows[n], columns[n], check) for n, files in spectra.items()]
+        covariance = read_table(self.covariance).matrix()
+        acted_on = self.window_convention or self.convention
+        units = SpectrumUnits(self.convention, acted_on, self.unit or "uK^2")
+        origin = f"the tables of {self.covariance}"
+        return self._with_offsets(converted(blocks, covariance, units, origin=origin, check=check))
 
     def _columns(self, path: Path, windows: dict[str, Array]) -> dict[str, _Columns]:
         """Share a table out among spectra, which lie one below the other or side by side."""

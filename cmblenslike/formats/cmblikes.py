@@ -23,7 +23,23 @@ MARGINALIZED = "_CMBmarged"
 
 
 def read_cmblikes(path: Path) -> DataSet:
-    """Read Gaussian lensing bandpowers with their windows and linear corrections."""
+    """Read lensing bandpowers with their windows and linear corrections, by cobaya's reader.
+
+    Parameters
+    ----------
+    path
+        A ``.dataset`` file of a binned Gaussian likelihood of PP alone.
+
+    Returns
+    -------
+    DataSet
+        The block ``pp``, with the one covariance term ``published``.
+
+    Raises
+    ------
+    InputError
+        If it is another kind of likelihood, or a file that it names is missing or incomplete.
+    """
     like = read_with_cobaya(CMBlikes, path)
     if like.like_approx != "gaussian" or not like.binned or like.used_map_order != ["P"]:
         raise InputError(f"{path} is not a binned Gaussian likelihood of PP alone")
@@ -85,7 +101,20 @@ def _bins(like: Any, windows: Array) -> Bins:
 
 
 def cmblikes_files(lensing: DataSet, path: Path) -> dict[Path, bytes]:
-    """Return the ``.dataset`` of a ``pp`` block, and then the files that it names."""
+    """Return the files from which cobaya's CMBlikes gives the chi^2 of a lensing block.
+
+    Parameters
+    ----------
+    lensing
+        A data set of the block ``pp`` alone, with two or more bandpowers.
+    path
+        Where the ``.dataset`` file is to go. Its tables go in a folder beside it.
+
+    Returns
+    -------
+    dict
+        The contents of each file, that of `path` first. Nothing is written.
+    """
     block = lensing.blocks["pp"]
     if len(block) < 2:
         raise InputError("cobaya's CMBlikes cannot read a single bandpower")

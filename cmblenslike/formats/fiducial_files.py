@@ -10,12 +10,7 @@ from cmblenslike.base.errors import InputError
 from cmblenslike.base.settings import LowerCase, Settings
 from cmblenslike.formats.spectrum_table import SpectrumTable
 from cmblenslike.theory.cosmology import LENSING_MARGIN, Fiducial
-from cmblenslike.theory.spectra import (
-    CMB_SPECTRA,
-    Array,
-    Spectra,
-    spectrum_scale,
-)
+from cmblenslike.theory.spectra import CMB_SPECTRA, Array, Spectra, spectrum_scale
 
 # Tried in this order, so that a number in quotes reaches CAMB as a number.
 _Argument = Annotated[StrictBool | int | float | str, Field(union_mode="left_to_right")]
@@ -29,9 +24,13 @@ class FiducialFiles(Settings):
     """Files of spectra, and the cosmology that supplies what they do not hold."""
 
     lensed: SpectrumTable
+    """The lensed ``tt``, ``te``, ``ee`` and ``bb``. This or `unlensed` needs phi or kappa too."""
     unlensed: SpectrumTable | None = None
+    """The unlensed spectra, which must reach 1000 past the last multipole in use."""
     gradient: SpectrumTable | None = None
+    """The spectra of the lensed fields with their gradients, as in CAMB's ``gradlensedCls``."""
     complete_with: Annotated[Literal["planck2018"], LowerCase] | CambParameters
+    """``planck2018``, or CAMB's arguments: the cosmology that supplies the rest."""
 
     @property
     def reference(self) -> CambParameters | None:
@@ -39,13 +38,25 @@ class FiducialFiles(Settings):
         return self.complete_with if isinstance(self.complete_with, dict) else None
 
     def read(self, lmax: int) -> dict[str, dict[str, Array]]:
-        """Return the spectra of each file, to ``lmax`` or as far into the margin as it goes."""
+        """Read the files.
+
+        Parameters
+        ----------
+        lmax
+            The last multipole in use. Every file must reach it, and is read up to 1000 further.
+
+        Returns
+        -------
+        dict
+            Under ``lensed``, and ``unlensed`` and ``gradient`` if they are given, the raw C_l from
+            l = 0 by name. Zeros that pad a column are dropped.
+        """
         groups = {}
         for group in ("lensed", "unlensed", "gradient"):
             if table := getattr(self, group):
                 optional = {"pp", "tp", "ep"} if group != "gradient" else set()
                 names = [*CMB_SPECTRA, *sorted(optional & set(table.names))]
-                needed = lmax + LENSING_MARGIN * (group == "unlensed")
+                needed = lmax + LENSING_MARGIN if group == "unlensed" else lmax
                 end = min(max(table.ell_range[1], needed), lmax + LENSING_MARGIN)
                 spectra = table.read(names, 2, end)
                 groups[group] = {
@@ -56,7 +67,24 @@ class FiducialFiles(Settings):
         return groups
 
     def completed(self, groups: Mapping[str, Spectra], reference: Fiducial) -> Fiducial:
-        """Check what :meth:`read` gave against ``reference``, and take the rest from that."""
+        """Check the files' spectra against another cosmology's, and take what they lack from it.
+
+        Each spectrum goes on past its end as the reference's. Missing unlensed or gradient spectra
+        are the reference's, changed by the fractions by which the lensed file differs from it.
+
+        Parameters
+        ----------
+        groups
+            What `read` gave.
+        reference
+            The spectra of `complete_with`.
+
+        Raises
+        ------
+        InputError
+            If a spectrum is typically over 30% from the reference, or BB shows that a file is
+            lensed where it should be unlensed, or the reverse.
+        """
         known = {**reference.unlensed, **reference.lensed}
         for group, spectra in groups.items():
             self._require_resemblance(group, spectra, reference)
@@ -68,10 +96,8 @@ class FiducialFiles(Settings):
             for group, spectra in groups.items()
         }
         lensed = {name: given["lensed"][name] for name in CMB_SPECTRA}
-        potential = {
-            name: (known | given["lensed"] | given.get("unlensed", {}))[name]
-            for name in ("pp", "tp", "ep")
-        }
+        preferred = known | given["lensed"] | given.get("unlensed", {})
+        potential = {name: preferred[name] for name in ("pp", "tp", "ep")}
         unlensed, gradient = (
             given.get(group) or _moved_like(getattr(reference, group), reference.lensed, lensed)
             for group in ("unlensed", "gradient")
@@ -89,7 +115,9 @@ class FiducialFiles(Settings):
         expected = {**getattr(reference, group), "pp": reference.lensed["pp"]}
         for name in (name for name in ("tt", "ee", "te", "pp") if name in spectra):
             scale = spectrum_scale(name, expected)
-            for band in _BANDS[name in ("ee", "te") :]:  # Reionization moves their lowest l.
+            # Reionization moves the lowest l of EE and TE.
+            bands = _BANDS[1:] if name in ("ee", "te") else _BANDS
+            for band in bands:
                 ells = np.arange(len(spectra[name]))[band]
                 found, wanted = (cl[name][ells] / scale[ells] for cl in (spectra, expected))
                 if len(found) and np.median(abs(found - wanted)) > _LARGEST_MISFIT:
@@ -100,7 +128,8 @@ class FiducialFiles(Settings):
                     )
         ells = np.arange(len(spectra["bb"]))[2:1000]
         b_modes = np.median(spectra["bb"][ells] / reference.lensed["bb"][ells])
-        if group != "gradient" and (b_modes > 0.3) != (group == "lensed"):
+        found_group = "lensed" if b_modes > 0.3 else "unlensed"
+        if group not in ("gradient", found_group):
             raise InputError(
                 f"{path} does not hold {group} spectra: its BB is {b_modes:.2g} times lensing's"
             )

@@ -21,18 +21,49 @@ _CREDIBLE_NOISE = (1e-9, 1e-1)
 
 
 class ModulationTable(Settings):
-    """One row for each L, in units of C_L^zeta* (``tau_NL``) or as modulation power (``C_L``)."""
+    """A modulation spectrum, with one row for each L from 1 or above.
+
+    The columns, with the equations of Marzouk, Lewis and Carron (arXiv:2205.14408), are:
+
+    - ``L``.
+    - ``estimate``, with both biases subtracted (Eq. 2.31), or ``power``, with both still in it.
+    - ``noise``, the realization-dependent Gaussian noise of Eq. 2.35.
+    - Optionally ``lensing_bias`` (Eq. 2.27) and ``monte_carlo_variance`` (Eq. 2.34), else zero.
+    - Optionally ``fiducial_noise`` (Eq. 2.33), else the sum of the two biases.
+    """
 
     file: ExistingPath
+    """The table."""
     columns: list[str] | None = None
+    """A name for every column, if the table has no header."""
     convention: Annotated[Literal["tau_NL", "C_L"], spelt_as({"taunl": "tau_NL", "cl": "C_L"})]
+    """``C_L`` for the power of f in T (1 + f), or ``tau_NL`` for that over C_L^zeta*."""
     covariance: ExistingPath
+    """That of the estimates on skies without modulation, in the same convention."""
     windows: ExistingPath | None = None
+    """A column of L, and then for each row of the table, weights on tau_NL(L) that sum to one.
+    Without it the multipoles are uncoupled."""
     simulations: Annotated[int, Field(ge=1, le=MAX_SIMULATIONS)] | None = None
+    """How many the covariance is the sample covariance of."""
     ell_range: EllRange | None = None
+    """The lowest and the highest L that a join keeps."""
 
     def read(self, zeta: Array, *, check: bool = True) -> TauNLSpectrum:
-        """Return the whole table, given C_L^zeta*. With ``check``, its numbers must be credible."""
+        """Read the whole table, whatever `ell_range` is.
+
+        Parameters
+        ----------
+        zeta
+            The raw C_L^zeta* from L = 0, at least to the table's last row.
+        check
+            Whether to refuse a noise that is not credible, does not match the covariance, or is
+            still in the estimates.
+
+        Returns
+        -------
+        TauNLSpectrum
+            In units of C_L^zeta*.
+        """
         table = read_table(self.file)
         columns = table.columns(("l", "estimate", "power", "noise", *_OPTIONAL), self.columns)
         table.require(["l", "noise", "power" if "power" in columns else "estimate"], columns)
@@ -80,6 +111,7 @@ class ModulationTable(Settings):
                 "check `convention`"
             )
         relative_variance = np.diag(spectrum.covariance) / spectrum.fiducial_noise**2
+        # On the full sky, that is 2 / (2L + 1).
         excess = np.median(relative_variance * (ells + 0.5))
         if not 0.5 < excess < 1000:
             raise InputError(
@@ -88,6 +120,7 @@ class ModulationTable(Settings):
             )
         # Signal falls as 1 / L^2 against the noise, so only a slip can follow the noise itself.
         halves = np.array_split((spectrum.estimates / spectrum.noise)[np.argsort(ells)], 2)
+        # The noise as a whole must be measured to better than 5 sigma.
         significant = np.sum(1 / abs(relative_variance)) > 25 and len(ells) > 1
         for sign, slip in ((1, "still holds"), (-1, "has twice lost")):
             if significant and all(abs(np.median(half) - sign) < 0.4 for half in halves):

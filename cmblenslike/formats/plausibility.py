@@ -22,7 +22,21 @@ _LARGEST_SHIFT = 1.5
 
 
 def require_plausible(part: DataSet, fiducial: Spectra, origin: str) -> None:
-    """Refuse bandpowers that no cosmology near ``fiducial`` gives, calling them ``origin``."""
+    """Refuse bandpowers that no cosmology near the fiducial one gives.
+
+    Each block is tested for the size of its linear corrections, for its amplitude and its shape,
+    for a shift of the acoustic peaks, and for the size of its errors against cosmic variance.
+    Templates are fitted along with the spectrum.
+
+    Parameters
+    ----------
+    part
+        The bandpowers and their covariance.
+    fiducial
+        The lensed spectra and ``pp``, as raw C_l from l = 0, at least as far as the windows go.
+    origin
+        Names the part, at the start of the message.
+    """
     covariance = part.covariance(hartlap=False)
     for name, place in part.slices.items():
         block, own = part.blocks[name], covariance[place, place]
@@ -66,6 +80,7 @@ def _values_fault(name: str, block: Bandpowers, covariance: Array, fiducial: Spe
         )
     loose = precision_matrix(covariance + np.diag((_SHAPE_SLACK * size) ** 2), name)
     misfit = _fit(values, loose, [model, *templates])[2]
+    # Far above chance, which gives at most len(block) +- sqrt(2 len(block)).
     if misfit > 3 * len(block) + 25:
         return (
             f"does not have the fiducial shape (chi^2 = {misfit:.3g} for {len(block)} bandpowers, "
@@ -87,6 +102,7 @@ def _shift(
     x = np.arange(lmax + 1) / 1000
     scaled = spectrum[: lmax + 1] * ell_factor(name, lmax)
     slope = np.gradient(scaled)
+    # A shift; then a stretch in l, the amplitude, two tilts, and a smoothing of the peaks.
     changes = [slope, x * slope, scaled, x * scaled, x**2 * scaled, x * np.gradient(slope)]
     shapes = [block.windows @ (change * raw_per_scaled(name, lmax)) for change in changes]
     return _fit(residuals, precision, [*shapes, *block.templates.values()])[:2]

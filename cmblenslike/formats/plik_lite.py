@@ -16,7 +16,19 @@ from cmblenslike.theory.terms import block_slices, split_term
 
 
 def read_plik_lite(path: Path) -> DataSet:
-    """Read a plik_lite ``.dataset``. Its C_l are scaled to D_l at the centre of each bin."""
+    """Read plik_lite's bandpowers, by cobaya's reader.
+
+    Parameters
+    ----------
+    path
+        Its ``.dataset`` file.
+
+    Returns
+    -------
+    DataSet
+        Those of ``tt``, ``te`` and ``ee`` that the file uses, with the one covariance term
+        ``published``. Planck's C_l are scaled to D_l in uK^2 at the centre of each bin.
+    """
     plik = read_with_cobaya(PlanckPlikLite, path)
     used = {
         n: rows for n, rows in zip(("tt", "te", "ee"), plik.used_bins, strict=True) if len(rows)

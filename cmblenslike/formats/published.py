@@ -21,16 +21,24 @@ PUBLISHED = "published"
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class PublishedBlock:
-    """The bandpowers of one spectrum, which may be ``kk``. Matrices start at l = 0."""
+    """The bandpowers of one spectrum, in their publisher's convention and unit."""
 
     spectrum: str
+    """``tt``, ``te``, ``ee``, ``bb``, ``pp`` or ``kk``."""
     values: Array
+    """Shape (bandpowers,)."""
     windows: Array
+    """Shape (bandpowers, lmax + 1), from l = 0."""
     bins: Bins | None = None
+    """The published ends of the bins. Without them, they are found from the windows."""
     centres: Array | None = None
+    """The published multipole of each bandpower. It serves only to check the windows."""
     corrections: Mapping[str, Array] = field(default_factory=dict)
+    """For each spectrum, the derivative of the bandpowers by it, laid out like `windows`."""
     offset: Array | None = None
+    """Added to the prediction. Shape (bandpowers,)."""
     templates: Mapping[str, Array] = field(default_factory=dict)
+    """For each parameter, what a unit of it adds to the prediction. Shape (bandpowers,)."""
 
 
 @dataclass(frozen=True)
@@ -66,9 +74,35 @@ def converted(
     origin: str,
     check: bool = True,
 ) -> DataSet:
-    """Return a data set of blocks that are listed in the order of ``covariance``.
+    """Convert published bandpowers to a data set. A reader of a new format ends with this.
 
-    With ``check``, windows must lie where the bins or centres say. Errors start with ``origin``.
+    Each bandpower is multiplied by one number, the ratio of our D_l to the publisher's quantity at
+    the centre of its bin. Its window, corrections and covariance take the same factor, so chi^2 is
+    unchanged. Windows and corrections are also made to act on raw C_l, and kappa becomes phi.
+
+    Parameters
+    ----------
+    published
+        The blocks, in the order of `covariance`.
+    covariance
+        Of all their values, in the same convention. Shape (bandpowers, bandpowers).
+    conventions
+        What the values are, and what the windows act on.
+    origin
+        Names the files, at the start of any message.
+    check
+        Whether to refuse windows that lie elsewhere than the stated bins or centres.
+
+    Returns
+    -------
+    DataSet
+        Marked as measured, with the one covariance term ``published``.
+
+    Raises
+    ------
+    InputError
+        If the covariance has the wrong shape or is not positive definite, a window has no positive
+        weight, or both phi and kappa are given.
     """
     size = sum(len(block.values) for block in published)
     require_array(f"{origin}: the covariance of its {size} bandpowers", covariance, (size, size))
@@ -91,12 +125,10 @@ def converted(
     return DataSet(blocks=blocks, terms={PUBLISHED: term}, simulated=False)
 
 
-def _rescaled(
-    block: PublishedBlock, bins: Bins, scale: Array, conventions: SpectrumUnits
-) -> Bandpowers:
+def _rescaled(block: PublishedBlock, bins: Bins, scale: Array, units: SpectrumUnits) -> Bandpowers:
     def on_raw(spectrum: str, rows: Array) -> Array:
         rows = trimmed(rows)
-        return np.asarray(scale[:, None] * rows * conventions.acted_on(spectrum, rows))
+        return np.asarray(scale[:, None] * rows * units.acted_on(spectrum, rows))
 
     return Bandpowers(
         bins=bins,

@@ -2,7 +2,6 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -55,30 +54,44 @@ class SaccFile(Settings):
     """A SACC file. Its data types say C_l even where it holds D_l, so that must be stated."""
 
     file: ExistingPath
+    """It needs a covariance, and an ``ell`` and a ``BandpowerWindow`` for every point in use."""
     convention: Convention
+    """Of the values and the covariance: ``C_l``, ``D_l`` or ``CLASS``."""
     window_convention: Convention | None = None
+    """What the windows act on, if that is not `convention`."""
     unit: Unit
+    """Of the CMB spectra, such as ``uK^2``."""
     tracers: dict[str, _Field] | None = None
     """The tracers to use and what each is. By default all, as their quantities say."""
 
     def read(self, *, check: bool = True) -> DataSet:
-        """Return the CMB and lensing auto-spectra and TE, each in order of rising l."""
+        """Read TT, TE, EE, BB and the lensing auto-spectrum, each in order of rising l.
+
+        Parameters
+        ----------
+        check
+            Whether to refuse windows that lie elsewhere than the stated bins or centres.
+
+        Returns
+        -------
+        DataSet
+            In D_l, with lensing as phi, and with the one covariance term ``published``. A file that
+            `sacc_bytes` wrote also gives back its bins, linear corrections and templates.
+        """
         data = _load(self.file)
         groups = self._groups(data)
         order = [index for indices in groups.values() for index in indices]
         require_at_most(f"{self.file}: the number of bandpowers", len(order), MAX_BANDPOWERS)
-        conventions = SpectrumUnits(
-            self.convention, self.window_convention or self.convention, self.unit
-        )
+        units = SpectrumUnits(self.convention, self.window_convention or self.convention, self.unit)
         ours = json.loads(data.metadata.get(_OURS, "{}"))
-        if ours and conventions != _WRITTEN:
+        if ours and units != _WRITTEN:
             raise InputError(f"{self.file} says that it holds C_l in uK^2")
         blocks = [
             _block(self.file, name, [data.data[i] for i in indices], data.metadata)
             for name, indices in groups.items()
         ]
         covariance = np.asarray(data.covariance.dense, float)[np.ix_(order, order)]
-        dataset = converted(blocks, covariance, conventions, origin=str(self.file), check=check)
+        dataset = converted(blocks, covariance, units, origin=str(self.file), check=check)
         return replace(dataset, simulated=ours.get("simulated", False))
 
     def _fields(self, data: Any) -> dict[str, Any]:
@@ -152,9 +165,7 @@ def _load(path: Path) -> Any:
     return data
 
 
-def _block(
-    path: Path, name: str, points: Sequence[Any], metadata: dict[str, Any]
-) -> PublishedBlock:
+def _block(path: Path, name: str, points: list[Any], metadata: dict[str, Any]) -> PublishedBlock:
     rows = [_window(f"{path}: {name}", point.tags) for point in points]
     lmax = max(map(len, rows)) - 1
     block = PublishedBlock(
@@ -192,7 +203,12 @@ def _window(label: str, tags: dict[str, Any]) -> Array:
 
 
 def sacc_bytes(dataset: DataSet) -> bytes:
-    """Return the Gaussian blocks as a FITS file of C_l in uK^2, with lensing as kappa."""
+    """Return the Gaussian blocks as a FITS file of C_l in uK^2, with lensing as kappa.
+
+    What SACC has no place for goes in its metadata. Each correction is an array of its own. The key
+    ``cmblenslike`` holds JSON: ``simulated``, and for each spectrum ``ell_min``, ``ell_max``,
+    ``offset`` and ``templates``, which are indexed by a point's tag ``row``.
+    """
     import sacc
 
     data = sacc.Sacc()
@@ -203,13 +219,12 @@ def sacc_bytes(dataset: DataSet) -> bytes:
         data_type, *tracers = _GENERIC[spectrum]
         for field in (field for field in dict.fromkeys(tracers) if field not in data.tracers):
             _add_tracer(data, field)
-        scales.append(scale := 1 / _WRITTEN.to_ours(spectrum, block.bins))
+        scale = 1 / _WRITTEN.to_ours(spectrum, block.bins)
+        scales.append(scale)
         weights = _as_written(spectrum, block.windows, scale)
         window = sacc.BandpowerWindow(np.arange(weights.shape[1]), weights.T)
-        for row, (ell, value) in enumerate(
-            zip(block.bins.centres, scale * block.values, strict=True)
-        ):
-            tags = {"ell": ell, "window": window, "window_ind": row, "row": row}
+        for row, value in enumerate(scale * block.values):
+            tags = {"ell": block.bins.centres[row], "window": window, "window_ind": row, "row": row}
             data.add_data_point(data_type, tracers, value, **tags)
         for source, rows in block.corrections.items():
             source = source.replace("pp", "kk")
@@ -235,7 +250,7 @@ def _add_tracer(data: Any, field: str) -> None:
         "Map",
         field,
         quantity=_QUANTITIES[field],
-        spin=2 * (field == "polarization"),
+        spin=2 if field == "polarization" else 0,
         ell=np.array([0, MAX_ELL]),
         beam=np.ones(2),
         map_unit="none" if field == "kappa" else "uK",

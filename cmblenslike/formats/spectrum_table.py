@@ -40,20 +40,36 @@ Unit = Annotated[
 
 
 def stored_per_raw(name: str, convention: Convention, unit: Unit, lmax: int) -> Array:
-    """Return what a file holds for a raw C_l of one. For ``kk`` that C_l is phi's."""
+    """Return what a file holds where the raw C_l, with fields in uK, is one.
+
+    Parameters
+    ----------
+    name
+        The spectrum. For ``kk`` the raw spectrum is phi's: C_L^kk = [L(L+1) / 2]^2 C_L^pp.
+    convention, unit
+        Those of the file.
+    lmax
+        The last multipole. The result has the shape (lmax + 1,).
+    """
     ell = np.arange(lmax + 1.0)
     factor = (ell * (ell + 1) / 2) ** 2 if name == "kk" else np.ones(lmax + 1)
     if convention != "C_l":
         factor = factor * ell_factor(name if convention == "D_l" else "tt", lmax)
-    return np.asarray(factor / _MICROKELVIN[unit] ** sum(field in "teb" for field in name))
+    cmb_fields = [field for field in name if field in "teb"]
+    return np.asarray(factor / _MICROKELVIN[unit] ** len(cmb_fields))
 
 
 class SpectrumTable(Settings):
     """A file with a column of multipoles and a column for each spectrum."""
 
     file: ExistingPath
+    """The table. Its multipoles rise in steps of one, from any start."""
     convention: Convention
+    """``C_l`` for raw spectra; ``D_l`` for l(l+1) C_l / 2pi, but [L(L+1)]^2 C_L / 2pi for phi, as
+    in CAMB; or ``CLASS`` for l(l+1) C_l / 2pi throughout.
+    """
     unit: Unit
+    """Of the CMB spectra: ``uK^2``, ``mK^2``, ``K^2``, or ``dimensionless`` for (2.7255 K)^2."""
     columns: list[str] | None = None
     """A name for every column, if the header has none. Unknown names are passed over."""
 
@@ -79,7 +95,26 @@ class SpectrumTable(Settings):
         return first, first + len(self._table) - 1
 
     def read(self, names: Collection[str], lmin: int, lmax: int) -> dict[str, Array]:
-        """Return raw C_l in uK^2 for l = 0..lmax: the file's from ``lmin``, and zero below."""
+        """Read spectra, and convert them to raw C_l.
+
+        Parameters
+        ----------
+        names
+            Any of ``tt``, ``te``, ``ee``, ``bb``, ``pp``, ``tp`` and ``ep``. If the file has kappa
+            in place of phi, ``pp`` is computed from that.
+        lmin, lmax
+            The multipoles to take from the file, both included.
+
+        Returns
+        -------
+        dict
+            Arrays over l = 0..lmax, with T, E and B in uK. They are zero below `lmin`.
+
+        Raises
+        ------
+        InputError
+            If the file lacks one of the columns or multipoles.
+        """
         require_at_most(f"the last multipole wanted of {self.file}", lmax, 2 * MAX_ELL)
         self._table.require(names, self.names)
         first = _require_cover(self._table, self._columns["l"], lmin, lmax)
@@ -102,10 +137,25 @@ def _require_cover(table: Table, ells: Array, lmin: int, lmax: int) -> int:
 
 
 def read_beam(path: Path, lmax: int) -> Array:
-    """Return the transfer function b_l (not its square) for l = 0..lmax.
+    """Read a beam's transfer function b_l (not its square) from a table.
 
-    The file has the columns ``l`` and ``beam``, and needs no header if it has only those. It may
-    start at l = 0, 1 or 2; its first value stands for the multipoles below.
+    Parameters
+    ----------
+    path
+        A table with the columns ``l`` and ``beam``, which needs no header if it has only those. It
+        may start at l = 0, 1 or 2; its first value stands for the multipoles below.
+    lmax
+        The last multipole wanted, which the table must reach.
+
+    Returns
+    -------
+    Array
+        Shape (lmax + 1,), from l = 0.
+
+    Raises
+    ------
+    InputError
+        If the beam is too short, is not positive, or does not start within 10% of one.
     """
     table = read_table(path)
     known = ("l", "beam", "w_l", "b_l^2")  # The last two only so that they are refused.

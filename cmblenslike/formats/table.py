@@ -44,6 +44,7 @@ class Table:
     cells: Array
     """Shape (rows, columns). Finite, except in the columns of text."""
     headers: Sequence[Sequence[str]] = ()
+    """Each line above the cells that splits into one label a column, from the top down."""
     text: Mapping[int, TextCell] = field(default_factory=dict)
     """The first cell of each column that holds no number, by the column's index."""
 
@@ -65,7 +66,27 @@ class Table:
     def columns(
         self, known: Collection[str], stated: Sequence[str] | None = None
     ) -> dict[str, Array]:
-        """Return the columns that have ``known`` names, as ``stated`` or as in the header."""
+        """Return columns by name, whatever their order and spelling in the file.
+
+        The header is the line that holds the most known names, and the lowest of any that tie.
+
+        Parameters
+        ----------
+        known
+            The names to look for. They are compared as `column_name` gives them.
+        stated
+            A name for every column, in place of a header. It may not contradict one.
+
+        Returns
+        -------
+        dict
+            Each column that was found, of shape (rows,), under its name in `known`.
+
+        Raises
+        ------
+        InputError
+            If two columns have one name, a named one holds text, or `stated` does not fit.
+        """
         plain = {column_name(name): name for name in known}
         headers = [[plain.get(column_name(label)) for label in line] for line in self.headers]
         names = max(reversed(headers), key=lambda line: len(set(line) - {None}), default=[])
@@ -118,7 +139,20 @@ class Table:
 
 
 def read_table(path: Path) -> Table:
-    """Read a ``.npy`` array, or text with spaces, tabs, commas or semicolons between cells."""
+    """Read a table of numbers.
+
+    Parameters
+    ----------
+    path
+        A ``.npy`` array of one or two dimensions, or UTF-8 text with spaces, tabs, commas or
+        semicolons between its cells. Text may have titles, comments and columns of labels.
+
+    Raises
+    ------
+    InputError
+        If the file cannot be read, holds NaN or infinity, has rows of unequal length, or has text
+        or a gap in a column of numbers. For text, the message gives the line.
+    """
     path = user_path(path)
     try:
         if path.suffix.lower() == ".npy":

@@ -1,4 +1,10 @@
-"""Finding the header, the numbers and the columns of text in a text table."""
+"""Finding the header, the numbers and the columns of text in a text table.
+
+`numpy.loadtxt` reads a table of numbers alone, and `csv` splits the rows of any other. What is here
+decides where the data start, which mark divides them, and whether a cell is a label or a slip. The
+guesses of pandas and astropy do not serve: they take a title for the header, and read a row with a
+decimal comma as text or as other numbers.
+"""
 
 import csv
 import re
@@ -13,6 +19,7 @@ from cmblenslike.theory.spectra import Array
 
 _DELIMITERS = ";\t,"
 _PUNCTUATION_TO_SPACE = str.maketrans(',;"', "   ")
+# Not the 2:TT by which CLASS names a column.
 _STARTS_LIKE_NUMBER = re.compile(r"[-+\u2212]?(\.?\d(?!\d*:)|(nan|inf)$)", re.IGNORECASE)
 # A spreadsheet's error values start with # too, and must not make a row vanish.
 _COMMENT = re.compile(r"#(?!N/A|DIV/0!|VALUE!|REF!|NUM!|NAME\?).*")
@@ -76,15 +83,14 @@ def _cells(line: str, delimiter: str) -> list[str]:
 
 def _filled(cells: list[str]) -> list[str]:
     """Drop the empty cells that a spreadsheet adds to the end of a row."""
-    last = next((index for index in reversed(range(len(cells))) if cells[index]), -1)
-    return cells[: last + 1]
+    return cells[: max((count for count, cell in enumerate(cells, 1) if cell), default=0)]
 
 
 def _delimiter(lines: Collection[str]) -> str:
     """Return the mark that splits most of the lines. Any other is part of some text."""
     for mark in _DELIMITERS:
-        split = (line for line in lines if mark in line and len(_cells(line.strip(), mark)) > 1)
-        if sum(1 for _ in split) > len(lines) / 2:
+        split = [line for line in lines if mark in line and len(_cells(line.strip(), mark)) > 1]
+        if len(split) > len(lines) / 2:
             return mark
     return " "
 
@@ -100,7 +106,8 @@ def _is_number(cell: str) -> bool:
 def _holds_numbers(line: str) -> bool:
     """Tell data from titles. A row with a slip in it is still data, so that it is reported."""
     numeric = [bool(_STARTS_LIKE_NUMBER.match(word)) for word in _words(line)]
-    return bool(numeric) and sum(numeric) + numeric[0] / 2 > len(numeric) / 2
+    majority = numeric.count(True) - numeric.count(False)
+    return majority > 0 or (majority == 0 and numeric[:1] == [True])
 
 
 def _first_row(lines: Mapping[int, str]) -> int | None:
@@ -112,6 +119,7 @@ def _first_row(lines: Mapping[int, str]) -> int | None:
     if not lines:
         return None
     plain = next((number for number, line in lines.items() if _holds_numbers(line)), None)
+    # The anchor is a sure row of data, or else the last line. The data reach up from it.
     start = anchor = plain or max(lines)
     delimiter = _delimiter([line for number, line in lines.items() if number >= anchor][:20])
     row = _cells(lines[anchor], delimiter)
@@ -151,7 +159,10 @@ def _only_numbers(lines: Sequence[str]) -> Array:
 
 
 def _numbers_and_text(path: Path, lines: Mapping[int, str]) -> tuple[Array, dict[int, TextCell]]:
-    """Read cell by cell what NumPy refuses. Each column must be all numbers, or have none."""
+    """Read cell by cell what NumPy refuses. Each column must be all numbers, or have none.
+
+    Return the cells, with NaN for text, and the first text of each column that has any.
+    """
     delimiter = _delimiter(list(lines.values()))
     width = 0
     rows, text, numeric = [], dict[int, TextCell](), set[int]()
@@ -175,6 +186,7 @@ def _numbers_and_text(path: Path, lines: Mapping[int, str]) -> tuple[Array, dict
         is_numbers = bool(first.cell) and all(map(_is_number, _words(first.cell)))
         if index in numeric or is_numbers or not numeric:
             raise first.refusal(path)
+    # Empty columns at the end are a spreadsheet's.
     while width - 1 in text and not text[width - 1].cell:
         width -= 1
         del text[width]

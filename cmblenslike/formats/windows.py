@@ -16,10 +16,21 @@ _SHARP_EDGE = 0.01  # Of a window's peak. One that starts and ends above this ha
 
 
 def read_windows(path: Path, first_ell: int | None) -> Array:
-    """Return one row for each bandpower, from l = 0.
+    """Read bandpower windows, in whatever convention the file has.
 
-    Without ``first_ell`` the first column holds the multipoles. With it, the multipoles run along
-    the longer side of the matrix, or along each row of a square one.
+    Parameters
+    ----------
+    path
+        A table of weights.
+    first_ell
+        None if the first column holds the multipoles, and each other one a bandpower's weights.
+        Otherwise the multipole of the first weight: the multipoles then run along the longer side
+        of the matrix, or along each row of a square one.
+
+    Returns
+    -------
+    Array
+        Shape (bandpowers, lmax + 1), from l = 0.
     """
     table = read_table(path)
     rows = table.matrix()
@@ -79,13 +90,27 @@ def nominal_bins(windows: Array) -> Bins:
 def require_aligned(
     label: str, windows: Array, *, bins: Bins | None, centres: Array | None
 ) -> None:
-    """Refuse windows that lie elsewhere than the ``bins`` or ``centres`` that came with them."""
+    """Refuse windows that lie elsewhere than the bins or centres that came with them.
+
+    It looks for an offset that most bins share, as from a wrong first multipole, and then for any
+    bandpower that lies more than half a width outside its window, as from a wrong order.
+
+    Parameters
+    ----------
+    label
+        Starts the message.
+    windows
+        Shape (bandpowers, lmax + 1), from l = 0.
+    bins, centres
+        As published. `centres` counts only without `bins`; with neither, nothing is checked.
+    """
     found = nominal_bins(windows)
     if bins is not None:
         centres = bins.centres
         lower, upper = _common(found.ell_min - bins.ell_min), _common(found.ell_max - bins.ell_max)
         # Bins that share their ends overhang at the top; tails widen a window on both sides.
-        shift = lower if lower * upper > 0 or (lower < 0 and upper == 0) else 0
+        is_shifted = lower * upper > 0 or (lower < 0 and upper == 0)
+        shift = lower if is_shifted else 0
     elif centres is not None:
         means = abs(windows) @ np.arange(windows.shape[1]) / abs(windows).sum(axis=1)
         shift = min(_common(found.centres - centres), _common(means - centres), key=abs)

@@ -1,7 +1,8 @@
 """Pixel grids made of rings, and spherical-harmonic transforms on them.
 
-Harmonics are stored as healpy stores them, with mmax = lmax, one row a field. A transform
-keeps the precision of its input.
+Harmonics are stored as healpy stores them, with mmax = lmax, one row a field: their shape is
+(fields, (lmax + 1)(lmax + 2) / 2). Maps have the shape (fields, npix). A transform keeps the
+precision of its input.
 """
 
 from dataclasses import dataclass
@@ -45,10 +46,15 @@ class Grid:
     """Rings of equally spaced pixels, in ducc0's terms, with the area of each ring's pixels."""
 
     theta: Array
+    """Each ring's colatitude, in radians."""
     nphi: NDArray[np.uint64]
+    """Each ring's number of pixels."""
     phi0: Array
+    """The longitude of each ring's first pixel, in radians."""
     ringstart: NDArray[np.uint64]
+    """The index in a map of each ring's first pixel."""
     pixel_area: Array
+    """The weight in an integral of each ring's pixels, in steradians."""
 
     @classmethod
     @cache
@@ -90,7 +96,24 @@ class Grid:
         return _transform(self, lmax, np.finfo(np.dtype(precision).name).dtype)
 
     def synthesize(self, harmonics: Harmonics, *, spin: int, threads: int) -> Maps:
-        """Return the maps of one spin. For spin > 0, a single row means no curl part."""
+        """Sum harmonics into maps of one spin.
+
+        Parameters
+        ----------
+        harmonics
+            One row for spin 0. Otherwise the gradient and the curl, such as E and B, or the
+            gradient alone.
+        spin
+            Zero or more.
+        threads
+            How many to use.
+
+        Returns
+        -------
+        Maps
+            Shape (1, npix) for spin 0. Otherwise (2, npix): the real and imaginary parts of
+            -sum (E + iB)_lm {spin}Y_lm, which for spin 2 are Q and U.
+        """
         lmax, alm = lmax_of(harmonics), with_curl(harmonics, spin)
         if self._has_surplus_rings(lmax):
             return self.transform(lmax, alm.dtype).synthesize(alm, spin=spin, threads=threads)
@@ -109,7 +132,27 @@ class Grid:
         )
 
     def analyze(self, maps: Maps, *, spin: int, lmax: int, threads: int) -> Harmonics:
-        """Integrate maps of one spin against the harmonics, with each pixel's area as weight."""
+        """Integrate maps of one spin against the harmonics, with each pixel's area as weight.
+
+        This undoes `synthesize` on a Gauss-Legendre grid of high enough degree. On HEALPix's it is
+        the plain sum over pixels, with no iteration.
+
+        Parameters
+        ----------
+        maps
+            Shape (1, npix) for spin 0, and otherwise (2, npix).
+        spin
+            Zero or more.
+        lmax
+            The last multipole wanted.
+        threads
+            How many to use.
+
+        Returns
+        -------
+        Harmonics
+            One row for spin 0, and otherwise the gradient and the curl.
+        """
         if self._has_surplus_rings(lmax):
             transform = self.transform(lmax, maps.dtype)
             return transform.analyze(lambda zone: maps[:, zone.pixels], spin=spin, threads=threads)
@@ -133,7 +176,7 @@ class Grid:
         return np.concatenate([self.synthesize(p, spin=s, threads=threads) for s, p in parts])
 
     def analyze_stokes(self, maps: Maps, *, lmax: int, threads: int) -> Harmonics:
-        """Return T, or T, E and B, by :meth:`analyze`."""
+        """Return T, or T, E and B, by `analyze`."""
         parts = _by_spin(maps)
         return np.concatenate(
             [self.analyze(p, spin=s, lmax=lmax, threads=threads) for s, p in parts]

@@ -1,8 +1,11 @@
-"""Small operations on rows of harmonics. All keep single precision single."""
+"""Small operations on rows of harmonics. All keep single precision single.
+
+Harmonics are in healpy's order with mmax = lmax, so a row has (lmax + 1)(lmax + 2) / 2 of them.
+Spectra are raw C_l from l = 0.
+"""
 
 from functools import lru_cache
 from itertools import combinations_with_replacement
-from typing import Any
 
 import ducc0
 import numpy as np
@@ -22,27 +25,36 @@ def multipoles(lmax: int) -> NDArray[np.intp]:
     return ells
 
 
-def _per_coefficient(per_ell: Array, harmonics: Harmonics) -> NDArray[np.floating[Any]]:
-    lmax = lmax_of(harmonics)
-    return up_to(per_ell, lmax).astype(harmonics.real.dtype).take(multipoles(lmax), axis=-1)
-
-
 def multiply(harmonics: Harmonics, per_ell: Array) -> Harmonics:
-    """Multiply by a function of l, or by one for each row. It must reach the band limit."""
-    return np.asarray(harmonics * _per_coefficient(per_ell, harmonics))
+    """Return f_l a_lm, as `healpy.almxfl` does for one row.
+
+    Parameters
+    ----------
+    harmonics
+        One field, or rows of them.
+    per_ell
+        f_l from l = 0, for all rows or as a row for each. It must reach the band limit.
+    """
+    lmax = lmax_of(harmonics)
+    factors = up_to(per_ell, lmax).astype(harmonics.real.dtype)
+    return np.asarray(harmonics * factors.take(multipoles(lmax), axis=-1))
 
 
 def mix(matrices: Matrices, harmonics: Harmonics) -> Harmonics:
-    """Apply a matrix over the rows at each l. With fewer rows, its leading block is used."""
+    """Return the sum over j of M_l^ij a_lm^j, which is how an isotropic filter is applied.
+
+    Parameters
+    ----------
+    matrices
+        Shape (lmax + 1 or more, n, n), such as one of `QuadraticEngine.filters`.
+    harmonics
+        Up to n rows. With fewer, the matrices' leading block is used.
+    """
     mixed = np.zeros_like(harmonics)
     for row, column in np.ndindex(len(harmonics), len(harmonics)):
         if matrices[:, row, column].any():
             mixed[row] += multiply(harmonics[column], matrices[:, row, column])
     return mixed
-
-
-def _common_coefficients(low: int, high: int) -> NDArray[np.bool_]:
-    return multipoles(high) <= low
 
 
 def truncate(harmonics: Harmonics, lmax: int) -> Harmonics:
@@ -52,22 +64,36 @@ def truncate(harmonics: Harmonics, lmax: int) -> Harmonics:
         raise ValueError(f"the harmonics end at l = {have}; l = {lmax} is needed")
     if have == lmax:
         return harmonics
-    return harmonics.compress(_common_coefficients(lmax, have), axis=-1)
+    return harmonics.compress(multipoles(have) <= lmax, axis=-1)
 
 
 def extend(harmonics: Harmonics, lmax: int) -> Harmonics:
     """Return a copy with zeros up to a higher ``lmax``, for a field that is band-limited."""
     extended = np.zeros((*harmonics.shape[:-1], len(multipoles(lmax))), harmonics.dtype)
-    extended[..., _common_coefficients(lmax_of(harmonics), lmax)] = harmonics
+    extended[..., multipoles(lmax) <= lmax_of(harmonics)] = harmonics
     return extended
 
 
 def cross_spectrum(first: Harmonics, second: Harmonics) -> Array:
-    """Return the mean over m of Re(a b*) for two single fields, summed in double precision."""
+    """Return the spectrum of two real fields, summed in double precision.
+
+        C_l = sum over m from -l to l of Re(a_lm b_lm^*) / (2l + 1)
+
+    Parameters
+    ----------
+    first, second
+        One field each, with the same band limit.
+
+    Returns
+    -------
+    Array
+        Shape (lmax + 1,).
+    """
     lmax = lmax_of(first)
     a, b = first.reshape(-1), second.reshape(-1)
     products = np.multiply(a.real, b.real, dtype=float)
     products += np.multiply(a.imag, b.imag, dtype=float)
+    # Each stored m stands for -m too, except m = 0, which comes first.
     sums = 2 * np.bincount(multipoles(lmax), products) - products[: lmax + 1]
     return np.asarray(sums / (2 * np.arange(lmax + 1) + 1))
 
@@ -86,6 +112,7 @@ def cmb_spectra(first: Harmonics, second: Harmonics) -> dict[str, Array]:
 def unit_normal(rows: int, lmax: int, rng: np.random.Generator) -> Harmonics:
     """Draw independent real fields with C_l = 1, in single precision."""
     parts = rng.standard_normal((rows, 2 * len(multipoles(lmax))), dtype=np.float32)
+    # For m > 0 the real and imaginary parts share the variance. Those of m = 0 come first.
     parts[:, 2 * (lmax + 1) :] *= np.float32(np.sqrt(0.5))
     harmonics = parts.view(np.complex64)
     harmonics[:, : lmax + 1].imag = 0
@@ -93,11 +120,25 @@ def unit_normal(rows: int, lmax: int, rng: np.random.Generator) -> Harmonics:
 
 
 def correlate(spectra: Spectra, fields: str, unit: Harmonics) -> Harmonics:
-    """Give the rows of :func:`unit_normal` these spectra, one letter of ``fields`` a row.
+    """Give independent fields these spectra, by the Cholesky factor of their covariance at each l.
 
     Each field depends only on its own row and those before it. So with ``fields="pte"``, two
     skies that share the first row share phi, and each has the right T-phi and E-phi spectra.
-    An absent cross-spectrum is zero; an absent auto-spectrum is an error.
+
+    Parameters
+    ----------
+    spectra
+        By name, such as ``tt`` or ``tp``, up to the band limit. An absent cross-spectrum is zero;
+        an absent auto-spectrum is an error.
+    fields
+        One letter for each row.
+    unit
+        Rows from `unit_normal`.
+
+    Raises
+    ------
+    InputError
+        If a power is negative or a correlation is above one.
     """
     lmax = lmax_of(unit)
     covariance = np.zeros((lmax + 1, len(fields), len(fields)))
@@ -109,14 +150,50 @@ def correlate(spectra: Spectra, fields: str, unit: Harmonics) -> Harmonics:
 
 
 def draw(spectra: Spectra, fields: str, lmax: int, rng: np.random.Generator) -> Harmonics:
-    """Draw correlated Gaussian fields in single precision, such as ``fields="tep"``."""
+    """Draw correlated Gaussian fields.
+
+    Parameters
+    ----------
+    spectra
+        By name, such as ``tt`` or ``tp``, to `lmax` or further. An absent cross-spectrum is zero.
+    fields
+        One letter for each row wanted, such as ``"teb"`` or ``"pte"``.
+    lmax
+        The band limit.
+    rng
+        The source of random numbers.
+
+    Returns
+    -------
+    Harmonics
+        A row for each field, in single precision.
+    """
     return correlate(spectra, fields, unit_normal(len(fields), lmax, rng))
 
 
 def poisson_sources(
     count: int, power: float, lmax: int, rng: np.random.Generator, *, threads: int
 ) -> Harmonics:
-    """Draw one field of ``count`` equal points at random places, with C_l = ``power`` for l > 0."""
+    """Draw equal point sources at random places, each of flux sqrt(4 pi power / count).
+
+    Parameters
+    ----------
+    count
+        How many there are on the whole sky. Fewer are brighter, and less Gaussian.
+    power
+        Their mean C_l for l > 0, in uK^2.
+    lmax
+        The band limit.
+    rng
+        The source of random numbers.
+    threads
+        How many to use.
+
+    Returns
+    -------
+    Harmonics
+        One field with no axis of rows, in single precision and with no monopole.
+    """
     places = np.column_stack(
         [np.arccos(rng.uniform(-1, 1, count)), rng.uniform(0, 2 * np.pi, count)]
     )

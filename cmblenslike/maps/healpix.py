@@ -11,10 +11,22 @@ _WINDOW_FOLDER = "pixel_window_functions"
 
 
 def pixel_window(nside: int, lmax: int, *, folder: Path | None = None) -> Array:
-    """Return HEALPix's pixel window, with the rows T, E and B. It ends at l = 4 nside.
+    """Return HEALPix's pixel window.
 
-    ``folder`` is a copy of https://github.com/healpy/healpy-data, or its folder of pixel
-    windows. Without it, healpy downloads the file once and keeps it: call this before work starts.
+    Parameters
+    ----------
+    nside
+        A power of two.
+    lmax
+        The last multipole wanted, at most 4 nside.
+    folder
+        A copy of https://github.com/healpy/healpy-data, or its folder of pixel windows. Without it,
+        healpy downloads the file once and keeps it: call this before work starts.
+
+    Returns
+    -------
+    Array
+        Shape (3, lmax + 1): what multiplies the harmonics of T, E and B.
     """
     import healpy  # Slow to import, and simulated skies have no pixel window.
 

@@ -52,11 +52,26 @@ class LensedSky:
         accuracy: float = 1e-5,
         threads: int,
     ) -> Self:
-        """Remap as :func:`remap` does, on a grid from which l <= ``lmax`` can be read.
+        """Lens a sky as `remap` does, on a grid from which its harmonics can be read.
 
-        The lensed power at lmax is right only if ``unlensed`` and ``phi`` reach about 1000
-        multipoles further, and BB needs more. With both to 3072, near l = 2000, BB lacks 3% of
-        its power, and aliasing adds 2e-5 of TT and EE and 2e-3 of BB.
+        The lensed power at lmax is right only if `unlensed` and `phi` reach about 1000 multipoles
+        further, and BB needs more. With both to 3072, near l = 2000, BB lacks 3% of its power, and
+        aliasing adds 2e-5 of TT and EE and 2e-3 of BB.
+
+        Parameters
+        ----------
+        unlensed
+            The rows T, or T and E, or T, E and B.
+        phi
+            The harmonics of the lensing potential.
+        lmax
+            The last multipole of the lensed harmonics.
+        doppler
+            The observer's motion, if any.
+        accuracy
+            The rms error of the maps relative to their rms, between 1e-6 and 0.1.
+        threads
+            How many to use.
         """
         spread = min(lmax_of(phi) + _SECOND_ORDER_SPREAD, _WIDEST_SPREAD)
         grid = Grid.gauss_legendre(degree=lmax + max(lmax, lmax_of(unlensed) + spread))
@@ -86,11 +101,30 @@ def remap(
     accuracy: float = 1e-5,
     threads: int,
 ) -> Maps:
-    """Return X(n + grad phi) on ``grid``, in single precision.
+    """Return the lensed sky X(n + grad phi).
 
     Points move along geodesics, and polarization is parallel-transported along them (Lewis,
-    astro-ph/0502469, Appendix A). ``unlensed`` has the rows T, or T and E, or T, E and B.
-    ``accuracy`` is the rms error of the maps, relative to their rms.
+    astro-ph/0502469, Appendix A). ducc0 evaluates the unlensed sky at the moved points.
+
+    Parameters
+    ----------
+    unlensed
+        The rows T, or T and E, or T, E and B.
+    phi
+        The harmonics of the lensing potential.
+    grid
+        The points n.
+    doppler
+        The observer's motion, if any.
+    accuracy
+        The rms error of the maps relative to their rms, between 1e-6 and 0.1.
+    threads
+        How many to use.
+
+    Returns
+    -------
+    Maps
+        The rows T, or T, Q and U, in single precision and the unit of `unlensed`.
     """
     if not 1e-6 < accuracy < 0.1:
         raise InputError(f"the lensing accuracy must be between 1e-6 and 0.1, not {accuracy}")
@@ -112,6 +146,7 @@ def remap(
     ducc0.sht.synthesis_general(alm=single[:1], map=maps[:1], spin=0, loc=angles[:, :2], **options)
     if polarized:
         stokes = np.empty(grid.npix, np.complex64)
+        # Q and U as two rows, in the memory of the Q + iU that is then rotated.
         parts = stokes.view(np.float32).reshape(-1, 2).T
         ducc0.sht.synthesis_general(
             alm=with_curl(single[1:], 2), map=parts, spin=2, loc=angles[:, :2], **options

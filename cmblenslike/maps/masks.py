@@ -18,11 +18,21 @@ from cmblenslike.theory.spectra import ARCMIN, Array
 
 Mask: TypeAlias = NDArray[np.floating[Any]]
 _Pixels: TypeAlias = NDArray[np.int64]
-_CHUNK = 1 << 20
+_CHUNK = 2**20
 
 
 def galactic_cut(nside: int, *, sky_fraction: float, frame: Frame = "galactic") -> Mask:
-    """Cut the galactic plane from a map in ``frame``: widest at the centre, half that opposite."""
+    """Cut the galactic plane: widest at the centre, and half as wide opposite it.
+
+    Parameters
+    ----------
+    nside
+        The resolution.
+    sky_fraction
+        How much is kept: the pixels with the largest |sin b| / (3 + cos b cos l).
+    frame
+        The coordinates of the map.
+    """
     if not 0 < sky_fraction <= 1:
         raise InputError(f"the sky fraction must be above 0 and at most 1, not {sky_fraction}")
     grid = Grid.healpix(nside)
@@ -33,7 +43,19 @@ def galactic_cut(nside: int, *, sky_fraction: float, frame: Frame = "galactic") 
 
 
 def source_holes(nside: int, *, count: int, radius_arcmin: float, rng: np.random.Generator) -> Mask:
-    """Cut discs at random places, which do not depend on ``nside``. Each has at least one pixel."""
+    """Cut discs at random places. Each has at least one pixel.
+
+    Parameters
+    ----------
+    nside
+        The resolution, on which the places do not depend.
+    count
+        How many discs there are on the whole sky. They may overlap.
+    radius_arcmin
+        The radius of each.
+    rng
+        The source of random numbers.
+    """
     if count < 0 or not 0 < radius_arcmin < np.inf:
         raise InputError(
             f"source holes need a count of 0 or more and a positive radius, "
@@ -46,7 +68,25 @@ def source_holes(nside: int, *, count: int, radius_arcmin: float, rng: np.random
 
 
 def apodize(mask: Mask, *, width_arcmin: float) -> Mask:
-    """Multiply by (1 - cos(pi d / width)) / 2 where the nearest zero is at a distance d < width."""
+    """Taper a mask. Where the nearest zero is at a distance d < width, it is multiplied by
+
+        (1 - cos(pi d / width)) / 2.
+
+    The nearest zero lies on the rim of the cut, so only the rim goes into a k-d tree, and only the
+    pixels near it are looked up.
+
+    Parameters
+    ----------
+    mask
+        One map, which is not changed.
+    width_arcmin
+        The width of the taper, from 0 to 10800.
+
+    Returns
+    -------
+    Mask
+        Of the same shape, in single precision.
+    """
     if not 0 <= width_arcmin <= 10800:
         raise InputError(f"the apodization must be 0 to 10800 arcmin wide, not {width_arcmin}")
     tapered, width = mask.astype(np.float32).reshape(-1), width_arcmin * ARCMIN

@@ -53,9 +53,18 @@ class Noise:
 
     @classmethod
     def from_variance(cls, variance: Maps, *, colour: Array | None = None) -> Self:
-        """Describe per-pixel variances in uK^2, with the rows T, or T, Q and U."""
+        """Describe noise by the variance of each pixel.
+
+        Parameters
+        ----------
+        variance
+            In uK^2 and RING order. Shape (1, npix) for T, or (3, npix) for T, Q and U.
+        colour
+            N_l over the white level, from l = 0: one row for all fields, or rows for T, E and B.
+        """
         nside = nside_of(variance)
         means = variance.mean(axis=1, dtype=float)
+        # Q and U share one level.
         means[1:] = means[1:].sum() / 2
         levels = np.sqrt(means[:2] * np.pi / 3) / (nside * ARCMIN)
         scale = np.where(means > 0, means, 1).astype(np.float32)
@@ -95,7 +104,7 @@ class Noise:
         if self.relative_variance is None:
             power = np.array(list(self.spectra(lmax).values()))
             harmonics = multiply(unit_normal(len(power), lmax, rng), np.sqrt(power))
-            harmonics[1:, [0, 1, lmax + 1]] = 0
+            harmonics[1:, [0, 1, lmax + 1]] = 0  # E and B have no l < 2.
             return harmonics
         grid = Grid.healpix(self.nside)
         white = grid.analyze_stokes(self._white_maps(rng), lmax=lmax, threads=threads)
@@ -117,11 +126,26 @@ def knee_colour(*, knee: float, slope: float, lmax: int) -> Array:
 def scan_variance(
     nside: int, *, contrast: float, pole: tuple[float, float] = ECLIPTIC_POLE
 ) -> Maps:
-    """Return one row of relative variance, of mean 1, for a scan in circles through two poles.
+    """Return the pattern of variance of a scan in circles through two poles.
 
-    Such a scan, like Planck's, observes a pixel for a time proportional to 1 / cos(latitude).
-    That is softened near the poles, so that the variance on the scan's equator is ``contrast``
-    times that at its poles. ``pole`` is a longitude and latitude in degrees.
+    Such a scan, like Planck's, observes a pixel for a time proportional to 1 / cos(b), at the
+    latitude b from its equator. That is softened near the poles, so that the variance goes as
+
+        sqrt(cos(b)^2 + sin(b)^2 / contrast^2).
+
+    Parameters
+    ----------
+    nside
+        The resolution.
+    contrast
+        The variance on the scan's equator over that at its poles, at least 1.
+    pole
+        A longitude and latitude in degrees.
+
+    Returns
+    -------
+    Maps
+        Shape (1, npix), in RING order, with a mean of 1.
     """
     if not 1 <= contrast < np.inf:
         raise InputError(f"the noise contrast must be at least 1, not {contrast}")

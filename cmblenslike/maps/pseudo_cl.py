@@ -1,6 +1,6 @@
 """CMB bandpowers from a cut sky (Hivon et al., astro-ph/0105302; Alonso et al., arXiv:1809.09603).
 
-Pseudo-spectra are ``cmb_spectra`` of two results of :func:`masked_harmonics`: unbinned, with
+Pseudo-spectra are ``cmb_spectra`` of two results of `masked_harmonics`: unbinned, with
 the beam still in them.
 """
 
@@ -42,7 +42,24 @@ _MAX_CONDITION = 1e6
 
 
 def masked_harmonics(maps: Maps, mask: Maps | None, *, lmax: int, threads: int) -> Harmonics:
-    """Return the plain sums over HEALPix pixels, for which :class:`Coupling` is exact."""
+    """Return the harmonics of masked maps: plain sums over pixels, as `Coupling` assumes.
+
+    Parameters
+    ----------
+    maps
+        The rows T, or T, Q and U, in HEALPix's RING order.
+    mask
+        The weight of each pixel, or None for the full sky.
+    lmax
+        The last multipole wanted.
+    threads
+        How many to use.
+
+    Returns
+    -------
+    Harmonics
+        The rows T, or T, E and B.
+    """
     masked = maps if mask is None else np.multiply(maps, mask, dtype=maps.dtype)
     return Grid.healpix(nside_of(maps)).analyze_stokes(masked, lmax=lmax, threads=threads)
 
@@ -61,7 +78,15 @@ def coupling_kernel(
 
 @dataclass(frozen=True, eq=False)
 class Coupling:
-    """How a mask turns true spectra into mean pseudo-spectra."""
+    """How a mask turns true spectra into mean pseudo-spectra.
+
+    With W_L the mask's own spectrum, that of temperature is the sum over l' of M_ll' C_l', where
+
+        M_ll' = (2l' + 1) / 4pi  sum over L of (2L + 1) W_L (l l' L; 0 0 0)^2.
+
+    Each polarized field turns one 3j symbol into (l l' L; 2 -2 0). The terms with even l + l' + L
+    then keep E and B apart, and the odd ones swap them.
+    """
 
     mask: Maps | None
     matrices: Mapping[CoupledSpins, Array]
@@ -71,9 +96,20 @@ class Coupling:
     def from_mask(
         cls, mask: Maps | None, *, lmax: int, lmax_theory: int, polarized: bool = True, threads: int
     ) -> Self:
-        """Compute it for one HEALPix map of weights, or for the full sky.
+        """Compute the coupling matrices of a mask.
 
-        Sky power past ``lmax_theory`` is taken to be absent from the maps.
+        Parameters
+        ----------
+        mask
+            One HEALPix map of weights, or None for the full sky.
+        lmax
+            The last multipole of the pseudo-spectra.
+        lmax_theory
+            That of the true spectra, at least `lmax`. The maps are taken to have no power past it.
+        polarized
+            Whether more than TT is wanted.
+        threads
+            How many to use.
         """
         if lmax_theory < lmax:
             raise ValueError(f"lmax_theory = {lmax_theory} is below lmax = {lmax}")
@@ -101,10 +137,24 @@ class Coupling:
     def decouple(self, binning: Mapping[str, Array], first: Array, second: Array) -> "Decoupling":
         """Return the estimator of the bandpowers ``binning[name] @ C_l``.
 
-        Each binning matrix has a row a bin, and ends at or before lmax. ``first`` and ``second``
-        are the two maps' transfer functions to lmax_theory: one for all fields, or rows for T, E
-        and B. The estimator returns those bandpowers exactly if D_l is constant in each bin;
-        its windows are exact for any spectrum.
+        It bins the coupling matrix on both sides and inverts that. Multipoles around and between
+        the bins get guard bins, which are solved for too, so that their power does not leak in.
+        The estimator gives the bandpowers exactly if D_l is constant in each bin; its windows are
+        exact for any spectrum.
+
+        Parameters
+        ----------
+        binning
+            For any of ``tt``, ``te``, ``ee`` and ``bb``, weights on raw C_l from l = 0, with a row
+            for each bin. They end at or before `lmax`.
+        first, second
+            The transfer functions of the two maps, to `lmax_theory`: one for all fields, or rows
+            for T, E and B.
+
+        Raises
+        ------
+        InputError
+            If a bin is empty, lies where the beam is zero, or is too narrow for the mask.
         """
         length = self.lmax_theory + 1
         transfers = [

@@ -46,8 +46,10 @@ class _Pattern:
 
     @classmethod
     def of(cls, variance: Maps | None, lmax: int, threads: int) -> "_Pattern":
+        """Describe a map of variance. None stands for one that is 1 everywhere."""
         if variance is None or not variance.any():
-            return cls(float(variance is None), extend(np.array([[np.sqrt(4 * np.pi) + 0j]]), lmax))
+            even = extend(np.array([[np.sqrt(4 * np.pi) + 0j]]), lmax)
+            return cls(1.0 if variance is None else 0.0, even)
         mean = float(variance.mean(dtype=float))
         relative = np.asarray(variance / mean, np.float32).reshape(1, -1)
         return cls(mean, masked_harmonics(relative, None, lmax=lmax, threads=threads))
@@ -70,8 +72,21 @@ def _edge(mask: Maps, lmax: int, threads: int) -> _Pattern:
 def edge_noise_covariance(mask: Maps, weights: Array, *, lmax: int, threads: int) -> Array:
     """Return the covariance of bandpowers of a Gaussian noise that lies along the mask's edges.
 
-    ``weights`` has a row over L for each bandpower: its window times the noise's mean spectrum.
-    ``lmax`` is that of the maps, which sets how thin an edge can be.
+    Parameters
+    ----------
+    mask
+        One HEALPix map of weights. The noise's variance follows its squared gradient.
+    weights
+        A row over L from 0 for each bandpower: its window times the noise's mean spectrum.
+    lmax
+        That of the maps, which sets how thin an edge can be.
+    threads
+        How many to use.
+
+    Returns
+    -------
+    Array
+        Shape (bandpowers, bandpowers).
     """
     harmonics, size = _edge(mask, lmax, threads).harmonics, weights.shape[1]
     kernel = coupling_kernel(cross_spectrum(harmonics, harmonics), "00", (size, size), threads)
@@ -81,10 +96,24 @@ def edge_noise_covariance(mask: Maps, weights: Array, *, lmax: int, threads: int
 def bandpower_covariance(
     decoupling: Decoupling, signal: Spectra, noise: Sequence[Noise], *, threads: int
 ) -> Term:
-    """Return a matrix for each pair of the estimator's spectra, each pair once.
+    """Return the Gaussian covariance of decoupled bandpowers. The module says how it is found.
 
-    ``signal`` holds the sky's spectra, without beams. ``noise`` has one entry for the spectra
-    of one map with itself, and two for those between two maps with independent noise.
+    Parameters
+    ----------
+    decoupling
+        The estimator, with its mask and transfer functions.
+    signal
+        The sky's raw C_l in uK^2, without beams, from l = 0 to the coupling's `lmax_theory`.
+    noise
+        One entry for the spectra of a map with itself, and two for those between two maps with
+        independent noise.
+    threads
+        How many to use.
+
+    Returns
+    -------
+    Term
+        A matrix over their bins for each pair of the estimator's spectra, each pair once.
     """
     if len(noise) not in (1, 2):
         raise ValueError(f"spectra are taken of one map or between two, not {len(noise)}")
@@ -152,9 +181,8 @@ class _MaskedSky:
             sources = ("t",) if name == "tt" else ("e", "b")
             power = np.sum([self._beamed((field, 0), (field, 1)) for field in sources], axis=0)
             leaks = self._coupling.matrices[kernel][:, far] * is_far * power[far]
-            along_edge = (
-                2 * len(sources) * self._kernel(frozenset([self._edge()]), kernel)[far, far]
-            )
+            edge_kernel = self._kernel(frozenset([self._edge()]), kernel)
+            along_edge = 2 * len(sources) * edge_kernel[far, far]
             binned = {x: row[name] @ leaks for x, row in matrices.items() if name in row}
             for x, y in combinations_with_replacement(binned, 2):
                 term[x, y] = term.get((x, y), 0) + binned[x] @ along_edge @ binned[y].T
@@ -177,7 +205,7 @@ class _MaskedSky:
             return [(pattern, power / 2) for pattern, power in both]
         parts = self._signal_parts(first, second)
         if a == b and (i == j or len(self._noise) == 1):
-            noise = self._noise[i % len(self._noise)]
+            noise = self._noise[0] if len(self._noise) == 1 else self._noise[i]
             depth = self._depth(noise, a)
             parts.append((depth, depth.mean * noise.spectra(self._lmax)[a + b]))
         return parts
@@ -212,15 +240,17 @@ class _MaskedSky:
         return pattern
 
     def _compute_kernel(self, patterns: frozenset[_Pattern], spins: CoupledSpins) -> Array:
-        first, *others = patterns
-        power = cross_spectrum(first.harmonics, (others or [first])[0].harmonics)
+        """Return the coupling by two patterns, or by one with itself."""
+        harmonics = [pattern.harmonics for pattern in patterns]
+        power = cross_spectrum(harmonics[0], harmonics[-1])
         return coupling_kernel(power, spins, (self._lmax + 1, self._lmax + 1), self._threads)
 
 
 def _spins(first: str, second: str, *, on_edge: bool) -> CoupledSpins:
+    """Return the kernel that couples two spectra in their covariance."""
     if {first, second} == {"ee", "bb"}:
         return "--"
     if on_edge:  # Leakage is already pure B, and varies over the sky as a scalar would.
         return "00"
-    kernels: tuple[CoupledSpins, ...] = ("++", "++", "02", "00", "00")
-    return kernels[(first + second).count("t")]
+    by_count_of_t: dict[int, CoupledSpins] = {0: "++", 1: "++", 2: "02", 3: "00", 4: "00"}
+    return by_count_of_t[(first + second).count("t")]

@@ -4,7 +4,7 @@ The unnormalized estimate from maps a and b is (Marzouk et al. Eqs. 2.12 and 2.2
 
     g_LM = (1/2) Xbar_a^dagger (dC / da_LM^*) Xbar_b,
 
-whose mean is R_L a_LM, with R_L from :func:`cmblenslike.theory.response.response`. In pixels it
+whose mean is R_L a_LM, with R_L from `cmblenslike.theory.response.response`. In pixels it
 is the Stokes maps of Xbar_a times the change that the source makes in those of C Xbar_b, averaged
 over both orders. These real-space legs cost more than all else, so they are made once a map.
 """
@@ -23,7 +23,7 @@ from cmblenslike.theory.sources import Change, Source
 from cmblenslike.theory.spectra import Matrices
 
 _ROWS_OF_SPIN = {0: slice(0, 1), 2: slice(1, 3)}
-_PIXELS_IN_CACHE = 1 << 15
+_PIXELS_IN_CACHE = 2**15
 
 _Product: TypeAlias = tuple[Maps, Maps]
 
@@ -42,10 +42,19 @@ class Legs:
 class QuadraticEngine:
     """Makes several estimates at once from the same filtered maps, on one shared grid.
 
-    ``estimators`` and their highest reconstructed multipoles ``lmax`` go by any names. They may
-    differ in source and in fields, but must filter alike the fields that they have in common:
-    TT and PP can share an engine with a separately filtered minimum-variance estimator, while a
-    jointly filtered one needs its own. Work is in single precision, good to 1e-4 or better.
+    Filter the harmonics, make their `legs`, and pair those with `estimate`. Work is in single
+    precision, good to 1e-4 or better.
+
+    Parameters
+    ----------
+    estimators
+        By any names. They may differ in source and in fields, but must filter alike the fields that
+        they have in common: TT and PP can share an engine with a separately filtered
+        minimum-variance estimator, while a jointly filtered one needs its own.
+    lmax
+        The highest multipole that each reconstructs, by the same names.
+    threads
+        How many to use.
     """
 
     def __init__(
@@ -55,7 +64,7 @@ class QuadraticEngine:
         self.lmax = {name: lmax[name] for name in estimators}
         self.threads = threads
         self.filters = _common_filters(self.estimators)
-        """For each split, the isotropic filter that serves all the estimators."""
+        """For each split, the isotropic filter of all the estimators: (cmb_lmax + 1, 3, 3)."""
         self.cmb_lmax = len(self.filters[0]) - 1
         self.grid = Grid.gauss_legendre(degree=2 * self.cmb_lmax + max(self.lmax.values()))
         self._kept = _kept(self.filters)
@@ -64,9 +73,15 @@ class QuadraticEngine:
         self._stokes_spins = sorted(set().union(*self._spins.values()))
 
     def legs(self, filtered: Harmonics) -> Legs:
-        """Synthesize the legs of inverse-variance filtered harmonics: rows T, or T, E and B.
+        """Synthesize the real-space legs of one map.
 
-        Fields and multipoles that the estimators leave out are ignored, whatever they hold.
+        Parameters
+        ----------
+        filtered
+            The inverse-variance filtered harmonics Xbar in 1 / uK, such as
+            ``mix(engine.filters[0], sky)`` for a sky without its beam. The rows are T, or T, E and
+            B, to `cmb_lmax` or further. Fields and multipoles that the estimators leave out are
+            ignored.
         """
         rows = 3 if 2 in self._stokes_spins else 1
         if filtered.ndim != 2 or len(filtered) not in (rows, 3):
@@ -83,14 +98,25 @@ class QuadraticEngine:
         return Legs(self, stokes, changes)
 
     def estimate(self, first: Legs, second: Legs) -> dict[str, Harmonics]:
-        """Return each estimator's unnormalized g_LM, which is symmetric in the two maps.
+        """Return each estimator's unnormalized g_LM (Marzouk et al. Eqs. 2.12 and 2.20).
 
-        A source with spin has two rows, gradient and curl; one without has a single row.
+        Parameters
+        ----------
+        first, second
+            The `legs` of two maps, in either order, or those of one map twice.
+
+        Returns
+        -------
+        dict
+            Harmonics to each estimator's `lmax`, by its name. A source with spin has two rows,
+            gradient and curl; one without has a single row. The mean field is still in them.
+            Multiplied by `cmblenslike.theory.response.normalization`, the first row estimates the
+            source.
         """
         return self.mean_estimate([(first, second)])
 
     def mean_estimate(self, pairs: Sequence[tuple[Legs, Legs]]) -> dict[str, Harmonics]:
-        """Return the mean of :meth:`estimate` over ``pairs``, for the cost of one analysis."""
+        """Return the mean of `estimate` over ``pairs``, for the cost of one analysis."""
         if not pairs or any(legs.engine is not self for pair in pairs for legs in pair):
             raise ValueError("an estimate needs at least one pair of legs, all from this engine")
         orders = list(pairs)
@@ -158,9 +184,8 @@ class QuadraticEngine:
             weighted = multiply(wiener, 2 * sign * source.leg_weight(0, ell))
             return self._synthesize(weighted, source.spin)[:, None]
         lowered = self._spin_field(multiply(wiener, -source.leg_weight(2, ell)), 2 - source.spin)
-        raised = self._spin_field(
-            multiply(wiener, -sign * source.leg_weight(-2, ell)), 2 + source.spin
-        )
+        raising = -sign * source.leg_weight(-2, ell)
+        raised = self._spin_field(multiply(wiener, raising), 2 + source.spin)
         # With components x and y, Q + iU changes by (x + iy) lowered + (x - iy) raised.
         change = np.empty((2, *lowered.shape), np.float32)
         np.add(lowered, raised, out=change[0])

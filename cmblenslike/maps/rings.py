@@ -81,16 +81,27 @@ class Zone:
         return np.asarray(ducc0.sht.leg2map(leg=own_modes, map=out, **self.geometry))
 
     def analyze(self, pixels: NDArray[Any], areas: Array) -> Modes:
-        """Return the adjoint of :meth:`synthesize`, with each ring weighted by its pixels' area."""
+        """Return the adjoint of `synthesize`, with each ring weighted by its pixels' area."""
         own = ducc0.sht.map2leg(map=pixels, mmax=self.sources[2].stop // 2 - 1, **self.geometry)
         weighted = self.values.T * areas.astype(self.precision)
         return np.asarray(weighted @ own.view(self.precision))
 
 
 class RingTransform:
-    """Transforms between harmonics up to ``lmax`` and contiguous rings, given in ducc0's terms.
+    """Transforms between harmonics and contiguous rings.
 
     In single precision they are good to about 1e-6, and in double to 1e-11.
+
+    Parameters
+    ----------
+    rings
+        ``theta``, ``nphi``, ``phi0`` and ``ringstart``, as `Grid.rings` gives them.
+    areas
+        That of each ring's pixels, in steradians.
+    lmax
+        The band limit.
+    precision
+        ``float32`` or ``float64``.
     """
 
     def __init__(
@@ -125,8 +136,10 @@ class RingTransform:
         )
 
     def _margin_signs(self, spin: int) -> NDArray[Any]:
-        odd = (np.arange(2 * self._lmax + 2) // 2 + spin) % 2
-        return np.asarray(1 - 2 * np.outer(self._is_opposite, odd), self._precision)
+        """Return what takes each mirror's modes to its margin: (-1)^(m + spin) across a pole."""
+        m = np.arange(self._lmax + 1).repeat(2)
+        flipped = self._is_opposite[:, None] & ((m + spin) % 2 == 1)
+        return np.where(flipped, -1, 1).astype(self._precision)
 
     def _zeros(self, spin: int) -> tuple[Modes, dict[str, Any]]:
         """Return empty modes, and the arguments by which ducc0 reads or fills them."""
@@ -144,7 +157,7 @@ class RingTransform:
     def each_zone(self, work: Callable[[Zone], _Result], threads: int) -> Iterator[_Result]:
         """Yield the result of ``work`` for each zone, in order."""
         with single_threaded_blas(), ThreadPoolExecutor(threads) as pool:
-            yield from (pool.map if threads > 1 else map)(work, self.zones)
+            yield from pool.map(work, self.zones) if threads > 1 else map(work, self.zones)
 
     def _filled(
         self, rows: int, fill: Callable[[Zone, NDArray[Any]], object], threads: int

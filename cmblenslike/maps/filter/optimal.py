@@ -15,25 +15,45 @@ _STOKES = "TQU"
 
 
 class OptimalFilter:
-    """Xbar = B^T (B C B^T + N)^-1 d (Marzouk et al., below Eq. 2.12), set up once for many maps.
+    """The inverse-variance filter of Marzouk et al. (below Eq. 2.12), set up once for many maps.
 
-    On a full sky with even noise, this is ``QuadraticEstimator.filters`` applied to the
-    beam-deconvolved harmonics. No solve depends on an earlier one.
+        Xbar = B^T (B C B^T + N)^-1 d
 
-    - ``signal``: the lensed spectra C, before the beam. Any may be zero.
-    - ``transfer``: beam times pixel window, as one function of l or rows for T, E and B.
-    - ``noise_variance``: each pixel's, in uK^2 and RING order, as one row or rows for T, Q and U.
-    - ``lmax``: where the sky model ends. Power above it leaks through the mask, so let it pass
-      the estimator's last multipole where the sky is still well above the noise. All l from 2 are
-      filtered; the estimator makes its own cuts.
-    - ``mask``: 0 to 1, one row or three. It multiplies N^-1, and needs no apodization.
-    - ``fields`` and ``joint``: as in ``QuadraticEstimator``; without ``joint``, TE is dropped.
-    - ``extra_noise``: spectra of isotropic noise beyond the pixels', not divided by the beam.
-    - ``templates``: maps of which any amount in T is ignored. Each costs one solve at set-up.
-    - ``project_dipole``: whether the same holds for T's monopole and dipole.
-    - ``tolerance``: the rms error allowed in Xbar, relative to its size, in each field and each
-      octave of multipoles.
-    - ``max_iterations``: after which a solve raises :class:`.wiener.ConvergenceError`.
+    B is the transfer function and the synthesis, C the sky's covariance, and N that of the noise.
+    It is solved by preconditioned conjugate gradients, and no solve depends on an earlier one. On a
+    full sky with even noise, it is `QuadraticEstimator.filters` on the beam-deconvolved harmonics.
+
+    Parameters
+    ----------
+    signal
+        The lensed spectra C, as raw C_l in uK^2 before the beam. Any may be zero.
+    transfer
+        Beam times pixel window, from l = 0: one for all fields, or rows for T, E and B.
+    noise_variance
+        Each pixel's, in uK^2 and RING order: one row, or rows for T, Q and U.
+    lmax
+        Where the sky model ends. Power above it leaks through the mask, so let it pass the
+        estimator's last multipole where the sky is still well above the noise. All l from 2 are
+        filtered; the estimator makes its own cuts.
+    mask
+        0 to 1, one row or three. It multiplies N^-1, and needs no apodization.
+    fields
+        ``temperature``, ``polarization``, or ``minimum_variance`` for both.
+    joint
+        Whether T and polarization are filtered together. If not, TE is dropped.
+    extra_noise
+        Spectra of isotropic noise beyond the pixels', not divided by the beam.
+    templates
+        Maps of which any amount in T is ignored. Each costs one solve at set-up.
+    project_dipole
+        Whether the same holds for T's monopole and dipole.
+    tolerance
+        The rms error allowed in Xbar, relative to its size, in each field and each octave of
+        multipoles. At least 1e-6.
+    max_iterations
+        After these, a solve raises `ConvergenceError`.
+    threads
+        How many to use.
     """
 
     def __init__(
@@ -60,6 +80,7 @@ class OptimalFilter:
             )
         if lmax < 2:
             raise InputError(f"the filter's lmax must be at least 2, not {lmax}")
+        self._fields = fields
         self._rows = 1 if fields == "temperature" else 3
         transfer = up_to(transfer, lmax, "the transfer function")
         self._transfer = _three_rows(transfer, "transfer function").astype(float)
@@ -82,9 +103,24 @@ class OptimalFilter:
         """How many iterations each block of fields took for the latest map."""
 
     def __call__(self, maps: Maps) -> Harmonics:
-        """Filter the rows T, or T, Q and U, in uK. Masked pixels may hold anything.
+        """Filter one sky.
 
-        The result has the row T for ``temperature``; else T, E and B, with zero for unused T.
+        Parameters
+        ----------
+        maps
+            Shape (3, npix) for T, Q and U, or (1, npix) if `fields` is ``temperature``. They are in
+            uK and RING order. Masked pixels may hold anything.
+
+        Returns
+        -------
+        Harmonics
+            Xbar in 1 / uK, to `lmax`: the row T for ``temperature``, and otherwise T, E and B, with
+            zero for an unused T.
+
+        Raises
+        ------
+        InputError
+            If a pixel outside the mask has no value, or the solve does not converge.
         """
         npix = self._blocks[0][1].noise.grid.npix
         if maps.shape not in [(self._rows, npix), (3, npix)]:
@@ -93,16 +129,14 @@ class OptimalFilter:
                 f"not an array of shape {maps.shape}"
             )
         for rows, system, _ in self._blocks:
-            for name, row, weights in zip(
-                _STOKES[rows], maps[rows], system.noise.weights, strict=True
-            ):
-                _require_complete(row, weights, f"the {name} map")
+            for row, weights in enumerate(system.noise.weights, rows.start):
+                _require_complete(maps[row], weights, f"the {_STOKES[row]} map")
         parts, self.iterations = [], []
         for rows, system, solver in self._blocks:
             solution = solver.solve(maps[rows])
             parts.append(multiply(mix(system.inverse_prior, solution.sky), self._transfer[rows]))
             self.iterations.append(solution.iterations)
-        if self._blocks[0][0].start:
+        if self._fields == "polarization":
             parts.insert(0, np.zeros_like(parts[0][:1]))
         return np.concatenate(parts)
 

@@ -28,6 +28,8 @@ _DATA_PENALTY = 4
 
 @dataclass(frozen=True, eq=False)
 class _Level:
+    """One scale of one field: smooth by the bump, weight each point by its gain, smooth again."""
+
     row: int
     bump: Array
     grid: Grid
@@ -60,9 +62,8 @@ class Preconditioner:
                 pixels = np.mean(by_spin[spin], axis=0, dtype=float, keepdims=True)
                 reach = 2 * (len(bumps[0]) - 1)
                 depth = noise.grid.analyze(pixels, spin=0, lmax=reach, threads=threads)
-                self._levels += [
-                    _level(row, spin, bump, stiffness, depth, threads) for bump in bumps
-                ]
+                for bump in bumps:
+                    self._levels.append(_level(row, spin, bump, stiffness, depth, threads))
 
     def __call__(self, residual: Harmonics) -> Harmonics:
         """Return the approximate solution for this right-hand side."""
@@ -97,6 +98,7 @@ def _bumps(noise_to_signal: Array, spin: int) -> list[Array]:
 def _level(
     row: int, spin: int, bump: Array, stiffness: Array, depth: Harmonics, threads: int
 ) -> _Level:
+    """Find the gain: one over the diagonal element of a bump, from the prior and the data."""
     lmax = len(bump) - 1
     grid = Grid.gauss_legendre(degree=2 * lmax)
     power = (2 * np.arange(lmax + 1) + 1) / (4 * np.pi) * bump**2

@@ -89,7 +89,7 @@ class WienerSystem:
         raise ConvergenceError(
             f"the optimal filter did not converge in {self._max_iterations} iterations: its "
             f"error is about {error:.1g}, and the tolerance is {self._tolerance:g}. Check the "
-            "units of the noise variance and its smallest values, or raise max_iterations"
+            "units of the noise variance and its smallest values, or raise `tolerance`"
         )
 
     def settled(self, sky: Harmonics, residual: Harmonics) -> Harmonics:
@@ -130,7 +130,7 @@ class WienerSystem:
 
     def _band_powers(self, filtered: Harmonics) -> Array:
         powers = np.array([cross_spectrum(row, row) for row in filtered]) * self._whitening
-        octaves = _FIRST_BAND_END << np.arange(16)
+        octaves = _FIRST_BAND_END * 2 ** np.arange(16)
         starts = np.array([2, *octaves[octaves < self.noise.lmax]])
         return np.asarray(
             np.add.reduceat(powers, starts, axis=1) / np.diff([*starts, self.noise.lmax + 1])
