@@ -148,6 +148,28 @@ def test_one_failing_rank_stops_all_with_its_error(tmp_path, finished):
     assert not (tmp_path / "out.npz").exists()
 
 
+def test_one_process_loads_neither_cobaya_nor_mpi():
+    script = (
+        "import sys; from cmblenslike.build.run import Ranks; Ranks.from_environment().wait(); "
+        "print({'cobaya', 'mpi4py'} & sys.modules.keys())"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
+
+
+@pytest.mark.parametrize(
+    ("setup", "message"),
+    [("", "by another MPI than mpi4py's"), ("sys.modules['mpi4py'] = None", "needs mpi4py and")],
+)
+def test_ranks_that_cannot_talk_are_refused(setup, message):
+    pytest.importorskip("mpi4py")
+    script = (
+        f"import os, sys; os.environ['SLURM_STEP_NUM_TASKS'] = '2'; {setup}\n"
+        "from cmblenslike.build.parallel import Ranks; Ranks.from_environment()"
+    )
+    run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert "InputError: 2 ranks were started" in run.stderr and message in run.stderr
+
+
 def test_a_dry_run_writes_nothing_and_predicts_the_disk(tmp_path, finished):
     cost = estimate_cost(BuildSettings.from_dict(TINY), tmp_path / "out.store")
     assert not list(tmp_path.iterdir())
