@@ -8,7 +8,7 @@ QUICK_TESTS := tests/formats/test_sacc_file.py tests/maps/test_fits.py tests/map
 	tests/plots/test_chains.py tests/sampling/test_theory.py tests/test_cli.py \
 	tests/test_released_formats.py
 
-.PHONY: demo test test-lowest lint
+.PHONY: demo test test-lowest lint docs
 
 demo: .venv/.installed
 	$(BIN)/cobaya-run yaml/quickstart.yaml --force
@@ -29,9 +29,20 @@ lint: .venv/.installed-for-tests
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 
+docs: .venv/.installed-for-docs
+	rm -rf site/pages
+	mkdir -p site/pages/chains
+	cp -R README.md CHANGELOG.md docs site/pages
+	cp chains/README.md site/pages/chains
+	$(BIN)/mkdocs build --strict
+
 .venv/.installed: pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+.venv/.installed-for-docs: .venv/.installed
+	$(BIN)/pip install --quiet --editable ".[docs]"
 	touch $@
 
 .venv/.installed-for-tests: .venv/.installed

@@ -1,0 +1,74 @@
+site_name: cmblenslike
+# `make docs` copies the pages here as they lie in the checkout, so that their links work in both places.
+docs_dir: site/pages
+site_dir: site/html
+use_directory_urls: false
+strict: true
+
+validation:
+  omitted_files: warn
+  absolute_links: warn
+  unrecognized_links: warn
+  anchors: warn
+
+theme:
+  name: material
+  # The theme would fetch its fonts from the network.
+  font: false
+  features: [content.code.copy, navigation.sections, search.highlight]
+
+markdown_extensions:
+  - pymdownx.highlight
+  - pymdownx.superfences
+  - toc: {permalink: true, toc_depth: 3}
+
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [.]
+          options:
+            allow_inspection: false
+            docstring_style: numpy
+            docstring_section_style: list
+            filters: ["!^_", "^__init__$", "^__call__$"]
+            members_order: source
+            merge_init_into_class: true
+            separate_signature: true
+            show_root_heading: true
+            show_signature_annotations: true
+            show_source: false
+
+nav:
+  - Home: README.md
+  - Start here:
+      - The physics: docs/physics.md
+      - Tutorial: docs/tutorial.md
+  - Data:
+      - Data sets: docs/datasets.md
+      - Forecasts: docs/forecast.md
+      - Building from maps: docs/build.md
+      - Joining: docs/join.md
+      - Exporting: docs/export.md
+      - Text inputs: docs/tables.md
+  - Inference:
+      - The likelihoods: docs/likelihood.md
+      - Sampling: docs/sampling.md
+      - Analysis: docs/analysis.md
+      - Kept chains: chains/README.md
+  - Python:
+      - Examples: docs/python.md
+      - Data sets: docs/api/datasets.md
+      - Likelihoods and sampling: docs/api/likelihood.md
+      - Analysis: docs/api/analysis.md
+      - Builders: docs/api/builders.md
+      - Formats: docs/api/formats.md
+      - Theory: docs/api/theory.md
+      - Maps: docs/api/maps.md
+  - The project:
+      - Validation: docs/validation.md
+      - Performance: docs/performance.md
+      - Contributing: docs/contributing.md
+      - Layout: docs/layout.md
+      - Changelog: CHANGELOG.md
