@@ -9,6 +9,7 @@ from cobaya.log import LoggedError
 from cobaya.yaml import InputImportError, InputSyntaxError
 
 from cmblenslike.base.errors import InputError
+from cmblenslike.base.files import user_path
 
 _UNREADABLE = (OSError, TypeError, ValueError, InputImportError, InputSyntaxError, LoggedError)
 _MODEL_KEYS = ("params", "likelihood", "prior", "theory", "packages_path", "auto_params")
@@ -17,12 +18,12 @@ _MODEL_KEYS = ("params", "likelihood", "prior", "theory", "packages_path", "auto
 def read_run(run: Path, **paths: Path | None) -> dict[str, Any]:
     """Read a cobaya input, with any ``output`` or ``packages_path`` in the place of its own."""
     try:
-        info: dict[str, Any] = load_input(str(run.expanduser()))
+        info: dict[str, Any] = load_input(str(user_path(run)))
     except RecursionError as error:
         raise InputError(f"cannot read {run}: it is nested too deeply") from error
     except _UNREADABLE as error:
         raise InputError(f"cannot read {run} as a cobaya input: {error}") from error
-    return info | {key: str(path.expanduser()) for key, path in paths.items() if path is not None}
+    return info | {key: str(user_path(path)) for key, path in paths.items() if path is not None}
 
 
 def model_input(info: Mapping[str, Any]) -> dict[str, Any]:

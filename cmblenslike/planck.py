@@ -10,6 +10,7 @@ from cobaya.likelihoods.base_classes import PlanckPlikLite
 from cobaya.tools import resolve_packages_path
 
 from cmblenslike.base.errors import InputError, require_choice
+from cmblenslike.base.files import user_path
 from cmblenslike.dataset import DataSet
 from cmblenslike.formats.cmblikes import MARGINALIZED
 from cmblenslike.join import join
@@ -58,7 +59,7 @@ def planck_dataset(
 def _lensing_part(packages_path: Path | str | None, name: str) -> dict[str, Any]:
     if name.lower() in _RELEASES:
         path = _installed(packages_path, _RELEASES[name.lower()])
-    elif not (path := Path(name).expanduser().absolute()).is_file():
+    elif not (path := user_path(name).absolute()).is_file():
         raise InputError(f"lensing: {name!r} is not 2018 or pr4, and there is no file {path}")
     if path.stem.endswith(MARGINALIZED):
         plain = path.with_stem(path.stem.removesuffix(MARGINALIZED))
@@ -83,7 +84,7 @@ def _installed(packages_path: Path | str | None, name: str) -> Path:
             "the Planck data were not found: no packages path is set in the run, on the command "
             f"line, in COBAYA_PACKAGES_PATH or in cobaya's config file. {remedy}"
         )
-    path = Path(folder).expanduser().absolute() / "data" / name
+    path = user_path(folder).absolute() / "data" / name
     if not path.is_file():
         raise InputError(f"the Planck data were not found: there is no {path}. {remedy}")
     return path

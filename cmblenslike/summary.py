@@ -3,11 +3,11 @@
 import textwrap
 
 import numpy as np
-import yaml
 
 from cmblenslike.analysis.amplitudes import amplitudes
 from cmblenslike.base.errors import InputError
 from cmblenslike.base.precision import precision_matrix
+from cmblenslike.base.yaml_text import yaml_text
 from cmblenslike.dataset import DataSet
 from cmblenslike.dataset.bandpowers import TauNLSpectrum
 from cmblenslike.likelihood.hamimeche_lewis import TauNLLikelihood
@@ -23,7 +23,7 @@ def summary_text(dataset: DataSet) -> str:
         sections.append(_amplitudes(dataset))
     if dataset.tau_nl is not None:
         sections.append(_tau_nl(dataset.tau_nl))
-    record = yaml.safe_dump(dict(dataset.provenance), default_flow_style=None, sort_keys=False)
+    record = yaml_text(dataset.provenance, inline_leaves=True)
     sections.append(["Made by:", textwrap.indent(record.rstrip(), "  ")])
     return "\n\n".join("\n".join(section) for section in sections)
 

@@ -6,10 +6,10 @@ from typing import get_args, get_type_hints
 
 import numpy as np
 import pytest
-import yaml
 from matplotlib.image import imread
 
 from cmblenslike import InputError, load
+from cmblenslike.base.yaml_text import yaml_text
 from cmblenslike.cli import app, main
 from cmblenslike.likelihood.parameters import DEFAULTS
 from cmblenslike.plots.figure import figure_in, require_own_picture
@@ -36,7 +36,7 @@ def command(monkeypatch, capsys, tmp_path):
 def test_forecast_writes_a_data_set_and_keeps_an_existing_one(command, tmp_path):
     settings = {"noise": {"temperature": 27, "beam": 7}, "sky_fraction": 1}
     settings["tau_nl"] = {"cmb_range": [2, 500]}
-    (tmp_path / "settings.yaml").write_text(yaml.safe_dump(settings))
+    (tmp_path / "settings.yaml").write_text(yaml_text(settings))
     arguments = ("forecast", "settings.yaml", "--output", "out/mock.npz")
     assert command(*arguments)[0] == 0
     assert len(load("out/mock.npz").tau_nl) == 50
@@ -114,6 +114,9 @@ def test_a_tilde_is_the_home_folder(command, monkeypatch, tmp_path):
     load("~/a.npz").save("~/b.npz")
     assert (home / "b.npz").is_file() and list(tmp_path.iterdir()) == [home]
     assert "no home folder ~nobody-here" in command("examples", "~nobody-here/a")[0]
+    assert "no home folder ~nobody-here" in command("info", "~nobody-here/a")[0]
+    for inputs in (["~nobody-here/a"], ["~nobody-here/a", "b"]):
+        assert "no home folder ~nobody-here" in command("plot", *inputs, "-o", "a.png")[0]
 
 
 def test_every_path_of_every_command_is_expanded():

@@ -15,12 +15,11 @@ from pydantic import (
     ValidationInfo,
     model_validator,
 )
-from ruamel.yaml import YAML
-from ruamel.yaml.error import YAMLError
 
 from cmblenslike.base.errors import InputError, require_choice
 from cmblenslike.base.files import user_path
 from cmblenslike.base.limits import MAX_ELL
+from cmblenslike.base.yaml_text import read_yaml
 
 
 def _beside_settings(path: Path, info: ValidationInfo) -> Path:
@@ -91,15 +90,10 @@ class Settings(BaseModel):
         try:
             return cls.model_validate(values, context={"folder": folder})
         except ValidationError as error:
-            faults = [
-                ": ".join(
-                    filter(
-                        None,
-                        [".".join(map(str, fault["loc"])).removesuffix(".[key]"), fault["msg"]],
-                    )
-                )
-                for fault in error.errors()
-            ]
+            faults = []
+            for fault in error.errors():
+                key = ".".join(map(str, fault["loc"])).removesuffix(".[key]")
+                faults.append(f"{key}: {fault['msg']}" if key else fault["msg"])
             message = "; ".join(faults).replace("Value error, ", "")
             raise InputError(f"{name}: {message}") from error
 
@@ -107,12 +101,5 @@ class Settings(BaseModel):
     def from_file(cls, path: Path | str, *, folder: Path | None = None) -> Self:
         """Read and validate a YAML file, whose paths are relative to it or else to ``folder``."""
         path = user_path(path)
-        try:
-            # Unlike PyYAML, this reads 1e-9 as a number and refuses a repeated key.
-            values = YAML(typ="safe", pure=True).load(path)
-        except (OSError, TypeError, ValueError, YAMLError) as error:
-            raise InputError(f"cannot read {path}: {error}") from error
-        except RecursionError:
-            raise InputError(f"cannot read {path}: it is nested too deeply") from None
         folder = user_path(folder or path.parent).absolute()
-        return cls.from_dict(values, folder=folder, name=str(path))
+        return cls.from_dict(read_yaml(path), folder=folder, name=str(path))

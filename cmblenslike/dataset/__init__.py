@@ -6,8 +6,10 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from cmblenslike.base.errors import InputError, require_choice
+from cmblenslike.base.files import prefixed, unprefixed, write_archive
 from cmblenslike.base.limits import MAX_BANDPOWERS, require_at_most
 from cmblenslike.base.precision import hartlap_factor
 from cmblenslike.dataset.bandpowers import (
@@ -17,11 +19,13 @@ from cmblenslike.dataset.bandpowers import (
     TauNLSpectrum,
     require_array,
 )
+from cmblenslike.fiducial import fiducial_arrays, fiducial_from_arrays
 from cmblenslike.theory.cosmology import Fiducial
 from cmblenslike.theory.spectra import Array, Spectra
 from cmblenslike.theory.terms import block_slices
 
 CROSS_TERMS = ("E8", "D4")
+FILE_FORMAT: dict[str, Any] = {"kind": "data set", "version": 1}
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -207,9 +211,57 @@ class DataSet:
 
     def save(self, path: Path | str) -> None:
         """Write the data set to one file, atomically."""
-        from cmblenslike.dataset.file import save
+        write_archive(Path(path), *self.to_archive(), **FILE_FORMAT)
 
-        save(self, Path(path))
+    def to_archive(self) -> tuple[dict[str, NDArray[Any]], dict[str, Any]]:
+        """Return the arrays and the header of its file. docs/datasets.md gives their layout."""
+        arrays: dict[str, NDArray[Any]] = {}
+        header: dict[str, Any] = {
+            "blocks": list(self.blocks),
+            "terms": {label: list(term) for label, term in self.terms.items()},
+            "sample_sizes": dict(self.sample_sizes),
+            "simulated": self.simulated,
+            "provenance": dict(self.provenance),
+        }
+        for name, block in self.blocks.items():
+            arrays |= prefixed(name, block.to_arrays())
+        for label, term in self.terms.items():
+            arrays |= {f"covariance/{label}/{a}/{b}": matrix for (a, b), matrix in term.items()}
+        if self.tau_nl is not None:
+            own = dict(vars(self.tau_nl))
+            header["tau_nl"] = {"simulations": own.pop("simulations")}
+            arrays |= prefixed("tau_nl", own)
+        if self.fiducial is not None:
+            header["fiducial"] = self.fiducial.origin
+            arrays |= prefixed("fiducial", fiducial_arrays(self.fiducial))
+        if self.lensing_alone is not None:
+            own, header["lensing_alone"] = self.lensing_alone.to_archive()
+            arrays |= prefixed("lensing_alone", own)
+        return arrays, header
+
+    @classmethod
+    def from_archive(cls, arrays: Mapping[str, NDArray[Any]], header: Mapping[str, Any]) -> Self:
+        """Undo `to_archive`."""
+        tau_nl = fiducial = alone = None
+        if "tau_nl" in header:
+            tau_nl = TauNLSpectrum(**unprefixed("tau_nl", arrays) | header["tau_nl"])
+        if "fiducial" in header:
+            fiducial = fiducial_from_arrays(unprefixed("fiducial", arrays), header["fiducial"])
+        if "lensing_alone" in header:
+            alone = cls.from_archive(unprefixed("lensing_alone", arrays), header["lensing_alone"])
+        return cls(
+            blocks={n: Bandpowers.from_arrays(unprefixed(n, arrays)) for n in header["blocks"]},
+            terms={
+                label: {(a, b): arrays[f"covariance/{label}/{a}/{b}"] for a, b in pairs}
+                for label, pairs in header["terms"].items()
+            },
+            sample_sizes=header["sample_sizes"],
+            tau_nl=tau_nl,
+            lensing_alone=alone,
+            fiducial=fiducial,
+            simulated=header["simulated"],
+            provenance=header["provenance"],
+        )
 
 
 def _is_cross(pair: tuple[str, str]) -> bool:

@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Self, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cmblenslike.base.errors import InputError, require_choice
+from cmblenslike.base.files import prefixed, unprefixed
 from cmblenslike.base.limits import MAX_ELL, require_at_most
 from cmblenslike.base.precision import hartlap_factor, precision_matrix
 from cmblenslike.theory.binning import Bins
@@ -92,6 +93,26 @@ class Bandpowers:
             binned(fiducial[source], rows, source) for source, rows in corrections.items()
         ]
         return replace(self, corrections=corrections, offset=-np.sum(at_fiducial, axis=0))
+
+    def to_arrays(self) -> dict[str, NDArray[Any]]:
+        """Return every array by its name in a data set's file."""
+        arrays = {"values": self.values, "windows": self.windows, **vars(self.bins)}
+        if self.offset is not None:
+            arrays["offset"] = self.offset
+        arrays |= prefixed("corrections", self.corrections)
+        return arrays | prefixed("templates", self.templates)
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, NDArray[Any]]) -> Self:
+        """Undo `to_arrays`."""
+        return cls(
+            bins=Bins(arrays["ell_min"], arrays["ell_max"]),
+            values=arrays["values"],
+            windows=arrays["windows"],
+            corrections=unprefixed("corrections", arrays),
+            offset=arrays.get("offset"),
+            templates=unprefixed("templates", arrays),
+        )
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -7,6 +7,7 @@ import os
 import re
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -14,9 +15,11 @@ import numpy as np
 from getdist import MCSamples
 from getdist.chains import WeightedSampleError, chainFiles
 from getdist.cobaya_interface import get_sampler_temperature, get_sampler_type
-from yaml import YAMLError, safe_load
+from ruamel.yaml.error import YAMLError
 
 from cmblenslike.base.errors import InputError
+from cmblenslike.base.files import user_path
+from cmblenslike.base.yaml_text import read_yaml
 from cmblenslike.likelihood.overlap import require_planck_once
 from cmblenslike.theory.spectra import Array
 
@@ -46,7 +49,7 @@ class StoredChain:
     @classmethod
     def at(cls, root: Path) -> Self:
         """Find a chain from its prefix, its folder, or the name of one of its files."""
-        root = root.expanduser()
+        root = user_path(root)
         if root.is_file():
             choices = [f"{root.parent}{os.sep}{re.sub(_FILE_ENDING, '', root.name)}"]
         else:
@@ -78,7 +81,7 @@ class StoredChain:
 
     def warning(self) -> str | None:
         """Say so if the chain was sampled on a surrogate that has not passed its check."""
-        info = self._yaml("updated.yaml")
+        info = self._info
         if not any(name.endswith("CambSurrogate") for name in info.get("theory") or ()):
             return None
         for chain in self._lineage():
@@ -88,13 +91,13 @@ class StoredChain:
                 faults = "; ".join(map(str, check.get("faults") or ()))
                 return f"it FAILED its check against CAMB, so do not use it: {faults}"
         # A reweighted chain need not lie beside the one that was checked.
-        if "post" in info or not self._lineage()[-1]._yaml("updated.yaml").get("sampler"):
+        if "post" in info or not self._lineage()[-1]._info.get("sampler"):
             return None
         return "its surrogate is UNCHECKED against CAMB: run `cmblenslike sample` with --resume"
 
     def _read(self, burn_in: float, needed: Collection[str]) -> MCSamples:
         # This comes first, since getdist's YAML reader would run Python tags.
-        info = self._yaml("updated.yaml")
+        info = self._info
         require_planck_once(info["likelihood"], {})
         # What cobaya-post did, and to which sampler's chain, is only in the inputs.
         history = [info, *(chain._yaml("input.yaml") for chain in self._lineage())]
@@ -150,15 +153,20 @@ class StoredChain:
     def _is_complete(self) -> bool:
         return self._file("updated.yaml").is_file() and bool(self._row_files())
 
+    @cached_property
+    def _info(self) -> Mapping[str, Any]:
+        return self._yaml("updated.yaml")
+
     def _yaml(self, ending: str) -> Mapping[str, Any]:
         """Read one of the chain's YAML files, if it is there."""
         path = self._file(ending)
         try:
-            content = safe_load(path.read_bytes()) if path.is_file() else None
-        except YAMLError as error:
-            if ending == "input.yaml":  # It may hold Python objects, which we never load.
+            content = read_yaml(path) if path.is_file() else None
+        except InputError as error:
+            # The input as it was given may hold Python objects, which we never load.
+            if ending == "input.yaml" and isinstance(error.__cause__, YAMLError):
                 return {}
-            raise InputError(f"cannot read {path}: {error}") from error
+            raise
         return content if isinstance(content, Mapping) else {}
 
 

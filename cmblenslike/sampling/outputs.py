@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import yaml
 from cobaya.output import split_prefix
 
 from cmblenslike.base.errors import InputError
 from cmblenslike.base.files import atomic_write, require_writable
+from cmblenslike.base.yaml_text import yaml_text
 
 _CHAIN_ENDINGS = r"\d+\.txt|checkpoint|progress|covmat|(input|updated)\.yaml|updated\.dill_pickle"
 
@@ -67,7 +67,7 @@ class ChainFiles:
     def write_check(self, report: Mapping[str, Any]) -> None:
         """Write the measured errors."""
         with atomic_write(self.check) as stream:
-            yaml.safe_dump(dict(report), stream, encoding="utf-8", sort_keys=False)
+            stream.write(yaml_text(report).encode())
 
     def _named(self, ending: str) -> Path:
         name = split_prefix(self.prefix)[1]

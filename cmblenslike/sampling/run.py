@@ -13,7 +13,7 @@ from cobaya.input import update_info
 from cobaya.log import LoggedError
 
 from cmblenslike.base.errors import InputError
-from cmblenslike.base.files import require_writable
+from cmblenslike.base.files import require_writable, user_path
 from cmblenslike.cobaya_input import model_input
 from cmblenslike.sampling.check import BURN_IN, Check, check_chain
 from cmblenslike.sampling.exact import ExactRun
@@ -72,7 +72,7 @@ def sample(
     try:
         with mpi.ProcessState("sample"):
             files.require_usable(force=bool(info.get("force")), resume=bool(info.get("resume")))
-            store = (store or files.folder / "camb.store").expanduser()
+            store = user_path(store or files.folder / "camb.store")
             require_writable(store / "call")
             model = cobaya.get_model(model_input(info))
             update_info({"sampler": info["sampler"]})  # Refuses unknown options.

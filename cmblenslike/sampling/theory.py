@@ -1,6 +1,5 @@
 """A saved surrogate as a cobaya theory, which hands over to CAMB outside its region."""
 
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ from cobaya.model import Model
 from cobaya.theory import Theory
 from scipy.stats import chi2
 
+from cmblenslike.base.files import user_path
 from cmblenslike.likelihood.accuracy import ACCURACY
 from cmblenslike.likelihood.cobaya_base import logged_errors, require_counted_once
 from cmblenslike.likelihood.cobaya_calls import chain_being_written
@@ -58,7 +58,7 @@ class CambSurrogate(SurrogateProvider):
         if self.extra_args:
             raise LoggedError(self.log, "Put `extra_args` under this theory's `camb` option.")
         with logged_errors(self.log):
-            self.surrogate = Surrogate.load(Path(self.file).expanduser())
+            self.surrogate = Surrogate.load(user_path(self.file))
         super().initialize()
         setup = self.surrogate.setup
         block = with_accuracy(self.camb or {}, setup.setting(ACCURACY, None))

@@ -3,9 +3,9 @@ import re
 import cobaya
 import numpy as np
 import pytest
-import yaml
 
 from cmblenslike.base.errors import InputError
+from cmblenslike.base.yaml_text import read_yaml, yaml_text
 from cmblenslike.plots.chains import load_chain, plot_chains
 
 ROWS = 10_000
@@ -25,7 +25,7 @@ def write_chain(root, *, shift=0.0, scale=1.0, seed=0, extra=None):
         columns[extra], params[extra] = other, {"prior": {"min": -50, "max": 50}}
     info = {"params": params, "likelihood": {"one": None}, "sampler": {"mcmc": {}}}
     root.parent.mkdir(exist_ok=True)
-    root.with_name(f"{root.name}.updated.yaml").write_text(yaml.safe_dump(info, sort_keys=False))
+    root.with_name(f"{root.name}.updated.yaml").write_text(yaml_text(info))
     table = [np.ones(ROWS), x**2, *columns.values(), np.zeros(ROWS), np.zeros(ROWS), x**2, x**2]
     np.savetxt(root.with_name(f"{root.name}.1.txt"), np.transpose(table))
     return root
@@ -77,6 +77,15 @@ def test_python_in_a_chains_input_is_not_run(tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
+def test_a_chain_with_an_open_prior_and_python_objects_in_its_first_input_is_read(tmp_path):
+    root = write_chain(tmp_path / "run")
+    path = tmp_path / "run.updated.yaml"
+    path.write_text(path.read_text().replace("max: 10000.0", "max: .inf"))
+    assert ".inf" in path.read_text()
+    (tmp_path / "run.input.yaml").write_text("likelihood: {one: !!python/name:math.cos ''}\n")
+    assert load_chain(root).numrows == 0.7 * ROWS
+
+
 @pytest.mark.parametrize(
     ("root", "output", "options", "message"),
     [
@@ -97,7 +106,7 @@ def test_bad_input_names_its_cause(tmp_path, root, output, options, message):
 
 def update(root, **blocks):
     path = root.with_name(f"{root.name}.updated.yaml")
-    path.write_text(yaml.safe_dump(yaml.safe_load(path.read_text()) | blocks, sort_keys=False))
+    path.write_text(yaml_text(read_yaml(path) | blocks))
 
 
 def gaussian_run(output, **options):
@@ -151,7 +160,7 @@ def test_nan_matters_only_in_a_column_that_is_asked_for(tmp_path):
 def test_the_table_says_if_a_surrogate_has_not_passed(tmp_path, check, start):
     update(write_chain(tmp_path / "run"), theory={"cmblenslike.sampling.CambSurrogate": None})
     if check:
-        (tmp_path / "run.check.yaml").write_text(yaml.safe_dump(check))
+        (tmp_path / "run.check.yaml").write_text(yaml_text(check))
     assert re.match(start, plot_chains([tmp_path / "run"], tmp_path / "x.png", params=["x"]))
 
 
