@@ -16,7 +16,15 @@ _MODEL_KEYS = ("params", "likelihood", "prior", "theory", "packages_path", "auto
 
 
 def read_run(run: Path, **paths: Path | None) -> dict[str, Any]:
-    """Read a cobaya input, with any ``output`` or ``packages_path`` in the place of its own."""
+    """Read a cobaya input with cobaya's own reader, and return it as a dictionary.
+
+    Parameters
+    ----------
+    run
+        The input file.
+    **paths
+        ``output`` or ``packages_path``, to replace the input's own unless None.
+    """
     try:
         info: dict[str, Any] = load_input(str(user_path(run)))
     except RecursionError as error:

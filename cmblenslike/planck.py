@@ -39,10 +39,31 @@ def planck_dataset(
     use: Collection[str] | None = None,
     cross_terms: bool = True,
 ) -> DataSet:
-    """Return plik_lite joined with the ``2018`` or ``pr4`` lensing, or that of a ``.dataset``.
+    """Return Planck's plik_lite bandpowers joined with one of its lensing reconstructions.
 
-    ``packages_path`` is where ``cobaya-install`` put the data, by default the one that cobaya
-    remembers. Files of blocks that are not in ``use`` are not needed.
+    The published covariances are left as they are. The terms between them are computed for the
+    published windows, and for a reconstruction from 100 <= l <= 2048 on 67% of the sky, with a 5
+    arcmin beam and noise of 35 uK-arcmin in temperature and 55 in polarization.
+
+    Parameters
+    ----------
+    packages_path
+        Where ``cobaya-install cmblenslike.Planck`` put the data. By default, the folder that
+        cobaya remembers.
+    lensing
+        ``"pr4"``, ``"2018"``, or the path of another Planck lensing ``.dataset``. If
+        ``NAME_CMBmarged.dataset`` lies beside it, that becomes the data set's ``lensing_alone``.
+    use
+        The blocks that are needed, of ``tt``, ``te``, ``ee`` and ``pp``. By default, all. This only
+        decides which files are read: any CMB block brings all three, so call `DataSet.select` to
+        drop the others.
+    cross_terms
+        Whether to compute the covariance between CMB and lensing bandpowers.
+
+    Raises
+    ------
+    InputError
+        If a file that is needed is not installed, or ``lensing`` names a marginalized one.
     """
     blocks = ("tt", "te", "ee", "pp")
     for name in use or ():

@@ -15,7 +15,17 @@ from cmblenslike.tau_nl import weighted_estimate
 
 
 def summary_text(dataset: DataSet) -> str:
-    """Return what ``dataset`` holds, how well it fits its fiducial model, and how it was made."""
+    """Return the description of a data set that ``cmblenslike info`` prints.
+
+    It has each block's signal-to-noise ratio and fiducial chi^2 under the block's own covariance,
+    the largest correlation that each covariance term makes, the lensing amplitudes, the estimate
+    and 95% limit of tau_NL, and how the data set was made.
+
+    Parameters
+    ----------
+    dataset
+        Any data set. A section that needs a part which it lacks is left out.
+    """
     sections = [["Simulated data." if dataset.simulated else "Measured data."]]
     if dataset.blocks:
         sections += [_blocks(dataset), _terms(dataset)]

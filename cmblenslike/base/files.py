@@ -94,7 +94,23 @@ def write_archive(
     version: int,
     compress: bool = True,
 ) -> None:
-    """Write ``arrays`` and a JSON ``header`` atomically, as a NumPy ``.npz`` with no pickle."""
+    """Write arrays and a header atomically, as a NumPy ``.npz`` with no pickle.
+
+    Parameters
+    ----------
+    path
+        The file's whole name.
+    arrays
+        The arrays by name. `prefixed` puts them in groups.
+    header
+        Plain JSON values.
+    kind
+        What the file is, such as ``"data set"``. `read_archive` refuses any other kind.
+    version
+        The version of that kind's format.
+    compress
+        Whether to deflate the arrays.
+    """
     text = json.dumps({"kind": kind, "version": version, **header})
     save = np.savez_compressed if compress else np.savez
     with atomic_write(path) as stream:
@@ -138,5 +154,5 @@ def unprefixed(group: str, arrays: Mapping[str, NDArray[Any]]) -> dict[str, NDAr
 
 
 def prefixed(group: str, arrays: Mapping[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
-    """Undo :func:`unprefixed`."""
+    """Undo `unprefixed`."""
     return {f"{group}/{name}": array for name, array in arrays.items()}

@@ -70,11 +70,12 @@ def _machine_memory() -> float:
 
 def _control_group_limits() -> list[int]:
     """Return what Slurm or a container sets, on this process's group or on one above it."""
-    membership = _PROC / "self" / "cgroup"
+    if not (membership := _PROC / "self" / "cgroup").is_file():
+        return []
     # Version 2 names no controller, and version 1 has a tree for each.
     file_names = {"": "memory.max", "memory": "memory.limit_in_bytes"}
     limits = []
-    for line in membership.read_text().splitlines() if membership.is_file() else ():
+    for line in membership.read_text().splitlines():
         _, controller, name = line.split(":", 2)
         if controller in file_names:
             group = Path(name.lstrip("/"))

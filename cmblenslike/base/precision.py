@@ -8,7 +8,17 @@ from cmblenslike.theory.spectra import Array
 
 
 def hartlap_factor(simulations: int, size: int) -> float:
-    """Return the factor that unbiases an inverse sample covariance (astro-ph/0608064)."""
+    """Return (N - p - 2) / (N - 1), the factor that unbiases an inverse sample covariance.
+
+    It is from Hartlap, Simon and Schneider (astro-ph/0608064).
+
+    Parameters
+    ----------
+    simulations
+        N, the number of samples. It must be above p + 2.
+    size
+        p, the number of rows of the matrix that is inverted.
+    """
     if simulations <= size + 2:
         raise InputError(
             f"a covariance from {simulations} simulations cannot be inverted for {size} bins: "
@@ -18,7 +28,20 @@ def hartlap_factor(simulations: int, size: int) -> float:
 
 
 def precision_matrix(covariance: Array, name: str) -> Array:
-    """Return the inverse of a symmetric, positive definite ``covariance``, called ``name``."""
+    """Return the inverse of a covariance, from the Cholesky factor of its correlation matrix.
+
+    Parameters
+    ----------
+    covariance
+        Shape (n, n). Its rows may have any units.
+    name
+        What an error calls it.
+
+    Raises
+    ------
+    InputError
+        If it is not symmetric, or not positive definite by more than rounding.
+    """
     variance = np.diag(covariance)
     if (variance <= 0).any():
         raise InputError(

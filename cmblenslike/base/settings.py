@@ -86,7 +86,22 @@ class Settings(BaseModel):
 
     @classmethod
     def from_dict(cls, values: object, *, folder: Path = Path(), name: str = "settings") -> Self:
-        """Validate ``values``, with paths relative to ``folder``. Errors start with ``name``."""
+        """Validate settings that are given as Python values.
+
+        Parameters
+        ----------
+        values
+            A dictionary with the keys and nesting of the YAML file.
+        folder
+            Where relative paths start.
+        name
+            What an error calls these settings.
+
+        Raises
+        ------
+        InputError
+            If a key is unknown, missing or repeated, or a value is refused. It names the key.
+        """
         try:
             return cls.model_validate(values, context={"folder": folder})
         except ValidationError as error:
@@ -99,7 +114,20 @@ class Settings(BaseModel):
 
     @classmethod
     def from_file(cls, path: Path | str, *, folder: Path | None = None) -> Self:
-        """Read and validate a YAML file, whose paths are relative to it or else to ``folder``."""
+        """Read and validate a YAML settings file.
+
+        Parameters
+        ----------
+        path
+            The file.
+        folder
+            Where relative paths in it start. By default, at the file's own folder.
+
+        Raises
+        ------
+        InputError
+            If the file cannot be read, or `from_dict` refuses what it holds.
+        """
         path = user_path(path)
         folder = user_path(folder or path.parent).absolute()
         return cls.from_dict(read_yaml(path), folder=folder, name=str(path))

@@ -30,20 +30,35 @@ FILE_FORMAT: dict[str, Any] = {"kind": "data set", "version": 1}
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class DataSet:
-    """Labelled bandpowers, their covariance as named terms, and how they were made."""
+    """Labelled bandpowers, their covariance as named terms, and how they were made.
+
+    `cmblenslike.load` opens one, and the commands ``forecast``, ``join`` and ``build`` make one.
+    The Gaussian blocks form one vector of `size` bandpowers, `values`, in which `slices` locates
+    each. The tau_NL block stands apart, with a covariance of its own. No method changes a data
+    set: those that select or cut return a new one.
+
+    Raises
+    ------
+    InputError
+        If a block has an unknown name, or an array has the wrong shape or holds NaN or inf.
+    """
 
     blocks: Mapping[str, Bandpowers]
     """The Gaussian blocks, by spectrum. They are kept in the order tt, te, ee, bb, pp."""
     terms: Mapping[str, Mapping[tuple[str, str], Array]]
     """The covariance is the sum of these. Each holds a matrix for each pair of blocks that it
-    couples, each pair once."""
+    couples, each pair once: ``terms["E8"]["tt", "pp"]`` has a row for each tt bandpower and a
+    column for each pp bandpower, in the product of their units."""
     sample_sizes: Mapping[str, int] = field(default_factory=dict)
     """The number of simulations behind each term that is a sample covariance."""
     tau_nl: TauNLSpectrum | None = None
+    """The modulation spectrum, which is taken to be independent of the Gaussian blocks."""
     lensing_alone: "DataSet | None" = None
     """The ``pp`` block and its covariance with the CMB spectra marginalized."""
     fiducial: Fiducial | None = None
+    """The spectra of the reference model, at which the analytic covariance terms were computed."""
     simulated: bool
+    """Whether the bandpowers are simulated or forecast, and not measured on the real sky."""
     provenance: Mapping[str, Any] = field(default_factory=dict)
     """Settings, seeds and versions, as plain JSON values."""
 
@@ -58,9 +73,8 @@ class DataSet:
         for label, term in self.terms.items():
             for pair, matrix in term.items():
                 name = f"covariance term {label} of {' and '.join(pair)}"
-                if not self.blocks.keys() >= set(pair) or (
-                    pair[0] != pair[1] and pair[::-1] in term
-                ):
+                is_repeated = pair[0] != pair[1] and pair[::-1] in term
+                if is_repeated or not self.blocks.keys() >= set(pair):
                     raise InputError(f"{name} names an absent block, or a pair twice")
                 require_array(name, matrix, tuple(len(self.blocks[block]) for block in pair))
 
@@ -76,26 +90,52 @@ class DataSet:
 
     @property
     def slices(self) -> dict[str, slice]:
-        """Where each Gaussian block lies in :attr:`values` and :meth:`covariance`."""
+        """Where each Gaussian block lies in `values` and `covariance`."""
         return block_slices(self.blocks)
 
     @property
     def values(self) -> Array:
-        """The Gaussian bandpowers as one vector."""
+        """The Gaussian bandpowers as one vector, of shape (size,)."""
         return np.concatenate([block.values for block in self.blocks.values()])
 
     def predict(self, spectra: Spectra) -> Array:
-        """Return the bandpowers of raw C_l, in the order of :attr:`values`."""
+        """Return the bandpowers that a model gives, with every template at zero.
+
+        Parameters
+        ----------
+        spectra
+            Lensed raw C_l by name, from l = 0 to the end of the windows and corrections: in uK^2
+            for the CMB, and of the potential phi for ``pp``.
+
+        Returns
+        -------
+        Array
+            Shape (size,), in the order and units of `values`.
+        """
         return np.concatenate([block.predict(name, spectra) for name, block in self.blocks.items()])
 
     def with_values(self, values: Array) -> Self:
-        """Return the same with other bandpowers, such as those of a simulation."""
+        """Return the data set with other bandpowers, such as those of a simulation.
+
+        `lensing_alone` is dropped, since it was made from the old bandpowers.
+
+        Parameters
+        ----------
+        values
+            Shape (size,), in the order and units of `values`.
+        """
         require_array("the bandpowers", values, (self.size,))
         blocks = {n: replace(self.blocks[n], values=values[s]) for n, s in self.slices.items()}
         return replace(self, blocks=blocks, lensing_alone=None)
 
     def with_terms(self, labels: Collection[str]) -> Self:
-        """Keep only the named terms of the covariance."""
+        """Return the data set with only some terms of its covariance.
+
+        Parameters
+        ----------
+        labels
+            The keys of `terms` to keep, such as ``["gaussian", "E8"]``.
+        """
         for label in labels:
             require_choice("covariance term", label, self.terms)
         return replace(self, terms={n: term for n, term in self.terms.items() if n in labels})
@@ -107,7 +147,14 @@ class DataSet:
         return self.terms.keys() >= set(CROSS_TERMS) or not any(map(_is_cross, pairs))
 
     def take(self, indices: Mapping[str, Indices]) -> Self:
-        """Keep only the named blocks, and of each the given bandpowers in the given order."""
+        """Return chosen bandpowers, with the matching rows and columns of every term.
+
+        Parameters
+        ----------
+        indices
+            For each block to keep, ``tau_nl`` included, the positions of its bandpowers in the
+            order wanted. A block that is not named is dropped.
+        """
         terms = {
             label: {
                 (a, b): matrix[np.ix_(indices[a], indices[b])]
@@ -126,7 +173,18 @@ class DataSet:
         )
 
     def select(self, use: Iterable[str]) -> Self:
-        """Keep only the named blocks."""
+        """Return the data set with only some of its blocks.
+
+        Parameters
+        ----------
+        use
+            The keys of `parts` to keep, in any order, such as ``["tt", "pp"]``.
+
+        Raises
+        ------
+        InputError
+            If ``use`` is empty, or names a block that the data set lacks.
+        """
         parts, use = self.parts, list(use)
         if not use:
             raise InputError(f"use is empty; choose from {', '.join(parts)}")
@@ -135,7 +193,21 @@ class DataSet:
         return self.take({name: np.arange(len(parts[name])) for name in use})
 
     def cut(self, ell_range: Mapping[str, Sequence[float]]) -> Self:
-        """Keep the bins that lie wholly inside each block's [lowest, highest], ends included."""
+        """Return the bins that lie wholly inside a range of multipoles.
+
+        A bin's nominal range decides, however far its window reaches.
+
+        Parameters
+        ----------
+        ell_range
+            The lowest and highest multipole by block, both included, as in ``{"tt": (30, 2000)}``.
+            A block that is not named is kept whole.
+
+        Raises
+        ------
+        InputError
+            If a block is unknown, or its range holds no whole bin.
+        """
         parts = self.parts
         indices = {name: np.arange(len(part)) for name, part in parts.items()}
         for name, (lowest, highest) in ell_range.items():
@@ -150,7 +222,13 @@ class DataSet:
         return self.take(indices)
 
     def marginalized(self) -> Self:
-        """Replace the Gaussian blocks by the lensing block with the CMB marginalized."""
+        """Return the data set with `lensing_alone` in the place of its Gaussian blocks.
+
+        Raises
+        ------
+        InputError
+            If it holds no CMB-marginalized lensing block.
+        """
         alone = self.lensing_alone
         if alone is None:
             raise InputError(
@@ -166,9 +244,20 @@ class DataSet:
         )
 
     def with_cross_terms(self, cross_covariance: Collection[str]) -> Self:
-        """Keep only the chosen of E8 and D4. With neither, no term joins CMB and lensing.
+        """Return the data set with only the chosen terms between CMB and lensing bandpowers.
 
-        A term such as ``E8_response`` goes with the one that its name starts with.
+        Parameters
+        ----------
+        cross_covariance
+            Any of ``E8`` (the cosmic variance of the lenses) and ``D4`` (the trispectrum term),
+            which are named after their equations in Schmittfull et al. A term such as
+            ``E8_response`` goes with the one that its name starts with. With neither, the whole
+            cross block is zero, whichever terms fed it.
+
+        Raises
+        ------
+        InputError
+            If only one is chosen, but a measured matrix holds both.
         """
         for name in cross_covariance:
             require_choice("cross_covariance", name, CROSS_TERMS)
@@ -187,9 +276,21 @@ class DataSet:
         return replace(self, terms={label: term for label, term in terms.items() if term})
 
     def covariance(self, terms: Iterable[str] | None = None, *, hartlap: bool = True) -> Array:
-        """Return the sum of the named terms, or of all, in the order of :attr:`values`.
+        """Return the covariance of the Gaussian bandpowers.
 
-        With ``hartlap``, each sample covariance is divided by its Hartlap factor.
+        Parameters
+        ----------
+        terms
+            The keys of `terms` to sum. By default, all.
+        hartlap
+            Whether to divide each sample covariance by (N - p - 2) / (N - 1), which unbiases its
+            inverse. N is its number of simulations, and p the number of bandpowers that it now
+            couples, after any cuts.
+
+        Returns
+        -------
+        Array
+            Shape (size, size), in the order of `values`.
         """
         slices = self.slices
         total = np.zeros((self.size, self.size))
@@ -210,7 +311,14 @@ class DataSet:
         return sum(len(self.blocks[name]) for name in partners)
 
     def save(self, path: Path | str) -> None:
-        """Write the data set to one file, atomically."""
+        """Write the data set to one NumPy archive with no pickle, which `cmblenslike.load` opens.
+
+        Parameters
+        ----------
+        path
+            The file's whole name, usually ending in ``.npz``. Missing folders are made, and a file
+            that is there is replaced only once the new one is complete.
+        """
         write_archive(Path(path), *self.to_archive(), **FILE_FORMAT)
 
     def to_archive(self) -> tuple[dict[str, NDArray[Any]], dict[str, Any]]:

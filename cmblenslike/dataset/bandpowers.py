@@ -32,20 +32,30 @@ def require_array(name: str, array: Array, shape: tuple[int | None, ...]) -> Non
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Bandpowers:
-    """Measured bandpowers of one spectrum, and how a model predicts them.
+    """Measured bandpowers of one spectrum X, and how a model predicts them.
 
-    The prediction is ``windows`` on the spectrum itself, plus each of ``corrections`` on the
-    spectrum that it names, plus ``offset``, plus each template times its amplitude. Windows and
-    corrections act on raw C_l from l = 0, one row a bandpower.
+    The prediction for bandpower b is linear in the model's raw spectra C_l:
+
+        sum_l windows[b, l] C_l^X
+        + sum_Y sum_l corrections[Y][b, l] C_l^Y + offset[b]
+        + sum_t amplitude_t templates[t][b]
+
+    The corrections carry a lensing estimate's dependence on the true spectra, through its
+    normalization and biases. Below, n is the number of bandpowers, which ``len`` gives.
     """
 
     bins: Bins
     """Each bandpower's label: its nominal range of multipoles, which cuts go by."""
     values: Array
+    """Shape (n,): D_l = l(l+1) C_l / 2pi in uK^2, or [L(L+1)]^2 C_L / 2pi for ``pp``."""
     windows: Array
+    """Shape (n, lmax + 1). They act on raw C_l from l = 0, so they include the factors of l."""
     corrections: Mapping[str, Array] = field(default_factory=dict)
+    """Matrices like `windows`, by the spectrum that each acts on. Each has its own lmax."""
     offset: Array | None = None
+    """Shape (n,), in the units of `values`."""
     templates: Mapping[str, Array] = field(default_factory=dict)
+    """Shape (n,) each: the bandpowers at unit amplitude, by the name of that amplitude."""
 
     def __len__(self) -> int:
         return len(self.values)
@@ -67,7 +77,7 @@ class Bandpowers:
             require_at_most(f"the last multipole of {name} {label}", rows.shape[1] - 1, MAX_ELL)
 
     def take(self, indices: Indices) -> Self:
-        """Return these bandpowers, in this order."""
+        """Return the bandpowers at the positions ``indices``, in that order."""
         return replace(
             self,
             bins=Bins(self.bins.ell_min[indices], self.bins.ell_max[indices]),
@@ -83,12 +93,35 @@ class Bandpowers:
         return [(name, self.windows), *self.corrections.items()]
 
     def predict(self, name: str, spectra: Spectra) -> Array:
-        """Return the bandpowers of ``spectra``, for the block of spectrum ``name``."""
+        """Return the bandpowers that a model gives, with every template at zero.
+
+        Parameters
+        ----------
+        name
+            The spectrum that this block measures, on which `windows` act.
+        spectra
+            Raw C_l by name, from l = 0 to the end of the windows and corrections, in uK^2 for
+            the CMB.
+
+        Returns
+        -------
+        Array
+            Shape (n,), in the units of `values`.
+        """
         parts = [binned(spectra[source], rows, source) for source, rows in self.linear_parts(name)]
         return np.asarray(np.sum(parts, axis=0) + (0 if self.offset is None else self.offset))
 
     def with_corrections(self, corrections: Mapping[str, Array], fiducial: Spectra) -> Self:
-        """Set linear corrections, and the offset that makes them vanish at ``fiducial``."""
+        """Return the block with these linear corrections, and the `offset` that goes with them.
+
+        Parameters
+        ----------
+        corrections
+            The derivative of the bandpowers by the raw C_l of each spectrum, of shape
+            (n, lmax + 1).
+        fiducial
+            The raw C_l at which the corrections and the new offset cancel.
+        """
         at_fiducial = [
             binned(fiducial[source], rows, source) for source, rows in corrections.items()
         ]
@@ -117,9 +150,14 @@ class Bandpowers:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class TauNLSpectrum:
-    """The modulation power at each L, in units of C_L^zeta* (Marzouk et al. Sec. II D)."""
+    """The modulation power at each L, in units of C_L^zeta* (Marzouk et al. Sec. II D).
+
+    In these units its mean is tau_NL, a pure number. For n multipoles, which ``len`` gives, each
+    vector has the shape (n,), `covariance` has (n, n), and `windows` has (n, Lmax + 1).
+    """
 
     ells: NDArray[np.int64]
+    """The multipoles L: distinct, and at least 1."""
     estimates: Array
     """tau_NL(L) of Eq. 2.31, calibrated and with every bias subtracted."""
     noise: Array
@@ -157,12 +195,15 @@ class TauNLSpectrum:
         return hartlap_factor(self.simulations, len(self)) if self.simulations else 1
 
     def relative_covariance(self) -> Array:
-        """Return the likelihood's covariance, in units of the fiducial noise."""
+        """Return the likelihood's covariance, of shape (n, n), in units of the fiducial noise N.
+
+        That is (M + diag(`monte_carlo_variance`))_LL' / (N_L N_L'), divided by `hartlap`.
+        """
         total = self.covariance + np.diag(self.monte_carlo_variance)
         return total / (np.outer(self.fiducial_noise, self.fiducial_noise) * self.hartlap)
 
     def relative_precision(self) -> Array:
-        """Return its inverse, or say why there is none."""
+        """Return the inverse of `relative_covariance`, or say why there is none."""
         return precision_matrix(self.relative_covariance(), "the covariance of tau_nl")
 
     def check(self, name: str) -> None:
@@ -179,7 +220,7 @@ class TauNLSpectrum:
             raise InputError(f"{name} noise is not positive at L = {self.ells[lowest <= 0][0]}")
 
     def take(self, indices: Indices) -> Self:
-        """Return these multipoles, in this order."""
+        """Return the multipoles at the positions ``indices``, in that order."""
         vectors = {name: vector[indices] for name, vector in self.vectors.items()}
         return replace(
             self,

@@ -15,7 +15,17 @@ from cmblenslike.dataset.outdated import OutdatedDataSetWarning, known_faults
 
 
 def provenance(command: str, settings: Mapping[str, Any], **more: Any) -> dict[str, Any]:
-    """Return the record of how a data set was made."""
+    """Return the record of how a data set was made, with the versions of the codes that did it.
+
+    Parameters
+    ----------
+    command
+        The builder, such as ``"forecast"``.
+    settings
+        Its settings, as plain JSON values.
+    **more
+        Further entries of the record.
+    """
     versions = {name: version(name) for name in ("cmblenslike", "camb", "ducc0", "numpy")}
     return {"command": command, "settings": settings, "versions": versions, **more}
 
@@ -27,7 +37,25 @@ def is_dataset(name_or_path: str) -> bool:
 
 
 def load(name_or_path: str | Path) -> DataSet:
-    """Return a bundled data set by its name, or read a data set file."""
+    """Open a data set. This runs no code from the file.
+
+    Parameters
+    ----------
+    name_or_path
+        The name of a bundled data set, such as ``"planck_like"``, or a file that `DataSet.save`
+        or one of the commands wrote.
+
+    Raises
+    ------
+    InputError
+        If there is no such data set, if a bundled name is also a file in the working folder, or if
+        the file is damaged or of a newer format.
+
+    Warns
+    -----
+    OutdatedDataSetWarning
+        If an earlier version made it with numbers now known to be off. They are left as stored.
+    """
     bundled = bundled_datasets()
     path = user_path(name_or_path)
     if name_or_path in bundled:

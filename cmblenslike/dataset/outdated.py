@@ -23,10 +23,10 @@ def known_faults(dataset: DataSet) -> Iterator[str]:
     if "noise_cross" in dataset.terms or "n0_variance" in dataset.terms:
         yield "its fixed N0 does not follow the CMB spectra"
     alone = dataset.lensing_alone
-    if alone and "D4" in dataset.terms and alone.covariance(_own_terms(alone)).any():
+    if alone and "D4" in dataset.terms and _has_own_marginalization(alone):
         yield "its errors with cmb_marginalized are too large"
 
 
-def _own_terms(alone: DataSet) -> list[str]:
-    """Return the term that we added, if the marginalized block was not a published one."""
-    return [label for label in alone.terms if label == "cmb_marginalization"]
+def _has_own_marginalization(alone: DataSet) -> bool:
+    """Tell whether we marginalized the block. A published one has no term for that."""
+    return any(matrix.any() for matrix in alone.terms.get("cmb_marginalization", {}).values())

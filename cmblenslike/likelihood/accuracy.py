@@ -43,7 +43,20 @@ def is_boltzmann_code(theory: object) -> bool:
 
 
 class AccuracyNeeds:
-    """What the Gaussian blocks of ``joint`` need. Errors above ``tolerance`` are refused."""
+    """The settings of CAMB or CLASS that the Gaussian blocks of a likelihood need.
+
+    `theory_errors` holds each code's fractional error at a series of settings. Those errors are
+    put on the data set's fiducial spectra, and the change in the bandpowers is measured as a chi^2
+    under the data's covariance. Where the choice is ours, the lowest setting with a chi^2 of at
+    most 0.1 is taken.
+
+    Parameters
+    ----------
+    joint
+        The likelihood. It must have a Gaussian block.
+    tolerance
+        The chi^2 above which a run's own setting is refused: ``max_theory_error``.
+    """
 
     def __init__(self, joint: JointLikelihood, tolerance: float) -> None:
         self._joint, self._tolerance = joint, tolerance
@@ -153,12 +166,14 @@ class AccuracyNeeds:
         return f"{ACCURACY}: {self.accuracy}{separator}lmax: {self.lmax('camb', 0)}"
 
     def _lowest(self, settings: Iterable[int], error: Callable[[int], float]) -> int:
+        """Return the first of ``settings`` that is accurate enough, or else the last."""
         for setting in settings:
             if error(setting) <= min(_AIM, self._tolerance):
                 break
         return setting
 
     def _chi_squared(self, errors: Spectra) -> float:
+        """Return the chi^2 that these fractional errors of the spectra make."""
         joint, exact = self._joint, self._joint.typical_spectra
         assert joint.gaussian is not None
         wrong = {n: exact[n] + errors[n] * spectrum_scale(n, exact) for n in joint.lmax}
@@ -201,10 +216,8 @@ def _accuracy(arguments: Mapping[str, Any]) -> float:
 
 def _lmax(arguments: Mapping[str, Any]) -> int:
     """Return the ``lmax`` that computes as far with the default margin as ``arguments`` do."""
-    return (
-        int(arguments["lmax"] + arguments.get("lens_output_margin", _OUTPUT_MARGIN))
-        - _OUTPUT_MARGIN
-    )
+    margin = arguments.get("lens_output_margin", _OUTPUT_MARGIN)
+    return int(arguments["lmax"] + margin) - _OUTPUT_MARGIN
 
 
 def _described(arguments: Mapping[str, Any]) -> str:

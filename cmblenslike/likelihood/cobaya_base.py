@@ -23,7 +23,7 @@ from cmblenslike.theory.spectra import Array, Spectra
 
 @contextmanager
 def logged_errors(log: Any) -> Iterator[None]:
-    """Turn an :class:`InputError` into the error at which cobaya always stops."""
+    """Turn an `InputError` into the error at which cobaya always stops."""
     try:
         yield
     except InputError as error:
@@ -31,7 +31,7 @@ def logged_errors(log: Any) -> Iterator[None]:
 
 
 class CobayaLikelihood(Likelihood):  # type: ignore[misc]
-    """A :class:`JointLikelihood` as a cobaya component. Subclasses supply the data set.
+    """A `JointLikelihood` as a cobaya component. Subclasses supply the data set.
 
     The options and their defaults are in the YAML file of each class.
     """
@@ -51,7 +51,14 @@ class CobayaLikelihood(Likelihood):  # type: ignore[misc]
 
     @abstractmethod
     def read_dataset(self, options: LikelihoodOptions) -> DataSet:
-        """Return the data set, of which ``options`` will choose the parts."""
+        """Return the data set. This is the one method that a subclass must define.
+
+        Parameters
+        ----------
+        options
+            The run's options. They are applied to the result afterwards, so they serve here only
+            to skip work on parts that will not be used.
+        """
 
     def initialize(self) -> None:
         given = {name: getattr(self, name) for name in LikelihoodOptions.model_fields}
@@ -135,7 +142,7 @@ class CobayaLikelihood(Likelihood):  # type: ignore[misc]
         return requirements
 
     def own_parameters(self, parameters: dict[str, float]) -> dict[str, float]:
-        """Return the run's parameters as :class:`JointLikelihood` names them."""
+        """Return the run's parameters as `JointLikelihood` names them."""
         return parameters
 
     def _theory(self, *, smoothed: bool) -> tuple[Spectra, Spectra | None]:
@@ -169,6 +176,7 @@ class CobayaLikelihood(Likelihood):  # type: ignore[misc]
         return self.joint.gaussian.predict(spectra, values, unlensed)
 
     def logp(self, _derived: dict[str, float] | None = None, **parameters: float) -> float:
+        """Return -chi^2 / 2, and put the chi^2 of each block that the run lists in ``_derived``."""
         wanted = {} if _derived is None else {p: self._block_of[p] for p in self.output_params}
         try:
             theory = self._theory(smoothed="A_smooth" in parameters)
@@ -197,7 +205,10 @@ def require_counted_once(model: Any) -> None:
         for each in likelihoods.values()
         if isinstance(each, CobayaLikelihood) or overlap.published_bandpowers(each).size
     ]
-    for name in blocks.keys() - likelihoods.keys() if comparable else ():
+    if not comparable:
+        return
+    # Under cobaya-post, the chain's own likelihoods are not in the model.
+    for name in blocks.keys() - likelihoods.keys():
         likelihoods[name] = _reopened(name, blocks[name], comparable[0].packages_path)
     for (first, ours), (second, other) in permutations(likelihoods.items(), 2):
         if isinstance(ours, CobayaLikelihood) and (shared := ours.shared_blocks(other)):

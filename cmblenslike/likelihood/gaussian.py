@@ -15,6 +15,7 @@ from cmblenslike.likelihood.parameters import LENSING_PIVOT, smoothed
 from cmblenslike.theory.spectra import Array, Spectra, raw_per_scaled
 
 _SPARSE_BELOW = 0.2  # The filled fraction under which a sparse product is the faster.
+_SPARSE_OVERHEAD = 5000  # Its fixed cost, as a number of filled elements.
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,9 +29,21 @@ class _Projection:
 
 
 class GaussianLikelihood:
-    """chi^2 of the Gaussian blocks of ``dataset``, with all the covariance terms it holds.
+    """chi^2 of the Gaussian blocks of a data set, with all the covariance terms that it holds.
 
-    Spectra are D_l in uK^2, and [L(L+1)]^2 C_L / 2pi for ``pp``, from l = 0.
+    The parameters change the model's spectra, on which the windows and linear corrections of
+    `Bandpowers` then act:
+
+        C_L^pp -> A_phiphi (L / 124)^n_phiphi C_L^pp
+        C_l^XY -> [C_l^XY + (A_smooth - 1) (C_l^XY - C_l^XY,unlensed)] / (A_cal^2 P_cal^p)
+
+    The first is Schmittfull et al. Eq. 66, ``A_smooth`` is the A' of their Eq. 55, and p counts
+    the polarized fields among X and Y. Templates are added afterwards, without calibration.
+
+    Parameters
+    ----------
+    dataset
+        A data set that is already cut to the bandpowers and terms to use.
     """
 
     def __init__(self, dataset: DataSet) -> None:
@@ -57,7 +70,7 @@ class GaussianLikelihood:
         if matrix.any():
             lmax = int(np.flatnonzero(matrix.any(axis=0))[-1])
             scaled = matrix[:, : lmax + 1] * raw_per_scaled(spectrum, lmax)
-            is_sparse = np.count_nonzero(scaled) < _SPARSE_BELOW * scaled.size - 5000
+            is_sparse = np.count_nonzero(scaled) < _SPARSE_BELOW * scaled.size - _SPARSE_OVERHEAD
             stored = sparse.csr_array(scaled) if is_sparse else scaled
             self._projections.append(_Projection(spectrum, rows, stored, lmax + 1))
             self.lmax[spectrum] = max(lmax, self.lmax.get(spectrum, 0))
@@ -65,7 +78,17 @@ class GaussianLikelihood:
     def predict(
         self, spectra: Spectra, parameters: Mapping[str, float], unlensed: Spectra | None = None
     ) -> Array:
-        """Return the model's bandpowers. ``A_smooth`` acts only if ``unlensed`` is given."""
+        """Return the model's bandpowers, in the order and units of `DataSet.values`.
+
+        Parameters
+        ----------
+        spectra
+            Lensed D_l in uK^2, and [L(L+1)]^2 C_L / 2pi for ``pp``, from l = 0 to at least `lmax`.
+        parameters
+            The value of every parameter, templates included. None has a default here.
+        unlensed
+            The unlensed CMB D_l. ``A_smooth`` acts only if they are given.
+        """
         seen = {name: self._as_observed(name, spectra, parameters, unlensed) for name in self.lmax}
         prediction = self._offset.copy()
         for part in self._projections:
@@ -89,7 +112,7 @@ class GaussianLikelihood:
         return spectrum * (parameters["A_cal"] ** -2 * parameters["P_cal"] ** -polarized_legs)
 
     def chi_squared(self, prediction: Array) -> float:
-        """Return chi^2 under the joint covariance."""
+        """Return the chi^2 of what `predict` gave, under the joint covariance."""
         return self.squared_length(self._values - prediction)
 
     def squared_length(self, residuals: Array) -> float:

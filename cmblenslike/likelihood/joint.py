@@ -10,7 +10,7 @@ from pydantic import BeforeValidator
 
 from cmblenslike.base.errors import InputError, require_choice
 from cmblenslike.base.files import short_digest
-from cmblenslike.base.settings import EllRange, LowerCase, Settings
+from cmblenslike.base.settings import LIKELIHOOD_PARAMETERS, EllRange, LowerCase, Settings
 from cmblenslike.dataset import CROSS_TERMS, DataSet
 from cmblenslike.dataset.bundled import PLANCK_FIDUCIAL
 from cmblenslike.fiducial import load_fiducial
@@ -30,14 +30,21 @@ class NotFiniteError(InputError):
 
 
 class LikelihoodOptions(Settings):
-    """Which parts of a data set enter the likelihood. docs/likelihood.md describes each."""
+    """Which parts of a data set enter the likelihood, in Python and under cobaya alike."""
 
     use: Annotated[list[_BlockName], _AsList] | None = None
+    """The blocks to use. By default, all that the data set holds."""
     cross_covariance: Annotated[list[Annotated[str, _UpperCase]], _AsList] = list(CROSS_TERMS)  # noqa: RUF012
+    """Any of ``E8`` and ``D4``. An empty list zeroes the whole CMB-lensing covariance."""
     ell_range: dict[_BlockName, EllRange] | None = None
+    """The lowest and highest multipole by block. Bins that lie wholly inside are kept."""
     cmb_marginalized: bool | None = None
+    """Must be given when ``pp`` is used with no CMB block: true to marginalize over the CMB
+    spectra, and false to take them from the theory."""
     tau_nl_lensing_bias: bool = True
+    """False gives x(L) of Marzouk et al. Eq. 2.35 as printed, without the lensing bias."""
     tau_nl_debiased: bool = True
+    """False gives their Eq. 2.33 as printed, which peaks too high if multipoles are correlated."""
 
     def apply(self, dataset: DataSet) -> DataSet:
         """Return what these options leave of ``dataset``."""
@@ -60,11 +67,33 @@ class LikelihoodOptions(Settings):
 
 
 class JointLikelihood:
-    """The likelihood of ``dataset``, with the ``options`` of :class:`LikelihoodOptions`."""
+    """The likelihood of a data set, for use without cobaya.
+
+    With d the Gaussian bandpowers, m their prediction and C their joint covariance,
+
+        chi^2 = (d - m)^T C^-1 (d - m) + chi^2(tau_NL)
+
+    C is fixed, so there is no determinant, and there is no prior. `GaussianLikelihood` gives the
+    first term and says how each parameter acts on m. `TauNLLikelihood` gives the second.
+
+    Parameters
+    ----------
+    dataset
+        The data, as `cmblenslike.load` or a builder returns them.
+    **options
+        The fields of `LikelihoodOptions`: ``use``, ``cross_covariance``, ``ell_range``,
+        ``cmb_marginalized``, ``tau_nl_lensing_bias`` and ``tau_nl_debiased``.
+
+    Raises
+    ------
+    InputError
+        If an option does not suit the data set, or a covariance cannot be inverted.
+    """
 
     def __init__(self, dataset: DataSet, **options: Any) -> None:
         self.options = LikelihoodOptions.from_dict(options, name="likelihood options")
         self.dataset = self.options.apply(dataset)
+        """What the options leave of the data set."""
         self.gaussian = GaussianLikelihood(self.dataset) if self.dataset.blocks else None
         self.tau_nl = None
         if self.dataset.tau_nl is not None:
@@ -76,9 +105,10 @@ class JointLikelihood:
         self.lmax: Mapping[str, int] = self.gaussian.lmax if self.gaussian else {}
         """The last multipole that is needed of each spectrum."""
         templates = self.gaussian.templates if self.gaussian else {}
-        if clashes := templates.keys() & {*DEFAULTS, "tau_NL"}:
+        if clashes := templates.keys() & LIKELIHOOD_PARAMETERS:
             raise InputError(f"a template has the name of the parameter {clashes.pop()}")
         self.defaults = defaults_with(templates)
+        """The value that each parameter but ``tau_NL`` takes unless it is given."""
         self.cmb_spectra = cmb = [name for name in CMB_SPECTRA if name in self.lmax]
         """The CMB spectra that are needed."""
         acting = {
@@ -100,9 +130,24 @@ class JointLikelihood:
         unlensed: Spectra | None = None,
         **parameters: float,
     ) -> float:
-        """Return -2 ln L, with no determinant.
+        """Return -2 ln L of one model, with no determinant.
 
-        ``spectra`` are raw C_l from l = 0, in uK^2 for the CMB. ``A_smooth`` needs ``unlensed``.
+        Parameters
+        ----------
+        spectra
+            Lensed raw C_l by name, each from l = 0 to at least its `lmax`: in uK^2 for the CMB,
+            and of the potential phi for ``pp``. The tau_nl block alone needs none.
+        unlensed
+            The unlensed CMB spectra in the same form. Only ``A_smooth`` needs them.
+        **parameters
+            Any of `parameters`, such as ``A_phiphi=1.05``. The rest keep their `defaults`.
+            ``tau_NL`` must be given if its block is in use.
+
+        Raises
+        ------
+        InputError
+            If a parameter is unknown, or a spectrum is missing, short or not finite, seems not to
+            start at l = 0, or is over 100 times from the fiducial one, as D_l, K^2 or kappa are.
         """
         return self.chi_squared_by_block(spectra, unlensed=unlensed, **parameters)["total"]
 
@@ -113,7 +158,14 @@ class JointLikelihood:
         unlensed: Spectra | None = None,
         **parameters: float,
     ) -> dict[str, float]:
-        """Return the ``total`` of :meth:`chi_squared`, and each block's own chi^2."""
+        """Return the joint chi^2 and each block's own, for the arguments of `chi_squared`.
+
+        Returns
+        -------
+        dict[str, float]
+            The joint chi^2 as ``total``, and under each block's name its chi^2 with its own
+            covariance. These do not add up to the total where blocks are correlated.
+        """
         for name in parameters:
             require_choice("parameter", name, self.parameters)
         if self.tau_nl and "tau_NL" not in parameters:
@@ -133,7 +185,29 @@ class JointLikelihood:
         *,
         blocks: Collection[str] = (),
     ) -> dict[str, float]:
-        """Return the ``total`` chi^2, and that of each of ``blocks``, from unchecked D_l."""
+        """Return chi^2 with no check of lengths, conventions or names: a sampler's fast path.
+
+        Parameters
+        ----------
+        scaled
+            Lensed D_l in uK^2, and [L(L+1)]^2 C_L / 2pi for ``pp``, from l = 0.
+        unlensed
+            The unlensed CMB D_l, or None to leave ``A_smooth`` without effect.
+        parameters
+            Values to use in the place of `defaults`.
+        blocks
+            The Gaussian blocks whose own chi^2 is wanted too.
+
+        Returns
+        -------
+        dict[str, float]
+            The keys are ``total``, each of ``blocks``, and ``tau_nl`` if that is in use.
+
+        Raises
+        ------
+        NotFiniteError
+            If the total is NaN or inf.
+        """
         values = {**self.defaults, **parameters}
         results = {"total": 0.0}
         if self.gaussian:
@@ -189,7 +263,12 @@ class JointLikelihood:
         }
 
     def fingerprint(self) -> str:
-        """Return a digest that changes with the likelihood, but not with a machine's rounding."""
+        """Return a digest that changes with the likelihood, but not with a machine's rounding.
+
+        It is that of chi^2 to seven digits at a fixed probe, alone and with each template. The
+        probe is the typical spectra with a 1% ripple, so that even data without scatter have
+        residuals for the covariance to act on. Chains store the digest: do not change the probe.
+        """
         probe = {
             name: spectrum * (1 + 0.01 * np.cos(np.arange(len(spectrum)) / 100))
             for name, spectrum in self.typical_spectra.items()

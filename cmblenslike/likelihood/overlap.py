@@ -139,6 +139,6 @@ def _planck_blocks(origin: str, options: Mapping[str, Any]) -> list[str]:
     if not any(mark in names for mark in _PLANCK_HIGH_ELL):
         return []
     chosen = (options.get("dataset_params") or {}).get("use_cl")
-    is_lite = "lite" in names and chosen
-    stated = str(chosen).upper() if is_lite else origin.rpartition(".")[2]
+    # plik_lite may be told its spectra. Otherwise they are in the name of the class, as in TTTEEE.
+    stated = str(chosen).upper() if chosen and "lite" in names else origin.rpartition(".")[2]
     return [block for block in _CMB if block.upper() in stated] or list(_CMB)

@@ -12,20 +12,14 @@ from typing import Any
 import numpy as np
 
 from cmblenslike.base.files import read_archive, unprefixed, write_archive
+from cmblenslike.dataset.bandpowers import SPECTRA
 from cmblenslike.dataset.bundled import PLANCK_FIDUCIAL
 from cmblenslike.fiducial import load_fiducial
-from cmblenslike.theory.spectra import (
-    CMB_SPECTRA,
-    Array,
-    Spectra,
-    ell_factor,
-    spectrum_scale,
-)
+from cmblenslike.theory.spectra import Array, Spectra, ell_factor, spectrum_scale
 
 _FILE = Path(__file__).with_suffix(".npz")
 _FORMAT: dict[str, Any] = {"kind": "table of theory errors", "version": 1}
-_SPECTRA = (*CMB_SPECTRA, "pp")
-_ELLS = np.r_[2:10:2, 10:40:6, 40:12000:16]
+_ELLS = np.r_[2:10:2, 10:40:6, 40:12000:16]  # The multipoles at which errors are stored.
 
 # In each series, the errors are differences from the last setting.
 CAMB_ACCURACIES = (0, 1, 2, 3, 4, 6, 8, 12, 20)
@@ -34,7 +28,7 @@ CLASS_LMAXES = (2500, 3000, 4000, 5000, 6500, 8500, 11000)
 
 
 def stored_errors(series: str, setting: float, ells: Array) -> dict[str, Array]:
-    """Return the error of each spectrum at ``ells``, as a fraction of its :func:`envelope`.
+    """Return the error of each spectrum at ``ells``, as a fraction of its `spectrum_scale`.
 
     ``series`` is ``camb_accuracy``, ``camb_lmax`` or ``class_lmax``. A ``setting`` between two
     measured ones gets the errors of the lower. For an lmax they are stretched in l to end at it.
@@ -58,14 +52,14 @@ def _table() -> dict[str, Array]:
 
 
 def _interpolated(errors: Array, ells: Array) -> dict[str, Array]:
-    rows = zip(_SPECTRA, errors, strict=True)
+    rows = zip(SPECTRA, errors, strict=True)
     return {name: np.interp(ells, _ELLS[: len(row)], row) for name, row in rows}
 
 
 def _errors(spectra: Spectra, exact: Spectra) -> Array:
     ells = _ELLS[: np.searchsorted(_ELLS, len(spectra["tt"]))]
     return np.array(
-        [(spectra[n][ells] - exact[n][ells]) / spectrum_scale(n, exact)[ells] for n in _SPECTRA]
+        [(spectra[n][ells] - exact[n][ells]) / spectrum_scale(n, exact)[ells] for n in SPECTRA]
     )
 
 
@@ -92,7 +86,7 @@ def _class(lmax: int) -> Spectra:
     code.set(output="tCl pCl lCl", lensing="yes", non_linear="hmcode")
     code.compute()
     raw = code.lensed_cl(lmax)
-    return {name: raw[name] * ell_factor(name, lmax) for name in _SPECTRA}
+    return {name: raw[name] * ell_factor(name, lmax) for name in SPECTRA}
 
 
 def _series(name: str, settings: Iterable[int], run: Callable[[int], Spectra]) -> dict[str, Any]:

@@ -113,6 +113,7 @@ class StoredChain:
             raise InputError(f"it has only {rows} rows after burn-in")
         # getdist's own loadMCSamples would unpickle a cache.
         chain = MCSamples(self._absolute(), sampler=sampler, settings={"ignore_rows": 0})
+        # A row holds its weight, minus its log posterior, and then the parameters.
         finite = np.asarray(np.isfinite(np.vstack(tables)[:, 2:]).all(axis=0))
         for name, is_finite in zip(chain.paramNames.list(), finite, strict=True):
             if name in needed and not is_finite:

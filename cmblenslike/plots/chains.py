@@ -25,11 +25,32 @@ def plot_chains(
     params: Sequence[str] | None = None,
     burn_in: float = 0.3,
 ) -> str:
-    """Draw a triangle of the chains at ``roots`` into ``output``, and return their table.
+    """Draw a triangle plot of cobaya chains, and return the table of their limits.
 
-    ``params`` defaults to the sampled parameters. ``burn_in`` is the fraction dropped from the
-    start of each chain file, unless ``cobaya-post`` has dropped one already or a nested sampler
-    wrote it. The table opens with a warning for each chain that has not passed its check.
+    Parameters
+    ----------
+    roots
+        Each chain's prefix, its folder, or one of its files.
+    output
+        The picture to write or replace. Its suffix, such as ``.png`` or ``.pdf``, sets the format.
+    params
+        The parameters to show. By default, all that any of the chains sampled.
+    burn_in
+        The fraction to drop from the start of each chain file, unless ``cobaya-post`` has dropped
+        one already or a nested sampler wrote the chain.
+
+    Returns
+    -------
+    str
+        Each chain's means, errors, and 68% and 95% limits, with the correlations of up to eight
+        parameters, and how each later chain differs from the first. It opens with a warning for
+        each chain whose surrogate for CAMB has not passed its check.
+
+    Raises
+    ------
+    InputError
+        If a chain is missing, damaged or too short, or counts Planck's data twice, or if one of
+        ``params`` is in no chain.
     """
     if not roots:
         raise InputError("no chain was given")
@@ -50,7 +71,17 @@ def plot_chains(
 
 
 def load_chain(root: Path, *, burn_in: float = 0.3) -> MCSamples:
-    """Read a cobaya chain from its prefix, or from the name of one of its files."""
+    """Read a cobaya chain as getdist samples of its posterior.
+
+    A tempered chain is cooled, and a column that holds NaN or inf is left out.
+
+    Parameters
+    ----------
+    root
+        The chain's prefix, its folder, or one of its files.
+    burn_in
+        The fraction to drop from the start of each chain file, as in `plot_chains`.
+    """
     return StoredChain.at(root).samples(burn_in=burn_in)
 
 
@@ -122,7 +153,7 @@ def _changes(first: MCSamples, chain: MCSamples, names: Sequence[str]) -> str:
 def _rounded(value: float, error: float) -> str:
     """Write ``value`` down to the third significant digit of ``error``."""
     last = int(np.floor(np.log10(error))) - 2
-    if last >= -7:
+    if last >= -7:  # Beyond seven decimals, an exponent reads better.
         return f"{value:.{max(-last, 0)}f}"
     first = int(np.floor(np.log10(max(abs(value), error))))
     return f"{value:.{first - last}e}"
@@ -146,10 +177,7 @@ def _math_label(name: str, label: str) -> str:
 
 
 def _draw(
-    chains: Sequence[MCSamples],
-    titles: Sequence[str],
-    names: Sequence[str],
-    output: Path,
+    chains: Sequence[MCSamples], titles: Sequence[str], names: Sequence[str], output: Path
 ) -> None:
     parameters: dict[str, ParamInfo] = {}
     for chain in chains:

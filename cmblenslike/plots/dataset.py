@@ -1,6 +1,7 @@
 """A data set's bandpowers, residuals and correlations on one page."""
 
 from contextlib import suppress
+from math import ceil
 from pathlib import Path
 from typing import Any
 
@@ -20,9 +21,24 @@ _POINTS: dict[str, Any] = {"fmt": ".", "markersize": 4, "elinewidth": 0.8}
 
 
 def plot_dataset(dataset: DataSet, output: Path) -> None:
-    """Draw each block with its residuals from the fiducial model, and the correlation matrix."""
-    count = len(dataset.blocks) + bool(dataset.blocks) + 2 * (dataset.tau_nl is not None)
-    columns, rows = min(count, _COLUMNS), -(-count // _COLUMNS)
+    """Draw a data set on one page.
+
+    Each Gaussian block is drawn with its residuals from the fiducial model. Their correlation
+    matrix follows, and then the spectrum and posterior of tau_NL, if the data set has them.
+
+    Parameters
+    ----------
+    dataset
+        The data set.
+    output
+        The picture to write or replace. Its suffix, such as ``.png`` or ``.pdf``, sets the format.
+    """
+    count = len(dataset.blocks)
+    if dataset.blocks:
+        count += 1  # The correlation matrix.
+    if dataset.tau_nl is not None:
+        count += 2  # Its spectrum and its posterior.
+    columns, rows = min(count, _COLUMNS), ceil(count / _COLUMNS)
     title = "Simulated data" if dataset.simulated else "Measured data"
     with figure_in(output, size=(5 * columns, 4.2 * rows), title=title) as figure:
         panels = iter(figure.subfigures(rows, columns, squeeze=False).flat)

@@ -50,7 +50,7 @@ def save_figure(figure: Figure, output: Path, **options: Any) -> None:
 
 
 def require_own_picture(output: Path) -> None:
-    """Refuse to replace any file but a picture that :func:`save_figure` wrote under this name."""
+    """Refuse to replace any file but a picture that `save_figure` wrote under this name."""
     path = user_path(output)
     if path.is_file() and _signature(path).encode() not in path.read_bytes():
         raise InputError(
@@ -77,10 +77,8 @@ def draw_correlation(axes: Axes, covariance: Array, slices: dict[str, slice], ti
     errors = np.sqrt(np.diag(covariance))
     correlation = covariance / np.outer(errors, errors) - np.eye(len(errors))
     # Every block gets the same width, so that a few lensing bins stay visible.
-    edges = np.concatenate(
-        [[0.0]]
-        + [i + np.linspace(0, 1, s.stop - s.start + 1)[1:] for i, s in enumerate(slices.values())]
-    )
+    ends = [0, *(block.stop for block in slices.values())]
+    edges = np.interp(np.arange(len(errors) + 1), ends, np.arange(len(ends)))
     image = axes.pcolormesh(
         edges,
         edges,

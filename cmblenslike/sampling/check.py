@@ -23,8 +23,11 @@ class Check:
     """Errors of a surrogate at fresh points. Differences are exact CAMB less the surrogate."""
 
     points: int
+    """How many points were drawn from the chain, in proportion to their weights."""
     chi2_scatter: float
+    """The standard deviation of the differences in chi^2."""
     chi2_offset: float
+    """Their mean."""
     chi2_tail_error: float
     """The largest difference at the chain's outermost points, which are checked as well."""
     excluded_points: int
@@ -62,9 +65,24 @@ class Check:
 def check_chain(
     chain: Any, exact: ExactRun, surrogate: Surrogate, *, points: int, rng: np.random.Generator
 ) -> Check:
-    """Compare the chi^2 and derived parameters written in ``chain`` with exact CAMB's.
+    """Compare the chi^2 and derived parameters that a chain holds with exact CAMB's.
 
-    ``chain`` is a table of cobaya's columns, with its burn-in removed.
+    The points lie at equal steps of the chain's cumulative weight, from a random start, so they
+    follow the posterior and are as far apart as they can be. Weighting each by
+    exp(-(its error in chi^2) / 2) shows how far the means would move with exact CAMB.
+
+    Parameters
+    ----------
+    chain
+        A pandas table of cobaya's columns, with its burn-in removed.
+    exact
+        The run with exact CAMB. It stores these calls too.
+    surrogate
+        The fit that the chain was sampled on.
+    points
+        How many points to draw, besides a few at the edge of the surrogate's region.
+    rng
+        Draws the start. Every MPI rank must pass one in the same state.
     """
     parameters = exact.model.parameterization
     sampled, derived = list(parameters.sampled_params()), list(parameters.derived_params())

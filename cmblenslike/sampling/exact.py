@@ -19,20 +19,14 @@ class Evaluations:
     derived: Array
 
     @classmethod
-    def from_results(cls, results: list[Any], derived_count: int) -> "Evaluations":
-        """Gather cobaya's ``LogPosterior`` results."""
+    def from_results(cls, results: list[Any], model: Any) -> "Evaluations":
+        """Gather the ``LogPosterior`` results of a cobaya model."""
         chi2 = np.full(len(results), np.inf)
-        derived = np.full((len(results), derived_count), np.nan)
+        derived = np.full((len(results), len(model.parameterization.derived_params())), np.nan)
         for index, result in enumerate(results):
             if result.logpost > -np.inf:
                 chi2[index], derived[index] = -2 * result.loglike, result.derived
         return cls(chi2, derived)
-
-    @classmethod
-    def of_model(cls, model: Any, points: Array) -> "Evaluations":
-        """Evaluate a cobaya model at ``points``, whose columns are its sampled parameters."""
-        results = [model.logposterior(point, cached=False) for point in points]
-        return cls.from_results(results, len(model.parameterization.derived_params()))
 
 
 class ExactRun:
@@ -51,10 +45,6 @@ class ExactRun:
         values = map(self.model.parameterization.to_input, points)
         return np.array([[row[name] for name in self.store.setup.varied] for row in values])
 
-    def known_inputs(self) -> Array:
-        """Return the inputs of every call so far."""
-        return np.array([call.inputs for call in self.calls])
-
     def evaluate(self, points: Array, purpose: str) -> Evaluations:
         """Evaluate ``points``, sharing them between MPI ranks. Every rank must pass the same."""
         own = range(mpi.rank(), len(points), mpi.size())
@@ -66,8 +56,7 @@ class ExactRun:
         ordered = [done[index] for index in range(len(points))]
         self.calls += [call for _, call in ordered if call]
         self.attempts += len(points)
-        derived_count = len(self.model.parameterization.derived_params())
-        return Evaluations.from_results([result for result, _ in ordered], derived_count)
+        return Evaluations.from_results([result for result, _ in ordered], self.model)
 
     def _evaluate_one(self, point: Array) -> tuple[Any, Call | None]:
         result = self.model.logposterior(point)

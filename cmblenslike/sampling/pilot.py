@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from math import ceil
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from cobaya.sampler import get_sampler
 
 from cmblenslike.base.errors import InputError
 from cmblenslike.cobaya_input import model_input
+from cmblenslike.sampling.exact import Evaluations
 from cmblenslike.sampling.inputs import replace_camb
 from cmblenslike.sampling.provider import SurrogateProvider
 from cmblenslike.sampling.surrogate import Surrogate
@@ -51,7 +53,12 @@ class Pilot:
         """Swap in a new fit."""
         self.model.theory["trial"].surrogate = surrogate
         for component in self.model.components:
-            component.set_cache_size(3)
+            component.set_cache_size(3)  # cobaya's default. Setting it empties the cache.
+
+    def evaluate(self, points: Array) -> Evaluations:
+        """Evaluate the posterior on the fit at ``points``, which have a column a parameter."""
+        results = [self.model.logposterior(point, cached=False) for point in points]
+        return Evaluations.from_results(results, self.model)
 
     def explore(self, start: Cloud, rng: np.random.Generator) -> Cloud:
         """Run cobaya's sampler from ``start`` on the main process, and share its cloud."""
@@ -93,11 +100,13 @@ class Pilot:
 
 
 def _cloud(rows: Any, names: list[str]) -> Cloud:
+    """Thin a heated chain to a cloud, without its least probable points."""
     points, weights = rows[names].to_numpy(float), rows["weight"].to_numpy(float)
     covariance = np.atleast_2d(np.cov(points.T, aweights=weights)) / TEMPERATURE
     ranked = np.argsort(rows["minuslogpost"].to_numpy())
     kept = np.sort(ranked[: int(_KEPT_SHARE * len(ranked))])
-    return Cloud(points[kept[:: -(-len(kept) // _CLOUD_SIZE)]], points[ranked[0]], covariance)
+    thinned = kept[:: ceil(len(kept) / _CLOUD_SIZE)]
+    return Cloud(points[thinned], points[ranked[0]], covariance)
 
 
 @contextmanager

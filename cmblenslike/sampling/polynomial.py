@@ -32,7 +32,26 @@ def monomials(points: Array, powers: Powers) -> Array:
 def choose_powers(points: Array, values: Array, weights: Array, *, most: int) -> Powers:
     """Grow a linear polynomial, by the most useful term at a time, while it predicts better.
 
-    All columns of ``values`` share the terms. ``weights`` multiply the residuals.
+    The candidates are the chosen terms times one more variable. Each is scored by the sum of
+    squared leave-one-out residuals r_i / (1 - h_i), where h_i is the leverage of point i. An
+    orthonormal basis of the chosen terms gives both without refitting. Terms are kept up to the
+    last that lowered the best score by a tenth, and the search ends six terms after it.
+
+    Parameters
+    ----------
+    points
+        Shape (calls, variables).
+    values
+        Shape (calls, outputs). All outputs share the terms.
+    weights
+        Shape (calls,). They multiply the residuals.
+    most
+        The number of terms at which to stop. The constant and linear ones are always kept.
+
+    Returns
+    -------
+    Powers
+        Shape (terms, variables), starting with the constant and the linear terms.
     """
     variables = points.shape[1]
     chosen = [tuple(row) for row in all_powers(variables, 1)]
@@ -63,6 +82,7 @@ def fit_coefficients(points: Array, values: Array, weights: Array, powers: Power
 
 
 def _leading_components(residual: Array) -> Array:
+    """Compress the columns to their largest principal components, which speeds up the search."""
     if residual.shape[1] <= _COMPONENTS:
         return residual
     variances, vectors = np.linalg.eigh(residual @ residual.T)

@@ -39,7 +39,9 @@ class Request:
 
     lmax: int
     spectra: dict[str, list[str]]
+    """The names, such as ``tt``, that are wanted of each kind in `SPECTRA`."""
     redshifts: dict[str, list[Any]]
+    """The redshifts, or pairs of them, that are wanted of each quantity in `OF_REDSHIFT`."""
     derived: list[str]
 
     @classmethod
@@ -62,7 +64,7 @@ class Request:
         return cls(lmax, spectra, redshifts, sorted(derived))
 
     def requirements(self) -> dict[str, Any]:
-        """Undo :meth:`from_requirements`."""
+        """Undo `from_requirements`."""
         return {
             **{kind: dict.fromkeys(names, self.lmax) for kind, names in self.spectra.items()},
             **{name: {_redshift_option(name): z} for name, z in self.redshifts.items()},

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from cobaya.log import LoggedError
 from cobaya.theories.cosmo import BoltzmannBase
 from cobaya.tools import Pool1D, Pool2D
 
+from cmblenslike.base.errors import InputError
 from cmblenslike.likelihood.cobaya_base import logged_errors
 from cmblenslike.sampling.products import FIRST_ELL, REDSHIFT_PAIRS, Products, Request
 from cmblenslike.sampling.setup import ANGULAR_SCALES
@@ -30,7 +30,7 @@ class SurrogateProvider(BoltzmannBase):  # type: ignore[misc]
         super().initialize()
         self._names: list[str] = []
         self._spectra: dict[str, list[str]] = {}
-        self._indices: dict[tuple[str, bytes], Any] = {}
+        self._indices: dict[tuple[Any, ...], Any] = {}
         setup = self.surrogate.setup
         self._h0_range = None
         if ANGULAR_SCALES.intersection([*setup.varied, *setup.fixed]):
@@ -55,12 +55,11 @@ class SurrogateProvider(BoltzmannBase):  # type: ignore[misc]
         super().must_provide(**requirements)
         with logged_errors(self.log):
             wanted = Request.from_requirements(self.requested())
-        if missing := self.surrogate.setup.request.lacks(wanted):
-            raise LoggedError(
-                self.log,
-                "The surrogate does not hold %s. Make one for this run with `cmblenslike sample`.",
-                ", ".join(missing),
-            )
+            if missing := self.surrogate.setup.request.lacks(wanted):
+                raise InputError(
+                    f"The surrogate does not hold {', '.join(missing)}. "
+                    "Make one for this run with `cmblenslike sample`."
+                )
         self._spectra = wanted.spectra
         self._names = wanted.names()
         if self._h0_range and "derived/H0" not in self._names:
@@ -81,13 +80,12 @@ class SurrogateProvider(BoltzmannBase):  # type: ignore[misc]
         return self._predict(frame.coordinates(inputs)) if frame.holds(inputs) else None
 
     def _predict(self, coordinates: Array) -> Products | None:
+        """Evaluate the polynomials, or return None if CAMB would find no H0 in its range."""
         products = self.surrogate.predict(coordinates, self._names)
-        if (
-            self._h0_range
-            and not self._h0_range[0] <= products["derived/H0"][0] <= self._h0_range[1]
-        ):
-            return None
-        return products
+        if not self._h0_range:
+            return products
+        lowest, highest = self._h0_range
+        return products if lowest <= products["derived/H0"][0] <= highest else None
 
     def get_param(self, p: str) -> float:
         return float(self.current_state["products"][f"derived/{p}"][0])
@@ -113,7 +111,7 @@ class SurrogateProvider(BoltzmannBase):  # type: ignore[misc]
         ells = np.arange(setup.request.lmax + 1)
         spectra: dict[str, Any] = {"ell": ells}
         for name in self._spectra[kind]:
-            factor = unit ** (2 - name.count("p"))
+            factor = unit ** (2 - name.count("p"))  # One for each field but phi.
             if not ell_factor:
                 factor = factor * raw_per_scaled(name, setup.request.lmax)[FIRST_ELL:]
             spectra[name] = spectra[name[::-1]] = np.zeros(len(ells))
@@ -121,7 +119,8 @@ class SurrogateProvider(BoltzmannBase):  # type: ignore[misc]
         return spectra
 
     def _get_z_dependent(self, quantity: str, z: Any, pool: Any = None) -> Array:
-        key = (quantity, np.asarray(z, float).tobytes())
+        # A likelihood asks for the same redshifts at every point, and finding them is slow.
+        key = (quantity, *np.asarray(z, float).ravel().tolist())
         if key not in self._indices:
             held = self.surrogate.setup.request.redshifts[quantity]
             pool = Pool2D(held) if quantity == REDSHIFT_PAIRS else Pool1D(held)

@@ -101,13 +101,32 @@ class Region:
         """Return how far out points lie: below 1 inside the region, above 1 outside it."""
         design = monomials(coordinates @ self.frame.whitening, self.powers)
         leverage = np.vecdot(design @ self.form, design)
+        # A quadratic's leverage grows as the fourth power of the distance.
         return np.maximum(leverage**0.25, self.frame.extent(coordinates))
 
 
 def gaps(frame: Frame, cloud: Array, called: Array, *, degree: int) -> list[int]:
-    """Pick the rows of ``cloud`` at which to call CAMB, to fix a polynomial over all of it.
+    """Pick the points at which to call CAMB, to fix a polynomial over a whole cloud.
 
-    Each is the least well determined of those left: a sequential D-optimal design.
+    This is a sequential D-optimal design. The leverage at x is f(x)^T (F^T F)^-1 f(x), where f
+    holds the monomials and F has a weighted row of them for each call. The point of highest
+    leverage is picked and added to F, by the Sherman-Morrison formula, until none is above 3.
+
+    Parameters
+    ----------
+    frame
+        The coordinates of the cloud.
+    cloud
+        CAMB's varied inputs at the candidate points, of shape (points, inputs).
+    called
+        The same for the calls made so far, which may be none.
+    degree
+        The polynomial's degree.
+
+    Returns
+    -------
+    list[int]
+        Rows of ``cloud``.
     """
     powers = all_powers(len(frame.centre), degree)
     design = _design(frame, powers, cloud)
@@ -130,7 +149,7 @@ def _design(frame: Frame, powers: Powers, inputs: Array) -> Array:
 
 def _covariance(frame: Frame, powers: Powers, called: Array) -> Array:
     """Return the covariance of a polynomial's coefficients, for calls of unit variance."""
-    information = 1e-6 * np.eye(len(powers))
+    information = 1e-6 * np.eye(len(powers))  # Invertible even with too few calls.
     if len(called):
         called = called[frame.holds(called)]
         design = _design(frame, powers, called) * frame.weights(frame.coordinates(called))[:, None]

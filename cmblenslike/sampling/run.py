@@ -27,7 +27,7 @@ _FEWEST_CHECK_POINTS = 20
 
 
 @dataclass(frozen=True)
-class Accuracy:
+class _Goal:
     """How good the surrogate must be, and how many CAMB calls it may take."""
 
     tolerance: float
@@ -55,16 +55,48 @@ def sample(
     check_points: int = 100,
     max_calls: int = 1000,
 ) -> Check | None:
-    """Sample the cobaya input ``run`` on a surrogate for CAMB, and check the chain against CAMB.
+    """Run a cobaya MCMC on a surrogate for CAMB, and check the chain against CAMB itself.
 
-    The chain goes to the prefix ``output``, or to the input's own, with ``.surrogate.npz`` and
-    ``.check.yaml`` beside it. ``store`` is the folder of CAMB calls that runs share, by default
-    ``camb.store`` beside the chain. ``tolerance`` limits the scatter of chi^2 over
-    ``check_points`` fresh posterior points. Fitting gives up after ``max_calls`` new calls.
+    Polynomials are fitted to CAMB calls about the posterior, which heated pilot chains locate.
+    cobaya then samples on them, and calls CAMB only outside the region that they cover. Last,
+    points of the chain are evaluated with exact CAMB. If they fail the `Check`, they join the fit
+    and the chain is run again. Under MPI, the ranks share the calls and run one chain each.
 
-    Returns the measured errors, or None if no CAMB input varies, so that CAMB itself was used.
+    Parameters
+    ----------
+    run
+        A cobaya input with ``camb`` as a theory and ``mcmc`` as its sampler.
+    output
+        The chain's prefix. By default, the input's own. ``PREFIX.surrogate.npz`` and
+        ``PREFIX.check.yaml`` are written beside the chain.
+    packages_path
+        Where ``cobaya-install`` put the data. By default, the input's or cobaya's own.
+    store
+        The folder of CAMB calls that runs share. By default, ``camb.store`` beside the chain.
+    force
+        Replace a chain at that prefix, once the new fit is ready.
+    resume
+        Continue a chain at that prefix, and then check it.
+    tolerance
+        The limit on the scatter and the mean of the surrogate's error in chi^2: above 0, and at
+        most 1.
+    check_points
+        How many points of the chain the check draws. At least 20.
+    max_calls
+        The number of new CAMB calls after which fitting gives up.
+
+    Returns
+    -------
+    Check | None
+        The measured errors, or None if no input of CAMB varies, so that CAMB itself was used.
+
+    Raises
+    ------
+    InputError
+        If the input needs more than a surrogate can hold, a chain is in the way, no fit is
+        accurate enough, or a resumed chain fails its check.
     """
-    accuracy = Accuracy(tolerance, check_points, max_calls)
+    goal = _Goal(tolerance, check_points, max_calls)
     info = read_input(run, output, packages_path)
     if force or resume:
         info |= {"force": force, "resume": resume}
@@ -82,13 +114,13 @@ def sample(
                 cobaya.run(info)
                 return None
             calls = mpi.share(CallStore.open(store, setup) if mpi.is_main_process() else None)
-            return _sample_until_checked(info, ExactRun(model, calls), files, accuracy)
+            return _sample_until_checked(info, ExactRun(model, calls), files, goal)
     except LoggedError as error:
         raise InputError(f"{run}: {error}") from error
 
 
 def _sample_until_checked(
-    info: Mapping[str, Any], exact: ExactRun, files: ChainFiles, accuracy: Accuracy
+    info: Mapping[str, Any], exact: ExactRun, files: ChainFiles, goal: _Goal
 ) -> Check:
     seed = (info["sampler"]["mcmc"] or {}).get("seed")
     rng = mpi.share(np.random.default_rng(seed))
@@ -96,16 +128,16 @@ def _sample_until_checked(
     if exact.reused:
         announce(f"Found {exact.reused} stored CAMB calls in {exact.store.folder}.")
     if mpi.share(bool(info.get("resume")) and files.has_samples()):
-        check = _run_and_check(resumed_chain(info, setup, exact.model), exact, accuracy, rng)
-        if faults := check.faults(accuracy.tolerance):
+        check = _run_and_check(resumed_chain(info, setup, exact.model), exact, goal, rng)
+        if faults := check.faults(goal.tolerance):
             raise SurrogateError(
                 f"the resumed chain {files.prefix} fails its check: {'; '.join(faults)}. "
                 "Do not use it: pass --force to refit and start again, or use cobaya-run"
             )
         return check
-    trainer = Trainer(exact, info, max_calls=accuracy.max_calls, rng=rng)
+    trainer = Trainer(exact, info, max_calls=goal.max_calls, rng=rng)
     while True:
-        surrogate = trainer.train(accuracy.tolerance)
+        surrogate = trainer.train(goal.tolerance)
         if mpi.is_main_process():
             # Another run may have taken the prefix while this one was fitting.
             files.require_usable(force=bool(info.get("force")), resume=False)
@@ -115,8 +147,8 @@ def _sample_until_checked(
         mpi.sync_processes()
         cloud = trainer.cloud
         chain = new_chain(info, setup, exact.model, start=cloud.best, covariance=cloud.covariance)
-        check = _run_and_check(chain, exact, accuracy, rng)
-        if not (faults := check.faults(accuracy.tolerance)):
+        check = _run_and_check(chain, exact, goal, rng)
+        if not (faults := check.faults(goal.tolerance)):
             return check
         announce(f"The check failed: {'; '.join(faults)}. Refitting with more points.")
         if mpi.is_main_process():
@@ -124,18 +156,18 @@ def _sample_until_checked(
 
 
 def _run_and_check(
-    info: Mapping[str, Any], exact: ExactRun, accuracy: Accuracy, rng: np.random.Generator
+    info: Mapping[str, Any], exact: ExactRun, goal: _Goal, rng: np.random.Generator
 ) -> Check:
     _, sampler = cobaya.run(info)
     rows = sampler.collection.data.iloc[: len(sampler.collection)]
     chain = pd.concat(mpi.allgather(rows.iloc[int(BURN_IN * len(rows)) :]))
     theory = sampler.model.theory[THEORY]
     in_chain = sum(mpi.allgather(theory.camb_calls))
-    check = check_chain(chain, exact, theory.surrogate, points=accuracy.check_points, rng=rng)
+    check = check_chain(chain, exact, theory.surrogate, points=goal.check_points, rng=rng)
     announce(check.summary())
     if mpi.is_main_process():
-        faults = check.faults(accuracy.tolerance)
+        faults = check.faults(goal.tolerance)
         calls = {"reused": exact.reused, "new": exact.attempts, "in_chain": in_chain}
-        report = {"passed": not faults, "faults": faults, "tolerance": accuracy.tolerance}
+        report = {"passed": not faults, "faults": faults, "tolerance": goal.tolerance}
         ChainFiles(info["output"]).write_check(report | asdict(check) | {"camb_calls": calls})
     return check

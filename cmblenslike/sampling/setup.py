@@ -1,10 +1,8 @@
 """How a run uses CAMB: all that must agree before its calls or its surrogate are reused."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Any, Self
-
-import numpy as np
 
 from cmblenslike.base.errors import InputError
 from cmblenslike.likelihood.accuracy import ACCURACY
@@ -30,23 +28,6 @@ def with_accuracy(options: Mapping[str, Any], accuracy: float | None) -> dict[st
     return {**options, "extra_args": {**extra_args, ACCURACY: accuracy}}
 
 
-def differences(own: Mapping[str, Any], other: Mapping[str, Any]) -> list[str]:
-    """Describe each option that the surrogate (``own``) and a run (``other``) set differently."""
-    found = []
-    for key in sorted(own.keys() | other.keys()):
-        first, second = own.get(key), other.get(key)
-        if (
-            isinstance(first or {}, Mapping)
-            and isinstance(second or {}, Mapping)
-            and (first or second)
-        ):
-            found += differences(first or {}, second or {})
-        elif not np.array_equal(first, second):  # type: ignore[arg-type]
-            first, second = ("not set" if value is None else value for value in (first, second))
-            found.append(f"{key} is {second} in the run but {first} in the surrogate")
-    return found
-
-
 def fixed_inputs(model: Any, inputs: list[str]) -> dict[str, float]:
     """Return the values of those ``inputs`` that depend on no sampled parameter of ``model``."""
     parameters = model.parameterization
@@ -62,8 +43,11 @@ class CambSetup:
 
     version: str
     options: dict[str, Any]
+    """The options of the run's ``camb`` block that can change its results."""
     fixed: dict[str, float]
+    """The inputs that depend on no sampled parameter."""
     varied: list[str]
+    """The other inputs, in the order of every array of inputs."""
     request: Request
 
     @classmethod
@@ -90,12 +74,8 @@ class CambSetup:
 
     @classmethod
     def from_dict(cls, values: Mapping[str, Any]) -> Self:
-        """Undo :meth:`as_dict`."""
+        """Undo `dataclasses.asdict`."""
         return cls(**{**values, "request": Request(**values["request"])})
-
-    def as_dict(self) -> dict[str, Any]:
-        """Return the set-up as nested dictionaries."""
-        return asdict(self)
 
     def setting(self, name: str, default: Any) -> Any:
         """Return a fixed argument of ``camb.set_params``."""

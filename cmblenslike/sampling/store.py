@@ -1,7 +1,7 @@
 """Finished CAMB calls on disk, one file each, shared between runs and processes."""
 
 import json
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -43,7 +43,7 @@ class CallStore:
         Its request may be wider than that of ``setup``. New calls must then answer the wider
         one, since CAMB's sampling follows the request and a fit needs calls that are alike.
         """
-        family = root / _digest({**setup.as_dict(), "request": None})
+        family = root / _digest({**asdict(setup), "request": None})
         stores = []
         for path in sorted(family.glob(f"*/{_SETUP}")):
             _, header = read_archive(path, kind="call store", version=_VERSION)
@@ -52,8 +52,8 @@ class CallStore:
                 stores.append(cls(path.parent, replace(setup, request=request)))
         if stores:
             return max(stores, key=lambda store: len(list(store.folder.glob(_CALLS))))
-        folder = family / _digest(setup.as_dict())
-        header = {"setup": setup.as_dict()}
+        folder = family / _digest(asdict(setup))
+        header = {"setup": asdict(setup)}
         write_archive(folder / _SETUP, {}, header, kind="call store", version=_VERSION)
         return cls(folder, setup)
 

@@ -51,11 +51,23 @@ class Surrogate:
 
     @classmethod
     def fit(cls, setup: CambSetup, cloud: Array, calls: Sequence[Call]) -> Self:
-        """Fit ``calls``, with most weight on those among the inputs of ``cloud``."""
+        """Fit every product, with terms that `choose_powers` picks for each band of multipoles.
+
+        Parameters
+        ----------
+        setup
+            How CAMB was called.
+        cloud
+            CAMB's varied inputs at points that cover the posterior, of shape (points, inputs).
+            Calls outside it are weighted down.
+        calls
+            The results to fit.
+        """
         frame = Frame.around(setup.varied, cloud)
         calls = [call for call in calls if frame.holds(call.inputs)]
         weights = frame.weights(frame.coordinates(np.array([call.inputs for call in calls])))
-        kept = weights >= _NEGLIGIBLE_WEIGHT * np.sort(weights)[-2 * len(setup.varied) :][0]
+        # However far away the calls are, two for each input are kept.
+        kept = weights >= _NEGLIGIBLE_WEIGHT * np.sort(weights)[-2 * len(setup.varied) :].min()
         calls = [call for call, keep in zip(calls, kept, strict=True) if keep]
         inputs, weights = np.array([call.inputs for call in calls]), weights[kept]
         rows: dict[tuple[int, ...], int] = {}
@@ -84,12 +96,12 @@ class Surrogate:
         }
         for name, fit in self.fits.items():
             arrays |= prefixed(name, asdict(fit))
-        header = {"setup": self.setup.as_dict()}
+        header = {"setup": asdict(self.setup)}
         write_archive(path, arrays, header, kind="surrogate", version=_VERSION)
 
     @classmethod
     def load(cls, path: Path) -> Self:
-        """Read what :meth:`save` wrote."""
+        """Read what `save` wrote."""
         arrays, header = read_archive(path, kind="surrogate", version=_VERSION)
         setup = CambSetup.from_dict(header["setup"])
         region = Region(Frame(**unprefixed("frame", arrays)), **unprefixed("region", arrays))
@@ -112,7 +124,7 @@ def _fit_product(
     logarithmic = bool((values > 0).all())
     if logarithmic:
         values = np.log(values)
-    most = int(np.sum(weights > 0.1 * weights.max()) / _CALLS_PER_TERM)
+    most = int(np.count_nonzero(weights > 0.1 * weights.max()) / _CALLS_PER_TERM)
     by_term: dict[int, Array] = {}
     for band in filter(len, np.split(np.arange(values.shape[1]), edges)):
         powers = choose_powers(points, values[:, band], weights, most=most)

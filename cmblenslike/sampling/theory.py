@@ -1,5 +1,6 @@
 """A saved surrogate as a cobaya theory, which hands over to CAMB outside its region."""
 
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -16,13 +17,7 @@ from cmblenslike.likelihood.cobaya_calls import chain_being_written
 from cmblenslike.sampling.outputs import ChainFiles
 from cmblenslike.sampling.products import Products
 from cmblenslike.sampling.provider import SurrogateProvider
-from cmblenslike.sampling.setup import (
-    CambSetup,
-    camb_options,
-    differences,
-    fixed_inputs,
-    with_accuracy,
-)
+from cmblenslike.sampling.setup import CambSetup, camb_options, fixed_inputs, with_accuracy
 from cmblenslike.sampling.surrogate import Surrogate
 from cmblenslike.theory.spectra import Array
 
@@ -38,6 +33,18 @@ def _camb_alone(setup: CambSetup, block: dict[str, Any], packages_path: str | No
     inputs = {name: {"prior": [-1e300, 1e300]} for name in setup.varied} | setup.fixed
     info = update_info({"params": inputs, "likelihood": {"flat": flat}, "theory": {"camb": block}})
     return Model(info["params"], info["likelihood"], None, info["theory"], packages_path)
+
+
+def _differences(own: Mapping[str, Any], run: Mapping[str, Any]) -> Iterator[str]:
+    """Describe each option that the surrogate (``own``) and a ``run`` set differently."""
+    for key in sorted(own.keys() | run.keys()):
+        first, second = own.get(key), run.get(key)
+        given = [value for value in (first, second) if value]
+        if given and all(isinstance(value, Mapping) for value in given):
+            yield from _differences(first or {}, second or {})
+        elif not np.array_equal(first, second):  # type: ignore[arg-type]
+            first, second = ("not set" if value is None else value for value in (first, second))
+            yield f"{key} is {second} in the run but {first} in the surrogate"
 
 
 class CambSurrogate(SurrogateProvider):
@@ -62,10 +69,10 @@ class CambSurrogate(SurrogateProvider):
         super().initialize()
         setup = self.surrogate.setup
         block = with_accuracy(self.camb or {}, setup.setting(ACCURACY, None))
-        self._refuse(differences(setup.options, camb_options(block)))
+        self._require_same(setup.options, camb_options(block))
         self._exact = _camb_alone(setup, block, self.packages_path)
         version = self._exact.theory["camb"].get_version()
-        self._refuse(differences({"CAMB's version": setup.version}, {"CAMB's version": version}))
+        self._require_same({"CAMB's version": setup.version}, {"CAMB's version": version})
         self.camb_calls = 0
         self._evaluations = 0
         self._peak = -np.inf
@@ -81,11 +88,10 @@ class CambSurrogate(SurrogateProvider):
         super().initialize_with_provider(provider)
         setup = self.surrogate.setup
         fixed = fixed_inputs(provider.model, self.input_params)
-        run = {
-            name: "varied" if name in setup.varied else fixed.get(name, "varied")
-            for name in self.input_params
-        }
-        self._refuse(differences(dict.fromkeys(setup.varied, "varied") | setup.fixed, run))
+        # A run may fix an input that the surrogate varies.
+        held = {name: value for name, value in fixed.items() if name not in setup.varied}
+        run = dict.fromkeys(self.input_params, "varied") | held
+        self._require_same(dict.fromkeys(setup.varied, "varied") | setup.fixed, run)
         self._margin = chi2.isf(_TAIL_MASS, max(provider.model.prior.d(), 1)) / 2
         # cobaya-post loads no likelihood of the chain, but it does load this theory.
         with logged_errors(self.log):
@@ -157,11 +163,11 @@ class CambSurrogate(SurrogateProvider):
             )
         return self.surrogate.setup.request.read(self._exact.theory["camb"])
 
-    def _refuse(self, faults: list[str]) -> None:
-        if faults:
+    def _require_same(self, own: Mapping[str, Any], run: Mapping[str, Any]) -> None:
+        if faults := "; ".join(_differences(own, run)):
             raise LoggedError(
                 self.log,
                 "%s was made for another run: %s. Make a new one with `cmblenslike sample`.",
                 self.file,
-                "; ".join(faults),
+                faults,
             )

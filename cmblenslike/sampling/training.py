@@ -50,11 +50,27 @@ class Trainer:
             )
         self._pilot = Pilot(info, self._fit())
         # Stored calls may lie at the posterior already, so move there before testing a fit.
-        for _ in range(_FREE_MOVES if exact.reused else 0):
-            self._explore()
+        if exact.reused:
+            for _ in range(_FREE_MOVES):
+                self._explore()
 
     def train(self, tolerance: float) -> Surrogate:
-        """Return a fit that covers the posterior and is likely to pass the check."""
+        """Return a fit that covers the posterior and is likely to pass the check.
+
+        Each round runs a pilot chain on the latest fit, measures that fit's error in chi^2 with
+        new CAMB calls at random points of the chain, and adds calls where a polynomial is least
+        well determined. It ends when the error is small, or has long stopped falling.
+
+        Parameters
+        ----------
+        tolerance
+            The scatter of chi^2 that the check will allow.
+
+        Raises
+        ------
+        SurrogateError
+            If more calls no longer help, or would exceed ``max_calls``.
+        """
         scatters: list[float] = []
         while True:
             self._explore()
@@ -84,7 +100,7 @@ class Trainer:
     def _gaps(self, *, degree: int) -> Array:
         inputs = self._exact.inputs(self.cloud.points)
         frame = Frame.around(self._exact.store.setup.varied, inputs)
-        rows = gaps(frame, inputs, self._exact.known_inputs(), degree=degree)
+        rows = gaps(frame, inputs, np.array([c.inputs for c in self._exact.calls]), degree=degree)
         # Ranks on unlike machines round differently, but must take the same steps.
         return self.cloud.points[list(mpi.share(rows))]
 
@@ -93,8 +109,8 @@ class Trainer:
         count = max(_FEWEST_PROBES, int(_PROBES_PER_CALL * self._exact.attempts))
         count = min(count, len(self.cloud.points))
         points = self._rng.choice(self.cloud.points, count, replace=False)
-        errors = self._call(points, "new points").chi2
-        errors = errors - Evaluations.of_model(self._pilot.model, points).chi2
+        exact = self._call(points, "new points")
+        errors = exact.chi2 - self._pilot.evaluate(points).chi2
         errors = errors[np.isfinite(errors)]
         return float(errors.std(ddof=1)) if len(errors) > count / 2 else np.inf
 
@@ -112,12 +128,13 @@ def _starting_cloud(model: Any, rng: np.random.Generator) -> Cloud:
     draws = [model.prior.reference(warn_if_no_ref=False, random_state=rng) for _ in range(50)]
     centre, spread = np.median(draws, axis=0), np.std(draws, axis=0)
     prior_width = np.ptp([pdf.interval(0.99) for pdf in model.prior.pdf], axis=1)
-    widths = np.where(spread > 1e-8 * prior_width, spread, prior_width / 30)
-    widths = np.minimum(widths, prior_width / 30)
+    widest = prior_width / 30  # Also the width about a fixed `ref`, which has no spread.
+    widths = np.where(spread > 1e-8 * prior_width, np.minimum(spread, widest), widest)
     proposals = model.parameterization.get_sampled_params_proposals().values()
     widths = np.array([given or width for given, width in zip(proposals, widths, strict=True)])
     points = centre + widths * rng.normal(size=(300, len(centre)))
     low, high = np.transpose([pdf.support() for pdf in model.prior.pdf])
+    # Mirror through the centre the points that are outside the prior's bounds.
     points = np.where((points < low) | (points > high), 2 * centre - points, points)
     points = points[[model.logprior(point) > -np.inf for point in points]]
     if len(points) <= 2 * len(centre):

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import yaml
 from amplitudes import amplitude_statistics
 from cobaya import get_model, post, run
 from cobaya.bib import get_bib_info
 from cobaya.log import LoggedError
+from cobaya.yaml import yaml_dump
 from stored_theory import stored_theory
 
 import cmblenslike
@@ -97,7 +97,7 @@ def test_mpiexec_writes_a_chain_for_each_rank(tmp_path):
     pytest.importorskip("mpi4py")
     # It stops by convergence, since cobaya's ranks can deadlock at max_samples.
     sampler = {"mcmc": {"seed": 1, "Rminus1_stop": 0.05, "Rminus1_cl_stop": 0.5}}
-    (tmp_path / "run.yaml").write_text(yaml.safe_dump(tau_nl_run("chain") | {"sampler": sampler}))
+    (tmp_path / "run.yaml").write_text(yaml_dump(tau_nl_run("chain") | {"sampler": sampler}))
     tools = Path(sys.executable).parent
     command = [tools / "mpiexec", "-n", "2", tools / "cobaya-run", "run.yaml"]
     log = subprocess.check_output(command, cwd=tmp_path, text=True, timeout=200)

@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-import yaml
 from cobaya import get_model, post, run
 from cobaya.doc import doc_script
 from cobaya.likelihood import Likelihood
 from cobaya.log import LoggedError
 from cobaya.theory import Theory
+from cobaya.yaml import yaml_dump, yaml_load
 from stored_theory import stored_theory
 
 import cmblenslike
@@ -144,10 +144,10 @@ def test_a_chain_does_not_resume_on_a_rebuilt_data_set(tmp_path):
 
 def test_a_chain_with_no_record_of_its_data_resumes_only_when_told_to(tmp_path):
     run(chain_of(WHOLE, tmp_path))
-    updated = yaml.safe_load((tmp_path / "chain.updated.yaml").read_text())
+    updated = yaml_load((tmp_path / "chain.updated.yaml").read_text())
     updated["likelihood"]["ours"]["version"] = "0.1.0"
     del updated["likelihood"]["ours"]["max_theory_error"]
-    (tmp_path / "chain.updated.yaml").write_text(yaml.safe_dump(updated))
+    (tmp_path / "chain.updated.yaml").write_text(yaml_dump(updated))
     info = chain_of(WHOLE, tmp_path, 60)
     with pytest.raises(LoggedError, match="--allow-changes"):
         run(info, resume=True)
@@ -220,7 +220,7 @@ def test_nan_is_a_rejected_point_if_the_run_says_so(tmp_path):
 @pytest.mark.parametrize(("name", "own"), [(NAME, "dataset"), ("cmblenslike.Planck", "lensing")])
 def test_cobaya_doc_lists_every_option_with_its_default(capsys, name, own):
     doc_script([name])
-    listed = yaml.safe_load(capsys.readouterr().out)["likelihood"][name]
+    listed = yaml_load(capsys.readouterr().out)["likelihood"][name]
     assert own in listed
     defaults = {option: field.default for option, field in LikelihoodOptions.model_fields.items()}
     assert {option: listed[option] for option in defaults} == defaults
