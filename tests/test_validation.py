@@ -30,7 +30,7 @@ def by_name(rows):
 def test_the_mean_reconstruction_is_the_signal_and_both_biases():
     found = by_name(temperature_rows.mean_rows())
     assert_measured(*found["Mean A, fixed N0"], resolution=0.002)
-    assert_measured(*found["Multiple of N1 in it"], resolution=0.01)
+    assert_measured(*found["Multiple of N1 in the mean power"], resolution=0.01)
 
 
 def test_the_temperature_skies_have_each_cross_term():

@@ -21,7 +21,8 @@ GRID = np.linspace(0, 2200, 441)
 def simulate(store, ranks):
     arrays = {}
     for seed in range(SEEDS):
-        if result := tau_nl_build(store, SIMULATIONS, HELD_OUT, 20, seed, ranks=ranks):
+        options = {"ranks": ranks, "covariance": "simulations"}
+        if result := tau_nl_build(store, SIMULATIONS, HELD_OUT, 20, seed, **options):
             estimates = [[sky.tau_nl.estimates for sky in group] for group in result.held_out]
             shared = vars(result.held_out[0][0].tau_nl) | {"estimates": np.float32(estimates)}
             arrays |= prefixed(str(seed), {name: np.array(part) for name, part in shared.items()})
@@ -57,7 +58,7 @@ def rows(products, covered):
         quantity = f"Peak of the product of posteriors, for tau_NL = {truth}"
         found.append(results.Row(quantity, "the input", peaks.mean(), stats.sem(peaks), ".0f"))
         if truth:
-            quantity = "95% limits that cover it"
+            quantity = f"95% limits that cover tau_NL = {truth}"
             found.append(results.Row(quantity, "", share.mean(), stats.sem(share), ".1%"))
     return found
 

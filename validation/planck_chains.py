@@ -20,7 +20,7 @@ PUBLISHED = [
         "0.589 +- 0.020",
         ".4f",
     ),
-    ("planck_lensing", "s8omegamp25", "PR4 lensing: the same", "0.599 +- 0.016", ".4f"),
+    ("planck_lensing", "s8omegamp25", "PR4 lensing: sigma_8 Omega_m^0.25", "0.599 +- 0.016", ".4f"),
 ]
 BATCHES = 20
 

@@ -1,6 +1,6 @@
 """Builds in the small universe, and what their held-out skies show.
 
-Run this file to repeat the closure tests with many more skies:
+Run this file to repeat the closure tests with more simulations:
 python validation/small_builds.py STORE
 """
 
@@ -42,7 +42,7 @@ def run(store, count, *, ranks=ONE_PROCESS, **settings):
     return build(wanted, Path(store), fiducial=small_universe(), ranks=ranks, progress=False)
 
 
-def lensing_build(store, estimator, masked, count, held_out, boosted=None):
+def lensing_build(store, estimator, masked, count, held_out, *, boosted):
     spectra = ["tt"] if estimator == "temperature" else ["tt", "te", "ee"]
     return run(
         store,
@@ -51,7 +51,7 @@ def lensing_build(store, estimator, masked, count, held_out, boosted=None):
         mask=MASK if masked else None,
         cmb=dict.fromkeys(spectra, CMB_BINS),
         lensing=LENSING | {"estimator": estimator},
-        held_out=[{"count": held_out}, {"count": boosted or held_out, "A_phiphi": 1.2}],
+        held_out=[{"count": held_out}, {"count": boosted, "A_phiphi": 1.2}],
     )
 
 
@@ -60,7 +60,7 @@ def lensing_closure(result):
     dataset, (plain, boosted) = result.dataset, result.held_out
     simulations, skies = result.reduction.settings.simulations.count, len(plain)
     spectra, error = dataset.fiducial.lensed, lensing_estimator(dataset).error
-    # The simulations' own errors are common to all held-out skies.
+    # The simulations' own errors are common to all held-out skies: they add no scatter.
     own_error = lensing_estimator(dataset.with_terms(dataset.terms.keys() - {"monte_carlo"})).error
     mean_error = np.sqrt(1 / skies + 2 / simulations)
     model = dataset.blocks["pp"].predict("pp", spectra)
@@ -71,8 +71,8 @@ def lensing_closure(result):
         [lensing_estimator(sky, smoothing=truth).value for sky in group]
         for group, truth in ((plain, 1), (boosted, 1.2))
     ]
-    # The covariance leans on its model, so the simulations add less than a sample's error.
     width_error = np.sqrt(0.5 / skies)
+    scatter = np.std(amplitudes[0], ddof=1)
     rises = np.subtract(amplitudes[1], amplitudes[0][: len(boosted)])
     return {
         "largest bias of a bin, in sigma": (np.abs(residuals / errors).max(), mean_error),
@@ -85,7 +85,14 @@ def lensing_closure(result):
             width_error,
         ),
         "amplitude": (np.mean(amplitudes[0]), error * mean_error),
-        "scatter over error": (np.std(amplitudes[0], ddof=1) / own_error, width_error),
+        "scatter over analytic error": (
+            scatter / lensing_estimator(result.analytic).error,
+            width_error,
+        ),
+        "scatter over error": (
+            scatter / own_error,
+            np.hypot(width_error, (2 * simulations) ** -0.5),
+        ),
         "rise with 20% more lensing": (
             rises.mean(),
             np.hypot(stats.sem(rises), 0.2 * error * np.sqrt(2 / simulations)),
@@ -121,16 +128,16 @@ def point_source_closure(result):
     }
 
 
-def tau_nl_build(store, count, held_out, highest, seed=0, ranks=ONE_PROCESS):
+def tau_nl_build(store, count, held_out, highest, seed=0, **options):
     return run(
         store,
         count,
-        ranks=ranks,
         splits=[split(300, contrast=4)] * 2,
         mask=MASK,
         simulations={"seed": seed},
         tau_nl=TAU_NL | {"range": [1, highest], "modulated": count // 8},
         held_out=[{"count": held_out, "tau_NL": truth} for truth in TRUE_TAU_NL],
+        **options,
     )
 
 
@@ -154,8 +161,8 @@ def show(title, figures):
 
 def main(store):
     for masked, sky in enumerate(("full sky", "masked")):
-        for estimator, counts in (("temperature", (300, 200)), ("minimum_variance", (100, 70))):
-            result = lensing_build(store, estimator, masked, *counts)
+        for estimator in ("temperature", "minimum_variance"):
+            result = lensing_build(store, estimator, masked, 100, 150, boosted=12)
             show(f"{estimator}, {sky}", lensing_closure(result))
         for hardened, kind in enumerate(("plain", "hardened")):
             result = point_source_build(store, hardened, masked, 100, 100)

@@ -59,7 +59,7 @@ def mean_rows():
         _mean("Mean A, fixed N0", "1", fixed(skies()["pp_fixed_n0"]), ".4f"),
         Row("Mean response to the input phi", "1", 1 + predicted - measured, error, ".4f"),
         _mean("Multiple of C in the mean power, fitted with N1", "1", fitted[0]),
-        _mean("Multiple of N1 in it", "1", fitted[1]),
+        _mean("Multiple of N1 in the mean power", "1", fitted[1]),
         Row(
             f"Rms bias of the {len(bias)} bins, in one sky's sigma",
             "0",
@@ -77,7 +77,7 @@ def term_rows():
     besides = cross_block(every, "tt", every.terms)
     tests = [
         ("Noise term (Eq. 36) with a fixed N0", "1", sky["pp_fixed_n0"], noise),
-        ("The same with the empirical N0", "0", sky["pp"], noise),
+        ("Noise term with the empirical N0", "0", sky["pp"], noise),
     ]
     rows = [Row(q, p, *term_amplitude(x, sky["tt"], t, others=besides)) for q, p, x, t in tests]
     for quantity, published, dataset in (("first order", "1", first), ("all orders", "", every)):
@@ -96,10 +96,20 @@ def shape_rows():
     noise = largest(model(empirical=False), "noise_cross")
     return [
         Row("Largest correlation of single multipoles: noise term", "0.5%", noise, form=".2%"),
-        Row("The same for E8", "0.04%", largest(unbinned(), "E8"), form=".3%"),
-        Row("The same for D4", "0.08%", largest(unbinned(), "D4"), form=".3%"),
+        Row(
+            "Largest correlation of single multipoles: E8",
+            "0.04%",
+            largest(unbinned(), "E8"),
+            form=".3%",
+        ),
+        Row(
+            "Largest correlation of single multipoles: D4",
+            "0.08%",
+            largest(unbinned(), "D4"),
+            form=".3%",
+        ),
         Row("E8's first singular value, in uK^2", "8.3e-8", first, form=".2e"),
-        Row("Its ratio to the second", "34", first / second, form=".1f"),
+        Row("E8's first singular value over its second", "34", first / second, form=".1f"),
     ]
 
 
@@ -124,10 +134,15 @@ def amplitude_rows():
         scatter = found.lensing(rows_of_skies).std(ddof=1)
         rows += [
             Row(f"Error of A, {kind} N0", error, found.lensing.error, form=".2%"),
-            _ratio("Scatter of A over that", ratio, scatter / found.lensing.error),
-            Row("Correlation of A and A'", f"up to {most}", found.correlation, form=".1%"),
+            _ratio(f"Scatter of A over its error, {kind} N0", ratio, scatter / found.lensing.error),
             Row(
-                "The same in the skies",
+                f"Correlation of A and A', {kind} N0",
+                f"up to {most}",
+                found.correlation,
+                form=".1%",
+            ),
+            Row(
+                f"Correlation of A and A' in the skies, {kind} N0",
                 "agrees",
                 *measured_correlation(dataset, empirical=empirical),
                 ".1%",
@@ -135,17 +150,19 @@ def amplitude_rows():
         ]
     for label, share in zip(CROSS, ("4-5%", "2%", "3-4%"), strict=True):
         alone = amplitudes(paper_model(label, empirical=label != "noise_cross")).correlation
-        rows.append(Row(f"That correlation from `{label}` alone", share, alone, form=".1%"))
+        rows.append(Row(f"Correlation of A and A' from `{label}` alone", share, alone, form=".1%"))
     dataset = paper_model(*CROSS)
     found, whole = amplitudes(dataset), amplitudes(model().cut({"tt": (2, LAST_TT)}))
     every = amplitudes(model(order="all").cut({"tt": (2, LAST_TT), "pp": (2, 1002)})).correlation
     scatter = found.smoothing(values(dataset)).std(ddof=1)
     return [
         *rows,
-        Row("That correlation from all our terms, empirical N0", "", every, form=".1%"),
+        Row("Correlation of A and A' from all our terms, empirical N0", "", every, form=".1%"),
         Row("Error of A'", "3.9%", found.smoothing.error, form=".2%"),
-        Row("The same with the lenses' variance of Eq. 24", "", whole.smoothing.error, form=".2%"),
-        _ratio("Scatter of A' over the first", "1.01", scatter / found.smoothing.error),
+        Row(
+            "Error of A' with the lenses' variance of Eq. 24", "", whole.smoothing.error, form=".2%"
+        ),
+        _ratio("Scatter of A' over its Gaussian error", "1.01", scatter / found.smoothing.error),
         Row("Rise in the combined error (Eq. 61)", "up to 3.5%", found.error_rise - 1, form=".1%"),
     ]
 

@@ -27,6 +27,7 @@ EXPECTED = {
     "chi2 per bin": 1,
     "scatter of chi2, over sqrt(2 bins)": 1,
     "amplitude": 1,
+    "scatter over analytic error": 1,
     "scatter over error": 1,
     "rise with 20% more lensing": 0.2,
 }
@@ -45,7 +46,7 @@ def test_held_out_skies_recover_the_input(store, tmp_path, estimator, masked):
     for name, (value, error) in figures.items():
         assert value == pytest.approx(EXPECTED[name], abs=3 * error), name
     # A variance that was wrong by a factor of 1.5, either way, lies outside those tolerances.
-    assert 3 * figures["scatter over error"][1] < 1 - 1.5**-0.5
+    assert 3 * figures["scatter over analytic error"][1] < 1 - 1.5**-0.5
     assert 3 * figures["chi2 per bin"][1] < 1 - 1 / 1.5
     fit = lensing_estimator(result.dataset)
     assert fit.value == pytest.approx(1, abs=3.5 * fit.error)
@@ -164,10 +165,10 @@ def test_skies_with_a_low_band_limit_still_give_the_fiducial_spectra(store):
         "covariance": "analytic",
     }
     result = run(store, 40, simulations={"input_lmax": 256}, **settings)
-    dataset, rows = result.dataset, result.simulations["tt"]
+    dataset, rows = result.dataset, result.simulations["tt"][:, 0]
     windows, error = dataset.blocks["tt"].windows, stats.sem(rows)
     assert windows @ result.reduction.missing["tt"] > 10 * error
-    assert rows.mean() == pytest.approx(dataset.predict(dataset.fiducial.lensed), abs=3 * error)
+    assert rows.mean() == pytest.approx(dataset.predict(dataset.fiducial.lensed)[0], abs=3 * error)
 
 
 def test_one_map_with_coloured_uneven_noise_has_unbiased_spectra(store):

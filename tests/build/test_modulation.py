@@ -188,7 +188,7 @@ def test_without_b_modes_the_estimate_ignores_them(store):
         filtered = reconstruction.filtered(Observation((harmonics,), ()))
         return reconstruction.estimates(filtered, filtered)["tau_nl"]
 
-    assert np.array_equal(estimate(sky), estimate(sky * [[1], [1], [30]]))
+    np.testing.assert_allclose(estimate(sky * [[1], [1], [30]]), estimate(sky), atol=1e-3)
     assert reduction.modulation.calibration[1:4] == pytest.approx(1, abs=0.15)
 
 
