@@ -11,20 +11,14 @@ from cmblenslike.dataset.file import provenance
 from cmblenslike.experiment import LENSES_REACH, fiducial_for
 from cmblenslike.experiment.analytic import LensingModel
 from cmblenslike.experiment.marginalize import with_lensing_alone
-from cmblenslike.experiment.settings import require_gaussian_bins
+from cmblenslike.experiment.settings import CMBName, require_gaussian_bins
 from cmblenslike.forecast_settings import ForecastModulationSettings, ForecastSettings
 from cmblenslike.theory.cmb_covariance import gaussian_covariance
 from cmblenslike.theory.cosmology import Fiducial
 from cmblenslike.theory.covariance import lensing_induced_terms
 from cmblenslike.theory.response import n0_bias
 from cmblenslike.theory.sources import LENSING, MODULATION
-from cmblenslike.theory.spectra import (
-    CMB_SPECTRA,
-    POINT_SOURCE_UNIT,
-    Array,
-    Spectra,
-    gaussian_beam,
-)
+from cmblenslike.theory.spectra import CMB_SPECTRA, POINT_SOURCE_UNIT, Array, Spectra, gaussian_beam
 from cmblenslike.theory.terms import Terms, merged, scaled
 
 
@@ -56,10 +50,8 @@ def forecast(settings: ForecastSettings, *, fiducial: Fiducial | None = None) ->
         precision_matrix(dataset.covariance(), "the covariance of this forecast")
         dataset = with_lensing_alone(_drawn(dataset, rng) if rng else dataset, fiducial.lensed)
     if settings.tau_nl:
-        sky_fraction = settings.sky_fraction.lensing
-        dataset = replace(
-            dataset, tau_nl=_tau_nl(settings.tau_nl, fiducial, noise, sky_fraction, rng)
-        )
+        spectrum = _tau_nl(settings.tau_nl, fiducial, noise, settings.sky_fraction.lensing, rng)
+        dataset = replace(dataset, tau_nl=spectrum)
     return dataset
 
 
@@ -90,13 +82,13 @@ def _gaussian_blocks(
     return blocks, merged(*terms)
 
 
-def _cmb_block(name: str, settings: ForecastSettings, fiducial: Fiducial) -> Bandpowers:
-    bins = {str(key): value for key, value in settings.cmb.items()}[name].bins
+def _cmb_block(name: CMBName, settings: ForecastSettings, fiducial: Fiducial) -> Bandpowers:
+    bins = settings.cmb[name].bins
     windows, spectrum = bins.windows(name), fiducial.lensed[name][: bins.lmax + 1]
     templates: dict[str, Array] = {}
     for parameter, shape in settings.templates.items():
         if shape == "beam":
-            # A true beam wider by this fraction leaves this much after deconvolution.
+            # Power goes as B^2, and ln B as FWHM^2: this is dlnC/dlnFWHM for the true beam.
             loss = 4 * np.log(gaussian_beam(settings.noise.beam or 0, bins.lmax))
             templates[parameter] = windows @ (loss * spectrum)
         elif name == "tt":
@@ -118,10 +110,8 @@ def _tau_nl(
 ) -> TauNLSpectrum:
     lowest, highest = settings.range
     ells = np.arange(lowest, highest + 1)
-    n0 = (
-        n0_bias(settings.quadratic_estimator(MODULATION, fiducial, noise), highest)[ells]
-        / fiducial.zeta[ells]
-    )
+    estimator = settings.quadratic_estimator(MODULATION, fiducial, noise)
+    n0 = n0_bias(estimator, highest)[ells] / fiducial.zeta[ells]
     modes = (2 * ells + 1) * sky_fraction
     realized = rng.chisquare(modes) / modes if rng else 1
     return TauNLSpectrum(

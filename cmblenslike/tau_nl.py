@@ -33,9 +33,8 @@ def estimator_weights(ells: NDArray[np.int64]) -> Array:
 def weighted_estimate(spectrum: TauNLSpectrum) -> tuple[float, float]:
     """Return the estimate of Eq. 2.32, and its error on skies without modulation."""
     weights = estimator_weights(spectrum.ells)
-    return float(weights @ spectrum.estimates), float(
-        np.sqrt(weights @ spectrum.covariance @ weights)
-    )
+    error = np.sqrt(weights @ spectrum.covariance @ weights)
+    return float(weights @ spectrum.estimates), float(error)
 
 
 def forecast_error(
@@ -53,6 +52,7 @@ def forecast_error(
     ells = np.arange(ell_range[0], ell_range[1] + 1)
     noise = estimator_weights(ells) * n0_bias(estimator, ell_range[1])[ells] / zeta[ells]
     modes = (2 * ells + 1) * sky_fraction
+    # The mean of n squared unit normals has the cumulants 2 / n and, fourth, 48 / n^3.
     variance, fourth_cumulant = np.sum(2 * noise**2 / modes), np.sum(48 * noise**4 / modes**3)
     relative_scatter = np.sqrt((2 + fourth_cumulant / variance**2) / simulations) / 2
     return float(np.sqrt(variance)), float(np.sqrt(variance) * relative_scatter)

@@ -57,8 +57,9 @@ def fisher_errors(
     errors = {}
     for label, terms in choices.items():
         parts = [fisher_matrix(data.with_cross_terms(terms), rows) for data, rows in measurements]
-        total = np.sum(parts, axis=0) + (0 if other_information is None else other_information)
-        errors[label] = np.sqrt(np.diag(_inverse(total, parameters)))
+        if other_information is not None:
+            parts.append(other_information)
+        errors[label] = np.sqrt(np.diag(_inverse(np.sum(parts, axis=0), parameters)))
     return FisherErrors(parameters, errors)
 
 
@@ -66,10 +67,11 @@ def _inverse(fisher: Array, parameters: Sequence[str]) -> Array:
     try:
         return precision_matrix(fisher, "the Fisher matrix")
     except InputError as error:
-        scale = np.sqrt(np.abs(np.diag(fisher))) + (np.diag(fisher) == 0)
+        scale = np.where(np.diag(fisher) == 0, 1, np.sqrt(np.abs(np.diag(fisher))))
         flattest = np.linalg.eigh(fisher / np.outer(scale, scale))[1][:, 0]
+        # Name the parameters that have a fair share in the least constrained direction.
         names = [name for name, share in zip(parameters, flattest, strict=True) if abs(share) > 0.1]
+        what = names[0] if len(names) == 1 else f"a mix of {', '.join(names)}"
         raise InputError(
-            f"nothing in the run constrains {'a mix of ' * (len(names) > 1)}{', '.join(names)}: "
-            "fix a parameter, or give it a Gaussian prior"
+            f"nothing in the run constrains {what}: fix a parameter, or give it a Gaussian prior"
         ) from error

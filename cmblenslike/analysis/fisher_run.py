@@ -30,7 +30,7 @@ _MOST_TRIES = 4
 
 @dataclass(frozen=True, eq=False)
 class Derivatives:
-    """A run's model, to first order about a point. These are :func:`.fisher_errors`'s arguments."""
+    """A run's model, to first order about a point. These are `fisher_errors`'s arguments."""
 
     centre: Mapping[str, float]
     measurements: list[tuple[DataSet, Array]]
@@ -52,9 +52,8 @@ def derivatives(info: Mapping[str, Any], *, progress: bool = False) -> Derivativ
     # Every cross term is loaded, whatever the run itself chooses.
     complete = {name: _without_choice(block) for name, block in blocks.items()}
     try:
-        with get_model(
-            {**model_input(info), "likelihood": complete, "debug": logging.WARNING}
-        ) as model:
+        run = {**model_input(info), "likelihood": complete, "debug": logging.WARNING}
+        with get_model(run) as model:
             return _Stencil(model).derivatives(progress)
     except LoggedError as error:
         raise InputError(f"cobaya cannot evaluate this run: {error}") from error
@@ -87,12 +86,12 @@ class _Stencil:
         room = np.abs(prior.bounds() - self._centre[:, None]).min(axis=1)
         if edge := [self._names[i] for i in self._varied if not room[i]]:
             raise InputError(f"the ref of {edge[0]} is at the edge of its prior: move it inside")
-        self._steps = np.minimum(self._steps, 0.9 * room)
+        self._steps = np.minimum(self._steps, 0.9 * room)  # Stay inside the prior.
         self._datasets = [each.joint.dataset for each in self._ours]
         self._errors = np.concatenate([np.diag(d.covariance()) ** 0.5 for d in self._datasets])
 
     def _shift(self, index: int) -> Array:
-        return np.asarray(self._steps * (np.arange(len(self._steps)) == index))
+        return np.asarray(np.diag(self._steps)[index])
 
     def _point(self, shift: Array) -> str:
         pairs = zip(self._names, self._centre + shift, strict=True)
@@ -130,8 +129,9 @@ class _Stencil:
         )
 
     def derivatives(self, progress: bool) -> Derivatives:
-        for note in dict.fromkeys(each.accuracy_note for each in self._ours) if progress else ():
-            print(note, file=sys.stderr)
+        if progress:
+            notes = dict.fromkeys(each.accuracy_note for each in self._ours)
+            print(*notes, sep="\n", file=sys.stderr)
         varied, middle = self._varied, self._evaluate(0 * self._steps)
         bar = progress_bar(varied, "Derivatives", unit="parameter", shown=progress)
         slopes, bends = zip(*(self._along(index, middle) for index in bar), strict=True)

@@ -71,7 +71,7 @@ class LensingLikelihood(ABC):
     def fit(self, values: Array | None = None, *, tilt: bool = False) -> Fit:
         """Find the peak for the data set's bandpowers, or for other ``values``."""
         given = self.dataset.values if values is None else values
-        start = [1.0, 0.0][: 1 + tilt]
+        start = [1.0, 0.0] if tilt else [1.0]
         if len(given) < len(start):
             raise InputError("a tilt needs at least two lensing bandpowers")
         found = least_squares(lambda p: self.residuals(given, self.predict(*p)), start)
@@ -117,7 +117,7 @@ class GaussianField(LensingLikelihood):
             raise InputError(f"sky_fraction must be above 0 and at most 1, not {sky_fraction}")
         bins, terms = self.dataset.blocks["pp"].bins, self.dataset.terms
         self._modes = sky_fraction * bins.widths * (2 * bins.centres + 1)
-        variance = np.diag(self.dataset.covariance(terms.keys() & {"gaussian"} or None))
+        variance = np.diag(self.dataset.covariance(["gaussian"] if "gaussian" in terms else None))
         self._noise = np.sqrt(self._modes * variance / 2) - self.predict(1.0)
 
     def residuals(self, values: Array, predicted: Array) -> Array:

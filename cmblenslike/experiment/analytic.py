@@ -65,9 +65,7 @@ class LensingModel:
         if values is None:
             values = self.windows @ lensed["pp"][: self.bins.lmax + 1]
         block = Bandpowers(bins=self.bins, values=values, windows=self.windows)
-        if not corrected:
-            return block
-        return block.with_corrections(self.corrections, lensed)
+        return block.with_corrections(self.corrections, lensed) if corrected else block
 
     @cached_property
     def corrections(self) -> dict[str, Array]:
@@ -105,12 +103,9 @@ class LensingModel:
             sky_fraction=sky.lensing,
         )
         if corrections is not None:
+            slopes = corrections["pp"]
             secondary = secondary_covariance(
-                self.estimator,
-                self.windows,
-                potential=potential,
-                n0=n0,
-                n1_slopes=corrections["pp"],
+                self.estimator, self.windows, potential=potential, n0=n0, n1_slopes=slopes
             )
             own["secondary"] = {("pp", "pp"): secondary / sky.lensing}
         return own | cross_terms(

@@ -10,18 +10,13 @@ from cmblenslike.base.settings import Settings
 from cmblenslike.dataset.bandpowers import Indices
 from cmblenslike.experiment.settings import EstimatorSettings
 from cmblenslike.formats.spectrum_table import SpectrumTable
-from cmblenslike.theory.estimator import FIELDS_OF
-from cmblenslike.theory.spectra import (
-    ARCMIN,
-    Array,
-    Spectra,
-    polarization_level,
-    white_noise,
-)
+from cmblenslike.theory.spectra import ARCMIN, Array, Spectra, polarization_level, white_noise
 
 _Level = Annotated[float, Field(ge=0)]
 _AUTO_SPECTRA = ("tt", "ee", "bb")
 _CREDIBLE_DEPTHS = (0.2, 3000)  # uK-arcmin
+_SLOPE_OF_D_L = 0.9  # dlnN/dlnl. It is 2 for white noise given as D_l, and 0 at low l for C_l.
+_CHECKED_TO = 5000  # The level and slope of curves are judged to here, even if less is used.
 
 
 class NoiseSettings(Settings):
@@ -36,8 +31,11 @@ class NoiseSettings(Settings):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        numbers = (self.temperature, self.beam, self.polarization)
-        if numbers != (None, None, None) if self.curves else None in numbers[:2]:
+        if self.curves:
+            valid = self.temperature is None and self.polarization is None and self.beam is None
+        else:
+            valid = self.temperature is not None and self.beam is not None
+        if not valid:
             raise ValueError("give either temperature and beam (and polarization), or curves")
         return self
 
@@ -50,14 +48,14 @@ class NoiseSettings(Settings):
         if self.curves:
             return {name: _everywhere(self.curves, name, lmax) for name in _AUTO_SPECTRA}
         assert self.temperature is not None and self.beam is not None
-        polarization = polarization_level(self.temperature, self.polarization)
         with np.errstate(all="ignore"):
             noise = white_noise(
                 temperature=self.temperature,
-                polarization=polarization,
+                polarization=polarization_level(self.temperature, self.polarization),
                 fwhm_arcmin=self.beam,
                 lmax=lmax,
             )
+        # Covariances hold the square of the noise, which must not overflow either.
         if not all(spectrum[-1] < 1e100 for spectrum in noise.values()):
             raise InputError(f"noise.beam: {self.beam} arcmin leaves no signal at l = {lmax}")
         return noise
@@ -76,16 +74,15 @@ class NoiseSettings(Settings):
 
     def require_cover_of(self, estimator: EstimatorSettings) -> None:
         """Refuse curves that lack a field or a multipole that ``estimator`` uses."""
-        for field in FIELDS_OF[estimator.estimator]:
-            own = estimator.polarization_range if field != "t" else None
-            self.require_cover(field, *(own or estimator.cmb_range))
+        for field, (lmin, lmax) in estimator.ranges.items():
+            self.require_cover(field, lmin, lmax)
 
 
 def _everywhere(curves: SpectrumTable, name: str, lmax: int) -> Array:
     if name not in curves.names:
         return np.ones(lmax + 1)
     first, last = curves.ell_range
-    curve = curves.read([name], max(first, 2), min(last, max(lmax, 5000)))[name]
+    curve = curves.read([name], max(first, 2), min(last, max(lmax, _CHECKED_TO)))[name]
     if not len(ells := np.flatnonzero(curve > 0)):
         return np.ones(lmax + 1)
     _require_credible(f"{curves.file}: the {name} noise", ells, curve[ells])
@@ -101,5 +98,5 @@ def _require_credible(label: str, ells: Indices, noise: Array) -> None:
         )
     octaves = np.floor(np.log2(ells / ells[0]))
     levels = [np.median(noise[octaves == octave]) for octave in np.unique(octaves)[:-1]]
-    if len(levels) > 1 and np.diff(np.log2(levels)).min() > 0.9:
+    if len(levels) > 1 and np.diff(np.log2(levels)).min() > _SLOPE_OF_D_L:
         raise InputError(f"{label} rises at every l, as D_l does: check `convention`")

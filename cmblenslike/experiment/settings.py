@@ -14,7 +14,7 @@ from cmblenslike.base.settings import EllRange, LowerCase, Settings, SkyFraction
 from cmblenslike.theory.binning import Bins
 from cmblenslike.theory.cosmology import ZETA_LMAX, Fiducial
 from cmblenslike.theory.covariance import SkyCoverage
-from cmblenslike.theory.estimator import Fields, QuadraticEstimator
+from cmblenslike.theory.estimator import FIELDS_OF, Fields, QuadraticEstimator
 from cmblenslike.theory.sources import POINT_SOURCES, Source
 from cmblenslike.theory.spectra import Spectra
 
@@ -32,9 +32,8 @@ class BinSettings(Settings):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if (self.edges is None) != (self.range is not None and self.width is not None) or (
-            self.edges is not None and (self.range or self.width)
-        ):
+        given = {key for key in ("edges", "range", "width") if getattr(self, key) is not None}
+        if given not in ({"edges"}, {"range", "width"}):
             raise ValueError("give either edges, or range and width")
         if self.range and self.range[0] < 2:
             raise ValueError("range must start at 2 or above")
@@ -55,6 +54,7 @@ class BinSettings(Settings):
     def require_enough_modes(self, name: str, sky_fraction: float) -> None:
         """Refuse a bin with too few modes on this much sky, and give edges that would do."""
         bins = self.bins
+        # Merge bins from below until each has enough. The sum of 2l + 1 below an edge is edge^2.
         edges = [int(bins.ell_min[0])]
         for end in bins.ell_max + 1:
             if (end**2 - edges[-1] ** 2) * sky_fraction >= self.fewest_modes:
@@ -95,11 +95,15 @@ class EstimatorSettings(Settings):
         return self
 
     @property
+    def ranges(self) -> dict[str, tuple[int, int]]:
+        """The multipoles of each of the estimator's fields, among ``t``, ``e`` and ``b``."""
+        polarized = self.polarization_range or self.cmb_range
+        return {f: self.cmb_range if f == "t" else polarized for f in FIELDS_OF[self.estimator]}
+
+    @property
     def cmb_lmax(self) -> int:
         """The highest CMB multipole that the estimator uses."""
-        polarization = (self.polarization_range or self.cmb_range)[1]
-        ends = {"temperature": self.cmb_range[1], "polarization": polarization}
-        return ends.get(self.estimator, max(ends.values()))
+        return max(highest for _, highest in self.ranges.values())
 
     def require_reach(self, lmax: int) -> None:
         """Refuse a reconstruction up to an ``lmax`` that no pair of CMB multipoles reaches."""
@@ -140,7 +144,8 @@ class SkySettings(Settings):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if not self.cmb + self.lensing - 1 - 1e-9 <= self.overlap <= min(self.cmb, self.lensing):
+        least = self.cmb + self.lensing - 1 - 1e-9  # With room for rounding.
+        if not least <= self.overlap <= min(self.cmb, self.lensing):
             raise ValueError("two parts of the sky of these sizes cannot have this overlap")
         return self
 

@@ -25,14 +25,17 @@ def gaussian_covariance(observed: Spectra, windows: Windows) -> Term:
     """Return the Gaussian covariance (Eq. 20); ``observed`` includes the noise."""
     lmax, windows = _to_common_length(windows)
     modes = 2 * np.arange(lmax + 1) + 1
+
+    def power(fields: str) -> Array:
+        name = "te" if fields == "et" else fields
+        return up_to(observed[name], lmax, name)
+
     term = {}
     for first, second in combinations_with_replacement(windows, 2):
-        if (first == "bb") == (second == "bb"):
-            power = sum(
-                _spectrum(observed, p, lmax) * _spectrum(observed, q, lmax)
-                for p, q in _pairings(first, second)
-            )
-            term[first, second] = (windows[first] * power / modes) @ windows[second].T
+        if first == second or "bb" not in (first, second):  # B is uncorrelated with T and E.
+            a, b, c, d = tuple(first + second)
+            pairings = power(a + c) * power(b + d) + power(a + d) * power(b + c)
+            term[first, second] = (windows[first] * pairings / modes) @ windows[second].T
     return term
 
 
@@ -42,8 +45,9 @@ def lens_modes(potential: Array, *, coarseness: float = 1) -> Array:
     Each fills a band of L, so they serve for whatever depends smoothly on L.
     """
     ell = np.arange(min(len(potential), _LENS_LMAX + 1))
+    # At a coarseness of one, a band is a twentieth of L wide at low L, and tends to 25 at high L.
     band = np.floor((20 * np.log(np.maximum(ell, 1)) + ell / 25) / coarseness)
-    variance = (band == np.unique(band[1:])[:, None]) * 2 / (2 * ell + 1)
+    variance = np.where(band == np.unique(band[1:])[:, None], 2 / (2 * ell + 1), 0)
     return np.asarray(variance * potential[ell] / np.sqrt(variance.sum(axis=1, keepdims=True)))
 
 
@@ -55,10 +59,7 @@ def lens_variance_covariance(fiducial: Fiducial, windows: Windows, *, order: Ord
         fiducial.unlensed, changes, lmax, order=order, spectra=windows
     )
     binned = {name: windows[name] @ slopes[name].T for name in windows}
-    return {
-        (first, second): binned[first] @ binned[second].T
-        for first, second in combinations_with_replacement(windows, 2)
-    }
+    return {(a, b): binned[a] @ binned[b].T for a, b in combinations_with_replacement(windows, 2)}
 
 
 def lens_coupling_covariance(lensed: Spectra, windows: Windows) -> Term:
@@ -83,13 +84,9 @@ def e_mode_variance_covariance(lensed: Spectra, windows: Windows) -> Term:
     kernel, weights = _lens_kernel({"ee": e_modes, "pp": lensed["pp"]}, lmax)
     modes = 2 * np.arange(lmax + 1) + 1
     # Each row is dBB/dC_l^EE times 2 (C_l^EE)^2.
-    gradients = np.array(
-        [
-            kernel.matrix_gradient(weights[None], row[:, None, None] * _selector("bb"))[0, :, 1, 1]
-            for row in padded(windows["bb"], lmax) / modes
-        ]
-    )[:, e_modes > 0]
-    scatter = gradients / (e_modes * np.sqrt(2 * modes))[e_modes > 0]
+    filters = (row[:, None, None] * _selector("bb") for row in padded(windows["bb"], lmax) / modes)
+    rows = [kernel.matrix_gradient(weights[None], left)[0, :, 1, 1] for left in filters]
+    scatter = np.array(rows)[:, e_modes > 0] / (e_modes * np.sqrt(2 * modes))[e_modes > 0]
     return {("bb", "bb"): scatter @ scatter.T}
 
 
@@ -103,19 +100,10 @@ def _lens_kernel(lensed: Spectra, lmax: int) -> tuple[Kernel, Array]:
 
 def _selector(name: str) -> Array:
     """Return the symmetric matrix whose trace with the matrix of spectra is this spectrum."""
-    return np.asarray(to_matrices({name: np.array([1 / len(set(name))])}, 0)[0])
+    element = 0.5 if name == "te" else 1.0
+    return np.asarray(to_matrices({name: np.array([element])}, 0)[0])
 
 
 def _to_common_length(windows: Windows) -> tuple[int, dict[str, Array]]:
     lmax = max(rows.shape[1] for rows in windows.values()) - 1
     return lmax, {name: padded(windows[name], lmax) for name in CMB_SPECTRA if name in windows}
-
-
-def _pairings(first: str, second: str) -> list[tuple[str, str]]:
-    """Return the two ways to pair the fields of one spectrum with those of another."""
-    return [(first[0] + second[i], first[1] + second[1 - i]) for i in (0, 1)]
-
-
-def _spectrum(spectra: Spectra, fields: str, lmax: int) -> Array:
-    name = "te" if fields == "et" else fields
-    return up_to(spectra[name], lmax, name)

@@ -13,6 +13,7 @@ from cmblenslike.theory.spectra import Array, Spectra, up_to
 LENSING_MARGIN = 1000
 """How far unlensed spectra must reach past the last lensed multipole that is used."""
 ZETA_LMAX = 1000
+"""The last multipole of the curvature spectrum, and so of a tau_NL block."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,6 +64,7 @@ def compute_fiducial(parameters: Mapping[str, Any], lmax: int) -> Fiducial:
     return Fiducial(
         lensed=named(order, results.get_lensed_scalar_cls(**options)) | {"pp": potential["pp"]},
         unlensed=named(order, results.get_unlensed_scalar_cls(**options)) | potential,
+        # Column 3 of the gradient spectra is not TE, which comes after it.
         gradient=named(order, results.get_lensed_gradient_cls(**options)[:, [0, 1, 2, 4]]),
         zeta=curvature_spectrum(results.Params.scalar_power, distance, ZETA_LMAX),
         origin={"camb": camb.__version__, "parameters": arguments},
@@ -78,9 +80,11 @@ def curvature_spectrum(
     scale of j_L's oscillations; ``distance`` is in Mpc. The monopole is zero.
     """
     spectrum = np.zeros(lmax + 1)
+    # L(L+1) C_L is nearly flat, so it is integrated at a few L and interpolated.
     exact = np.unique(np.geomspace(1, lmax, 48).round().astype(int))
     scaled = np.empty(len(exact))
     for index, ell in enumerate(exact):
+        # With x = k distance, j_L(x) is negligible until a few L^(1/3) below x = L.
         end = 4.0 * ell + 400
         x = np.arange(max(ell - 8 * np.cbrt(ell), 0) + 1e-3, end, 0.1)
         near = simpson(primordial_power(x / distance) * spherical_jn(ell, x) ** 2 / x, x=x)

@@ -18,8 +18,8 @@ from cmblenslike.theory.estimator import QuadraticEstimator
 from cmblenslike.theory.higher_order import higher_order_terms
 from cmblenslike.theory.lensed import Order, lensed_spectra_derivative
 from cmblenslike.theory.response import n0_derivatives, n0_filtered_gradient, normalization
-from cmblenslike.theory.spectra import Array, Matrices, from_matrices, up_to
-from cmblenslike.theory.terms import Terms, scaled
+from cmblenslike.theory.spectra import Array, Matrices, binned_overlap, from_matrices, up_to
+from cmblenslike.theory.terms import Term, Terms, scaled
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,8 @@ def reconstruction_terms(
     potential = up_to(potential, lmax, "pp")
     total = potential + up_to(bias, lmax, "N0 + N1")
     parts = {"gaussian": (windows * 2 * total**2 / (2 * np.arange(lmax + 1) + 1)) @ windows.T}
-    cross = _signal_cross(estimator, windows, potential + (0 if n1 is None else n1[: lmax + 1]))
+    signal = potential if n1 is None else potential + n1[: lmax + 1]
+    cross = _signal_cross(estimator, windows, signal)
     if not realization_dependent:
         noise = _noise_cross(estimator, windows)
         parts["n0_variance"] = _implied_variance(estimator, noise)
@@ -98,11 +99,14 @@ def cross_terms(
     The lensing bandpowers' linear ``corrections`` bring :func:`.higher_order.higher_order_terms`,
     of which some belong to the covariance of the lensing bandpowers themselves.
     """
-    terms = {}
+    unbinned = {}
     if cmb_windows:
-        terms = _leading_cross_terms(
-            fiducial, estimator, cmb_windows, lensing_windows, order, realization_dependent
-        )
+        e8, isw = _lens_cross(fiducial, cmb_windows, lensing_windows, order)
+        d4 = _by_spectrum(_signal_cross(estimator, lensing_windows, fiducial.unlensed["pp"]))
+        unbinned = {"E8": e8, "D4": d4, "ISW": isw}
+        if not realization_dependent:
+            unbinned["noise_cross"] = _by_spectrum(_noise_cross(estimator, lensing_windows))
+    terms = {label: _binned_cross(parts, cmb_windows) for label, parts in unbinned.items()}
     if corrections is not None:
         terms |= higher_order_terms(
             fiducial,
@@ -116,41 +120,22 @@ def cross_terms(
     return scaled(terms, sky.cross_scale) | scaled(own, 1 / sky.lensing)
 
 
-def _leading_cross_terms(
-    fiducial: Fiducial,
-    estimator: QuadraticEstimator,
-    cmb_windows: Windows,
-    lensing_windows: Array,
-    order: Order,
-    realization_dependent: bool,
-) -> Terms:
-    lmax = lensing_windows.shape[1] - 1
-    potential = up_to(fiducial.unlensed["pp"], lmax, "pp")
+def _lens_cross(
+    fiducial: Fiducial, cmb_windows: Windows, lensing_windows: Array, order: Order
+) -> tuple[dict[str, Array], dict[str, Array]]:
+    """Return Eqs. E8 and F3 by CMB spectrum, with the shape (lensing bandpower, l)."""
+    unlensed, lmax = fiducial.unlensed, lensing_windows.shape[1] - 1
     per_mode = lensing_windows * 2 / (2 * np.arange(lmax + 1) + 1)
+    variance = per_mode * up_to(unlensed["pp"], lmax, "pp") ** 2
     cmb_lmax = max(rows.shape[1] for rows in cmb_windows.values()) - 1
-    with_lenses = {field: fiducial.unlensed[f"{field}p"][: lmax + 1] for field in "te"}
-    unbinned = {
-        "E8": lensed_spectra_derivative(
-            fiducial.unlensed, per_mode * potential**2, cmb_lmax, order=order, spectra=cmb_windows
-        ),
-        "D4": _by_spectrum(_signal_cross(estimator, lensing_windows, potential)),
-        "ISW": {a + b: per_mode * with_lenses[a] * with_lenses[b] for a, b in ("tt", "te", "ee")},
-    }
-    if not realization_dependent:
-        unbinned["noise_cross"] = _by_spectrum(_noise_cross(estimator, lensing_windows))
-    return {
-        name: {
-            (spectrum, "pp"): _bin(windows, parts[spectrum])
-            for spectrum, windows in cmb_windows.items()
-            if spectrum in parts
-        }
-        for name, parts in unbinned.items()
-    }
+    e8 = lensed_spectra_derivative(unlensed, variance, cmb_lmax, order=order, spectra=cmb_windows)
+    tp, ep = unlensed["tp"][: lmax + 1], unlensed["ep"][: lmax + 1]
+    return e8, {"tt": per_mode * tp * tp, "te": per_mode * tp * ep, "ee": per_mode * ep * ep}
 
 
-def _bin(windows: Array, rows: Array) -> Array:
-    common = min(windows.shape[1], rows.shape[1])
-    return windows[:, :common] @ rows[:, :common].T
+def _binned_cross(parts: dict[str, Array], cmb: Windows) -> Term:
+    """Bin the CMB side of a cross term, for each spectrum that has both a part and windows."""
+    return {(n, "pp"): binned_overlap(parts[n], rows) for n, rows in cmb.items() if n in parts}
 
 
 # Below, a "cross" holds the covariance of each lensing bandpower with the measured spectra
@@ -189,7 +174,7 @@ def _signal_cross(estimator: QuadraticEstimator, windows: Array, potential: Arra
     a, b = estimator.leg_maps
     parts = [
         _with_filtered(estimator, far) @ kernel.matrix_gradient(signal, estimator.filters[near])
-        for near, far in {(a, b), (b, a)}
+        for near, far in {(a, b), (b, a)}  # One order for one map, and two across splits.
     ]
     return _symmetrized_per_mode(np.tile(np.mean(parts, axis=0), len(estimator.filters)))
 
@@ -202,8 +187,9 @@ def _implied_variance(estimator: QuadraticEstimator, cross: Matrices) -> Array:
     """Return the variance of the part of the bandpowers that follows the measured spectra."""
     used = np.concatenate([np.einsum("lii->li", f) > 0 for f in estimator.filters], axis=1)
     both = used[:, :, None] & used[:, None, :]
-    filler = np.eye(used.shape[1]) * ~used[:, :, None]
-    whitened = np.linalg.solve(np.where(both, _stacked_spectra(estimator), filler), cross * both)
+    # Ones on the diagonal of the fields left out keep each matrix invertible.
+    spectra = np.where(both, _stacked_spectra(estimator), np.eye(used.shape[1]))
+    whitened = np.linalg.solve(spectra, np.where(both, cross, 0))
     half_modes = (np.arange(len(used)) + 0.5)[:, None, None]
     rows = (whitened * half_modes).reshape(len(cross), -1)
     return np.asarray(rows @ whitened.swapaxes(2, 3).reshape(len(cross), -1).T)

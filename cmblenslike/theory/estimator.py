@@ -60,32 +60,30 @@ class QuadraticEstimator:
         They stand for the sky's ``response`` too. Without ``b_modes``, polarization is E alone.
         """
         used = FIELDS_OF[fields] if b_modes else FIELDS_OF[fields].removesuffix("b")
-        ranges = [ell_range] + 2 * [polarization_ell_range or ell_range]
-        lmax = max(ranges[FIELDS.index(field)][1] for field in used)
-        ell = np.arange(lmax + 1)
-        kept = np.stack(
-            [
-                (field in used) & (ell >= max(low, 2)) & (ell <= high)
-                for field, (low, high) in zip(FIELDS, ranges, strict=True)
-            ],
-            axis=1,
-        )
-        coupled = kept[:, :, None] & kept[:, None, :] & (joint | np.eye(3, dtype=bool))
+        polarized = polarization_ell_range or ell_range
+        ranges = {"t": ell_range, "e": polarized, "b": polarized}
+        lmax = max(ranges[field][1] for field in used)
+        kept = np.zeros((lmax + 1, 3), dtype=bool)
+        for field in used:
+            low, high = ranges[field]
+            kept[max(low, 2) : high + 1, FIELDS.index(field)] = True
+        coupled = kept[:, :, None] & kept[:, None, :]
+        if not joint:
+            coupled &= np.eye(3, dtype=bool)
         signal = to_matrices(lensed, lmax)
         splits = noise if isinstance(noise, Sequence) else [noise]
         noises = tuple(to_matrices(split, lmax) for split in splits)
         # Ones on the diagonal of the fields left out keep each matrix invertible.
-        filler = np.eye(3) * ~kept[:, :, None]
-        filters = tuple(np.linalg.inv(np.where(coupled, signal + n, filler)) for n in noises)
+        inverses = [np.linalg.inv(np.where(coupled, signal + n, np.eye(3))) for n in noises]
         in_use = np.array([field in used for field in FIELDS])
         response = source.acts_on(to_matrices(weights or lensed, lmax))
         return cls(
             source=source,
-            weights=response * np.outer(in_use, in_use),
+            weights=np.where(np.outer(in_use, in_use), response, 0),
             response=response,
             signal=signal,
             noises=noises,
-            filters=tuple(inverse * coupled for inverse in filters),
+            filters=tuple(np.where(coupled, inverse, 0) for inverse in inverses),
             hardened_against=hardened_against,
         )
 
@@ -109,9 +107,8 @@ class QuadraticEstimator:
 
     def change_by(self, source: Source) -> Change:
         """Return what ``source`` does to the fiducial sky."""
-        return Change(
-            source, self.response if source == self.source else source.acts_on(self.signal)
-        )
+        spectra = self.response if source == self.source else source.acts_on(self.signal)
+        return Change(source, spectra)
 
     def weighting(self, lmax: int, *, curl: bool = False) -> list[Change]:
         """Return the parts of the weights, for L = 0..lmax. No source of ours leaks into a curl."""
@@ -141,6 +138,6 @@ class QuadraticEstimator:
         in_use = self.weights.any(axis=0)
         return (
             len(self.filters) == 1
-            and np.array_equal(self.weights, self.response * in_use)
+            and np.array_equal(self.weights, np.where(in_use, self.response, 0))
             and np.allclose(self.filtered(0, 0), self.filters[0], rtol=1e-9, atol=0)
         )

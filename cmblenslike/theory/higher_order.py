@@ -17,7 +17,7 @@ from cmblenslike.theory.cmb_covariance import (
 )
 from cmblenslike.theory.cosmology import Fiducial
 from cmblenslike.theory.lensed import lensed_spectra_derivative
-from cmblenslike.theory.spectra import CMB_SPECTRA, Array, Spectra, padded
+from cmblenslike.theory.spectra import CMB_SPECTRA, Array, Spectra, binned_overlap, padded
 from cmblenslike.theory.terms import Term, Terms
 
 _COARSENESS = 6  # These terms are corrections, so wide bands of L will do.
@@ -49,7 +49,7 @@ def higher_order_terms(
     n0_slopes = {name: rows for name, rows in n0_slopes.items() if rows.any()}
     terms = _from_lenses(fiducial, cmb_windows, lensing_windows, corrections, n0_slopes)
     if "pp" in corrections:
-        n1, signal = (_applied({"pp": m}, lensed) for m in (corrections["pp"], lensing_windows))
+        n1, signal = (binned_overlap(lensed["pp"], m) for m in (corrections["pp"], lensing_windows))
         terms["D4_n1"] = {pair: matrix * n1 / signal for pair, matrix in d4.items()}
 
     def through_e_modes(windows: Windows) -> dict[str, Array]:
@@ -76,29 +76,27 @@ def _from_lenses(
     if not (corrections or n0_slopes):
         return {}
     modes = lens_modes(fiducial.unlensed["pp"], coarseness=_COARSENESS)
-    used = [
-        (n, m) for group in (cmb, corrections, n0_slopes) for n, m in group.items() if n != "pp"
-    ]
+    groups = (cmb, corrections, n0_slopes)
+    used = [(name, rows) for group in groups for name, rows in group.items() if name != "pp"]
     changes = {"pp": modes}
     if used:
         lmax, names = max(m.shape[1] for _, m in used) - 1, {name for name, _ in used}
         changes |= lensed_spectra_derivative(fiducial.unlensed, modes, lmax, spectra=names)
     sources = {"E8_response": corrections, "D2": n0_slopes}
     shifts = {label: _applied(rows, changes) for label, rows in sources.items() if rows}
-    seen = {name: _applied({name: rows}, changes) for name, rows in cmb.items()}
+    seen = {name: binned_overlap(changes[name], rows) for name, rows in cmb.items()}
     terms = {
         label: _with_lensing({name: rows @ shift.T for name, rows in seen.items()})
         for label, shift in shifts.items()
     }
-    direct, shift = _applied({"pp": lensing}, changes), np.sum(list(shifts.values()), axis=0)
+    direct, shift = binned_overlap(modes, lensing), np.sum(list(shifts.values()), axis=0)
     own = direct @ shift.T + shift @ direct.T + shift @ shift.T
     return terms | {"lens_variance": {("pp", "pp"): own}}
 
 
 def _applied(windows: Windows, spectra: Spectra) -> Array:
     """Sum each window on its spectrum, or on each row of changes in it, as far as both reach."""
-    ends = {name: min(rows.shape[1], spectra[name].shape[-1]) for name, rows in windows.items()}
-    parts = [windows[name][:, :end] @ spectra[name][..., :end].T for name, end in ends.items()]
+    parts = [binned_overlap(spectra[name], rows) for name, rows in windows.items()]
     return np.asarray(np.sum(parts, axis=0))
 
 
@@ -120,6 +118,7 @@ def _between(
     if not (summed and other):
         return {}
     lmax = max(rows.shape[1] for group in (summed, other) for rows in group.values()) - 1
+    # One call serves both: each spectrum's rows are those of ``summed``, then those of ``other``.
     stacked = {
         name: np.vstack([padded(group[name], lmax) for group in (summed, other) if name in group])
         for name in CMB_SPECTRA

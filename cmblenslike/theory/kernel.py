@@ -19,8 +19,9 @@ from cmblenslike.theory.sources import Change
 from cmblenslike.theory.spectra import HELICITY, Array, Matrices
 from cmblenslike.theory.wigner import Quadrature, Spins
 
-_PARITY_EVEN = np.array([[1, 1, 0], [1, 1, 0], [0, 0, 1]])
-_WINDOWS_AT_ONCE = 32
+_PARITY_EVEN = np.array([[1, 1, 0], [1, 1, 0], [0, 0, 1]], dtype=bool)
+"""The elements of a (T, E, B) matrix that a mirror leaves as they are."""
+_WINDOWS_AT_ONCE = 32  # Bounds the memory of a gradient.
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,18 +103,19 @@ class Kernel:
         self._field_spins = [spins for spins, *_ in self._groups]
         ell, weights = np.arange(lmax + 1.0), []
         for (m, n), a, b in self._groups:
-            factor = (2 if m else 1) * (-1 if curl and m != n else 1) * a.scale * b.scale
+            factor = a.scale * b.scale * (1 if m == 0 else 2)  # Itself and its mirror image.
+            if curl and m != n:
+                factor = -factor
             weights.append(factor * a.source.field_weight(ell) * b.source.field_weight(ell))
         self._field_weights = np.array(weights)
 
     def __call__(self, left: Matrices, right: Matrices) -> Array:
         """Return K_L[left, right]."""
-        right_legs = [(first.right, second.right) for first, second in self._pairs]
-        left_legs = [(first.left, second.left) for first, second in self._pairs]
-        left_spins, left_sums = _contract(left_legs, left)
-        right_spins, right_sums = _contract(right_legs, right)
+        left_spins, left_sums = _contract([(a.left, b.left) for a, b in self._pairs], left)
+        right_spins, right_sums = _contract([(a.right, b.right) for a, b in self._pairs], right)
         sums = np.concatenate([left_sums, right_sums])
         on_left, on_right = np.split(self._quadrature.to_angles(left_spins + right_spins, sums), 2)
+        # Pairs with the same dependence on L are summed before the integral over angle.
         products = np.zeros((len(self._field_spins), self._quadrature.size))
         for index, function in zip(self._spin_index(self._pairs), on_left * on_right, strict=True):
             products[index] += function
@@ -148,13 +150,12 @@ class Kernel:
         on_field = quadrature.to_angles(self._field_spins, per_mode) * quadrature.weights
         # The other half of the pairs gives the transpose.
         pairs = [pair for pair in self._pairs if pair[0].right.per_spectra is not None]
-        half = np.zeros(2 * [sum(len(rows) for _, rows in groups)])
+        size = sum(len(rows) for _, rows in groups)
+        half = np.zeros((size, size))
         for (a, b), index in zip(pairs, self._spin_index(pairs), strict=True):
             legs = [(a.left, b.left), (a.right, b.right)]
             parts = [_contract(legs, matrix[None]) for matrix, _ in groups]
-            sums = [
-                part[:, None] * rows for (_, part), (_, rows) in zip(parts, groups, strict=True)
-            ]
+            sums = [s[:, None] * rows for (_, s), (_, rows) in zip(parts, groups, strict=True)]
             left, right = quadrature.to_angles(parts[0][0], np.concatenate(sums, axis=1))
             # Most pairs of terms involve only one or two of the spectra.
             rows, columns = (np.flatnonzero(side.any(axis=1)) for side in (left, right))
@@ -177,7 +178,7 @@ class Kernel:
         spins = [(first.right.spin, second.right.spin) for first, second in pairs]
         modes = (2 * np.arange(self._cmb_lmax + 1) + 1)[:, None]
         outer = np.stack([np.einsum("li,lj->lij", *vectors[index]) for index in live], axis=1)
-        outer = (outer * _PARITY_EVEN).reshape(len(modes), len(pairs), 9)
+        outer = np.where(_PARITY_EVEN, outer, 0).reshape(len(modes), len(pairs), 9)
         per_mode = self._field_weights[:, None] / (2 * np.arange(self._lmax + 1) + 1)
         gradient = np.empty((len(windows), len(modes), 9))
         for start in range(0, len(windows), _WINDOWS_AT_ONCE):

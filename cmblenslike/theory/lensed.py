@@ -35,7 +35,7 @@ _CORRELATIONS: dict[Spins, dict[str, int]] = {
     (2, -2): {"ee": 1, "bb": -1},
 }
 _DAMPED_BY = 3500  # Unlensed power beyond this cannot matter to any lower multipole.
-_BESSEL_ORDERS = np.arange(-2, 3)
+_BESSEL_ORDERS = np.arange(-2, 3)  # The k that are kept in the sum over I_k.
 
 
 def lensed_spectra(unlensed: Spectra, lmax: int) -> dict[str, Array]:
@@ -45,12 +45,8 @@ def lensed_spectra(unlensed: Spectra, lmax: int) -> dict[str, Array]:
     that of Challinor and Lewis (astro-ph/0502425), on the sphere.
     """
     lensing = _Lensing(unlensed, lmax)
-    return _by_spectrum(
-        {
-            spins: lensing.of(spins, _combined(unlensed, parts))
-            for spins, parts in _CORRELATIONS.items()
-        }
-    )
+    sums = {s: lensing.of(s, _combined(unlensed, parts)) for s, parts in _CORRELATIONS.items()}
+    return _by_spectrum(sums, CMB_SPECTRA)
 
 
 def gradient_spectra(unlensed: Spectra, lmax: int) -> Matrices:
@@ -107,11 +103,10 @@ def lensed_spectra_derivative(
     functions = np.empty((len(wanted), len(changes), quadrature.size))
     for function, (spins, parts) in zip(functions, wanted.items(), strict=True):
         power = up_to(_combined(unlensed, parts), unlensed_lmax, f"unlensed {next(iter(parts))}")
-        slopes = (
-            _first_order_slopes(quadrature, spins, power)
-            if order == "first"
-            else _all_order_slopes(quadrature, spins, power, fiducial)
-        )
+        if order == "first":
+            slopes = _first_order_slopes(quadrature, spins, power)
+        else:
+            slopes = _all_order_slopes(quadrature, spins, power, fiducial)
         function[:] = variance * slopes[0] + isotropic * slopes[1] + anisotropic * slopes[2]
     sums = dict(zip(wanted, quadrature.to_multipoles(list(wanted), functions, lmax), strict=True))
     return _by_spectrum(sums, spectra)
@@ -121,9 +116,7 @@ def _combined(spectra: Spectra, parts: Mapping[str, int]) -> Array:
     return np.asarray(np.sum([sign * spectra[name] for name, sign in parts.items()], axis=0))
 
 
-def _by_spectrum(
-    sums: Mapping[Spins, Array], names: Collection[str] = CMB_SPECTRA
-) -> dict[str, Array]:
+def _by_spectrum(sums: Mapping[Spins, Array], names: Collection[str]) -> dict[str, Array]:
     """Undo :func:`_combined`."""
     return {
         name: np.mean([p[name] * sums[s] for s, p in _CORRELATIONS.items() if name in p], axis=0)
@@ -189,8 +182,10 @@ def _damped_sums(
     sigma_squared = variance - isotropic
     ell = np.arange(len(power))
     x = ell * (ell + 1) / 2
-    count = int(5 + 2.8 * np.sqrt(x[-1] * sigma_squared.max()))  # Good to about 1e-6.
+    # The polynomials that follow exp(-x sigma^2) to about 1e-6 over the whole range of x.
+    count = int(5 + 2.8 * np.sqrt(x[-1] * sigma_squared.max()))
     nodes = chebyshev.chebpts1(count)
+    # Row i is the polynomial that is one at node i and zero at the others, at each l.
     cardinal = np.linalg.solve(
         chebyshev.chebvander(nodes, count - 1).T,
         chebyshev.chebvander(2 * x / x[-1] - 1, count - 1).T,

@@ -23,7 +23,8 @@ def response(
     kernel = estimator.response_kernel(lmax, to=to, curl=curl)
     first, second = estimator.leg_maps
     result = kernel(estimator.filters[first], estimator.filters[second]) / 2
-    result[: estimator.source.spin + curl] = 0
+    lowest = estimator.source.spin + 1 if curl else estimator.source.spin
+    result[:lowest] = 0
     result[2 * estimator.lmax + 1 :] = 0
     return result
 
@@ -41,10 +42,9 @@ def n0_bias(estimator: QuadraticEstimator, lmax: int, *, curl: bool = False) -> 
         return amplitude
     kernel = estimator.noise_kernel(lmax, curl=curl)
     a, b = estimator.leg_maps
-    filtered = estimator.filtered
-    power = kernel(filtered(a, a), filtered(b, b))
-    power += power if a == b else kernel(filtered(a, b), filtered(b, a))
-    return amplitude**2 * power / 4
+    straight = kernel(estimator.filtered(a, a), estimator.filtered(b, b))
+    crossed = straight if a == b else kernel(estimator.filtered(a, b), estimator.filtered(b, a))
+    return amplitude**2 * (straight + crossed) / 4
 
 
 def n0_filtered_gradient(

@@ -45,6 +45,15 @@ def binned(spectrum: Array, windows: Array, name: str = "a spectrum") -> Array:
     return up_to(spectrum, windows.shape[1] - 1, name) @ windows.T
 
 
+def binned_overlap(spectrum: Array, windows: Array) -> Array:
+    """Apply windows as far as both reach. For changes and derivatives, which vanish past their end.
+
+    The result has a row for each window, and a column for each row of ``spectrum``.
+    """
+    end = min(windows.shape[1], spectrum.shape[-1])
+    return windows[:, :end] @ spectrum[..., :end].T
+
+
 def padded(windows: Array, lmax: int) -> Array:
     """Extend the last axis with zeros to l = lmax. For weights, which vanish past their end."""
     extended = np.zeros((*windows.shape[:-1], lmax + 1))
@@ -80,7 +89,7 @@ def from_matrices(matrices: Matrices) -> dict[str, Array]:
 
 def gradient_by_spectrum(gradient: Matrices) -> dict[str, Array]:
     """Turn a derivative by matrix element into one by spectrum: TE fills two elements."""
-    return {n: part * len(set(n)) for n, part in from_matrices(gradient).items()}
+    return {n: 2 * part if n == "te" else part for n, part in from_matrices(gradient).items()}
 
 
 def ell_factor(spectrum: str, lmax: int) -> Array:

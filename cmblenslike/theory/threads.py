@@ -2,7 +2,6 @@
 
 from contextlib import AbstractContextManager
 from functools import cache
-from typing import Any
 
 import ducc0
 from threadpoolctl import ThreadpoolController
@@ -13,9 +12,7 @@ def default_threads() -> int:
     return int(ducc0.misc.thread_pool_size())
 
 
-@cache
-def _libraries() -> Any:
-    return ThreadpoolController()
+_libraries = cache(ThreadpoolController)  # Finding the loaded libraries is slow.
 
 
 def single_threaded_blas() -> AbstractContextManager[object]:

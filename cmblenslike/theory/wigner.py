@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from math import comb, sqrt
 from typing import Any, TypeAlias
 
@@ -16,6 +17,8 @@ from cmblenslike.theory.threads import default_threads
 Spins: TypeAlias = tuple[int, int]
 """The indices (m, n) of d^l_mn."""
 _Complex: TypeAlias = NDArray[np.complex128]
+_Transform: TypeAlias = Callable[[int, int, Array], Array]
+"""Takes m >= n >= 0 and real rows to the transformed rows."""
 
 # From this many rows, matrix products with a table of d functions beat ducc0's sums.
 _ROWS_FOR_A_TABLE = 96
@@ -39,15 +42,15 @@ class Quadrature:
         lmax = spectra.shape[-1] - 1
         norm, parity = _norm_and_parity(lmax)
 
-        def synthesize(m: int, n: int, pair: _Complex) -> _Complex:
-            alm = pair * norm
+        def by_ducc(m: int, n: int, rows: Array) -> Array:
+            packed, sizes = _pack(rows, n)
+            alm = packed * norm
             if n:
-                direct, mirrored = alm[0], alm[1] * parity * (-1) ** (m + n)
-                alm = np.stack([direct + mirrored, 1j * (direct - mirrored)]) / -2
-            legs: _Complex = ducc0.sht.alm2leg(alm=alm, **self._options(m, n, lmax))[..., 0]
+                alm = _to_spin_basis(alm[0], alm[1] * parity * (-1) ** (m + n))
+            legs = ducc0.sht.alm2leg(alm=alm, **self._options(m, n, lmax))[..., 0]
             if n:
-                legs = np.stack([legs[0] - 1j * legs[1], (legs[0] + 1j * legs[1])[::-1]])
-            return legs
+                legs = np.stack([legs[0] - 1j * legs[1], np.flip(legs[0] + 1j * legs[1])])
+            return _unpack(legs, sizes)
 
         def by_table(m: int, n: int, rows: Array) -> Array:
             sums = np.zeros((len(rows), self.size))
@@ -56,27 +59,27 @@ class Quadrature:
                 sums[used] += (rows[used, ells] * norm[ells] ** 2) @ table
             return sums
 
-        mirror = (lambda c: c * parity, np.flip)
-        return _each_row(synthesize, spins, spectra, self.size, lmax, mirror, by_table)
+        return _each_row(
+            by_ducc, spins, spectra, self.size, lmax, lambda c: c * parity, np.flip, by_table
+        )
 
     def to_multipoles(self, spins: Sequence[Spins], functions: Array, lmax: int) -> Array:
         """Return C_l = 2 pi int dcos(theta) xi(theta) d^l_mn(theta) for l = 0..lmax."""
         norm, parity = _norm_and_parity(lmax)
 
-        def analyze(m: int, n: int, pair: _Complex) -> _Complex:
-            legs = pair * self.weights
+        def by_ducc(m: int, n: int, rows: Array) -> Array:
+            packed, sizes = _pack(rows, n)
+            legs = packed * self.weights
             if n:
-                direct, mirrored = legs[0], legs[1][::-1]
-                legs = np.stack([direct + mirrored, 1j * (direct - mirrored)]) / -2
+                legs = _to_spin_basis(legs[0], np.flip(legs[1]))
             alm: _Complex = np.zeros((len(legs), lmax + 1), complex)
             ducc0.sht.leg2alm(leg=legs[..., None], alm=alm, **self._options(m, n, lmax))
             if n:
                 mirrored = (alm[0] + 1j * alm[1]) * parity * (-1) ** (m + n)
                 alm = np.stack([alm[0] - 1j * alm[1], mirrored])
-            return alm / norm
+            return _unpack(alm / norm, sizes)
 
-        mirror = (np.flip, lambda c: c * parity)
-        return _each_row(analyze, spins, functions, lmax + 1, lmax, mirror)
+        return _each_row(by_ducc, spins, functions, lmax + 1, lmax, np.flip, lambda c: c * parity)
 
     def _options(self, m: int, n: int, lmax: int) -> dict[str, Any]:
         indices = {"mval": np.array([m], np.uint64), "mstart": np.zeros(1, np.uint64)}
@@ -84,8 +87,33 @@ class Quadrature:
 
 
 def _norm_and_parity(lmax: int) -> tuple[Array, Array]:
-    ell = np.arange(lmax + 1)
-    return np.sqrt((2 * ell + 1) / (4 * np.pi)), np.where(ell % 2, -1.0, 1.0)
+    """Return sqrt((2l+1)/4pi), by which a harmonic differs from a d function, and (-1)^l."""
+    return np.sqrt((2 * np.arange(lmax + 1) + 1) / (4 * np.pi)), np.resize([1.0, -1.0], lmax + 1)
+
+
+def _rows_in_a_call(spin: int) -> int:
+    """ducc0 transforms one complex row for spin 0 and two otherwise: two or four real rows."""
+    return 2 if spin == 0 else 4
+
+
+def _pack(rows: Array, spin: int) -> tuple[_Complex, Array]:
+    """Return real rows as the complex ones of one call, and the size taken out of each."""
+    # Rows of one call share their rounding errors, so they must be of one size.
+    sizes = np.abs(rows).max(axis=1, keepdims=True)
+    real = np.zeros((_rows_in_a_call(spin), rows.shape[1]))
+    real[: len(rows)] = rows / sizes
+    return real[0::2] + 1j * real[1::2], sizes
+
+
+def _unpack(packed: _Complex, sizes: Array) -> Array:
+    """Undo ``_pack``."""
+    real = np.stack([packed.real, packed.imag], axis=1).reshape(-1, packed.shape[1])
+    return real[: len(sizes)] * sizes
+
+
+def _to_spin_basis(direct: _Complex, mirrored: _Complex) -> _Complex:
+    """Turn rows of spin +n and -n into ducc0's two components, as E +- iB into E and B."""
+    return np.stack([direct + mirrored, 1j * (direct - mirrored)]) / -2
 
 
 def _tables(m: int, n: int, lmax: int, theta: Array) -> Iterator[tuple[slice, Array]]:
@@ -111,64 +139,78 @@ def _canonical(m: int, n: int) -> tuple[int, int, bool, int]:
 
     It uses d_mn = (-1)^(m-n) d_nm = d_{-n,-m} and d^l_{m,-n}(x) = (-1)^(l+m) d^l_mn(-x).
     """
-    flips = 0
+    sign = 1
     if abs(n) > abs(m):
-        m, n, flips = n, m, m - n
+        m, n, sign = n, m, (-1) ** abs(m - n)
     if m < 0:
-        m, n, flips = -m, -n, flips + m - n
-    return m, abs(n), n < 0, 1 - 2 * ((flips + m * (n < 0)) % 2)
+        m, n, sign = -m, -n, sign * (-1) ** abs(m - n)
+    return (m, -n, True, sign * (-1) ** m) if n < 0 else (m, n, False, sign)
+
+
+@dataclass(frozen=True, eq=False)
+class _Row:
+    """One row to transform with m >= n >= 0, and how its result returns to the spins asked for."""
+
+    values: Array
+    out: Array
+    """The view of the output that it fills."""
+    mirrored: bool
+    sign: int
+
+
+def _equal_sets(rows: list[_Row]) -> list[list[_Row]]:
+    """Gather the rows that have equal values. Sorting by a weighted sum brings those together."""
+    weights = np.sqrt(np.arange(len(rows[0].values)) + 1)
+    sets: list[list[_Row]] = []
+    for row in sorted(rows, key=lambda row: (weights * row.values).sum()):
+        if not sets or not np.array_equal(row.values, sets[-1][0].values):
+            sets.append([])
+        sets[-1].append(row)
+    return sets
 
 
 def _each_row(
-    transform: Callable[[int, int, _Complex], _Complex],
+    by_ducc: _Transform,
     spins: Sequence[Spins],
     inputs: Array,
     length: int,
     lmax: int,
-    mirror: tuple[Callable[[Array], Array], Callable[[Array], Array]],
-    by_table: Callable[[int, int, Array], Array] | None = None,
+    mirror_input: Callable[[Array], Array],
+    mirror_output: Callable[[Array], Array],
+    by_table: _Transform | None = None,
 ) -> Array:
-    """Run ``transform`` on each distinct non-zero row or, if there are many, ``by_table`` on all.
+    """Transform the last axis of ``inputs`` to one of ``length``, with the least work.
 
-    ducc0 transforms one complex row for spin 0 and two otherwise: two or four real rows.
+    Every pair of spins is reduced to m >= n >= 0. Where that takes theta to pi - theta, a row goes
+    through ``mirror_input`` before and ``mirror_output`` after. Many rows are then zero or equal,
+    and only the distinct ones are transformed: a few at a time on threads by ``by_ducc`` or, if
+    there are many, all at once by ``by_table``.
     """
-    rows = inputs.reshape(len(spins), -1, inputs.shape[-1])
-    outputs = np.zeros((*rows.shape[:2], length))
-    distinct: dict[Spins, dict[bytes, list[tuple[Array, bool, int]]]] = defaultdict(dict)
-    for pair, group, results in zip(spins, rows, outputs, strict=True):
+    groups = inputs.reshape(len(spins), -1, inputs.shape[-1])
+    outputs = np.zeros((*groups.shape[:2], length))
+    by_spins: dict[Spins, list[_Row]] = defaultdict(list)
+    for pair, group, results in zip(spins, groups, outputs, strict=True):
         m, n, mirrored, sign = _canonical(*pair)
-        for row, result in zip(group, results, strict=True):
+        for row, out in zip(group, results, strict=True):
             if m <= lmax and row.any():
-                content = (mirror[0](row) if mirrored else row).tobytes()
-                distinct[m, n].setdefault(content, []).append((result, mirrored, sign))
+                values = mirror_input(row) if mirrored else row
+                by_spins[m, n].append(_Row(values, out, mirrored, sign))
 
-    def packed(m: int, n: int, given: Array) -> Array:
-        real = np.zeros((4 if n else 2, given.shape[1]))
-        # Rows of one call share their rounding errors, so they must be of one size.
-        sizes = np.abs(given).max(axis=1, keepdims=True)
-        real[: len(given)] = given / sizes
-        pairs = transform(m, n, real[0::2] + 1j * real[1::2])
-        return np.asarray(
-            np.stack([pairs.real, pairs.imag], 1).reshape(-1, length)[: len(given)] * sizes
-        )
-
-    def run(
-        method: Callable[[int, int, Array], Array], spins: Spins, contents: list[bytes]
-    ) -> None:
-        parts = method(*spins, np.array([np.frombuffer(content) for content in contents]))
-        for content, part in zip(contents, parts, strict=True):
-            for result, mirrored, sign in distinct[spins][content]:
-                np.multiply(mirror[1](part) if mirrored else part, sign, out=result)
+    def run(transform: _Transform, m: int, n: int, sets: list[list[_Row]]) -> None:
+        results = transform(m, n, np.array([equal[0].values for equal in sets]))
+        for equal, result in zip(sets, results, strict=True):
+            for row in equal:
+                np.multiply(mirror_output(result) if row.mirrored else result, row.sign, row.out)
 
     with ThreadPoolExecutor(default_threads()) as pool:
         calls = []
-        for pair, targets in distinct.items():
-            contents, step = list(targets), 4 if pair[1] else 2
-            if by_table and len(contents) >= _ROWS_FOR_A_TABLE:
-                run(by_table, pair, contents)
+        for (m, n), rows in by_spins.items():
+            sets, step = _equal_sets(rows), _rows_in_a_call(n)
+            if by_table and len(sets) >= _ROWS_FOR_A_TABLE:
+                run(by_table, m, n, sets)
                 continue
-            for start in range(0, len(contents), step):
-                calls.append(pool.submit(run, packed, pair, contents[start : start + step]))
+            for start in range(0, len(sets), step):
+                calls.append(pool.submit(run, by_ducc, m, n, sets[start : start + step]))
         for call in calls:
             call.result()
     return outputs.reshape(*inputs.shape[:-1], length)

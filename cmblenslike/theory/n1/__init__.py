@@ -18,8 +18,8 @@ from cmblenslike.theory.estimator import QuadraticEstimator
 from cmblenslike.theory.n1.integral import N1Integral
 from cmblenslike.theory.n1.plane import MAX_STEP, MIN_POINTS, Plane, Tables
 from cmblenslike.theory.n1.point_sources import source_kernels
-from cmblenslike.theory.sources import LENSING, POINT_SOURCES
-from cmblenslike.theory.spectra import CMB_SPECTRA, Array, field_indices
+from cmblenslike.theory.sources import POINT_SOURCES
+from cmblenslike.theory.spectra import CMB_SPECTRA, Array
 from cmblenslike.theory.threads import default_threads, single_threaded_blas
 
 _SMOOTHING_DEGREE = 5
@@ -39,9 +39,8 @@ def n1_matrix(
 
     With ``curl``, it is the N1 that lensing leaves in the curl estimator.
     """
-    return _at_each(
-        _tables(estimator), ells, lambda k: k.by_lensing(lmax_phi), lmax_phi + 1, curl, threads
-    )
+    tables = Tables.from_estimator(estimator)
+    return _at_each(tables, ells, lambda k: k.by_lensing(lmax_phi), lmax_phi + 1, curl, threads)
 
 
 def n1_bias(
@@ -53,7 +52,7 @@ def n1_bias(
     threads: int | None = None,
 ) -> Array:
     """Return N1 for L = 0..lmax, splined between L that are at most 50 apart."""
-    ells, spline = _spline(_tables(estimator).lmax, lmax)
+    ells, spline = _spline(Tables.from_estimator(estimator).lmax, lmax)
     matrix = n1_matrix(estimator, ells, lmax_phi=len(clpp) - 1, curl=curl, threads=threads)
     return spline @ (matrix @ clpp)
 
@@ -67,7 +66,7 @@ def n1_derivatives(
     normalization stay fixed (Planck 2018 VIII, arXiv:1807.06210). The derivatives hold for changes
     as smooth as the acoustic peaks, not for single multipoles.
     """
-    tables = _tables(estimator)
+    tables = Tables.from_estimator(estimator)
     ells, spline = _spline(tables.lmax, windows.shape[-1] - 1)
     mixing, size = windows @ spline, tables.spectra.shape[-1]
 
@@ -90,7 +89,7 @@ def n1_source_derivatives(estimator: QuadraticEstimator, windows: Array) -> Arra
     """
     if estimator.hardened_against != POINT_SOURCES:
         raise ValueError("this needs an estimator that is hardened against point sources")
-    tables, lmax = _tables(estimator), windows.shape[-1] - 1
+    tables, lmax = Tables.from_estimator(estimator), windows.shape[-1] - 1
     ells, spline = _spline(tables.lmax, lmax)
 
     def both(kernel: N1Integral) -> Array:
@@ -98,12 +97,6 @@ def n1_source_derivatives(estimator: QuadraticEstimator, windows: Array) -> Arra
 
     binned = windows @ spline @ _at_each(tables, ells, both, 2 * (lmax + 1), False, None)
     return np.array(np.split(binned, 2, axis=1))
-
-
-def _tables(estimator: QuadraticEstimator) -> Tables:
-    if estimator.source != LENSING:
-        raise ValueError("N1 is only available for an estimator of lensing")
-    return Tables.from_estimator(estimator)
 
 
 def _at_each(
@@ -131,6 +124,7 @@ def _spline(lmax_cmb: int, lmax: int) -> tuple[list[int], Array]:
     # Two nodes past lmax keep the spline's loose end away from the result.
     while ells[-1] < end and (len(ells) < 4 or ells[-3] < lmax):
         last = ells[-1]
+        # Nodes are closer at low L, for a small lmax_cmb, and where N1 runs out towards ``end``.
         step = min(last / 2, _MAX_NODE_GAP, lmax_cmb / 16, (end - last) / 3)
         ells.append(last + max(1, int(step)))
     nodes, ell = np.array(ells, dtype=float), np.arange(1.0, min(lmax, end) + 1)
@@ -148,7 +142,7 @@ def _smoothed(spiky: Array, name: str, tables: Tables) -> Array:
     projecting the change that it multiplies.
     """
     smooth = np.zeros_like(spiky)
-    autos = [(0, 2, 3)[field] for field in field_indices(name)]
+    autos = [CMB_SPECTRA.index(field * 2) for field in name]
     ell = np.flatnonzero(tables.filters[:, autos].any(axis=(0, 1)))
     if not ell.size:
         return smooth
@@ -160,6 +154,7 @@ def _smoothed(spiky: Array, name: str, tables: Tables) -> Array:
     # Cells that an edge cuts have their centres outside it.
     relative[:, low] += relative[:, :low].sum(axis=1)
     relative[:, high - 1] += relative[:, high:].sum(axis=1)
+    # Knots two lattice steps apart cannot follow the spikes.
     spacing = max(2 * min(MAX_STEP, tables.lmax / MIN_POINTS), 2 * _SMOOTHING_DEGREE)
     degree = min(_SMOOTHING_DEGREE, high - low - 1)
     knots = np.linspace(low, high, int((high - low) / spacing) + 2)

@@ -21,12 +21,13 @@ from itertools import combinations_with_replacement
 import numpy as np
 
 from cmblenslike.theory.n1.lags import Lags, deposit, lag_axis, node_position
-from cmblenslike.theory.n1.plane import Plane, product, transposed
+from cmblenslike.theory.n1.plane import MIRROR_SIGNS, Plane, product, transposed
 from cmblenslike.theory.spectra import Array
 
-# The terms are W, M_xx, M_yy, M_xy + M_yx, S_x, S_y, D_x and D_y. Which differ from W in parity:
-_FLIPS_X = np.array([0, 0, 0, 1, 0, 1, 1, 0])
-_FLIPS_Y = np.array([0, 0, 0, 1, 0, 1, 0, 1])
+# The terms are W, M_xx, M_yy, M_xy + M_yx, S_x, S_y, D_x and D_y. Along each axis of q, a term has
+# the parity of W (1) or the opposite one (-1).
+_PARITIES_X = np.array([1, 1, 1, -1, 1, -1, -1, 1])
+_PARITIES_Y = np.array([1, 1, 1, -1, 1, -1, 1, -1])
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,12 +98,16 @@ class N1Integral:
     def _transforms(self) -> Iterator[tuple[tuple[int, int], int, tuple[Array, Array], Array]]:
         """Yield each element's indices, its symmetry, its transforms and the transformed terms."""
         terms = self._terms()
-        along_x, along_y = (_waves(points)[0] for points in terms.shape[-2:])
-        is_u = np.arange(3)[self.plane.legs[0].fields] == 2
-        for row, column in combinations_with_replacement(range(len(is_u)), 2):
-            odd_y = int(is_u[row] ^ is_u[column] ^ self.plane.curl)
+        waves_x, waves_y = (_waves(points)[0] for points in terms.shape[-2:])
+        mirror_signs = MIRROR_SIGNS[self.plane.legs[0].fields]
+        handedness = -1 if self.plane.curl else 1
+        for row, column in combinations_with_replacement(range(len(mirror_signs)), 2):
+            parity_y = handedness * mirror_signs[row] * mirror_signs[column]
+            y = np.array([waves_y[parity] for parity in parity_y * _PARITIES_Y])
             for sign in (1,) if row == column else (1, -1):
-                x, y = along_x[_FLIPS_X ^ odd_y ^ (sign < 0)], along_y[_FLIPS_Y ^ odd_y]
+                # Both mirrors together exchange the legs, which transposes W.
+                parity_x = sign * parity_y
+                x = np.array([waves_x[parity] for parity in parity_x * _PARITIES_X])
                 norm = _norm(row, column)
                 element = norm * terms[:, row, column] + (sign * norm) * terms[:, column, row]
                 yield (row, column), sign, (x, y), x @ element @ y.mT
@@ -114,13 +119,14 @@ class N1Integral:
     @property
     def _inverses(self) -> tuple[Array, Array]:
         """The transforms back to lags K, for the xx, yy and xy correlations."""
-        x, y = (_waves(points)[1][[0, 0, 1]] for points in self.plane.weight.shape[-2:])
+        x, y = (_waves(points)[1] for points in self.plane.weight.shape[-2:])
         return x, y
 
     @property
     def _lag_factors(self) -> Array:
         """-4 K_a K_b / K^4: N1 per unit of K^4 C_K varies slowly, and is finite at K = 0."""
         x, y = self._lags.x, self._lags.y
+        # The floor only spares the origin, which the fit leaves out, a division by zero.
         scale = -4 / (self.plane.step * np.maximum(x**2 + y**2, 1e-6)) ** 2
         return np.array([x * x * scale, y * y * scale, x * y * scale])
 
@@ -132,18 +138,18 @@ class N1Integral:
 
 
 @lru_cache(maxsize=32)
-def _waves(points: int) -> tuple[Array, Array]:
-    """Return the cosine and sine transforms from q, and those back to K, padded against wrapping.
+def _waves(points: int) -> tuple[dict[int, Array], Array]:
+    """Return the transforms along one axis as matrices, padded against wrapping.
 
-    At these sizes a matrix product is faster than a padded FFT.
+    Those from q are by parity: cosines for an even function (1), and sines for an odd one (-1).
+    Those back to K are stacked for the xx, yy and xy correlations, of which the last is odd. At
+    these sizes a matrix product is faster than a padded FFT.
     """
     frequency = np.pi * (np.arange(2 * points) + 0.5) / (2 * points)
     forward = np.outer(frequency, np.arange(points) + 0.5)
     back = np.outer(lag_axis(2 * points)[0], frequency)
-    return (
-        2 * np.array([np.cos(forward), np.sin(forward)]),
-        np.array([np.cos(back), np.sin(back)]) / (2 * points),
-    )
+    inverses = np.array([np.cos(back), np.cos(back), np.sin(back)]) / (2 * points)
+    return {1: 2 * np.cos(forward), -1: 2 * np.sin(forward)}, inverses
 
 
 def _norm(row: int, column: int) -> float:

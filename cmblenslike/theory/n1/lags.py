@@ -56,7 +56,8 @@ class Lags:
         return self.areas * np.interp(self.position, np.arange(self.nodes), self._solve(by_node))
 
     def _solve(self, moments: Array) -> Array:
-        bands = _normal_matrix(1 << self.nodes.bit_length())[:, : self.nodes]
+        # Rounding up to a power of two lets lattices of many sizes share one cached matrix.
+        bands = _normal_matrix(2 ** self.nodes.bit_length())[:, : self.nodes]
         return np.asarray(solveh_banded(bands, moments, lower=True, check_finite=False))
 
 

@@ -11,8 +11,9 @@ from typing import Self
 import numpy as np
 
 from cmblenslike.theory.estimator import QuadraticEstimator
-from cmblenslike.theory.sources import MODULATION
-from cmblenslike.theory.spectra import Array, Matrices
+from cmblenslike.theory.n1.lags import deposit
+from cmblenslike.theory.sources import LENSING, MODULATION
+from cmblenslike.theory.spectra import CMB_SPECTRA, Array, Matrices, field_indices
 
 MAX_STEP = 40.0
 """The coarsest lattice step, which still resolves the acoustic peaks."""
@@ -20,6 +21,8 @@ MIN_POINTS = 32
 """The least number of steps across a quadrant, as a geometric mean of its two sides."""
 MARGIN = int(MAX_STEP)
 """How far tables reach past the last multipole, for the cells that the edge cuts."""
+MIRROR_SIGNS = np.array([1, 1, -1])
+"""What a mirror in the x axis does to T, Q and U."""
 _FLAT_FROM = 100
 """The L from which the sky's curvature changes the weights by less than 1e-4."""
 
@@ -35,7 +38,8 @@ def transposed(matrix: Array) -> Array:
 
 
 def _rows(matrices: Matrices) -> Array:
-    return matrices[:, [0, 0, 1, 2], [0, 1, 1, 2]].T
+    """Return the TT, TE, EE and BB elements as rows."""
+    return np.array([matrices[:, *field_indices(name)] for name in CMB_SPECTRA])
 
 
 def _continued(spectra: Matrices) -> Array:
@@ -59,6 +63,8 @@ class Tables:
     @classmethod
     def from_estimator(cls, estimator: QuadraticEstimator) -> Self:
         """Tabulate the weights' spectra and each map's filter."""
+        if estimator.source != LENSING:
+            raise ValueError("N1 is only available for an estimator of lensing")
         filters = np.stack([_rows(matrices) for matrices in estimator.filters])
         filters = np.pad(filters, [(0, 0), (0, 0), (0, MARGIN)])
         other = estimator.hardened_against
@@ -68,7 +74,8 @@ class Tables:
         edges = np.flatnonzero(np.diff(kept).any(axis=(0, 1))) + 1
         if not edges.size:
             raise ValueError("the estimator's filters leave out every multipole")
-        fields = slice(0 if kept[:, 0].any() else 1, 3 if kept[:, 2:].any() else 1)
+        tt, _, ee, bb = kept.any(axis=(0, 2))
+        fields = slice(0 if tt else 1, 3 if ee or bb else 1)
         hardening = _continued(estimator.change_by(other).spectra) if other else None
         return cls(_continued(estimator.weights), filters, tuple(edges.tolist()), fields, hardening)
 
@@ -85,7 +92,7 @@ class Tables:
             ell = np.arange(int(edge - width / 2), int(edge + width / 2) + 1)
             ramp = np.clip(0.5 + (ell + 0.5 - edge) / width, 0, 1)
             jump = self.filters[..., edge] - self.filters[..., edge - 1]
-            filters[..., ell] += jump[..., None] * (ramp - (ell >= edge))
+            filters[..., ell] += jump[..., None] * (ramp - np.heaviside(ell - edge, 1))
         return filters
 
 
@@ -127,14 +134,8 @@ class Leg:
         (tt, tq, tu), (qt, qq, qu), (ut, uq, uu) = full
         te = (tq + qt) * self.cos + (tu + ut) * self.sin
         ee = uu + (qq - uu) * self.cos**2 + (qu + uq) * self.cos * self.sin
-        below, fraction = self.below.ravel(), self.fraction.ravel()
-        return np.array(
-            [
-                np.bincount(below, row.ravel() * (1 - fraction), size)
-                + np.bincount(below + 1, row.ravel() * fraction, size)
-                for row in (tt, te, ee, qq + uu - ee)
-            ]
-        )
+        ell = self.below + self.fraction
+        return np.array([deposit(ell, row, size) for row in (tt, te, ee, qq + uu - ee)])
 
 
 @dataclass(frozen=True, eq=False)
@@ -171,9 +172,10 @@ class Plane:
         weight = filtered(response)
         if tables.hardening is not None and not curl:
             unwanted = first.matrix(tables.hardening) + second.matrix(tables.hardening)
-            if full := np.vdot(its_weight := filtered(unwanted), unwanted):
-                weight -= np.vdot(weight, unwanted) / full * its_weight
-        total = 4 * np.vdot(weight, response)
+            its_weight = filtered(unwanted)
+            if its_response := np.vdot(its_weight, unwanted):
+                weight -= np.vdot(weight, unwanted) / its_response * its_weight
+        total = 4 * np.vdot(weight, response)  # Over all four quadrants.
         if total == 0:
             return None
         return cls(step, (first, second), spectra, np.asarray(weight / total), curl)
@@ -196,6 +198,7 @@ def _lattice(tables: Tables, half: float) -> tuple[float, Array, Array]:
     radius = tables.lmax + 1
     area = (radius - half) * np.sqrt(radius**2 - half**2)
     # At low L both legs can lie on the steep spectra of the largest scales, if those are kept.
+    # The last bound keeps the lattice to about 120 steps a side.
     large_scales = max(tables.edges[0], half, radius / 120)
     step = float(min(MAX_STEP, np.sqrt(area) / MIN_POINTS, large_scales))
     reach = radius + step / 2

@@ -1,6 +1,6 @@
 """N1's double integral with point sources in place of one or both of its lenses.
 
-In the notation of :mod:`.n1_kernel`, a source turns f(l, -l') into the matrix s whose TT element
+In the notation of ``integral.py``, a source turns f(l, -l') into the matrix s whose TT element
 is one. The sums over q at a fixed lag K are then two plain correlations:
 
     one source:  4 K_a sum over fields i of (l1_a C_l1 W)_iT * W_iT
@@ -10,7 +10,7 @@ is one. The sums over q at a fixed lag K are then two plain correlations:
 import numpy as np
 from scipy.signal import fftconvolve
 
-from cmblenslike.theory.n1.plane import Leg, Plane, Tables, product, transposed
+from cmblenslike.theory.n1.plane import MIRROR_SIGNS, Leg, Plane, Tables, product, transposed
 from cmblenslike.theory.spectra import Array
 
 
@@ -37,6 +37,7 @@ def source_kernels(plane: Plane, tables: Tables, lmax: int) -> Array:
         return (np.bincount(rings, values.ravel()) / np.bincount(rings))[1:]
 
     # A lens acts as K^2, so the ratio to that is smooth enough to interpolate.
+    # The floor only spares the origin a division by zero.
     smooth = [one / np.maximum(radius, 1e-3) ** 2, two]
     one, two = (np.interp(length, ring_means(radius), ring_means(f), right=0) for f in smooth)
     points_in_ring = np.pi * (2 * ell + 1) / plane.step**2
@@ -46,7 +47,7 @@ def source_kernels(plane: Plane, tables: Tables, lmax: int) -> Array:
 def _unfolded(quadrant: Array) -> Array:
     """Return the weights at every q, for fields that start with T."""
     # A mirror changes the sign of U, and q -> -q exchanges the legs.
-    signs = np.array([1, 1, -1])[: len(quadrant)]
+    signs = MIRROR_SIGNS[: len(quadrant)]
     mirrored = (np.outer(signs, signs)[:, :, None, None] * quadrant)[..., ::-1]
     right = np.concatenate([mirrored, quadrant], axis=-1)
     return np.concatenate([transposed(right)[..., ::-1, ::-1], right], axis=-2)
