@@ -107,6 +107,17 @@ def test_b_modes_add_a_tenth_to_the_response_of_a_deep_modulation_estimate():
     assert np.mean(with_b / without) == pytest.approx(1.11, abs=0.02)
 
 
+def test_an_estimator_without_b_modes_needs_no_curve_of_their_noise(tmp_path):
+    levels = ForecastSettings.from_dict(SMALL).noise.spectra(630)
+    file = tmp_path / "noise.txt"
+    np.savetxt(file, np.c_[np.arange(631), levels["tt"], levels["ee"]], header="l tt ee")
+    curves = {"curves": {"file": str(file), "convention": "C_l", "unit": "uK^2"}}
+    alone = {"cmb": {}, "lensing": None, "tau_nl": SMALL["tau_nl"] | {"b_modes": False}}
+    assert small(noise=curves, **alone).tau_nl.noise == pytest.approx(small(**alone).tau_nl.noise)
+    with pytest.raises(InputError, match="bb"):
+        small(noise=curves, cmb={}, lensing=None)
+
+
 def test_the_marginalized_error_of_low_noise_is_the_scatter_of_its_estimator():
     dataset = load("low_noise")
     alone = lensing_estimator(replace(dataset.marginalized(), fiducial=dataset.fiducial))
@@ -132,6 +143,8 @@ def test_bundled_data_sets_were_made_from_their_settings(name):
         ({"cmb": {"tt": {"edges": [30, 20]}}}, "increasing"),
         ({"cmb": {"tt": {"range": [2, 10**6], "width": 5}}}, "less than or equal to 20000"),
         ({"cmb": {"tt": {"width": 5}}}, "either edges, or range and width"),
+        ({"cmb": {"tt": {"edges": [30, 60], "width": 5}}}, "either edges, or range and width"),
+        ({"noise": {"temperature": 2}}, "either temperature and beam"),
         ({"tau_nl": {"cmb_range": [2, 20]}}, "L = 50 cannot be reconstructed"),
         ({"noise": {"temperature": 2, "beam": 3000}}, "leaves no signal"),
         ({"cosmology": {"H0": 70, "omega_baryon": 1}}, "cosmology: CAMB refuses it.*omega_baryon"),

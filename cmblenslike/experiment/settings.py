@@ -14,7 +14,7 @@ from cmblenslike.base.settings import EllRange, LowerCase, Settings, SkyFraction
 from cmblenslike.theory.binning import Bins
 from cmblenslike.theory.cosmology import ZETA_LMAX, Fiducial
 from cmblenslike.theory.covariance import SkyCoverage
-from cmblenslike.theory.estimator import FIELDS_OF, Fields, QuadraticEstimator
+from cmblenslike.theory.estimator import Fields, QuadraticEstimator, field_ranges
 from cmblenslike.theory.sources import POINT_SOURCES, Source
 from cmblenslike.theory.spectra import Spectra
 
@@ -97,8 +97,10 @@ class EstimatorSettings(Settings):
     @property
     def ranges(self) -> dict[str, tuple[int, int]]:
         """The multipoles of each of the estimator's fields, among ``t``, ``e`` and ``b``."""
-        polarized = self.polarization_range or self.cmb_range
-        return {f: self.cmb_range if f == "t" else polarized for f in FIELDS_OF[self.estimator]}
+        b_modes = self.b_modes is not False
+        return field_ranges(
+            self.estimator, self.cmb_range, self.polarization_range, b_modes=b_modes
+        )
 
     @property
     def cmb_lmax(self) -> int:
@@ -125,7 +127,7 @@ class EstimatorSettings(Settings):
             joint=self.joint_filter,
             weights=fiducial.gradient if gradient else None,
             hardened_against=POINT_SOURCES if self.hardened_against else None,
-            b_modes=self.b_modes is not False,
+            b_modes="b" in self.ranges,
         )
 
 

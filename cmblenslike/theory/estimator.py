@@ -12,6 +12,16 @@ from cmblenslike.theory.spectra import FIELDS, Matrices, Spectra, to_matrices
 
 Fields: TypeAlias = Literal["temperature", "polarization", "minimum_variance"]
 FIELDS_OF: dict[Fields, str] = {"temperature": "t", "polarization": "eb", "minimum_variance": "teb"}
+_Range: TypeAlias = tuple[int, int]
+
+
+def field_ranges(
+    fields: Fields, ell_range: _Range, polarization_ell_range: _Range | None, *, b_modes: bool
+) -> dict[str, _Range]:
+    """Return the first and last multipole of each field in use, among ``t``, ``e`` and ``b``."""
+    used = FIELDS_OF[fields] if b_modes else FIELDS_OF[fields].removesuffix("b")
+    polarized = polarization_ell_range or ell_range
+    return {field: ell_range if field == "t" else polarized for field in used}
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,13 +69,10 @@ class QuadraticEstimator:
         the filter. ``weights`` defaults to ``lensed``; gradient spectra are more accurate.
         They stand for the sky's ``response`` too. Without ``b_modes``, polarization is E alone.
         """
-        used = FIELDS_OF[fields] if b_modes else FIELDS_OF[fields].removesuffix("b")
-        polarized = polarization_ell_range or ell_range
-        ranges = {"t": ell_range, "e": polarized, "b": polarized}
-        lmax = max(ranges[field][1] for field in used)
+        ranges = field_ranges(fields, ell_range, polarization_ell_range, b_modes=b_modes)
+        lmax = max(high for _, high in ranges.values())
         kept = np.zeros((lmax + 1, 3), dtype=bool)
-        for field in used:
-            low, high = ranges[field]
+        for field, (low, high) in ranges.items():
             kept[max(low, 2) : high + 1, FIELDS.index(field)] = True
         coupled = kept[:, :, None] & kept[:, None, :]
         if not joint:
@@ -75,7 +82,7 @@ class QuadraticEstimator:
         noises = tuple(to_matrices(split, lmax) for split in splits)
         # Ones on the diagonal of the fields left out keep each matrix invertible.
         inverses = [np.linalg.inv(np.where(coupled, signal + n, np.eye(3))) for n in noises]
-        in_use = np.array([field in used for field in FIELDS])
+        in_use = np.array([field in ranges for field in FIELDS])
         response = source.acts_on(to_matrices(weights or lensed, lmax))
         return cls(
             source=source,
