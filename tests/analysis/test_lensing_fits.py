@@ -23,7 +23,7 @@ def test_eq_65_is_the_chains_likelihood_and_peaks_at_eq_54():
 
 
 def test_eq_64_on_single_multipoles_is_the_formula_as_printed():
-    lensing = {"cmb_range": [10, 600], "bins": {"range": [2, 60], "width": 1}}
+    lensing = {"cmb_range": [10, 600], "bins": {"range": [2, 60], "width": 1, "fewest_modes": 1}}
     lensing["linear_corrections"] = False
     settings = {"noise": {"temperature": 1, "beam": 1}, "sky_fraction": 1, "lensing": lensing}
     dataset = forecast(ForecastSettings.from_dict(settings | {"derivative_order": "first"}))
