@@ -20,7 +20,7 @@ def fiducial_arrays(fiducial: Fiducial) -> dict[str, Array]:
 
 
 def fiducial_from_arrays(arrays: Mapping[str, Array], origin: Mapping[str, Any]) -> Fiducial:
-    """Undo :func:`fiducial_arrays`."""
+    """Undo `fiducial_arrays`."""
     groups = {group: unprefixed(group, arrays) for group in _GROUPS}
     return Fiducial(**groups, zeta=arrays["zeta"], origin=origin)
 
@@ -31,6 +31,6 @@ def save_fiducial(fiducial: Fiducial, path: Path) -> None:
 
 
 def load_fiducial(path: Path) -> Fiducial:
-    """Read a file that :func:`save_fiducial` wrote."""
+    """Read a file that `save_fiducial` wrote."""
     arrays, header = read_archive(path, **_FORMAT)
     return fiducial_from_arrays(arrays, header["origin"])

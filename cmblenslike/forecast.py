@@ -23,9 +23,25 @@ from cmblenslike.theory.terms import Terms, merged, scaled
 
 
 def forecast(settings: ForecastSettings, *, fiducial: Fiducial | None = None) -> DataSet:
-    """Return the data set: the fiducial spectra themselves or, given a seed, a draw around them.
+    """Make a simulated data set from an experiment's numbers.
 
-    A ``fiducial`` takes the place of the settings' cosmology.
+    Its bandpowers are those of the fiducial spectra or, given a seed, a draw around them: Gaussian
+    for the CMB and lensing, and chi^2 for tau_NL. The covariance is the analytic one of the full
+    sky, scaled by the sky fractions.
+
+    Parameters
+    ----------
+    settings
+        The experiment, and the bandpowers to forecast.
+    fiducial
+        Spectra to take the place of the settings' cosmology. They must reach 1000 multipoles past
+        the CMB's bins.
+
+    Raises
+    ------
+    InputError
+        If the forecast would not fit in memory, noise curves lack what is used, a bin has too few
+        modes, CAMB refuses the cosmology, or the covariance is not positive definite.
     """
     settings.require_memory()
     for name, binning in settings.cmb.items():
@@ -108,6 +124,7 @@ def _tau_nl(
     sky_fraction: float,
     rng: np.random.Generator | None,
 ) -> TauNLSpectrum:
+    """Return tau_NL(L). With its noise, it is chi^2 with (2L+1) f_sky degrees of freedom."""
     lowest, highest = settings.range
     ells = np.arange(lowest, highest + 1)
     estimator = settings.quadratic_estimator(MODULATION, fiducial, noise)

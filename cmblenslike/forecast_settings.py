@@ -29,20 +29,34 @@ class ForecastModulationSettings(ModulationSettings):
     """The modulation reconstruction, and the tau_NL of the simulated sky."""
 
     true_value: Annotated[float, Field(ge=0)] = 0.0
+    """The tau_NL of the simulated sky."""
 
 
 class ForecastSettings(Settings):
-    """An experiment's numbers."""
+    """An experiment's numbers. At least one of ``cmb``, ``lensing`` and ``tau_nl`` is needed."""
 
     cosmology: Cosmology | None = None
+    """Arguments of ``camb.set_params``, or files of spectra. By default, Planck's of 2018."""
     noise: NoiseSettings
+    """The noise of the map from which everything is measured."""
     sky_fraction: SkySettings
+    """One number, or one for each part. tau_NL has that of lensing."""
     cmb: dict[CMBName, BinSettings] = Field(default_factory=dict)
+    """The bins of any of ``tt``, ``te``, ``ee`` and ``bb``."""
     lensing: LensingSettings | None = None
+    """The lensing reconstruction and its bins."""
     tau_nl: ForecastModulationSettings | None = None
+    """The modulation reconstruction."""
     templates: dict[ParameterName, Literal["point_sources", "beam"]] = Field(default_factory=dict)
+    """The shape that each named parameter adds to the CMB bandpowers.
+
+    ``point_sources`` is TT with D_3000 = 1 uK^2. For ``beam``, the parameter is the fraction by
+    which the true FWHM is larger.
+    """
     derivative_order: Annotated[Order, LowerCase] = "all"
+    """``first`` gives the paper's covariance: first order in C^phiphi, and no higher-order term."""
     seed: Annotated[int, Field(ge=0)] | None = None
+    """Draws the data from their covariance. Without it they have no scatter."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:

@@ -25,7 +25,7 @@ class TauNLResult:
 
 
 def estimator_weights(ells: NDArray[np.int64]) -> Array:
-    """Return the weight of each tau_NL(L) in Eq. 2.32."""
+    """Return the weight of each tau_NL(L) in Eq. 2.32: (2L+1) / [L(L+1)]^2, with a sum of one."""
     weights = (2 * ells + 1) / (ells * (ells + 1.0)) ** 2
     return np.asarray(weights / weights.sum())
 
@@ -45,9 +45,33 @@ def forecast_error(
     sky_fraction: float = 1.0,
     simulations: int = 1000,
 ) -> tuple[float, float]:
-    """Return the error of Eq. 2.32 from N0 alone, and its scatter over sets of ``simulations``.
+    """Return the error on tau_NL from N0 alone, and how well simulations can measure it.
+
+    With w_L the weights of Eq. 2.32, the estimate's variance on skies without modulation is
+
+        sum over L of 2 (w_L N0_L / C_L^zeta*)^2 / [(2L+1) sky_fraction].
 
     This is Fig. 10, with the moments of the chi^2 distribution in place of draws from it.
+
+    Parameters
+    ----------
+    estimator
+        An estimator of ``MODULATION``.
+    zeta
+        Raw C_L^zeta* from L = 0, such as ``Fiducial.zeta``.
+    ell_range
+        The first and the last L, both included.
+    sky_fraction
+        The share of each L's modes that is seen.
+    simulations
+        The number of skies from which the error would be measured.
+
+    Returns
+    -------
+    error :
+        The standard deviation of the estimate of tau_NL.
+    scatter :
+        The standard deviation of that error between sets of ``simulations``.
     """
     ells = np.arange(ell_range[0], ell_range[1] + 1)
     noise = estimator_weights(ells) * n0_bias(estimator, ell_range[1])[ells] / zeta[ells]
@@ -59,5 +83,14 @@ def forecast_error(
 
 
 def tau_nl_result(spectrum: TauNLSpectrum) -> TauNLResult:
-    """Return the estimate, its error and the limit. Cut the data set first to choose the L."""
+    """Return the estimate of tau_NL, its error and its upper limit.
+
+    The estimate is Eq. 2.32, the mean of C_L^f / C_L^zeta* with weights (2L+1) / [L(L+1)]^2. The
+    limit is that of the likelihood that chains use.
+
+    Parameters
+    ----------
+    spectrum
+        A data set's ``tau_nl``. All its L are used, so cut the data set first to choose them.
+    """
     return TauNLResult(*weighted_estimate(spectrum), TauNLLikelihood(spectrum).upper_limit())

@@ -18,12 +18,19 @@ from cmblenslike.theory.spectra import CMB_SPECTRA, Array
 
 @dataclass(frozen=True, eq=False)
 class Estimator:
-    """An amplitude that is linear in a data set's bandpowers."""
+    """An amplitude that is linear in a data set's bandpowers d: ``weights @ (d - floor)``.
+
+    For a signal s with the covariance C, the best weights and their error are
+
+        weights = error^2 C^-1 s,    error = (s^T C^-1 s)^(-1/2).
+    """
 
     value: float
     """The data set's own amplitude."""
     error: float
+    """Its standard deviation."""
     weights: Array
+    """One for each of the data set's bandpowers, and zero for those that are not used."""
     floor: Array
     """The bandpowers at an amplitude of zero."""
 
@@ -54,6 +61,7 @@ class Amplitudes:
 
 
 def _predicted(dataset: DataSet, *, lensing: float, smoothing: float) -> Array:
+    """Return the fiducial bandpowers, with ``A_phiphi`` and ``A_smooth`` at these values."""
     if dataset.fiducial is None:
         raise InputError("an amplitude needs fiducial spectra, and this data set has none")
     lensed, unlensed = dataset.fiducial.lensed, dataset.fiducial.unlensed
@@ -77,15 +85,38 @@ def _best_fit(dataset: DataSet, blocks: Collection[str], floor: Array, one: Arra
 def lensing_estimator(dataset: DataSet, *, smoothing: float = 1.0) -> Estimator:
     """Return A, the best ``A_phiphi`` of the lensing block (Eqs. 54 and 57).
 
-    ``A_smooth`` is fixed at ``smoothing``. It matters where there are linear corrections: more
-    smoothing lowers the reconstruction's response.
+    Parameters
+    ----------
+    dataset
+        A data set with fiducial spectra and lensing bandpowers.
+    smoothing
+        The value at which ``A_smooth`` is fixed. It matters where there are linear corrections:
+        more smoothing lowers the reconstruction's response.
+
+    Raises
+    ------
+    InputError
+        If the data set lacks either, or the block's covariance is not positive definite.
     """
     floor, one = (_predicted(dataset, lensing=a, smoothing=smoothing) for a in (0, 1))
     return _best_fit(dataset, ["pp"], floor, one)
 
 
 def smoothing_estimator(dataset: DataSet) -> Estimator:
-    """Return A', the best ``A_smooth`` of all the CMB blocks (Eqs. 55 and 57)."""
+    """Return A', the best ``A_smooth`` of all the CMB blocks (Eqs. 55 and 57).
+
+    The signal is the lensed spectra less the unlensed ones.
+
+    Parameters
+    ----------
+    dataset
+        A data set with fiducial spectra and CMB bandpowers.
+
+    Raises
+    ------
+    InputError
+        If the data set lacks either, or the blocks' covariance is not positive definite.
+    """
     floor, one = (_predicted(dataset, lensing=1, smoothing=a) for a in (0, 1))
     return _best_fit(dataset, CMB_SPECTRA, floor, one)
 
@@ -114,7 +145,21 @@ def amplitudes(dataset: DataSet) -> Amplitudes:
     """Return A, A' and their combination, correlated by the cross terms that ``dataset`` holds.
 
     The combination is unbiased for an amplitude that scales lenses and smoothing alike. Without
-    linear corrections it has the inverse-variance weights of Eq. 59.
+    linear corrections it has the inverse-variance weights of Eq. 59,
+
+        A_C = (A / sigma^2 + A' / sigma'^2) / (1 / sigma^2 + 1 / sigma'^2).
+
+    The weights ignore the correlation, and the error includes it.
+
+    Parameters
+    ----------
+    dataset
+        A data set with fiducial spectra, and both CMB and lensing bandpowers.
+
+    Raises
+    ------
+    InputError
+        If the data set lacks one of those.
     """
     parts = lensing_estimator(dataset), smoothing_estimator(dataset)
     weights, errors = np.array([p.weights for p in parts]), np.array([p.error for p in parts])

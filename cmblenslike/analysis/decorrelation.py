@@ -28,7 +28,25 @@ class RankOne:
 
 
 def rank_one(dataset: DataSet, spectrum: str = "tt") -> RankOne:
-    """Decompose E8 between the bandpowers of lensing and of one CMB ``spectrum``."""
+    """Decompose E8 into its singular vectors, of which the first is nearly all (Eq. 46).
+
+        cov(lensing at L, CMB at l) = lambda_1 u_L v_l + ...
+
+    Each bandpower is weighted by the square root of its width, so that the result does not depend
+    on the bins if they are narrow. The sign of u is chosen to make it mostly positive.
+
+    Parameters
+    ----------
+    dataset
+        A data set with the term ``E8``.
+    spectrum
+        The CMB spectrum whose covariance with lensing is decomposed.
+
+    Raises
+    ------
+    InputError
+        If the data set has no E8 for that spectrum.
+    """
     if not dataset.terms.get("E8", {}).keys() & {(spectrum, "pp"), ("pp", spectrum)}:
         raise InputError(f"this data set has no term E8 between {spectrum} and pp")
     pair = dataset.select([spectrum, "pp"])
@@ -40,9 +58,22 @@ def rank_one(dataset: DataSet, spectrum: str = "tt") -> RankOne:
 
 
 def projected(dataset: DataSet, spectrum: str = "tt") -> DataSet:
-    """Return the data set with :func:`rank_one`'s u projected out of the lensing bandpowers.
+    """Return the data set with `rank_one`'s u projected out of the lensing bandpowers.
 
-    The CMB blocks stay as they are, but the lensing loses much of its power (Sec. V D 2).
+    A new term, ``projection``, gives that mode a huge variance. The CMB blocks stay as they are,
+    but the lensing loses much of its power (Sec. V D 2).
+
+    Parameters
+    ----------
+    dataset
+        A data set with the term ``E8``.
+    spectrum
+        The CMB spectrum whose E8 gives the mode.
+
+    Raises
+    ------
+    InputError
+        If the data set has no E8 for that spectrum.
     """
     mode, alone = rank_one(dataset, spectrum).lensing, dataset.select(["pp"])
     information = mode @ precision_matrix(alone.covariance(), "the covariance of pp") @ mode
@@ -53,8 +84,22 @@ def projected(dataset: DataSet, spectrum: str = "tt") -> DataSet:
 def delensed(dataset: DataSet) -> DataSet:
     """Return the data set whose CMB bandpowers have lost the part that follows the lensing ones.
 
-    This is Eq. 50, with A of Eq. 51 as the cross-covariance over the lensing covariance. The
-    predictions change with the values, so the likelihood stays the same with no cross block.
+    For CMB bandpowers c and lensing bandpowers p, Eqs. 50 and 51 are
+
+        c -> c - A (p - p_fiducial),    A = cov(c, p) cov(p, p)^-1.
+
+    The predictions change with the values, so the likelihood stays the same with no cross block.
+    The covariance becomes one term, ``delensed``.
+
+    Parameters
+    ----------
+    dataset
+        A data set with fiducial spectra, and both CMB and lensing bandpowers.
+
+    Raises
+    ------
+    InputError
+        If the data set lacks one of those.
     """
     if "pp" not in dataset.blocks or len(dataset.blocks) < 2 or dataset.fiducial is None:
         raise InputError("delensing needs fiducial spectra, and both CMB and lensing bandpowers")

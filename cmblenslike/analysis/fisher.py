@@ -18,6 +18,7 @@ class FisherErrors:
     """Each parameter's marginalized error, for each choice of cross terms."""
 
     parameters: Sequence[str]
+    """The names, in the order of each array of errors."""
     errors: Mapping[str, Array]
     """By ``none``, ``E8`` and ``E8+D4``. ``E8`` is absent if the two were measured together."""
 
@@ -37,7 +38,7 @@ class FisherErrors:
 
 
 def fisher_matrix(dataset: DataSet, slopes: Array) -> Array:
-    """Return Eq. 63. ``slopes`` has a row for each parameter: the derivative of the bandpowers."""
+    """Return F = slopes C^-1 slopes^T (Eq. 63), for ``slopes`` of shape (parameter, bandpower)."""
     return np.asarray(slopes @ precision_matrix(dataset.covariance(), "the covariance") @ slopes.T)
 
 
@@ -47,9 +48,26 @@ def fisher_errors(
     *,
     other_information: Array | None = None,
 ) -> FisherErrors:
-    """Compare the errors from independent data sets, each given with its ``slopes``.
+    """Return the marginalized errors with no cross terms, with E8, and with E8 and D4.
 
-    ``other_information`` is the Fisher matrix of priors and other data.
+    With d the bandpowers and C their covariance, Eq. 63 and the errors are
+
+        F_ij = (dd/dp_i)^T C^-1 (dd/dp_j),    error_i = sqrt[(F^-1)_ii].
+
+    Parameters
+    ----------
+    parameters
+        The parameters' names.
+    measurements
+        Independent data sets, each with the derivative of its bandpowers: an array of shape
+        (parameter, bandpower), whose rows are laid out as ``dataset.values``.
+    other_information
+        The Fisher matrix of priors and other data, with the shape (parameter, parameter).
+
+    Raises
+    ------
+    InputError
+        If some combination of the parameters is unconstrained. The message names them.
     """
     choices: dict[str, Sequence[str]] = {NO_CROSS_TERMS: (), "E8": ["E8"], "E8+D4": CROSS_TERMS}
     if not all(dataset.has_separate_cross_terms for dataset, _ in measurements):

@@ -33,8 +33,11 @@ class Derivatives:
     """A run's model, to first order about a point. These are `fisher_errors`'s arguments."""
 
     centre: Mapping[str, float]
+    """Each varied parameter's value at that point."""
     measurements: list[tuple[DataSet, Array]]
+    """Each of our data sets, with its derivative of shape (parameter, bandpower)."""
     other_information: Array
+    """The Fisher matrix of the priors and the other likelihoods."""
 
     def errors(self) -> FisherErrors:
         """Return the errors for each choice of cross terms."""
@@ -46,7 +49,22 @@ class Derivatives:
 def derivatives(info: Mapping[str, Any], *, progress: bool = False) -> Derivatives:
     """Differentiate the run of a cobaya input, about the centre of each parameter's ``ref``.
 
-    Other likelihoods and the priors enter through the curvature of their logarithm there.
+    The derivatives are central differences. A step starts at the parameter's ``proposal``, and is
+    quartered while the bandpowers bend over it. Other likelihoods and the priors enter through the
+    curvature of their logarithm. ``tau_NL`` and ``n_tau_NL`` are held fixed.
+
+    Parameters
+    ----------
+    info
+        A cobaya input with at least one of our likelihoods. Its sampler is not run.
+    progress
+        Whether to show progress, and notes on accuracy, on standard error.
+
+    Raises
+    ------
+    InputError
+        If cobaya cannot evaluate the run, the posterior is zero near the centre, or a derivative
+        does not settle.
     """
     blocks = info.get("likelihood") or {}
     # Every cross term is loaded, whatever the run itself chooses.
@@ -153,6 +171,7 @@ class _Stencil:
 
 
 def _centre_and_step(info: Mapping[str, Any], ref: Any, prior: Any) -> tuple[float, float]:
+    """Return a parameter's centre and first step. ``ref`` is a distribution, a number or NaN."""
     if hasattr(ref, "median"):
         centre, width = ref.median(), ref.std()
     else:

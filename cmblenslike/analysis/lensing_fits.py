@@ -20,7 +20,9 @@ class Fit:
     """The peak of a likelihood in A, or in A and n (Eq. 66), and the covariance at the peak."""
 
     best: Array
+    """(A,) or (A, n)."""
     covariance: Array
+    """(J^T J)^-1, for the derivative J of the residuals by those parameters."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +43,13 @@ class WidthTest:
 
 
 class LensingLikelihood(ABC):
-    """A likelihood of a data set's ``pp`` block, with the CMB spectra at their fiducial values."""
+    """A likelihood of a data set's ``pp`` block, with the CMB spectra at their fiducial values.
+
+    Parameters
+    ----------
+    dataset
+        A data set with fiducial spectra and lensing bandpowers.
+    """
 
     def __init__(self, dataset: DataSet) -> None:
         if dataset.fiducial is None:
@@ -57,7 +65,10 @@ class LensingLikelihood(ABC):
         """Return the numbers whose squares sum to -2 ln L, up to a constant."""
 
     def predict(self, amplitude: float, tilt: float = 0.0) -> Array:
-        """Return the bandpowers of Eq. 66."""
+        """Return the bandpowers of Eq. 66, for the amplitude A and the tilt n.
+
+        C_L^phiphi = A (L / 124)^n C_L^fiducial
+        """
         parameters = self._others | {"A_phiphi": amplitude, "n_phiphi": tilt}
         return self._model.predict(self._spectra, parameters)
 
@@ -69,7 +80,20 @@ class LensingLikelihood(ABC):
         return float(np.sum(self.residuals(values, self.predict(amplitude, tilt)) ** 2))
 
     def fit(self, values: Array | None = None, *, tilt: bool = False) -> Fit:
-        """Find the peak for the data set's bandpowers, or for other ``values``."""
+        """Find the peak of the likelihood, by least squares.
+
+        Parameters
+        ----------
+        values
+            Lensing bandpowers to fit in place of the data set's own.
+        tilt
+            Whether n is free as well as A.
+
+        Raises
+        ------
+        InputError
+            If there are too few bandpowers for a tilt, or no peak is found.
+        """
         given = self.dataset.values if values is None else values
         start = [1.0, 0.0] if tilt else [1.0]
         if len(given) < len(start):
@@ -80,7 +104,15 @@ class LensingLikelihood(ABC):
         return Fit(found.x, np.linalg.inv(found.jac.T @ found.jac))
 
     def width_test(self, simulations: Array, *, tilt: bool = False) -> WidthTest:
-        """Fit each row of simulated lensing bandpowers. With ``tilt``, it is Sec. VI B's test."""
+        """Fit simulated skies, and compare the scatter of the peaks with the likelihood's width.
+
+        Parameters
+        ----------
+        simulations
+            Lensing bandpowers, with the shape (sky, bandpower).
+        tilt
+            Whether n is free as well as A, which makes it the test of Sec. VI B.
+        """
         if simulations.ndim != 2 or simulations.shape[1] != self.dataset.size:
             raise InputError(
                 f"the simulations have the shape {simulations.shape}, but each row must hold "
@@ -93,7 +125,15 @@ class LensingLikelihood(ABC):
 
 
 class GaussianPower(LensingLikelihood):
-    """Eq. 65: Gaussian in the bandpowers, with all their covariance. It is what chains use."""
+    """Eq. 65: Gaussian in the bandpowers d, with all their covariance C. It is what chains use.
+
+        -2 ln L = (d - model)^T C^-1 (d - model)
+
+    Parameters
+    ----------
+    dataset
+        A data set with fiducial spectra and lensing bandpowers.
+    """
 
     def __init__(self, dataset: DataSet) -> None:
         super().__init__(dataset)
@@ -107,8 +147,17 @@ class GaussianPower(LensingLikelihood):
 class GaussianField(LensingLikelihood):
     """Eq. 64: as if the reconstructed map were Gaussian. Only for comparison: it is too narrow.
 
-    Each bin has ``sky_fraction`` of its 2L + 1 modes, and the noise at which those have the bin's
-    variance: that of the term ``gaussian`` if there is one, and otherwise the total.
+        -2 ln L = sum over bins of modes (x - ln x - 1),    x = (d + noise) / (model + noise)
+
+    Each bin has the noise at which its modes have the bin's variance: that of the term
+    ``gaussian`` if there is one, and otherwise the total.
+
+    Parameters
+    ----------
+    dataset
+        A data set with fiducial spectra and lensing bandpowers.
+    sky_fraction
+        The share of each L's 2L + 1 modes that is seen.
     """
 
     def __init__(self, dataset: DataSet, *, sky_fraction: float) -> None:

@@ -20,9 +20,20 @@ Cosmology = Annotated[
 
 
 def fiducial_for(cosmology: Cosmology | None, lmax: int) -> Fiducial:
-    """Return spectra that reach far enough to lens the sky up to ``lmax``.
+    """Return the spectra of a cosmology, far enough to lens the sky up to ``lmax``.
 
-    Without a ``cosmology`` it is Planck's of 2018, from stored spectra where they suffice.
+    Parameters
+    ----------
+    cosmology
+        Arguments of ``camb.set_params``, or files of spectra. None is Planck's of 2018, from stored
+        spectra where they suffice.
+    lmax
+        The last lensed multipole that will be used. The spectra reach 1000 further.
+
+    Raises
+    ------
+    InputError
+        If CAMB refuses the arguments, or the files do not hold the spectra.
     """
     if isinstance(cosmology, FiducialFiles):
         tables = cosmology.read(lmax)

@@ -34,7 +34,9 @@ class LensingModel:
     fiducial: Fiducial
     bins: Bins
     n0: Array
+    """N0 as a raw C_L^phiphi, for L = 0 to the end of the bins."""
     n1: Array
+    """N1, in the same form."""
     windows: Array
     """In each bin, the inverse-variance weighted mean of [L(L+1)]^2 C_L / 2pi."""
 
@@ -50,7 +52,11 @@ class LensingModel:
         *,
         realization_dependent: bool = True,
     ) -> Self:
-        """Compute N0, N1 and the windows."""
+        """Compute N0, N1 and the windows.
+
+        Within a bin, the weight of L is the inverse of its variance (Schmittfull et al. Eq. 29):
+        (2L+1) over the square of [L(L+1)]^2 (C_L + N0_L + N1_L) / 2pi.
+        """
         potential = fiducial.lensed["pp"]
         n0, n1 = n0_bias(estimator, bins.lmax), n1_bias(estimator, potential, bins.lmax)
         total = (potential[: bins.lmax + 1] + n0 + n1) * ell_factor("pp", bins.lmax)
@@ -60,7 +66,10 @@ class LensingModel:
         return cls(estimator, fiducial, bins, n0, n1, windows, realization_dependent)
 
     def block(self, values: Array | None = None, *, corrected: bool) -> Bandpowers:
-        """Return bandpowers with these ``values``, by default the fiducial ones."""
+        """Return bandpowers with these ``values``, by default the fiducial ones.
+
+        If ``corrected``, their prediction has the linear corrections.
+        """
         lensed = self.fiducial.lensed
         if values is None:
             values = self.windows @ lensed["pp"][: self.bins.lmax + 1]
@@ -89,7 +98,17 @@ class LensingModel:
     ) -> Terms:
         """Return the covariance of the lensing bandpowers, and theirs with any CMB bandpowers.
 
-        At first ``order`` it is the paper's model, with no higher-order term.
+        Parameters
+        ----------
+        cmb_windows
+            For each CMB spectrum, an array of shape (bandpower, l). It may be empty.
+        sky
+            The sky fractions.
+        order
+            ``first`` is the paper's model, with no higher-order term.
+        n0_scale
+            The real reconstruction noise over this model's N0: one number, or one for each L. It
+            enters the terms ``gaussian`` and ``secondary``.
         """
         potential, n0 = self.fiducial.lensed["pp"], self.n0 * n0_scale
         corrections = self._response_and_n1 if order == "all" else None

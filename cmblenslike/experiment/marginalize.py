@@ -51,7 +51,11 @@ def with_lensing_alone(dataset: DataSet, fiducial: Spectra) -> DataSet:
 
 
 def cmb_transfer(dataset: DataSet, fiducial: Spectra) -> Array:
-    """Return T, with a row for each lensing bandpower and a column for every bandpower."""
+    """Return T, with a row for each lensing bandpower and a column for every bandpower.
+
+    T takes changes in the CMB bandpowers to the linear corrections that they imply. Its columns
+    for the lensing bandpowers are zero.
+    """
     lensing = dataset.blocks["pp"]
     transfer = np.zeros((len(lensing), dataset.size))
     for name, block in dataset.blocks.items():

@@ -23,9 +23,11 @@ class NoiseSettings(Settings):
     """White noise in uK-arcmin behind a Gaussian beam, whose FWHM is in arcmin, or curves."""
 
     temperature: _Level | None = None
+    """The white noise of T, in uK-arcmin."""
     polarization: _Level | None = None
-    """By default, sqrt(2) times ``temperature``."""
+    """That of each of Q and U. By default, sqrt(2) times ``temperature``."""
     beam: _Level | None = None
+    """The FWHM of the Gaussian beam, in arcmin."""
     curves: SpectrumTable | None = None
     """Beam-deconvolved noise spectra, in place of the three numbers."""
 
@@ -40,10 +42,10 @@ class NoiseSettings(Settings):
         return self
 
     def spectra(self, lmax: int) -> Spectra:
-        """Return the beam-deconvolved ``tt``, ``ee`` and ``bb`` noise.
+        """Return the beam-deconvolved ``tt``, ``ee`` and ``bb`` noise, as raw C_l for l = 0..lmax.
 
         Where curves have no value they are given a finite, positive stand-in, so every use of
-        them must first pass :meth:`require_cover` or :meth:`require_cover_of`.
+        them must first pass `require_cover` or `require_cover_of`.
         """
         if self.curves:
             return {name: _everywhere(self.curves, name, lmax) for name in _AUTO_SPECTRA}
@@ -79,6 +81,7 @@ class NoiseSettings(Settings):
 
 
 def _everywhere(curves: SpectrumTable, name: str, lmax: int) -> Array:
+    """Return a curve for l = 0..lmax, with its gaps and ends filled from its positive values."""
     if name not in curves.names:
         return np.ones(lmax + 1)
     first, last = curves.ell_range

@@ -25,10 +25,16 @@ class BinSettings(Settings):
     """Bins, either from their ``edges`` or as a ``range`` cut into one ``width``."""
 
     edges: list[Annotated[int, Field(ge=2, le=MAX_ELL + 1)]] | None = None
+    """Where each bin starts, then one past the end: ``[8, 41, 85]`` gives 8-40 and 41-84."""
     range: EllRange | None = None
+    """The first and the last multipole, both included."""
     width: Annotated[int, Field(ge=1)] | None = None
+    """The number of multipoles in each bin of the range. The last bin may have fewer."""
     fewest_modes: Annotated[int, Field(ge=1)] = 20
-    """The power of n modes has the skewness sqrt(8 / n), which a Gaussian likelihood ignores."""
+    """The least sum of 2l + 1 over a bin, times the sky fraction.
+
+    The power of n modes has the skewness sqrt(8 / n), which a Gaussian likelihood ignores.
+    """
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -78,13 +84,19 @@ class EstimatorSettings(Settings):
     """Which fields and multipoles a quadratic estimator uses, and how it weights them."""
 
     estimator: Annotated[Fields, LowerCase] = "minimum_variance"
+    """``temperature`` uses T, ``polarization`` E and B, and ``minimum_variance`` all three."""
     cmb_range: EllRange
+    """The first and the last CMB multipole, both included."""
     polarization_range: EllRange | None = None
+    """Another range for E and B."""
     joint_filter: bool = True
+    """Whether the filter keeps TE."""
     b_modes: bool | None = None
     """False leaves B out of a polarized estimator (Marzouk et al., footnote 4)."""
     weights: Annotated[Literal["gradient", "lensed"], LowerCase] = "gradient"
+    """The spectra in lensing's weights. Other sources always take the lensed ones."""
     hardened_against: Annotated[Literal["point_sources"], LowerCase] | None = None
+    """A source to which the estimator is made blind."""
 
     @model_validator(mode="after")
     def _check_hardening(self) -> Self:
@@ -96,7 +108,7 @@ class EstimatorSettings(Settings):
 
     @property
     def ranges(self) -> dict[str, tuple[int, int]]:
-        """The multipoles of each of the estimator's fields, among ``t``, ``e`` and ``b``."""
+        """The first and last multipole of each field in use, among ``t``, ``e`` and ``b``."""
         b_modes = self.b_modes is not False
         return field_ranges(
             self.estimator, self.cmb_range, self.polarization_range, b_modes=b_modes
@@ -132,7 +144,10 @@ class EstimatorSettings(Settings):
 
 
 class SkySettings(Settings):
-    """The sky fractions of the CMB spectra, of the reconstructions, and of their overlap."""
+    """The sky fractions of the CMB spectra, of the reconstructions, and of their overlap.
+
+    One number stands for all three.
+    """
 
     cmb: SkyFraction
     lensing: SkyFraction
@@ -161,8 +176,15 @@ class LensingSettings(EstimatorSettings):
     """The lensing reconstruction and its bandpowers."""
 
     bins: BinSettings
+    """The bins in L."""
     n0: Annotated[Literal["realization_dependent", "analytic"], LowerCase] = "realization_dependent"
+    """Whether the N0 that is subtracted follows the data's own power, or is fixed.
+
+    These are Eqs. 17 and 16 of Schmittfull et al. A fixed N0 brings their Eqs. 30 and 36 into the
+    covariance.
+    """
     linear_corrections: bool = True
+    """Whether the normalization, N1 and a fixed N0 follow the sampled spectra."""
 
     @model_validator(mode="after")
     def _check_reach(self) -> Self:
@@ -174,6 +196,7 @@ class ModulationSettings(EstimatorSettings):
     """The modulation reconstruction behind the tau_NL block."""
 
     range: EllRange = (1, 50)
+    """The first and the last L of the modulation's spectrum, both included."""
 
     @model_validator(mode="after")
     def _check_range(self) -> Self:

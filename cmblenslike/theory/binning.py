@@ -19,7 +19,14 @@ class Bins:
 
     @classmethod
     def from_edges(cls, edges: Sequence[int]) -> Self:
-        """Start a bin at each edge but the last, which is one past the end of the last bin."""
+        """Return the bins between neighbouring edges.
+
+        Parameters
+        ----------
+        edges
+            Increasing multipoles. Each but the last starts a bin, and the last is one past the end:
+            ``[8, 41, 85]`` gives the bins 8-40 and 41-84.
+        """
         ends = np.array(edges, dtype=np.int64)
         return cls(ends[:-1], ends[1:] - 1)
 
@@ -50,7 +57,19 @@ class Bins:
     def windows(self, spectrum: str, weights: Array | None = None) -> Array:
         """Return the rows that take raw C_l to the mean of D_l in each bin.
 
-        D_l is l(l+1) C_l / 2pi, and [L(L+1)]^2 C_L / 2pi for ``pp``. ``weights`` default to equal.
+        D_l is l(l+1) C_l / 2pi for the CMB, and [L(L+1)]^2 C_L / 2pi for ``pp``.
+
+        Parameters
+        ----------
+        spectrum
+            The spectrum's name, such as ``tt`` or ``pp``.
+        weights
+            The weight of each D_l in the mean, from l = 0 to at least ``lmax``. Equal by default.
+
+        Returns
+        -------
+        windows :
+            An array of shape (bin, lmax + 1).
         """
         rows = self.members * (1 if weights is None else weights[: self.lmax + 1])
         return np.asarray(rows / rows.sum(axis=1, keepdims=True) * ell_factor(spectrum, self.lmax))

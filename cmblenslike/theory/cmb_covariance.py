@@ -17,12 +17,32 @@ from cmblenslike.theory.spectra import CMB_SPECTRA, Array, Spectra, padded, to_m
 from cmblenslike.theory.terms import Term, block_slices, split_term
 
 Windows: TypeAlias = Mapping[str, Array]
+"""Windows on raw C_l from l = 0 by the name of their spectrum, each of shape (bandpower, l)."""
 
 _LENS_LMAX = 3500  # Smaller lenses and E modes add nothing to the covariance.
 
 
 def gaussian_covariance(observed: Spectra, windows: Windows) -> Term:
-    """Return the Gaussian covariance (Eq. 20); ``observed`` includes the noise."""
+    """Return the Gaussian covariance of CMB bandpowers on the full sky.
+
+    This is Eq. 20 of Schmittfull et al., for any fields a, b, c and d:
+
+        cov(C_l^ab, C_l^cd) = (C_l^ac C_l^bd + C_l^ad C_l^bc) / (2l+1).
+
+    Parameters
+    ----------
+    observed
+        The lensed spectra with their noise, as raw C_l as far as the longest window. TE's variance
+        needs ``tt`` and ``ee`` too.
+    windows
+        For any of ``tt``, ``te``, ``ee`` and ``bb``, an array of shape (bandpower, l).
+
+    Returns
+    -------
+    term :
+        A matrix for each pair of spectra, such as ``("tt", "te")``, in the order above. BB is
+        paired with itself alone.
+    """
     lmax, windows = _to_common_length(windows)
     modes = 2 * np.arange(lmax + 1) + 1
 
@@ -42,7 +62,9 @@ def gaussian_covariance(observed: Spectra, windows: Windows) -> Term:
 def lens_modes(potential: Array, *, coarseness: float = 1) -> Array:
     """Return the cosmic variance of the lenses as independent changes in C_L^phiphi, one a row.
 
-    Each fills a band of L, so they serve for whatever depends smoothly on L.
+    Each fills a band of L, so they serve for whatever depends smoothly on L. For two such linear
+    functions a and b of C_L^phiphi, the covariance is the sum over rows of a(row) b(row). A larger
+    ``coarseness`` widens the bands in proportion.
     """
     ell = np.arange(min(len(potential), _LENS_LMAX + 1))
     # At a coarseness of one, a band is a twentieth of L wide at low L, and tends to 25 at high L.
@@ -52,7 +74,10 @@ def lens_modes(potential: Array, *, coarseness: float = 1) -> Array:
 
 
 def lens_variance_covariance(fiducial: Fiducial, windows: Windows, *, order: Order = "all") -> Term:
-    """Return the covariance from the cosmic variance of the lenses (Eq. 24, third term)."""
+    """Return the covariance from the cosmic variance of the lenses (Eq. 24, third term).
+
+    sum over L of dC_l/dC_L^phiphi  2 (C_L^phiphi)^2 / (2L+1)  dC_l'/dC_L^phiphi
+    """
     lmax, windows = _to_common_length(windows)
     changes = lens_modes(fiducial.unlensed["pp"])
     slopes = lensed_spectra_derivative(

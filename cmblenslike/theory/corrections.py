@@ -11,10 +11,29 @@ from cmblenslike.theory.spectra import Array, up_to
 def linear_corrections(
     estimator: QuadraticEstimator, windows: Array, potential: Array
 ) -> dict[str, Array]:
-    """Return d(bandpowers)/dC_l beyond ``windows`` themselves, by spectrum.
+    """Return how lensing bandpowers change with the true spectra, beyond their windows.
 
-    The true CMB spectra change the response, and with it the signal, and they change N1; the
-    true C^phiphi changes N1. A spectrum on which nothing depends is left out.
+    An estimate that was normalized and debiased on the fiducial sky has the mean
+
+        (R_L / R_L^fid)^2 C_L^phiphi + N1_L - N1_L^fid.
+
+    To first order, the CMB spectra change R and N1, and C^phiphi changes N1.
+
+    Parameters
+    ----------
+    estimator
+        An estimator of lensing.
+    windows
+        The bandpowers' windows on raw C_L^phiphi, with the shape (bandpower, L).
+    potential
+        The fiducial raw C_L^phiphi from L = 0. It must reach as far as the windows, and counts in
+        N1 up to twice ``estimator.lmax``.
+
+    Returns
+    -------
+    corrections :
+        d(bandpowers)/dC_l by ``pp``, ``tt``, ``te``, ``ee`` and ``bb``, each of shape
+        (bandpower, multipole). A spectrum on which nothing depends is left out.
     """
     signal = windows * up_to(potential, windows.shape[1] - 1, "pp")
     corrections = n1_derivatives(estimator, potential[: 2 * estimator.lmax + 1], windows)
@@ -26,7 +45,7 @@ def linear_corrections(
 def with_fixed_n0(
     corrections: Mapping[str, Array], estimator: QuadraticEstimator, windows: Array
 ) -> dict[str, Array]:
-    """Add dN0/dC_l to :func:`linear_corrections`, for bandpowers that had a fixed N0 subtracted.
+    """Add dN0/dC_l to `linear_corrections`, for bandpowers that had a fixed N0 subtracted.
 
     The Gaussian power of the reconstruction follows the true CMB spectra, and whatever of it the
     fixed N0 misses stays in the bandpowers.

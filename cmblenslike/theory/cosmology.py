@@ -18,7 +18,7 @@ ZETA_LMAX = 1000
 
 @dataclass(frozen=True, eq=False)
 class Fiducial:
-    """The spectra of one cosmology."""
+    """The spectra of one cosmology, as raw C_l from l = 0, with T, E and B in uK."""
 
     lensed: Spectra
     """``tt``, ``te``, ``ee``, ``bb`` and ``pp``."""
@@ -48,7 +48,16 @@ class Fiducial:
 
 
 def compute_fiducial(parameters: Mapping[str, Any], lmax: int) -> Fiducial:
-    """Run CAMB to ``lmax`` with ``parameters``, which are arguments of ``camb.set_params``."""
+    """Compute the spectra of a cosmology with CAMB.
+
+    Parameters
+    ----------
+    parameters
+        Arguments of ``camb.set_params``. ``lens_potential_accuracy`` is 4 unless it is among them.
+    lmax
+        The last multipole of every spectrum but ``zeta``, which ends at L = 1000. Lensing
+        calculations need it 1000 past the last multipole that they return.
+    """
     import camb
 
     arguments = {"lens_potential_accuracy": 4, **parameters, "lmax": lmax}
@@ -74,10 +83,26 @@ def compute_fiducial(parameters: Mapping[str, Any], lmax: int) -> Fiducial:
 def curvature_spectrum(
     primordial_power: Callable[[Array], Array], distance: float, lmax: int
 ) -> Array:
-    """Return C_L^zeta* = 4 pi int dlnk P(k) j_L(k distance)^2 (Marzouk et al., below Eq. 2.2).
+    """Return the angular spectrum of the primordial curvature perturbation on a sphere.
 
-    ``primordial_power`` maps k in 1/Mpc to the dimensionless P(k), which must be smooth on the
-    scale of j_L's oscillations; ``distance`` is in Mpc. The monopole is zero.
+        C_L^zeta* = 4 pi int dlnk P(k) j_L(k distance)^2
+
+    This is the unit of the modulation's power in Marzouk et al. (below Eq. 2.2).
+
+    Parameters
+    ----------
+    primordial_power
+        Takes k in 1/Mpc to the dimensionless P(k), which must be smooth on the scale of j_L's
+        oscillations.
+    distance
+        The comoving distance to recombination, in Mpc.
+    lmax
+        The last multipole.
+
+    Returns
+    -------
+    spectrum :
+        Raw C_L for L = 0..lmax. The monopole is zero.
     """
     spectrum = np.zeros(lmax + 1)
     # L(L+1) C_L is nearly flat, so it is integrated at a few L and interpolated.

@@ -32,14 +32,32 @@ class SkyCoverage:
 
     @property
     def cross_scale(self) -> float:
-        """The factor from full-sky cross terms to these."""
+        """The factor from full-sky cross terms to these: overlap / (cmb lensing)."""
         return self.overlap / (self.cmb * self.lensing)
 
 
 def lensing_induced_terms(
     fiducial: Fiducial, windows: Windows, *, sky_fraction: float = 1.0, order: Order = "all"
 ) -> Terms:
-    """Return what lensing adds to the covariance of the CMB bandpowers (Eq. 24)."""
+    """Return what lensing adds to the covariance of the CMB bandpowers (Eq. 24).
+
+    Parameters
+    ----------
+    fiducial
+        The sky's spectra, which must reach 1000 multipoles past the windows.
+    windows
+        For any of ``tt``, ``te``, ``ee`` and ``bb``, an array of shape (bandpower, l).
+    sky_fraction
+        The terms are divided by it.
+    order
+        The order in C^phiphi of the lensed spectra's derivative.
+
+    Returns
+    -------
+    terms :
+        ``lens_coupling`` (the second term of Eq. 24), ``lens_variance`` (the third) and, with BB,
+        ``e_mode_variance``. Each holds a matrix for each pair of spectra.
+    """
     terms = {
         "lens_coupling": lens_coupling_covariance(fiducial.lensed, windows),
         "lens_variance": lens_variance_covariance(fiducial, windows, order=order),
@@ -58,12 +76,35 @@ def reconstruction_terms(
     realization_dependent: bool = True,
     sky_fraction: float = 1.0,
 ) -> Terms:
-    """Return the covariance of the lensing bandpowers. ``bias`` is N0 + N1.
+    """Return the covariance of the lensing bandpowers.
 
-    ``gaussian`` is Eq. 29. ``n0_variance`` is Eq. 30, which realization-dependent N0 removes.
-    ``response_variance`` is the scatter that D4 implies: the realized CMB power rescales the
-    signal, and ``n1`` if that is given. Without it a low-noise joint covariance need not be
-    positive definite.
+    - ``gaussian`` is Eq. 29: a variance of 2 (C_L^phiphi + N0_L + N1_L)^2 / (2L+1) at each L.
+    - ``n0_variance`` is Eq. 30: the Gaussian noise follows the realized CMB power. A
+      realization-dependent N0 removes it.
+    - ``response_variance`` is the scatter that D4 implies: the realized CMB power rescales the
+      signal. Without it a low-noise joint covariance need not be positive definite.
+
+    Parameters
+    ----------
+    estimator
+        An estimator of lensing.
+    windows
+        The bandpowers' windows on raw C_L^phiphi, with the shape (bandpower, L).
+    potential
+        Raw C_L^phiphi, at least as long as the windows.
+    bias
+        N0 + N1, in the same form.
+    n1
+        N1 alone. If it is given, the realized CMB power rescales it along with the signal.
+    realization_dependent
+        Whether the N0 that is subtracted follows the data's own power (Eq. 17).
+    sky_fraction
+        The terms are divided by it.
+
+    Returns
+    -------
+    terms :
+        Each holds one matrix, of shape (bandpower, bandpower), under ``("pp", "pp")``.
     """
     lmax = windows.shape[1] - 1
     potential = up_to(potential, lmax, "pp")
@@ -92,12 +133,44 @@ def cross_terms(
 ) -> Terms:
     """Return the covariance between CMB and lensing bandpowers.
 
-    The terms are ``E8``, ``D4``, ``ISW`` (Eq. F3) and, unless N0 is realization-dependent,
-    ``noise_cross`` (Eq. 36). If the estimator works across two splits, the CMB bandpowers are
-    taken to be their cross-spectra.
+    For temperature and optimal weights, with C_l^obs the spectrum with its noise, the terms of
+    cov(C_l, C_L^phiphi) are
 
-    The lensing bandpowers' linear ``corrections`` bring :func:`.higher_order.higher_order_terms`,
-    of which some belong to the covariance of the lensing bandpowers themselves.
+        E8           2/(2L+1) (C_L^phiphi)^2 dC_l/dC_L^phiphi
+        noise_cross  2/(2l+1) (C_l^obs)^2 dN0_L/dC_l                  (Eq. 36)
+        D4           2 (C_L^phiphi / A_L) noise_cross
+        ISW          2/(2L+1) (C_L^Tphi)^2 at l = L                   (Eq. F3)
+
+    E8 arises because a sky with more lensing power also has smoother peaks, and D4 because one
+    with more CMB power responds more to its lenses. If the estimator works across two splits, the
+    CMB bandpowers are taken to be their cross-spectra.
+
+    Parameters
+    ----------
+    fiducial
+        The sky's spectra, which must reach 1000 multipoles past the CMB windows.
+    estimator
+        An estimator of lensing.
+    cmb_windows
+        For any of ``tt``, ``te``, ``ee`` and ``bb``, an array of shape (bandpower, l).
+    lensing_windows
+        The windows on raw C_L^phiphi, with the shape (bandpower, L).
+    sky
+        The sky fractions. Cross terms are multiplied by overlap / (cmb lensing).
+    order
+        The order in C^phiphi of the derivative in E8. The paper's is ``first``.
+    realization_dependent
+        Whether the N0 that is subtracted follows the data's own power (Eq. 17), which removes
+        ``noise_cross``.
+    corrections
+        The lensing bandpowers' `linear_corrections`. They bring the `higher_order_terms`, of which
+        some belong to the covariance of the lensing bandpowers themselves.
+
+    Returns
+    -------
+    terms :
+        By name and then by pair of spectra: ``terms["E8"]["tt", "pp"]`` has the shape
+        (TT bandpower, lensing bandpower).
     """
     unbinned = {}
     if cmb_windows:
@@ -143,6 +216,7 @@ def _binned_cross(parts: dict[str, Array], cmb: Windows) -> Term:
 
 
 def _stacked_spectra(estimator: QuadraticEstimator) -> Matrices:
+    """Return the expected spectra between the T, E and B of all the maps, at each l."""
     maps = range(len(estimator.filters))
     return np.block([[estimator.observed(i, j) for j in maps] for i in maps])
 
@@ -153,6 +227,7 @@ def _with_filtered(estimator: QuadraticEstimator, index: int) -> Matrices:
 
 
 def _symmetrized_per_mode(matrices: Matrices) -> Matrices:
+    """Return (M + M^T) / (2l+1): the two pairings in the Gaussian covariance of a spectrum."""
     modes = 2 * np.arange(matrices.shape[1]) + 1
     return np.asarray((matrices + matrices.swapaxes(2, 3)) / modes[:, None, None])
 
@@ -180,11 +255,16 @@ def _signal_cross(estimator: QuadraticEstimator, windows: Array, potential: Arra
 
 
 def _by_spectrum(cross: Matrices) -> dict[str, Array]:
+    """Keep the spectra of the first map with the last, which the CMB bandpowers measure."""
     return from_matrices(cross[..., :3, -3:])
 
 
 def _implied_variance(estimator: QuadraticEstimator, cross: Matrices) -> Array:
-    """Return the variance of the part of the bandpowers that follows the measured spectra."""
+    """Return the variance of the part of the bandpowers that follows the measured spectra.
+
+    It is cross (Gaussian covariance of the spectra)^-1 cross^T. With S the spectra and X the cross
+    of a bandpower, that is the sum over l of (2l+1)/2 Tr[S^-1 X S^-1 X'].
+    """
     used = np.concatenate([np.einsum("lii->li", f) > 0 for f in estimator.filters], axis=1)
     both = used[:, :, None] & used[:, None, :]
     # Ones on the diagonal of the fields left out keep each matrix invertible.

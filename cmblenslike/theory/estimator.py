@@ -30,10 +30,18 @@ class QuadraticEstimator:
 
     Each map X is filtered to Xbar = F X. With delta C the change that the source makes in a
     covariance whose spectra are ``weights``, the unnormalized estimate from maps a and b is
-    (1/2) Xbar_a^dagger delta C Xbar_b (Marzouk et al. Eqs. 2.12 and 2.20).
+
+        (1/2) Xbar_a^dagger delta C Xbar_b
+
+    (Marzouk et al. Eqs. 2.12 and 2.20). For lensed temperature, with F = 1 / (C_l + N_l), that is
+    Eqs. 9 and 11 of Schmittfull et al. without A_L.
+
+    This only describes the estimator, and `from_spectra` is the way to make one. Its arrays hold a
+    matrix over (T, E, B) for each l, with the shape (lmax + 1, 3, 3).
     """
 
     source: Source
+    """What it reconstructs."""
     weights: Matrices
     """The spectra in the weights, for the fields in use."""
     response: Matrices
@@ -64,10 +72,32 @@ class QuadraticEstimator:
     ) -> Self:
         """Describe the estimator on inverse-variance filtered maps.
 
-        ``noise`` holds the spectra of one map, or a pair for two splits. ``ell_range`` includes
-        both ends, and applies to E and B too unless they have their own. ``joint`` keeps TE in
-        the filter. ``weights`` defaults to ``lensed``; gradient spectra are more accurate.
-        They stand for the sky's ``response`` too. Without ``b_modes``, polarization is E alone.
+        All spectra are raw C_l in uK^2 from l = 0, and must reach the last multipole that is used.
+        An absent one counts as zero.
+
+        Parameters
+        ----------
+        source
+            What to reconstruct: ``LENSING``, ``MODULATION``, ``POINT_SOURCES`` or your own.
+        lensed
+            The sky's ``tt``, ``te``, ``ee`` and ``bb``.
+        noise
+            The beam-deconvolved noise spectra of one map, or a pair for two splits.
+        ell_range
+            The first and the last CMB multipole, both included. None below 2 is used.
+        fields
+            ``temperature`` for T, ``polarization`` for E and B, or ``minimum_variance`` for all.
+        joint
+            Whether the filter keeps TE. Otherwise each field is filtered alone.
+        weights
+            The spectra in the weights, by default ``lensed``. For lensing, gradient spectra are
+            more accurate. They stand for the sky's ``response`` too.
+        polarization_ell_range
+            Another range for E and B.
+        hardened_against
+            A source to which the estimator is made blind.
+        b_modes
+            Whether polarization includes B.
         """
         ranges = field_ranges(fields, ell_range, polarization_ell_range, b_modes=b_modes)
         lmax = max(high for _, high in ranges.values())
@@ -118,7 +148,12 @@ class QuadraticEstimator:
         return Change(source, spectra)
 
     def weighting(self, lmax: int, *, curl: bool = False) -> list[Change]:
-        """Return the parts of the weights, for L = 0..lmax. No source of ours leaks into a curl."""
+        """Return the parts of the weights, for L = 0..lmax.
+
+        A plain estimator has one part. Hardening adds the other source's weights times -c_L, where
+        c_L is this estimator's response to that source over that source's response to itself.
+        None of our sources leaks into a curl, so a ``curl`` estimator is never hardened.
+        """
         own = Change(self.source, self.weights)
         if self.hardened_against is None or curl:
             return [own]

@@ -32,10 +32,7 @@ def higher_order_terms(
     d4: Term,
     n0_slopes: Windows,
 ) -> Terms:
-    """Return the terms for the full sky.
-
-    ``corrections`` are the lensing bandpowers' linear corrections. ``n0_slopes`` is the derivative
-    of their N0 by the CMB spectra, and is empty if that N0 is realization-dependent.
+    """Return the terms beyond the paper's model, for the full sky.
 
     - ``E8_response``: the realized lenses also set N1 and, by smoothing the CMB, the response.
     - ``D4_n1``: the realized CMB power rescales N1 as it does the signal. It is Eq. D5, given the
@@ -43,6 +40,21 @@ def higher_order_terms(
     - ``D4_e_modes``: the E modes that set the response are those that are lensed into B.
     - ``D2``: N0 carries the non-Gaussian covariance of the CMB spectra (Eq. D2).
     - ``lens_variance`` and ``n0_coupling``: what these add to the bandpowers' own covariance.
+
+    Parameters
+    ----------
+    fiducial
+        The sky's spectra.
+    cmb_windows
+        For each CMB spectrum, an array of shape (bandpower, l).
+    lensing_windows
+        The windows on raw C_L^phiphi, with the shape (bandpower, L).
+    corrections
+        The lensing bandpowers' `linear_corrections`, without N0's part.
+    d4
+        The term D4 of the same bandpowers, on the full sky.
+    n0_slopes
+        The derivative of their N0 by the CMB spectra. Empty if that N0 is realization-dependent.
     """
     lensed = fiducial.lensed
     following = {name: rows for name, rows in corrections.items() if name != "pp"}
@@ -72,7 +84,12 @@ def higher_order_terms(
 def _from_lenses(
     fiducial: Fiducial, cmb: Windows, lensing: Array, corrections: Windows, n0_slopes: Windows
 ) -> Terms:
-    """Return what the cosmic variance of the lenses adds beyond E8."""
+    """Return what the cosmic variance of the lenses adds beyond E8.
+
+    Each mode of that variance moves the CMB bandpowers (``seen``), and the lensing ones both
+    through their windows (``direct``) and through the response, N1 and N0 (``shifts``). A
+    covariance is a sum over modes of the product of two such moves.
+    """
     if not (corrections or n0_slopes):
         return {}
     modes = lens_modes(fiducial.unlensed["pp"], coarseness=_COARSENESS)
@@ -105,6 +122,7 @@ def _with_lensing(matrices: dict[str, Array]) -> Term:
 
 
 def _coupling_and_e_modes(lensed: Spectra, windows: Windows) -> Term:
+    """Return the non-Gaussian covariance of the CMB, apart from the lenses' cosmic variance."""
     term = lens_coupling_covariance(lensed, windows)
     for pair, matrix in e_mode_variance_covariance(lensed, windows).items():
         term[pair] = term[pair] + matrix

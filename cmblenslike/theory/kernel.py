@@ -5,8 +5,19 @@ temperature, Eq. 8 of Schmittfull et al. For two such changes f and f', and matr
 
     K_L[P, Q] = 1/(2L+1) sum over l1, l2 of Tr[f^dagger P(l1) f' Q(l2)^T].
 
-Each f is a short sum of 3j symbols times a vector at l1 and a vector at l2, and a product of two
-3j symbols is an integral over three d functions, so K_L costs a few sums over l.
+With the filters for P and Q it is twice the response (Eq. 10), and with the filtered maps' spectra
+it gives N0 (Eq. 16).
+
+Each f is a short sum of terms: a 3j symbol times a vector at l1 (the left leg) and a vector at l2
+(the right leg). A product of two 3j symbols is an integral over angle of three d functions, one
+for each of l1, l2 and L. So for each pair of terms, one from f and one from f',
+
+1. P is contracted with the two left legs, and summed over l1 into a function of angle;
+2. so is Q with the two right legs, over l2;
+3. the product of the two functions is integrated against d^L.
+
+That costs of order lmax^2 for all L, in place of lmax^3. A derivative by Q takes the same steps in
+another order: it sums over l1 and L, and integrates against d^l2.
 """
 
 from collections.abc import Sequence
@@ -26,6 +37,8 @@ _WINDOWS_AT_ONCE = 32  # Bounds the memory of a gradient.
 
 @dataclass(frozen=True, eq=False)
 class _Leg:
+    """The part of a term that depends on one CMB multipole: a vector over (T, E, B) for each l."""
+
     spin: int
     vector: Array
     per_spectra: Array | None = None
@@ -46,6 +59,7 @@ _Pairs = list[tuple[_Term, _Term]]
 
 
 def _terms(change: Change, field_spin: int) -> list[_Term]:
+    """Return the terms of f for one spin of the source: two for each helicity that it changes."""
     source, spectra = change.source, change.spectra
     ell = np.arange(len(spectra), dtype=float)
     direction = -1 if field_spin < 0 else 1
@@ -77,16 +91,27 @@ def _apply(matrices: Matrices, vectors: Array) -> Array:
 
 
 def _contract(legs: list[tuple[_Leg, _Leg]], matrices: Matrices) -> tuple[list[Spins], Array]:
+    """Return the spins of each pair of legs, and u^T M v of their vectors at each l."""
     applied = {leg: _apply(matrices, leg.vector) for leg in {second for _, second in legs}}
     sums = [np.einsum("li,li->l", first.vector, applied[second]) for first, second in legs]
     return [(first.spin, second.spin) for first, second in legs], np.array(sums)
 
 
 class Kernel:
-    """K_L[P, Q] for L = 0..lmax and its derivatives; see the module's docstring.
+    """K_L[P, Q] and its derivatives; see the module's docstring.
 
-    f is the sum of the changes ``first``, and f' that of ``second``. With ``curl``, a source with
-    spin acts through the curl of its potential instead of the gradient.
+    P and Q have the shape (l, 3, 3), and are as long as the changes' spectra.
+
+    Parameters
+    ----------
+    first
+        The changes whose sum is f.
+    second
+        Those whose sum is f'.
+    lmax
+        The last L.
+    curl
+        Whether a source with spin acts through the curl of its potential instead of the gradient.
     """
 
     def __init__(
@@ -110,7 +135,7 @@ class Kernel:
         self._field_weights = np.array(weights)
 
     def __call__(self, left: Matrices, right: Matrices) -> Array:
-        """Return K_L[left, right]."""
+        """Return K_L[left, right] for L = 0..lmax."""
         left_spins, left_sums = _contract([(a.left, b.left) for a, b in self._pairs], left)
         right_spins, right_sums = _contract([(a.right, b.right) for a, b in self._pairs], right)
         sums = np.concatenate([left_sums, right_sums])
@@ -123,7 +148,10 @@ class Kernel:
         return np.asarray(np.sum(self._field_weights * parts, axis=0))
 
     def matrix_gradient(self, windows: Array, left: Matrices) -> Matrices:
-        """Return the derivative of ``windows @ K[left, Q]`` by Q, for each window and l."""
+        """Return the derivative of ``windows @ K[left, Q]`` by Q, with the shape (window, l, 3, 3).
+
+        Elements that pair B with T or E are left at zero.
+        """
         vectors = [(first.right.vector, second.right.vector) for first, second in self._pairs]
         return self._gradient(windows, left, self._pairs, vectors)
 
@@ -143,7 +171,18 @@ class Kernel:
     def between_windows(self, weights: Array, groups: Sequence[tuple[Matrices, Array]]) -> Array:
         """Return ``weights @ K[P, Q]`` for every P and Q that ``groups`` hold, for f = f'.
 
-        A group is a symmetric 3 x 3 matrix and rows over l; it holds their products.
+        Parameters
+        ----------
+        weights
+            One for each L = 0..lmax.
+        groups
+            Each is a symmetric 3 x 3 matrix and an array of shape (row, l). It holds the product
+            of the matrix with each row.
+
+        Returns
+        -------
+        matrix :
+            A symmetric matrix over the rows of all the groups, in their order.
         """
         quadrature = self._quadrature
         per_mode = self._field_weights * weights * 4 * np.pi / (2 * np.arange(self._lmax + 1) + 1)

@@ -1,7 +1,15 @@
 """The lensed CMB spectra, and how they depend on C_L^phiphi.
 
-Lensing changes the correlation function of spins s and s' through three functions of angle:
-the variance of the deflection, its correlation C_gl, and the anisotropic part C_gl,2.
+Lensing changes the correlation function of spins s and s' through three quantities: the variance
+of the deflection, its correlation C_gl(theta), and the anisotropic part C_gl,2(theta). With
+sigma^2 = variance - C_gl and x = l(l+1)/2, the lensed function is taken to be
+
+    xi(theta) = sum over l and k of
+                (2l+1)/4pi C_l exp(-x sigma^2) I_k(x C_gl,2) d^l_{s+k,s'-k}(theta),
+
+for the unlensed C_l and the modified Bessel functions I_k, with |k| <= 2. This follows Challinor
+and Lewis (astro-ph/0502425). The three quantities are linear in C_L^phiphi, so a derivative by it
+needs only the three slopes of xi.
 """
 
 from collections.abc import Collection, Mapping
@@ -26,6 +34,7 @@ from cmblenslike.theory.spectra import (
 from cmblenslike.theory.wigner import Quadrature, Spins
 
 Order: TypeAlias = Literal["all", "first"]
+"""To all orders in C^phiphi, or to the first, as in Schmittfull et al."""
 
 # Each correlation function: its spins, and the spectra that it sums.
 _CORRELATIONS: dict[Spins, dict[str, int]] = {
@@ -39,10 +48,19 @@ _BESSEL_ORDERS = np.arange(-2, 3)  # The k that are kept in the sum over I_k.
 
 
 def lensed_spectra(unlensed: Spectra, lmax: int) -> dict[str, Array]:
-    """Return TT, TE, EE and BB for l = 0..lmax, of a sky with no more power than ``unlensed``.
+    """Return the lensed spectra of a sky with no more power than ``unlensed``.
 
-    ``unlensed`` holds raw C_l, ``pp`` included, and is taken to be zero past its end. The method is
-    that of Challinor and Lewis (astro-ph/0502425), on the sphere.
+    Parameters
+    ----------
+    unlensed
+        Raw ``tt``, ``te``, ``ee``, ``bb`` and ``pp`` from l = 0, taken to be zero past their end.
+    lmax
+        The last lensed multipole.
+
+    Returns
+    -------
+    lensed :
+        ``tt``, ``te``, ``ee`` and ``bb`` for l = 0..lmax.
     """
     lensing = _Lensing(unlensed, lmax)
     sums = {s: lensing.of(s, _combined(unlensed, parts)) for s, parts in _CORRELATIONS.items()}
@@ -55,9 +73,9 @@ def gradient_spectra(unlensed: Spectra, lmax: int) -> Matrices:
     Element (i, j) is the cross-spectrum of the lensed field i with the lensed gradient of field j,
     over the gradient's factor in l (Lewis, Challinor and Hanson, arXiv:1101.2234). On the sphere a
     gradient is a field of one less spin, and is lensed as one. The matrix is not symmetric, and
-    also pairs B with T and E: see :class:`.sources.Change`.
+    also pairs B with T and E: see `sources.Change`.
 
-    ``unlensed`` is as for :func:`lensed_spectra`. The result has the shape (lmax + 1, 3, 3).
+    ``unlensed`` is as for `lensed_spectra`. The result has the shape (lmax + 1, 3, 3).
     """
     lensing, last = _Lensing(unlensed, lmax), len(unlensed["tt"]) - 1
     matrices, result = to_matrices(unlensed, last), np.zeros((lmax + 1, 3, 3))
@@ -70,7 +88,7 @@ def gradient_spectra(unlensed: Spectra, lmax: int) -> Matrices:
 
 
 def lensing_response(fiducial: Fiducial, lmax: int) -> Matrices:
-    """Return :func:`gradient_spectra` of the fiducial sky, whose lenses go on past its spectra.
+    """Return `gradient_spectra` of the fiducial sky, whose lenses go on past its spectra.
 
     Those small lenses change the lensed and the gradient spectra alike, so only the difference of
     the two is computed.
@@ -88,11 +106,30 @@ def lensed_spectra_derivative(
     order: Order = "all",
     spectra: Collection[str] = CMB_SPECTRA,
 ) -> dict[str, Array]:
-    """Return the sum over L of dC_l/dC_L^phiphi ``changes[i, L]``, with shape (i, lmax + 1).
+    """Return how the lensed spectra respond to changes in the lenses' power.
 
-    Rows of the identity give the derivative itself. ``unlensed`` must reach 1000 multipoles past
-    ``lmax``, and holds ``pp`` too. First order is Eq. 27 of Schmittfull et al.; all orders is the
-    correlation-function method of Challinor and Lewis (astro-ph/0502425).
+        delta C_l[i] = sum over L of dC_l/dC_L^phiphi changes[i, L]
+
+    Parameters
+    ----------
+    unlensed
+        The raw unlensed spectra from l = 0, and ``pp``. They must reach 1000 multipoles past
+        ``lmax``.
+    changes
+        Changes in raw C_L^phiphi from L = 0, with the shape (change, L). Rows of the identity give
+        the derivative itself.
+    lmax
+        The last lensed multipole.
+    order
+        ``first`` is Eq. 27 of Schmittfull et al. ``all`` differentiates the correlation functions
+        of the module's docstring, about the ``pp`` of ``unlensed``.
+    spectra
+        Which of ``tt``, ``te``, ``ee`` and ``bb`` to return.
+
+    Returns
+    -------
+    responses :
+        For each of ``spectra``, changes in raw C_l with the shape (change, lmax + 1).
     """
     wanted = {spins: parts for spins, parts in _CORRELATIONS.items() if parts.keys() & spectra}
     available = len(unlensed["tt"]) - 1
@@ -113,11 +150,12 @@ def lensed_spectra_derivative(
 
 
 def _combined(spectra: Spectra, parts: Mapping[str, int]) -> Array:
+    """Return the signed sum of spectra whose transform is one correlation function."""
     return np.asarray(np.sum([sign * spectra[name] for name, sign in parts.items()], axis=0))
 
 
 def _by_spectrum(sums: Mapping[Spins, Array], names: Collection[str]) -> dict[str, Array]:
-    """Undo :func:`_combined`."""
+    """Undo ``_combined``: EE and BB are half the sum and half the difference of two transforms."""
     return {
         name: np.mean([p[name] * sums[s] for s, p in _CORRELATIONS.items() if name in p], axis=0)
         for name in names
@@ -139,6 +177,7 @@ class _Lensing:
 
 
 def _deflection_correlations(quadrature: Quadrature, power: Array) -> tuple[Array, Array, Array]:
+    """Return the deflection's variance, C_gl and C_gl,2 for each row of C_L^phiphi."""
     ell = np.arange(power.shape[1])
     deflection = ell * (ell + 1) * power
     isotropic, anisotropic = quadrature.to_angles([(1, 1), (1, -1)], np.stack([deflection] * 2))
@@ -146,6 +185,7 @@ def _deflection_correlations(quadrature: Quadrature, power: Array) -> tuple[Arra
 
 
 def _first_order_slopes(quadrature: Quadrature, spins: Spins, power: Array) -> list[Array]:
+    """Differentiate the correlation function by the variance, C_gl and C_gl,2, with no lensing."""
     first, second = spins
     ell = np.arange(len(power), dtype=float)
     senses = [(1, 1), (-1, -1), (1, -1), (-1, 1)]
@@ -161,7 +201,7 @@ def _first_order_slopes(quadrature: Quadrature, spins: Spins, power: Array) -> l
 def _all_order_slopes(
     quadrature: Quadrature, spins: Spins, power: Array, deflection: tuple[Array, Array, Array]
 ) -> list[Array]:
-    """Differentiate the lensed correlation function by sigma^2 and by C_gl,2."""
+    """Differentiate the lensed correlation function by the variance, C_gl and C_gl,2."""
     ell = np.arange(len(power))
     sums, bessel = _damped_sums(quadrature, spins, ell * (ell + 1) / 2 * power, deflection)
     by_sigma = -np.sum(sums * bessel[abs(_BESSEL_ORDERS)], axis=(0, 1))

@@ -14,11 +14,29 @@ from cmblenslike.theory.spectra import Array, Matrices, gradient_by_spectrum
 def response(
     estimator: QuadraticEstimator, lmax: int, *, to: Source | None = None, curl: bool = False
 ) -> Array:
-    """Return R_L, the mean unnormalized estimate per unit of source, for L = 0..lmax.
+    """Return R_L, the mean unnormalized estimate per unit of source.
 
-    It is 1/A_L of Schmittfull et al. Eq. 10, and Marzouk et al. Eq. 2.21. It is zero where
-    nothing can be reconstructed: beyond twice the last CMB multipole, and at the lowest L of a
-    source with spin. With ``to``, it is the mean estimate per unit of that other source.
+    It is 1/A_L of Schmittfull et al. Eq. 10, and Marzouk et al. Eq. 2.21. For temperature, with
+    the weights g and the sky's response f,
+
+        R_L = 1/(2L+1) sum over l1, l2 of g(l1, L, l2) f(l1, L, l2).
+
+    Parameters
+    ----------
+    estimator
+        The estimator.
+    lmax
+        The last L.
+    to
+        Another source. The result is then the mean estimate per unit of that one.
+    curl
+        Whether to take the curl mode of a source with spin instead of the gradient.
+
+    Returns
+    -------
+    response :
+        R_L for L = 0..lmax. It is zero where nothing can be reconstructed: beyond twice the last
+        CMB multipole, and below L = spin, or spin + 1 for a curl.
     """
     kernel = estimator.response_kernel(lmax, to=to, curl=curl)
     first, second = estimator.leg_maps
@@ -30,13 +48,50 @@ def response(
 
 
 def normalization(estimator: QuadraticEstimator, lmax: int, *, curl: bool = False) -> Array:
-    """Return A_L = 1/R_L, and zero where the response is."""
+    """Return A_L = 1/R_L, which makes the estimate unbiased (Schmittfull et al. Eq. 10).
+
+    Parameters
+    ----------
+    estimator
+        The estimator.
+    lmax
+        The last L.
+    curl
+        Whether to take the curl mode of a source with spin instead of the gradient.
+
+    Returns
+    -------
+    normalization :
+        A_L for L = 0..lmax, and zero where the response is not positive.
+    """
     values = response(estimator, lmax, curl=curl)
     return np.divide(1, values, out=np.zeros(lmax + 1), where=values > 0)
 
 
 def n0_bias(estimator: QuadraticEstimator, lmax: int, *, curl: bool = False) -> Array:
-    """Return N0_L, the Gaussian power of the normalized estimate (Schmittfull et al. Eq. 16)."""
+    """Return N0_L, the Gaussian power of the normalized estimate (Schmittfull et al. Eq. 16).
+
+    For the temperature of one map, with the weights g and C the spectrum with its noise,
+
+        N0_L = 2 A_L^2 / (2L+1) sum over l1, l2 of g(l1, L, l2)^2 C_l1 C_l2.
+
+    For optimal weights this equals A_L.
+
+    Parameters
+    ----------
+    estimator
+        The estimator.
+    lmax
+        The last L.
+    curl
+        Whether to take the curl mode of a source with spin instead of the gradient.
+
+    Returns
+    -------
+    n0 :
+        A raw spectrum of the source for L = 0..lmax, such as C_L^phiphi. It is zero, not infinite,
+        where nothing can be reconstructed.
+    """
     amplitude = normalization(estimator, lmax, curl=curl)
     if estimator.is_optimal:
         return amplitude
@@ -68,10 +123,27 @@ def n0_filtered_gradient(
 
 
 def n0_derivatives(estimator: QuadraticEstimator, windows: Array) -> dict[str, Array]:
-    """Return d(binned N0)/dC_l for TT, TE, EE and BB (Schmittfull et al. Eq. 31).
+    """Return the derivative of the binned N0 by the maps' spectra, at fixed weights.
 
-    This is the paper's d(2 N0-hat)/dC_l-hat: summed against the observed spectra it gives 2 N0.
-    Across two splits, the change is one that both maps share.
+    This is d(2 N0-hat)/dC_l-hat of Schmittfull et al. Eq. 31. For temperature,
+
+        dN0_L/dC_l = 4 A_L^2 / (2L+1) sum over l2 of g(l, L, l2)^2 C_l2,
+
+    and summed against the observed spectra it gives 2 N0. Across two splits, the change is one
+    that both maps share.
+
+    Parameters
+    ----------
+    estimator
+        The estimator.
+    windows
+        The bandpowers' windows on raw C_L, with the shape (bandpower, L).
+
+    Returns
+    -------
+    derivatives :
+        By ``tt``, ``te``, ``ee`` and ``bb``, each of shape (bandpower, estimator.lmax + 1), per
+        unit of raw C_l in uK^2.
     """
     filters = estimator.filters
     parts = n0_filtered_gradient(estimator, windows)
@@ -81,7 +153,21 @@ def n0_derivatives(estimator: QuadraticEstimator, windows: Array) -> dict[str, A
 
 
 def response_derivatives(estimator: QuadraticEstimator, windows: Array) -> dict[str, Array]:
-    """Return d(windows @ ln R_L)/dC_l for the true sky's TT, TE, EE and BB, at fixed weights."""
+    """Return d(windows @ ln R_L)/dC_l by the true sky's spectra, at fixed weights.
+
+    Parameters
+    ----------
+    estimator
+        The estimator.
+    windows
+        The weight of ln R_L in each sum, with the shape (bandpower, L).
+
+    Returns
+    -------
+    derivatives :
+        By ``tt``, ``te``, ``ee`` and ``bb``, each of shape (bandpower, estimator.lmax + 1), per
+        unit of raw C_l in uK^2.
+    """
     lmax = windows.shape[1] - 1
     kernel = estimator.response_kernel(lmax)
     scaled = windows * normalization(estimator, lmax) / 2

@@ -21,9 +21,13 @@ class Source:
     """The weights that define a source; see the module's docstring."""
 
     name: str
+    """What messages call it."""
     spin: int
+    """r: 0 for a source that multiplies the field, and 1 for one that acts on its gradient."""
     field_weight: Callable[[Array], Array]
+    """Takes an array of L to the factor on a_LM."""
     leg_weight: Callable[[int, Array], Array]
+    """Takes the spin s and an array of l to the factor on X_lm."""
     acts_on: Callable[[Matrices], Matrices] = lambda cmb: cmb
     """The spectra of the X that it changes, given those of the CMB."""
 
@@ -47,6 +51,7 @@ def _half_gradient(ell: Array) -> Array:
 
 
 def _spin_lowering(spin: int, ell: Array) -> Array:
+    """Return sqrt[(l+s)(l-s+1)], the size of the factor that a gradient puts on a harmonic."""
     return np.asarray(np.sqrt(np.maximum((ell + spin) * (ell - spin + 1), 0)))
 
 
@@ -55,6 +60,7 @@ def _one(_spin: int, ell: Array) -> Array:
 
 
 def _white_temperature(cmb: Matrices) -> Matrices:
+    """Return TT = 1/2, so that the changes of the two legs add up to the source itself."""
     return np.broadcast_to(np.diag([0.5, 0, 0]), cmb.shape)
 
 

@@ -24,6 +24,7 @@ HELICITY = {
 }
 """Each spin's combination of T, E and B. The i of E +- iB cancels in every parity-even product."""
 ARCMIN = np.pi / 10800
+"""One arcminute, in radians."""
 POINT_SOURCE_UNIT = 2 * np.pi / (3000 * 3001)
 """The flat C_l whose D_l is one at l = 3000."""
 
@@ -104,7 +105,10 @@ def raw_per_scaled(spectrum: str, lmax: int) -> Array:
 
 
 def gaussian_beam(fwhm_arcmin: float, lmax: int) -> Array:
-    """Return the transfer function of a Gaussian beam, the same for T, E and B."""
+    """Return the transfer function of a Gaussian beam for l = 0..lmax, the same for T, E and B.
+
+    b_l = exp[-l(l+1) FWHM^2 / (16 ln 2)]
+    """
     ell = np.arange(lmax + 1.0)
     return np.asarray(np.exp(-ell * (ell + 1) * (fwhm_arcmin * ARCMIN) ** 2 / (16 * np.log(2))))
 
@@ -112,7 +116,26 @@ def gaussian_beam(fwhm_arcmin: float, lmax: int) -> Array:
 def white_noise(
     *, temperature: float, polarization: float, fwhm_arcmin: float, lmax: int
 ) -> dict[str, Array]:
-    """Return beam-deconvolved white noise from levels in uK-arcmin (Schmittfull Eq. 18)."""
+    """Return the spectra of beam-deconvolved white noise (Schmittfull et al. Eq. 18).
+
+        N_l = level^2 exp[l(l+1) FWHM^2 / (8 ln 2)]
+
+    Parameters
+    ----------
+    temperature
+        The noise level of T, in uK-arcmin.
+    polarization
+        That of each of Q and U, in uK-arcmin.
+    fwhm_arcmin
+        The full width at half maximum of the Gaussian beam.
+    lmax
+        The last multipole.
+
+    Returns
+    -------
+    noise :
+        ``tt``, ``ee`` and ``bb`` for l = 0..lmax, as raw C_l in uK^2.
+    """
     shape = (ARCMIN / gaussian_beam(fwhm_arcmin, lmax)) ** 2
     levels = {"tt": temperature, "ee": polarization, "bb": polarization}
     return {name: level**2 * shape for name, level in levels.items()}

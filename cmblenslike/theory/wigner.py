@@ -1,4 +1,17 @@
-"""Sums over Wigner's d functions at Gauss-Legendre nodes."""
+"""Sums over Wigner's d functions at Gauss-Legendre nodes.
+
+A spectrum and its correlation function are a pair of transforms,
+
+    xi(theta) = sum over l of (2l+1)/4pi C_l d^l_mn(theta),
+    C_l = 2 pi int dcos(theta) xi(theta) d^l_mn(theta).
+
+A sum over pairs of multipoles with two 3j symbols is a product of two correlation functions, which
+is why responses, N0 and lensed spectra all come through here.
+
+d^l_mn is the part in theta of the harmonic of order m and spin n, so the sums are ducc0's Legendre
+transforms for that single m. Those are complex, and for n > 0 they do the spins +n and -n at once.
+Real rows are packed to fill all of that: two or four to a call.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -26,10 +39,12 @@ _ELLS_IN_A_TABLE = 128
 
 
 class Quadrature:
-    """Nodes that integrate exactly any product of d functions whose l sum to ``degree``.
+    """Gauss-Legendre nodes in cos(theta), and the transforms to and from them.
 
-    Both transforms take an array of shape ``(len(spins), ..., length)``: entry i of the first
-    axis is summed with the d functions of ``spins[i]``. Equal rows are transformed once.
+    Parameters
+    ----------
+    degree
+        The integral of a product of d functions is exact if their l sum to no more than this.
     """
 
     def __init__(self, degree: int) -> None:
@@ -38,7 +53,20 @@ class Quadrature:
         self.weights = ducc0.misc.GL_weights(self.size, 1)
 
     def to_angles(self, spins: Sequence[Spins], spectra: Array) -> Array:
-        """Return xi(theta) = sum over l of (2l+1)/4pi C_l d^l_mn(theta) at each node."""
+        """Return xi(theta) = sum over l of (2l+1)/4pi C_l d^l_mn(theta) at each node.
+
+        Parameters
+        ----------
+        spins
+            (m, n) for each entry of the first axis of ``spectra``.
+        spectra
+            C_l from l = 0, with the shape (len(spins), ..., l).
+
+        Returns
+        -------
+        functions :
+            An array of shape (len(spins), ..., size), with theta increasing.
+        """
         lmax = spectra.shape[-1] - 1
         norm, parity = _norm_and_parity(lmax)
 
@@ -64,7 +92,22 @@ class Quadrature:
         )
 
     def to_multipoles(self, spins: Sequence[Spins], functions: Array, lmax: int) -> Array:
-        """Return C_l = 2 pi int dcos(theta) xi(theta) d^l_mn(theta) for l = 0..lmax."""
+        """Return C_l = 2 pi int dcos(theta) xi(theta) d^l_mn(theta).
+
+        Parameters
+        ----------
+        spins
+            (m, n) for each entry of the first axis of ``functions``.
+        functions
+            xi at the nodes, with the shape (len(spins), ..., size).
+        lmax
+            The last multipole.
+
+        Returns
+        -------
+        spectra :
+            An array of shape (len(spins), ..., lmax + 1).
+        """
         norm, parity = _norm_and_parity(lmax)
 
         def by_ducc(m: int, n: int, rows: Array) -> Array:

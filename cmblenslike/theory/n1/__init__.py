@@ -1,5 +1,10 @@
 """The N1 bias of the lensing reconstruction's power, and its derivatives, on the flat sky.
 
+N1 is the power that lenses at every multipole K leave in the estimate at L, through the secondary
+contractions of the trispectrum (Schmittfull et al. Eq. 15). It is linear in C_K^phiphi. At each L,
+``plane`` lays the weights on a lattice, ``integral`` correlates them, and ``lags`` averages the
+result over the direction of K.
+
 All results are for the normalized estimator, in raw C_L^phiphi. Lensing multipoles stand for
 wavevectors of length sqrt(L(L+1)). N1 is zero where there is no estimate: at L = 0, and beyond
 twice the highest CMB multipole. Lenses beyond the end of ``clpp`` are left out; those up to twice
@@ -35,9 +40,25 @@ def n1_matrix(
     curl: bool = False,
     threads: int | None = None,
 ) -> Array:
-    """Return the matrix that takes C_K^phiphi, K = 0..lmax_phi, to N1 at each L of ``ells``.
+    """Return the matrix that takes raw C_K^phiphi to N1.
 
-    With ``curl``, it is the N1 that lensing leaves in the curl estimator.
+    Parameters
+    ----------
+    estimator
+        An estimator of lensing.
+    ells
+        The L at which to compute N1.
+    lmax_phi
+        The last K.
+    curl
+        Whether to give the N1 that lensing leaves in the curl estimator.
+    threads
+        How many L to work on at once. By default, one for each core that is allowed.
+
+    Returns
+    -------
+    matrix :
+        dN1_L/dC_K^phiphi, with the shape (len(ells), lmax_phi + 1).
     """
     tables = Tables.from_estimator(estimator)
     return _at_each(tables, ells, lambda k: k.by_lensing(lmax_phi), lmax_phi + 1, curl, threads)
@@ -51,7 +72,26 @@ def n1_bias(
     curl: bool = False,
     threads: int | None = None,
 ) -> Array:
-    """Return N1 for L = 0..lmax, splined between L that are at most 50 apart."""
+    """Return N1 at every L, splined between L that are at most 50 apart.
+
+    Parameters
+    ----------
+    estimator
+        An estimator of lensing.
+    clpp
+        Raw C_K^phiphi from K = 0.
+    lmax
+        The last L.
+    curl
+        Whether to give the N1 that lensing leaves in the curl estimator.
+    threads
+        How many L to work on at once. By default, one for each core that is allowed.
+
+    Returns
+    -------
+    n1 :
+        A raw C_L^phiphi for L = 0..lmax.
+    """
     ells, spline = _spline(Tables.from_estimator(estimator).lmax, lmax)
     matrix = n1_matrix(estimator, ells, lmax_phi=len(clpp) - 1, curl=curl, threads=threads)
     return spline @ (matrix @ clpp)
@@ -60,11 +100,28 @@ def n1_bias(
 def n1_derivatives(
     estimator: QuadraticEstimator, clpp: Array, windows: Array, *, threads: int | None = None
 ) -> dict[str, Array]:
-    """Return d(``windows`` @ N1)/dC_l for ``pp``, ``tt``, ``te``, ``ee`` and ``bb``.
+    """Return the derivatives of the binned N1 by the true sky's spectra.
 
     The CMB spectra are those through which the true sky responds to lensing; weights, filters and
     normalization stay fixed (Planck 2018 VIII, arXiv:1807.06210). The derivatives hold for changes
     as smooth as the acoustic peaks, not for single multipoles.
+
+    Parameters
+    ----------
+    estimator
+        An estimator of lensing.
+    clpp
+        Raw C_K^phiphi from K = 0.
+    windows
+        The bandpowers' windows on raw C_L^phiphi, with the shape (bandpower, L).
+    threads
+        How many L to work on at once. By default, one for each core that is allowed.
+
+    Returns
+    -------
+    derivatives :
+        d(``windows`` @ N1)/dC_l. That by ``pp`` has the shape (bandpower, len(clpp)), and those by
+        ``tt``, ``te``, ``ee`` and ``bb`` have (bandpower, estimator.lmax + 1).
     """
     tables = Tables.from_estimator(estimator)
     ells, spline = _spline(tables.lmax, windows.shape[-1] - 1)

@@ -37,7 +37,11 @@ class N1Integral:
     plane: Plane
 
     def by_lensing(self, lmax_phi: int) -> Array:
-        """Return dN1/dC_K^phiphi for K = 0..lmax_phi."""
+        """Return dN1/dC_K^phiphi for K = 0..lmax_phi.
+
+        The correlations are products of transforms. They are summed over fields, taken back to
+        lags K, contracted with K_a K_b, and averaged over the direction of K.
+        """
         spectra = np.zeros((3, *(2 * points for points in self.plane.weight.shape[-2:])))
         for _, sign, _, (w, mxx, myy, mxy, sx, sy, dx, dy) in self._transforms():
             spectra[0] += mxx * w - sx * sx + dx * dx
@@ -49,7 +53,11 @@ class N1Integral:
         return measure * np.interp(position, np.arange(len(nodes)), nodes, right=0)
 
     def by_cmb(self, clpp: Array, size: int) -> Array:
-        """Return dN1/dC_l in rows of TT, TE, EE and BB, as spiky as the lattice makes them."""
+        """Return dN1/dC_l in rows of TT, TE, EE and BB, as spiky as the lattice makes them.
+
+        This runs the steps of ``clpp @ by_lensing`` backwards, each replaced by its adjoint, so
+        that one pass gives the derivative by all ``size`` multipoles.
+        """
         position, measure = self._multipoles(len(clpp) - 1)
         inside = position < self._lags.nodes - 1
         by_node = deposit(position[inside], (measure * clpp)[inside], self._lags.nodes)
@@ -69,6 +77,7 @@ class N1Integral:
         return first.table_gradient(by_first, size) + second.table_gradient(by_second, size)
 
     def _terms(self) -> Array:
+        """Return W, three M, two S and two D, with the shape (8, field, field, x, y)."""
         (first, second), weight = self.plane.legs, self.plane.weight
         left = product(self.plane.spectra[0], weight)
         right = product(weight, self.plane.spectra[1])
@@ -92,6 +101,7 @@ class N1Integral:
 
     @property
     def _moments(self) -> tuple[Array, Array, Array]:
+        """l1_a l2_b for xx, yy and xy + yx."""
         first, second = self.plane.legs
         return first.x * second.x, first.y * second.y, first.x * second.y + first.y * second.x
 

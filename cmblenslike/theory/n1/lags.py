@@ -56,6 +56,7 @@ class Lags:
         return self.areas * np.interp(self.position, np.arange(self.nodes), self._solve(by_node))
 
     def _solve(self, moments: Array) -> Array:
+        """Solve the fit's normal equations, which are tridiagonal."""
         # Rounding up to a power of two lets lattices of many sizes share one cached matrix.
         bands = _normal_matrix(2 ** self.nodes.bit_length())[:, : self.nodes]
         return np.asarray(solveh_banded(bands, moments, lower=True, check_finite=False))

@@ -52,7 +52,9 @@ class Tables:
     """An estimator's TT, TE, EE and BB elements, as rows that reach ``MARGIN`` past ``lmax``."""
 
     spectra: Array
+    """The spectra in the weights, with the shape (4, l)."""
     filters: Array
+    """Each map's filter, with the shape (map, 4, l)."""
     edges: tuple[int, ...]
     """The multipoles at which the set of filtered fields changes."""
     fields: slice
@@ -103,7 +105,9 @@ class Leg:
     x: Array
     y: Array
     below: np.ndarray[tuple[int, ...], np.dtype[np.intp]]
+    """The tabulated multipole below each wavevector's length."""
     fraction: Array
+    """How far each lies towards the next multipole."""
     cos: Array
     """The cosine of twice the wavevector's angle."""
     sin: Array
@@ -143,8 +147,10 @@ class Plane:
     """The normalized estimator at one L: a sum of X(l1)^T ``weight`` X(l2) over all q."""
 
     step: float
+    """The lattice's spacing, in multipoles."""
     legs: tuple[Leg, Leg]
     spectra: tuple[Array, Array]
+    """The weights' spectra on each leg."""
     weight: Array
     curl: bool
 
@@ -198,7 +204,7 @@ def _lattice(tables: Tables, half: float) -> tuple[float, Array, Array]:
     radius = tables.lmax + 1
     area = (radius - half) * np.sqrt(radius**2 - half**2)
     # At low L both legs can lie on the steep spectra of the largest scales, if those are kept.
-    # The last bound keeps the lattice to about 120 steps a side.
+    # Resolving them may ask for no more than 120 steps across the radius.
     large_scales = max(tables.edges[0], half, radius / 120)
     step = float(min(MAX_STEP, np.sqrt(area) / MIN_POINTS, large_scales))
     reach = radius + step / 2
