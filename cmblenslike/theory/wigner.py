@@ -202,14 +202,18 @@ class _Row:
 
 
 def _equal_sets(rows: list[_Row]) -> list[list[_Row]]:
-    """Gather the rows that have equal values. Sorting by a weighted sum brings those together."""
+    """Gather the rows that have equal values. Only those with one weighted sum are compared."""
     weights = np.sqrt(np.arange(len(rows[0].values)) + 1)
-    sets: list[list[_Row]] = []
-    for row in sorted(rows, key=lambda row: (weights * row.values).sum()):
-        if not sets or not np.array_equal(row.values, sets[-1][0].values):
-            sets.append([])
-        sets[-1].append(row)
-    return sets
+    by_sum: dict[float, list[list[_Row]]] = defaultdict(list)
+    for row in rows:
+        candidates = by_sum[(weights * row.values).sum()]
+        for equal in candidates:
+            if np.array_equal(row.values, equal[0].values):
+                equal.append(row)
+                break
+        else:
+            candidates.append([row])
+    return [equal for sets in by_sum.values() for equal in sets]
 
 
 def _each_row(
