@@ -248,7 +248,12 @@ class JointLikelihood:
         """
         lmax = {name: self.lmax[name] for name in names}
         conventions.require_start_at_zero(raw, lmax, origin)
-        conventions.require_complete(scaled, lmax, origin, faded)
+        # A model may end early if the data set's own does.
+        own = self.dataset.fiducial.lensed if self.dataset.fiducial else {}
+        needed = {
+            name: end for name, end in lmax.items() if np.all(own.get(name, [])[end : end + 1])
+        }
+        conventions.require_complete(scaled, needed, origin, faded)
         if lmax:
             conventions.require_typical_size(scaled, self.typical_spectra, lmax, origin, remedy)
 
