@@ -8,8 +8,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-import yaml
-
+from cmblenslike.base.yaml_text import read_yaml
 from cmblenslike.build.context import BuildContext
 from cmblenslike.build.parallel import Ranks
 from cmblenslike.build.reduce.reduction import Reduction
@@ -19,7 +18,7 @@ from cmblenslike.dataset.bundled import SETTINGS
 
 
 def main(kind="isotropic"):
-    values = yaml.safe_load((SETTINGS / "planck_like.yaml").read_text()) | {"nside": 2048}
+    values = read_yaml(SETTINGS / "planck_like.yaml") | {"nside": 2048}
     if kind == "optimal":
         # Lensing alone, from one map. The tolerance changes the time, and not the memory.
         values |= {"filter": {"kind": kind, "tolerance": 0.9}, "tau_nl": None}

@@ -12,8 +12,9 @@ import time
 from contextlib import chdir
 from pathlib import Path
 
-import yaml
 from timing import SHARED, THREADS
+
+from cmblenslike.base.yaml_text import read_yaml, yaml_text
 
 PROJECT = Path(__file__).resolve().parents[1]
 SETTINGS, LARGE = PROJECT / "data" / "settings", PROJECT / "benchmarks" / "settings"
@@ -45,8 +46,8 @@ def python(label, code):
 
 def changed(settings, **changes):
     """Write a copy of a settings file with some keys replaced, and return its name."""
-    values = yaml.safe_load(settings.read_text()) | changes
-    Path("changed.yaml").write_text(yaml.safe_dump(values))
+    values = read_yaml(settings) | changes
+    Path("changed.yaml").write_text(yaml_text(values))
     return "changed.yaml"
 
 
