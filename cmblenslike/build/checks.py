@@ -15,6 +15,8 @@ from cmblenslike.tau_nl import estimator_weights
 from cmblenslike.theory.spectra import Array
 
 _FAILING_PROBABILITY = 0.003
+# What N simulations add to the variance, in units of one sky's over N. Their plain mean adds 1.
+_PAIRED_N0_VARIANCE = 9
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,7 +24,9 @@ class CurlTest:
     """The data's curl bandpowers, which should be consistent with zero."""
 
     values: Array
+    """About the simulations' mean, in the bins and units of the lensing bandpowers."""
     errors: Array
+    """The simulations' scatter, with the Monte Carlo error of what was subtracted."""
     chi_squared: float
     probability: float
     """That of a larger chi^2."""
@@ -40,24 +44,29 @@ class CurlTest:
 def curl_test(result: BuildResult) -> CurlTest:
     """Compare the data's curl with the simulations', by Hotelling's test.
 
-    With under two simulations a bin, the bins are taken to be independent.
+    For p bins and a covariance from N simulations, chi^2 (N - p) / (p (N - 1)) follows the F
+    distribution with p and N - p degrees of freedom. With under two simulations a bin, the bins
+    are taken to be independent, and N - 1 takes the place of N - p.
+
+    Parameters
+    ----------
+    result
+        A build that has a lensing block.
     """
     reduction = result.reduction
     assert reduction.lensing is not None and reduction.settings.lensing is not None
     values, simulated = reduction.lensing.curls(reduction.data)
     count, bins = simulated.shape
-    monte_carlo = (1 + 8 * (reduction.settings.lensing.n0 == "realization_dependent")) / count
+    is_paired = reduction.settings.lensing.n0 == "realization_dependent"
+    monte_carlo = (_PAIRED_N0_VARIANCE if is_paired else 1) / count
     errors = simulated.std(axis=0, ddof=1) * np.sqrt(1 + monte_carlo)
     scaled = values / errors
-    if count < 2 * bins:
-        chi_squared = float(scaled @ scaled)
-        return CurlTest(
-            values, errors, chi_squared, stats.f.sf(chi_squared / bins, bins, count - 1)
-        )
-    correlation = np.atleast_2d(np.corrcoef(simulated, rowvar=False))
+    correlation, freedom = np.eye(bins), count - 1
+    if count >= 2 * bins:
+        correlation, freedom = np.atleast_2d(np.corrcoef(simulated, rowvar=False)), count - bins
     chi_squared = float(scaled @ np.linalg.solve(correlation, scaled))
-    ratio = chi_squared * (count - bins) / (bins * (count - 1))
-    return CurlTest(values, errors, chi_squared, stats.f.sf(ratio, bins, count - bins))
+    ratio = chi_squared * freedom / (bins * (count - 1))
+    return CurlTest(values, errors, chi_squared, stats.f.sf(ratio, bins, freedom))
 
 
 def tau_nl_correlations(result: BuildResult) -> dict[str, float]:

@@ -34,7 +34,9 @@ class BuildContext:
     plan: Plan
     store: Store
     contents: Contents
+    """The digests of the user's skies, if the simulations are files."""
     headers: Mapping[Path, SkyFile]
+    """Of every map and every file of harmonics."""
 
     @classmethod
     def from_settings(
@@ -46,7 +48,10 @@ class BuildContext:
         *,
         progress: bool = False,
     ) -> Self:
-        """Set a build up. A ``fiducial`` takes the place of the settings' cosmology."""
+        """Check the files that the settings name, and find their records, without writing.
+
+        The parameters are those of `cmblenslike.build.run.build`.
+        """
         headers = ranks.on_first(partial(check_headers, settings))
         settings = settings.model_copy(update={"coordinates": common_frame(settings, headers)})
         work = settings.work()

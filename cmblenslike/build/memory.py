@@ -21,11 +21,14 @@ _LEGS = 22  # For each field of each split, in each estimator.
 
 
 def peak_memory(settings: BuildSettings) -> float:
-    """Estimate the bytes that one process needs while it works on the skies."""
+    """Estimate the bytes that one process needs while it works on the skies.
+
+    Maps and masks grow with the number of pixels, and lensing and the estimators' legs with lmax^2.
+    """
     fields, splits = 3 if settings.polarized else 1, len(settings.splits)
     pixels = 12 * settings.nside**2
     total = _held_throughout(settings)
-    if settings.mask or settings.has_data or _has_uneven_noise(settings):
+    if settings.mask or settings.has_data or settings.has_uneven_noise:
         total += _MAP_PER_PIXEL * fields * pixels
     if settings.filter.kind == "optimal":
         total += _SOLVER_PER_PIXEL * fields * splits * pixels
@@ -59,7 +62,3 @@ def describe_cost(settings: BuildSettings, measure: Callable[[], object]) -> str
 
 def _held_throughout(settings: BuildSettings) -> float:
     return _PROGRAM + (_MASK_PER_PIXEL * 12 * settings.nside**2 if settings.mask else 0)
-
-
-def _has_uneven_noise(settings: BuildSettings) -> bool:
-    return any(split.noise.contrast != 1 or split.noise.variance for split in settings.splits)

@@ -1,12 +1,13 @@
 """The pieces of work that a build consists of."""
 
 from collections.abc import Callable, Hashable
+from itertools import chain
 from pathlib import Path
 
 from cmblenslike.build.settings import BuildSettings
-from cmblenslike.build.settings.simulations import HeldOutSettings
 from cmblenslike.build.skies import files as sky_files
-from cmblenslike.build.store import Store, Task
+from cmblenslike.build.store import Store
+from cmblenslike.build.store.records import Task, TaskKind
 
 
 class Plan:
@@ -25,6 +26,7 @@ class Plan:
         count = settings.simulations.count
         self.simulations = [self._task("simulation", i, i, max(i - 1, 0)) for i in range(count)]
         if not settings.pairs_skies:
+            # A paired record holds all that an unpaired one does.
             self.simulations = [
                 task if task in store else self._task("unpaired", task.index, task.index)
                 for task in self.simulations
@@ -34,7 +36,10 @@ class Plan:
         modulated = settings.tau_nl.modulated if settings.tau_nl else 0
         self.modulated = [self._task("modulated", index, index) for index in range(modulated)]
         self.data = Task("data", 0, self._variant)
-        self.held_out = [self._held_out(group) for group in settings.held_out]
+        self.held_out = [
+            [Task("held_out", i, group.truth.model_dump_json()) for i in range(group.count)]
+            for group in settings.held_out
+        ]
 
     @property
     def stages(self) -> dict[str, list[Task]]:
@@ -45,17 +50,13 @@ class Plan:
             "simulations": self.simulations,
             "modulated skies": self.modulated,
             "N1 pairs": self.n1_pairs,
-            "held-out skies": list(
-                dict.fromkeys(task for group in self.held_out for task in group)
-            ),
+            "held-out skies": list(dict.fromkeys(chain(*self.held_out))),
         }
 
-    def _task(self, kind: str, index: int, *read: int) -> Task:
+    def _task(self, kind: TaskKind, index: int, *read: int) -> Task:
+        """Return the task of a simulation, which reads the files of the simulations ``read``."""
         splits = [split for i in read for split in sky_files.simulation_files(self._settings, i)]
-        inputs = [path for paths, _ in splits for path in paths]
+        inputs = [path for split in splits for path in split.paths]
         if potential := sky_files.potential_file(self._settings, index):
             inputs.append(potential)
         return Task(kind, index, self._variant, tuple(map(self._identify, inputs)), read)
-
-    def _held_out(self, group: HeldOutSettings) -> list[Task]:
-        return [Task("held_out", i, group.truth.model_dump_json()) for i in range(group.count)]

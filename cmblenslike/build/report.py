@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from math import ceil
 from pathlib import Path
 
 import ducc0
@@ -9,7 +10,6 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import CenteredNorm
 
-from cmblenslike.base.files import unprefixed
 from cmblenslike.build.checks import combined_posterior, curl_test
 from cmblenslike.build.reduce.lensing import LensingBandpowers
 from cmblenslike.build.reduce.modulation import ModulationSpectrum
@@ -37,26 +37,19 @@ def plot_report(result: BuildResult, output: Path) -> None:
         samples = np.hstack([result.simulations[name] for name in dataset.blocks])
         matrices = {"the data set": dataset.covariance(), "analytic": result.analytic.covariance()}
         matrices["simulations"] = np.atleast_2d(np.cov(samples, rowvar=False))
-        panels += [
-            partial(
-                draw_correlation,
-                covariance=matrix,
-                slices=dataset.slices,
-                title=f"Correlation: {name}",
-            )
-            for name, matrix in matrices.items()
-        ]
+        draw = partial(draw_correlation, slices=dataset.slices)
+        for name, matrix in matrices.items():
+            panels.append(partial(draw, covariance=matrix, title=f"Correlation: {name}"))
     if (modulation := reduction.modulation) and dataset.tau_nl:
         panels += [
             partial(_draw_modulation, result, modulation),
             partial(_draw_recovery, modulation),
+            partial(draw_tau_nl_spectrum, spectrum=dataset.tau_nl),
+            partial(draw_tau_nl_posterior, spectrum=dataset.tau_nl),
         ]
-        panels += [
-            partial(d, spectrum=dataset.tau_nl)
-            for d in (draw_tau_nl_spectrum, draw_tau_nl_posterior)
-        ]
-        panels += [partial(_draw_held_out, result)] * bool(result.held_out)
-    rows = -(-len(panels) // _COLUMNS)
+        if result.held_out:
+            panels.append(partial(_draw_held_out, result))
+    rows = ceil(len(panels) / _COLUMNS)
     title = f"Build of {'simulated' if dataset.simulated else 'measured'} data"
     with figure_in(output, size=(5.2 * _COLUMNS, 4 * rows), title=title) as figure:
         for index, panel in enumerate(panels):
@@ -68,27 +61,23 @@ def _maps(result: BuildResult, lensing: LensingBandpowers) -> dict[str, Harmonic
     reduction, model = result.reduction, lensing.model
     lmax = min(model.bins.lmax, _MAP_LMAX)
     ell, signal = np.arange(lmax + 1), model.fiducial.lensed["pp"][: lmax + 1]
-    wiener = np.sqrt(ell * (ell + 1)) * signal / (signal + model.n0[: lmax + 1] + (signal == 0))
+    total = signal + model.n0[: lmax + 1]
+    wiener = np.sqrt(ell * (ell + 1)) * signal / np.where(signal > 0, total, 1)
     wiener[: model.bins.ell_min.min()] = 0
     amplitude = reduction.reconstruction.normalization("lensing")[0, : lmax + 1]
     maps: dict[str, Harmonics] = {}
-    for name, task in (
-        ("data", reduction.plan.data),
-        ("simulation", reduction.plan.simulations[0]),
-    ):
-        record, mean_field = reduction.store.read(task), reduction.measurements.mean_field
-        estimates = unprefixed("estimate", record)
-        if mean_field:
-            estimates = dict(
-                mean_field.removed_from(estimates, 0 if name == "simulation" else None)[0]
-            )
+    plan, mean_field = reduction.plan, reduction.measurements.mean_field
+    for name, task, index in ("data", plan.data, None), ("simulation", plan.simulations[0], 0):
+        record = reduction.store.read(task)
         if name == "data" or "potential" in record:
+            estimates = record["estimate"]
+            if mean_field:
+                estimates = mean_field.removed_from(estimates, index)[0]
             gradient = truncate(estimates["lensing"][:1], lmax)
             maps[f"Reconstructed deflection: {name}"] = multiply(gradient, wiener * amplitude)
         if "potential" in record:
-            maps[f"Input deflection: {name}"] = multiply(
-                truncate(record["potential"], lmax), wiener
-            )
+            potential = truncate(record["potential"], lmax)
+            maps[f"Input deflection: {name}"] = multiply(potential, wiener)
             break
     return maps
 
@@ -117,14 +106,12 @@ def _draw_lensing(result: BuildResult, lensing: LensingBandpowers, axes: Axes) -
     }
     if (power := result.reduction.measurements.mean_field_power("lensing")) is not None:
         curves["mean field"] = np.abs(lensing.normalized(power)[0])
+    ell, factor = np.arange(2, lmax + 1), ell_factor("pp", lmax)
     for name, curve in curves.items():
-        axes.loglog(
-            np.arange(2, lmax + 1), (curve * ell_factor("pp", lmax))[2:], label=name, linewidth=1
-        )
+        axes.loglog(ell, (curve * factor)[2:], label=name, linewidth=1)
     errors = np.sqrt(np.diag(dataset.covariance()))[dataset.slices["pp"]]
-    axes.errorbar(
-        model.bins.centres, dataset.blocks["pp"].values, errors, fmt="k.", label="bandpowers"
-    )
+    values = dataset.blocks["pp"].values
+    axes.errorbar(model.bins.centres, values, errors, fmt="k.", label="bandpowers")
     axes.set(title="Lensing", xlabel="$L$", ylabel=LABELS["pp"])
     axes.legend(fontsize="small")
 
@@ -157,9 +144,8 @@ def _draw_recovery(modulation: ModulationSpectrum, axes: Axes) -> None:
     ells = modulation.ells
     recovered = (modulation.recovered * modulation.calibration)[:, ells]
     recovered /= CALIBRATION_TAU_NL * modulation.zeta[ells]
-    axes.fill_between(
-        ells, *np.percentile(recovered, [16, 84], axis=0), alpha=0.3, label="68% of skies"
-    )
+    low, high = np.percentile(recovered, [16, 84], axis=0)
+    axes.fill_between(ells, low, high, alpha=0.3, label="68% of skies")
     axes.plot(ells, recovered.mean(axis=0), ".-", label="recovered / input")
     axes.plot(ells, modulation.calibration[ells], "k--", label="$k_L$")
     axes.set(title=f"{len(recovered)} modulated skies")
@@ -172,9 +158,8 @@ def _draw_held_out(result: BuildResult, axes: Axes) -> None:
     end = 0.0
     for group, datasets in zip(result.reduction.settings.held_out, result.held_out, strict=True):
         grid, product = combined_posterior(datasets)
-        (line,) = axes.plot(
-            grid, product, label=rf"{group.count} skies, $\tau_{{\rm NL}}$ = {group.tau_NL:g}"
-        )
+        label = rf"{group.count} skies, $\tau_{{\rm NL}}$ = {group.tau_NL:g}"
+        (line,) = axes.plot(grid, product, label=label)
         axes.axvline(group.tau_NL, color=line.get_color(), linestyle=":")
         end = max(end, grid[product > 1e-4][-1], 1.1 * group.tau_NL)
     axes.set(title="Product of held-out posteriors", xlabel=r"$\tau_{\rm NL}$", xlim=(0, end))

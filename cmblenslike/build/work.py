@@ -1,9 +1,8 @@
-"""Carrying out a build's tasks, and what each one stores."""
+"""Carrying out a build's tasks. `cmblenslike.build.store.records` lists what each one gives."""
 
-from collections.abc import Mapping
+from collections.abc import Callable
 from functools import cached_property
 
-from cmblenslike.base.files import prefixed
 from cmblenslike.build.context import BuildContext
 from cmblenslike.build.estimators.matching import PowerMatching
 from cmblenslike.build.estimators.reconstruction import Estimates, FilteredSky, Reconstruction
@@ -11,13 +10,14 @@ from cmblenslike.build.settings.simulations import SkyTruth
 from cmblenslike.build.skies import files as sky_files
 from cmblenslike.build.skies.instrument import Observation
 from cmblenslike.build.skies.simulated import Part, SimulatedSkies, Sky, Stream
-from cmblenslike.build.store import Record, Task
 from cmblenslike.build.store.dated_records import DatedRecords
+from cmblenslike.build.store.records import Record, Task, TaskKind
 from cmblenslike.maps.grids import Harmonics, lmax_of
 from cmblenslike.maps.harmonics import cross_spectrum, extend, truncate
 from cmblenslike.theory.spectra import Array
 
 CALIBRATION_TAU_NL = 1500
+"""That of the modulated skies which measure k_L, as in Marzouk et al."""
 
 
 class Worker:
@@ -35,17 +35,12 @@ class Worker:
         """Return the record of ``task``."""
         if task.inputs and (record := self._dated.record_for(task)):
             return record
-        if task.kind == "data":
-            return self._data[0]
-        if task.kind == "held_out":
-            sky = self._simulated.sky(
-                Stream.HELD_OUT, task.index, SkyTruth.model_validate_json(task.variant)
-            )
-            return self._own_record(sky, Stream.HELD_OUT, task.index)[0]
-        steps = {
-            "power": self._power,
+        steps: dict[TaskKind, Callable[[int], Record]] = {
+            "data": lambda _: self._data[0],
             "simulation": self._simulation,
             "unpaired": self._unpaired,
+            "held_out": lambda index: self._held_out(index, task.variant),
+            "power": self._power,
             "modulated": self._modulated,
             "n1": self._n1_pair,
         }
@@ -77,14 +72,15 @@ class Worker:
     @cached_property
     def _shortfall(self) -> Array:
         tasks, store = self._context.plan.power, self._context.store
-        stored = [store.read(task)["power"] for task in tasks if task in store]
+        stored = [store.read(task)["matching"] for task in tasks if task in store]
         # Only a dry run gets here with nothing stored, and it needs the cost, not the result.
         return self._matching.shortfall(self._data_power, stored or [self._data_power])
 
     def _power(self, index: int) -> Record:
-        return {"power": self._matching.measure(self._simulation_sky(index).observation)}
+        return {"matching": self._matching.measure(self._simulation_sky(index).observation)}
 
     def _matched(self, observation: Observation, stream: Stream, index: int) -> Observation:
+        """Add the power that this sky lacks beside the data or, for the data, the simulations."""
         if not self._settings.simulations.power_matching:
             return observation
         power = -self._shortfall if stream is Stream.DATA else self._shortfall
@@ -93,11 +89,10 @@ class Worker:
 
     def _own_record(self, sky: Sky, stream: Stream, index: int) -> tuple[Record, FilteredSky]:
         """Measure one sky by itself. The CMB spectra are taken before any power is added."""
-        reconstruction = self._reconstruction
-        record = prefixed("pseudo", sky.observation.spectra) | dict(sky.inputs)
+        reconstruction, record = self._reconstruction, sky.record
         filtered = reconstruction.filtered(self._matched(sky.observation, stream, index))
         estimates = reconstruction.estimates(filtered, filtered)
-        fields: Record = prefixed("estimate", estimates)
+        fields: Record = {"estimate": estimates}
         if filtered.spectra is not None:
             record["filtered"] = filtered.spectra.astype("f4")
         if sky.potential is not None and "lensing" in estimates:
@@ -107,25 +102,31 @@ class Worker:
         if self._settings.is_isotropic:
             record |= own_spectra(reconstruction, estimates, estimates, fields.get("potential"))
         # Harmonics are kept only for the mean field, and for the report's map.
-        keeps_fields = not self._settings.is_isotropic or stream is Stream.DATA
-        return record | (fields if keeps_fields else {}), filtered
+        if not self._settings.is_isotropic or stream is Stream.DATA:
+            record |= fields
+        return record, filtered
+
+    def _held_out(self, index: int, truth: str) -> Record:
+        sky = self._simulated.sky(Stream.HELD_OUT, index, SkyTruth.model_validate_json(truth))
+        return self._own_record(sky, Stream.HELD_OUT, index)[0]
 
     def _unpaired(self, index: int) -> Record:
         return self._own_record(self._simulation_sky(index), Stream.SIMULATION, index)[0]
 
     def _simulation(self, index: int) -> Record:
+        """Measure a simulation by itself, and with a leg from the data or the one before it."""
         reconstruction, data = self._reconstruction, self._data[1]
         previous = self._last[1] if self._last and self._last[0] == index - 1 else None
         self._last = None
-        if index and previous is None:
+        if index > 0 and previous is None:
             observation = self._simulation_sky(index - 1).observation
             previous = reconstruction.filtered(
                 self._matched(observation, Stream.SIMULATION, index - 1)
             )
         record, filtered = self._own_record(self._simulation_sky(index), Stream.SIMULATION, index)
-        record |= prefixed("with_data", reconstruction.power(filtered, data))
+        record["with_data"] = reconstruction.power(filtered, data)
         if previous is not None:
-            record |= prefixed("with_previous", reconstruction.power(filtered, previous))
+            record["with_previous"] = reconstruction.power(filtered, previous)
         self._last = index, filtered
         return record
 
@@ -142,10 +143,14 @@ class Worker:
 
         plain = self._matched(sky.observation, Stream.SIMULATION, index)
         before, after = estimates_of(plain), estimates_of(plain + sky.modulation(field))
-        return {"field": field} | prefixed("change", {n: after[n] - before[n] for n in names})
+        return {"field": field, "change": {name: after[name] - before[name] for name in names}}
 
     def _n1_pair(self, index: int) -> Record:
-        """Pair a sky with a second CMB, lensed once by the same potential and once by another."""
+        """Pair a sky with a second CMB, lensed once by the same potential and once by another.
+
+        Estimates with a leg from each CMB do not respond to lensing. Their power is half of N0 and,
+        only if the two share their lenses, half of N1. So twice the difference is N1.
+        """
         self._last = None
         reconstruction, one, other = self._reconstruction, Stream.N1_FIRST, Stream.N1_SECOND
 
@@ -160,13 +165,11 @@ class Worker:
 
 def own_spectra(
     reconstruction: Reconstruction, first: Estimates, second: Estimates, potential: Harmonics | None
-) -> Mapping[str, Array]:
+) -> Record:
     """Return a sky's power for each source, and the lensing estimate's with its input."""
     powers = {name: s.between(first, second) for name, s in reconstruction.spectra.items()}
-    spectra = prefixed("power", powers)
-    if potential is not None:
-        spectra["with_input"] = (
-            cross_spectrum(first["lensing"][0] + second["lensing"][0], potential) / 2
-        )
-        spectra["input"] = cross_spectrum(potential, potential)
-    return spectra
+    if potential is None:
+        return {"power": powers}
+    with_input = cross_spectrum(first["lensing"][0] + second["lensing"][0], potential) / 2
+    own = cross_spectrum(potential, potential)
+    return {"power": powers, "with_input": with_input, "input": own}

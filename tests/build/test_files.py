@@ -17,7 +17,7 @@ from cmblenslike.build.run import build
 from cmblenslike.build.settings import BuildSettings
 from cmblenslike.build.work import Worker
 from cmblenslike.dataset.bundled import SETTINGS
-from cmblenslike.maps.harmonics import draw, multiply, truncate
+from cmblenslike.maps.harmonics import draw, multiply, multipoles, truncate
 from cmblenslike.maps.masks import galactic_cut
 from cmblenslike.theory.spectra import gaussian_beam
 
@@ -230,6 +230,44 @@ def test_an_old_store_serves_all_but_what_a_replaced_file_went_into(
     assert deviations(reference, built(tmp_path, values).dataset.values).max() < 1e-6
     assert redone == [2, 3]
     os.utime(tmp_path / "sim_015.fits")
+    built(tmp_path, values)
+    assert redone == [2, 3]
+
+
+def write_with_dipole(path, alm):
+    alm = alm.copy()
+    alm[0, 1] = 300
+    healpy.write_alm(str(path), list(alm))
+
+
+def built_with_dipoles(folder, values, monkeypatch):
+    """Leave every multipole in the harmonics, as version 0.1 did."""
+    with monkeypatch.context() as patch:
+        patch.setattr("cmblenslike.build.skies.files.multipoles", lambda lmax: multipoles(lmax) + 2)
+        return built(folder, values).dataset.values
+
+
+def test_a_store_that_holds_the_datas_dipole_is_refused(skies, tmp_path, monkeypatch):
+    values = written(tmp_path, skies) | {"lensing": None, "mismatch_allowed": "any"}
+    write_with_dipole(tmp_path / "alm.fits", skies[0][0])
+    values["splits"][0]["data"] = {"file": "alm.fits", "unit": "uK"}
+    built_with_dipoles(tmp_path, values, monkeypatch)
+    with pytest.raises(InputError, match=r"left the monopole and dipole.*another --store"):
+        built(tmp_path, values)
+    shutil.rmtree(tmp_path / "store")
+    fresh, resumed = (built(tmp_path, values).dataset.values for _ in range(2))
+    assert np.array_equal(fresh, resumed)
+
+
+def test_an_old_record_that_holds_a_simulations_dipole_is_made_again(skies, tmp_path, monkeypatch):
+    values = written(tmp_path, skies) | {"mismatch_allowed": "any"}
+    values["splits"][0]["simulations"]["unit"] = "uK"
+    (tmp_path / "sim_012.fits").unlink()
+    write_with_dipole(tmp_path / "sim_012.fits", skies[3][0])
+    built_with_dipoles(tmp_path, values, monkeypatch)
+    as_first_released(tmp_path)
+    redone, simulate = [], Worker._simulation
+    monkeypatch.setattr(Worker, "_simulation", lambda w, i: redone.append(i) or simulate(w, i))
     built(tmp_path, values)
     assert redone == [2, 3]
 

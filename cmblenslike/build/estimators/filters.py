@@ -7,7 +7,7 @@ from typing import TypeAlias
 import numpy as np
 
 from cmblenslike.base.errors import InputError
-from cmblenslike.build.skies.instrument import Instrument, Observation, read_template
+from cmblenslike.build.skies.instrument import Instrument, Observation
 from cmblenslike.maps.filter.optimal import OptimalFilter
 from cmblenslike.maps.grids import Harmonics, Maps
 from cmblenslike.maps.harmonics import mix, multiply, truncate
@@ -39,7 +39,17 @@ class CombinedSplits:
         return np.asarray(inverse / inverse.sum(axis=0))
 
     def filter(self, matrices: Matrices, signal: Spectra, *, fields: Fields, joint: bool) -> Filter:
-        """Return the build's filter, of which ``matrices`` is the isotropic form."""
+        """Return the function that takes an observation to this map's filtered harmonics.
+
+        Parameters
+        ----------
+        matrices
+            The isotropic filter, (signal + noise)^-1, as (l, 3, 3).
+        signal
+            The lensed spectra, from which the optimal filter is made instead.
+        fields, joint
+            Which fields the optimal filter solves for, and whether it uses TE between them.
+        """
         if self.instrument.settings.filter.kind == "optimal":
             return self._optimal(signal, fields, joint)
         lmax = len(matrices) - 1
@@ -81,7 +91,7 @@ class CombinedSplits:
             fields=fields,
             joint=joint,
             extra_noise=extra,
-            templates=[read_template(t, settings.nside) for t in settings.filter.templates],
+            templates=instrument.templates(),
             tolerance=settings.filter.tolerance,
             threads=instrument.threads,
         )
@@ -115,8 +125,5 @@ def _weighted_sum(weights: Sequence[Maps], maps: Iterator[Maps]) -> Maps:
 def estimator_maps(instrument: Instrument, *, across_splits: bool) -> list[CombinedSplits]:
     """Return the maps of an estimator: each split, or their coadd."""
     splits = range(len(instrument.transfers))
-    return (
-        [CombinedSplits(instrument, [s]) for s in splits]
-        if across_splits
-        else [CombinedSplits(instrument, splits)]
-    )
+    groups = [[split] for split in splits] if across_splits else [list(splits)]
+    return [CombinedSplits(instrument, group) for group in groups]

@@ -16,7 +16,7 @@ from cmblenslike.theory.estimator import Fields, QuadraticEstimator
 from cmblenslike.theory.sources import MODULATION
 from cmblenslike.theory.spectra import Array, padded
 
-_BIN_WIDTH = 51
+_BIN_WIDTH = 51  # Their footnote 8.
 
 
 class PowerMatching:
@@ -38,10 +38,9 @@ class PowerMatching:
 
     @cached_property
     def _filters(self) -> list[Filter]:
-        maps = zip(self._maps, self._matrices, strict=True)
         return [
-            c.filter(matrices, self._signal, fields=self._fields, joint=False)
-            for c, matrices in maps
+            split.filter(matrices, self._signal, fields=self._fields, joint=False)
+            for split, matrices in zip(self._maps, self._matrices, strict=True)
         ]
 
     def measure(self, observation: Observation) -> Array:

@@ -48,14 +48,19 @@ class FilteredSky:
 
 
 class Reconstruction:
-    """Turns observations into estimates of every source that the settings ask for."""
+    """Turns observations into estimates of every source that the settings ask for.
+
+    A quadratic estimate is a product of two filtered maps, its legs. `filtered` makes a sky's legs
+    once, and `estimates` multiplies those of any two skies, so a pair costs no further filtering.
+    """
 
     def __init__(self, instrument: Instrument, fiducial: Fiducial) -> None:
         settings = instrument.settings
         self._instrument, self._fiducial = instrument, fiducial
         self.estimators: dict[str, QuadraticEstimator] = {}
         self.lmax: dict[str, int] = {}
-        self._groups: dict[tuple[object, ...], list[str]] = defaultdict(list)
+        # Estimators share their filters if they agree on: across splits, joint, and the two ranges.
+        self._groups: dict[tuple[bool, bool, object, object], list[str]] = defaultdict(list)
         for name, part in settings.estimators.items():
             own = settings.lensing if name == "lensing" else settings.tau_nl
             assert own is not None
@@ -81,12 +86,10 @@ class Reconstruction:
             engine = QuadraticEngine(estimators, self.lmax, threads=instrument.threads)
             used = {parts[name].estimator for name in names}
             fields: Fields = used.pop() if len(used) == 1 else "minimum_variance"
-            maps = zip(
-                estimator_maps(instrument, across_splits=bool(across)), engine.filters, strict=True
-            )
+            maps = estimator_maps(instrument, across_splits=across)
             filters[engine] = [
-                coadd.filter(matrices, self._fiducial.lensed, fields=fields, joint=bool(joint))
-                for coadd, matrices in maps
+                coadd.filter(matrices, self._fiducial.lensed, fields=fields, joint=joint)
+                for coadd, matrices in zip(maps, engine.filters, strict=True)
             ]
         return filters
 
@@ -113,7 +116,7 @@ class Reconstruction:
         return results
 
     def power(self, first: FilteredSky, second: FilteredSky) -> dict[str, Array]:
-        """Return the unnormalized power of :meth:`estimates`, for each source."""
+        """Return the unnormalized power of `estimates`, for each source."""
         estimates = self.estimates(first, second)
         wanted = {name: s for name, s in self.spectra.items() if name in estimates}
         return {name: spectrum.between(estimates, estimates) for name, spectrum in wanted.items()}
@@ -127,14 +130,19 @@ class Reconstruction:
         return instrument.apodized**2
 
     def pattern_moment(self, power: int) -> float:
-        """Return the sky's mean of a power of :attr:`response_pattern`."""
+        """Return the sky's mean of a power of `response_pattern`."""
         pattern = self.response_pattern
         return 1.0 if pattern is None else float(np.mean(pattern**power, dtype=float))
+
+    @cached_property
+    def sky_fraction(self) -> float:
+        """The fraction of the sky's modes that the power of an estimate has."""
+        return self.pattern_moment(2) ** 2 / self.pattern_moment(4)
 
     def normalization(self, name: str) -> Array:
         """Return one estimator's A_L, with the rows of its estimates."""
         estimator = self.estimators[name]
-        curls = (False, True)[: 1 + bool(estimator.source.spin)]
+        curls = [False, True] if estimator.source.spin else [False]
         return np.array([normalization(estimator, self.lmax[name], curl=curl) for curl in curls])
 
     def power_normalization(self, source: str) -> Array:

@@ -1,8 +1,5 @@
 """CMB bandpowers from the pseudo-spectra of data and simulations."""
 
-from dataclasses import replace
-
-from cmblenslike.base.files import unprefixed
 from cmblenslike.build.reduce.measurements import Stack
 from cmblenslike.build.skies.instrument import Instrument
 from cmblenslike.dataset.bandpowers import Bandpowers
@@ -42,7 +39,7 @@ class CMBBandpowers:
         Skies that are ``ours``, rather than from files, get their missing power back.
         """
         decoupling, bias = self._decoupling, self._noise_bias(simulations)
-        values = decoupling.bandpowers(unprefixed("pseudo", skies))
+        values = decoupling.bandpowers(skies["pseudo"])
         if ours:
             values = {name: rows + self._missing[name] for name, rows in values.items()}
         return {name: rows - bias.get(name, 0) for name, rows in values.items()}
@@ -53,7 +50,7 @@ class CMBBandpowers:
             return {}
         if self.noise_is_sampled:
             signal = decoupling.expected(self._lensed)
-            totals = decoupling.bandpowers(unprefixed("pseudo", simulations))
+            totals = decoupling.bandpowers(simulations["pseudo"])
             return {name: rows.mean(axis=0) - signal[name] for name, rows in totals.items()}
         white = {n: cl * instrument.mask_moment(2) for n, cl in instrument.noise_spectra[0].items()}
         return decoupling.bandpowers(self._coupled(white) | {"te": 0 * white["tt"]})
@@ -78,10 +75,10 @@ class CMBBandpowers:
             leaks = {
                 n: single_precision(rows) for n, rows in windows.items() if n != name and rows.any()
             }
-            block = Bandpowers(
-                bins=self._bins[name], values=values[name], windows=single_precision(windows[name])
+            own = single_precision(windows[name])
+            blocks[name] = Bandpowers(
+                bins=self._bins[name], values=values[name], windows=own, corrections=leaks
             )
-            blocks[name] = replace(block, corrections=leaks)
         return blocks
 
     def gaussian_covariance(self) -> Term:

@@ -33,7 +33,7 @@ def sky_coverage(instrument: Instrument, reconstruction: Reconstruction) -> SkyC
     if mask is None or pattern is None:
         return SkyCoverage()
     cmb = instrument.mask_moment(2) ** 2 / instrument.mask_moment(4)
-    lensing = reconstruction.pattern_moment(2) ** 2 / reconstruction.pattern_moment(4)
+    lensing = reconstruction.sky_fraction
     together = float(np.mean((mask * pattern) ** 2, dtype=float))
     scale = together / (instrument.mask_moment(2) * reconstruction.pattern_moment(2))
     return SkyCoverage(cmb, lensing, scale * cmb * lensing)

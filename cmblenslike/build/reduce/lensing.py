@@ -24,7 +24,13 @@ _EXPECTED_MISMATCH = 0.1  # Of the analytic normalization: overall, and again in
 class LensingBandpowers:
     """Debiases and normalizes the lensing power of any sky.
 
-    Arrays have a row for the gradient and one for the curl, the null test.
+    With C_L the power of its estimate less the mean field, and W the bins' windows,
+
+        bandpowers = W (A_L^2 C_L / w - N0_L - N1_L) / normalization,
+
+    where w is the sky's mean of the squared response pattern. Skies that we simulate also get back
+    the power that their band limit took. Arrays have a row for the gradient and one for the curl,
+    the null test: ``n0`` and ``n1`` are raw C_L^phiphi as (2, L), and bandpowers are (2, bin).
     """
 
     def __init__(
@@ -57,12 +63,13 @@ class LensingBandpowers:
             self.n0 = self.normalized(monte_carlo_n0(simulations, "lensing"))
             self._mean_filtered = simulations["filtered"].mean(axis=0, dtype=float)
         self._missing_input = self._binned(missing["pp"])
-        self._offsets = self._missing_offsets(settings, missing, paired_n1=bool(n1_pairs))
+        offsets = self._missing_offsets(settings, missing, paired_n1=bool(n1_pairs))
+        self._data_offset, self._sky_offset = offsets
 
     def _missing_offsets(
         self, settings: BuildSettings, missing: Spectra, *, paired_n1: bool
-    ) -> dict[str, Array]:
-        """Return what to add to the power of the ``data``, and of other ``skies``.
+    ) -> list[Array]:
+        """Return what to add to the power of the data, and to that of other skies.
 
         A sky of ours lacks some power, and so does a bias that was measured on such skies.
         """
@@ -77,11 +84,10 @@ class LensingBandpowers:
         if paired_n1:
             in_biases += change({"pp": model.corrections["pp"]})
         gradient_only = np.array([[1.0], [0.0]])
-        from_files = {"data": settings.has_data, "skies": settings.has_simulation_files}
-        return {
-            kind: gradient_only * (-in_biases if is_read else in_sky - in_biases)
-            for kind, is_read in from_files.items()
-        }
+        return [
+            gradient_only * (-in_biases if is_read else in_sky - in_biases)
+            for is_read in (settings.has_data, settings.has_simulation_files)
+        ]
 
     def normalized(self, power: Array) -> Array:
         """Apply the analytic normalization to unbinned power."""
@@ -94,10 +100,10 @@ class LensingBandpowers:
         """Return the bandpowers of the data, with the N0 that the settings choose."""
         if self._settings.n0 == "realization_dependent":
             n0 = self.normalized(realization_dependent_n0(self._simulations, "lensing"))
-            values = self._binned(self.normalized(data["power/lensing"][0]) - n0 - self.n1)
+            values = self._binned(self.normalized(data["power"]["lensing"][0]) - n0 - self.n1)
         else:
             values = self._debiased(data)[0]
-        return np.asarray((values + self._offsets["data"]) / self.normalization)
+        return np.asarray((values + self._data_offset) / self.normalization)
 
     def curls(self, data: Stack) -> tuple[Array, Array]:
         """Return the curl bandpowers of the data, and of each simulation, about the latter's mean.
@@ -117,9 +123,9 @@ class LensingBandpowers:
         """Return the bandpowers of other skies, all of one kind.
 
         Pairing each with every simulation would cost too much, so Eq. 17 stands in for a
-        realization-dependent N0, with what :func:`.n0_stand_in.fitted_remainder` adds to it.
+        realization-dependent N0, with what `fitted_remainder` adds to it.
         """
-        values = self._debiased(skies) + self._offsets["skies"]
+        values = self._debiased(skies) + self._sky_offset
         if self._settings.n0 == "realization_dependent" and "with_mean_field" in skies:
             values[:, 0] -= fitted_remainder(self.n0_tracers(skies), self.paired_simulations)
         return np.asarray(values / self.normalization)
@@ -137,14 +143,14 @@ class LensingBandpowers:
     def paired_simulations(self) -> PairedSimulations:
         """What the simulations show of their own realization-dependent N0."""
         with_previous, with_data = (
-            4 * self._binned(self.normalized(self._simulations[f"{pairing}/lensing"]))[:, 0]
-            for pairing in ("with_previous", "with_data")
+            4 * self._binned(self.normalized(pairing["lensing"]))[:, 0]
+            for pairing in (self._simulations["with_previous"], self._simulations["with_data"])
         )
         tracers = self.n0_tracers(self._simulations)
         return PairedSimulations(tracers, tracers[1:] + tracers[:-1], with_previous, with_data)
 
     def _debiased(self, skies: Stack) -> Array:
-        values = self._binned(self.normalized(skies["power/lensing"]) - self.n0 - self.n1)
+        values = self._binned(self.normalized(skies["power"]["lensing"]) - self.n0 - self.n1)
         if self._settings.follows_realization:
             values -= np.sum([self._n0_changes(filtered) for filtered in skies["filtered"]], -1)
         return np.asarray(values)
@@ -192,7 +198,7 @@ class LensingBandpowers:
             inputs = self._binned(simulations["input"]) / truth
             responses = 1 + crossed / self._reconstruction.pattern_moment(1) - inputs
             start = _WienerMean.of(responses, start).mean ** 2
-        recovered = (self._debiased(simulations) + self._offsets["skies"])[:, 0] / truth
+        recovered = (self._debiased(simulations) + self._sky_offset)[:, 0] / truth
         # The Monte Carlo N0 under the power scatters as much again.
         result = _WienerMean.of(recovered, start, inflation=2)
         if (far := (result.mean < 0.2) | (result.mean > 5)).any():
@@ -223,7 +229,7 @@ class LensingBandpowers:
         That is at most 9/N (arXiv:1807.06210).
         """
         simulations, gain = self._simulations, self._normalization.gain
-        power = self._binned(self.normalized(simulations["power/lensing"].mean(axis=0))[0])
+        power = self._binned(self.normalized(simulations["power"]["lensing"].mean(axis=0))[0])
         share, one = np.minimum(self._binned(self.n0[0]) / power, 1), np.eye(len(gain))
 
         def noise_through(weights: Array) -> Array:
@@ -236,7 +242,7 @@ class LensingBandpowers:
             total += noise_through(2 * one) + noise_through(gain + one)
         elif not self._analytic_n0:
             total += noise_through(gain - one)
-        return np.asarray(total / len(simulations["power/lensing"]))
+        return np.asarray(total / len(simulations["power"]["lensing"]))
 
 
 @dataclass(frozen=True, eq=False)

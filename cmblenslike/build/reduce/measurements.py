@@ -1,21 +1,21 @@
 """Reading a build's records back as spectra, with the mean field removed."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Self, TypeAlias
 
 import numpy as np
 
-from cmblenslike.base.files import unprefixed
-from cmblenslike.build.estimators.reconstruction import Estimates, Reconstruction
-from cmblenslike.build.store import Record, Store, Task
+from cmblenslike.build.context import BuildContext
+from cmblenslike.build.estimators.reconstruction import Estimates
+from cmblenslike.build.store.records import Record, Task, to_arrays, to_record
 from cmblenslike.build.work import own_spectra
 from cmblenslike.maps.grids import Harmonics
 from cmblenslike.maps.harmonics import cross_spectrum
 from cmblenslike.theory.spectra import Array
 
-Stack = Mapping[str, Array]
-"""The spectra of several skies, each with a first axis over the skies that have it."""
+Stack: TypeAlias = Record
+"""The records of several skies, without harmonics. Arrays gain a first axis over the skies."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +33,7 @@ class MeanField:
         for index, record in enumerate(records):
             half = sums[index % 2]
             counts[index % 2] += 1
-            for name, estimate in unprefixed("estimate", record).items():
+            for name, estimate in record.get("estimate", {}).items():
                 half[name] = half.get(name, 0) + estimate.astype(complex)
         return cls(sums, (counts[0], counts[1]))
 
@@ -45,28 +45,22 @@ class MeanField:
         """Subtract each half's mean. A ``simulation`` is first taken out of its own half."""
         results: list[Estimates] = []
         for which, (sums, count) in enumerate(zip(self.sums, self.counts, strict=True)):
-            own = simulation is not None and simulation % 2 == which
-            results.append(
-                {n: g - (sums[n] - own * g) / (count - own) for n, g in estimates.items()}
-            )
+            if simulation is not None and simulation % 2 == which:
+                sums, count = {name: sums[name] - g for name, g in estimates.items()}, count - 1
+            results.append({name: g - sums[name] / count for name, g in estimates.items()})
         return results
 
 
 class Measurements:
     """The spectra of any finished tasks."""
 
-    def __init__(
-        self,
-        store: Store,
-        reconstruction: Reconstruction,
-        simulations: Sequence[Task],
-        *,
-        isotropic: bool,
-    ) -> None:
-        self._store, self._reconstruction = store, reconstruction
-        self.mean_field = (
-            None if isotropic else MeanField.from_records(map(store.read, simulations))
-        )
+    def __init__(self, context: BuildContext) -> None:
+        """Sum the mean field, if the build has one. The store must hold every simulation."""
+        self._store, self._reconstruction = context.store, context.reconstruction
+        self.mean_field: MeanField | None = None
+        if not context.settings.is_isotropic:
+            records = map(self._store.read, context.plan.simulations)
+            self.mean_field = MeanField.from_records(records)
 
     def of(self, tasks: Sequence[Task]) -> Stack:
         """Return the spectra of the data, of simulations, or of held-out skies."""
@@ -75,7 +69,7 @@ class Measurements:
             record = self._store.read(task)
             if self.mean_field:
                 index = task.index if task.kind in ("simulation", "unpaired") else None
-                estimates = unprefixed("estimate", record)
+                estimates = record.get("estimate", {})
                 first, second = self.mean_field.removed_from(estimates, index)
                 record |= own_spectra(self._reconstruction, first, second, record.get("potential"))
                 if "lensing" in estimates:
@@ -84,10 +78,10 @@ class Measurements:
                     record["with_mean_field"] = (
                         cross_spectrum(one, whole - other) + cross_spectrum(other, whole - one)
                     ) / 2
-            for name, values in record.items():
+            for name, values in to_arrays(record).items():
                 if not np.iscomplexobj(values):
                     columns.setdefault(name, []).append(values)
-        return {name: np.array(columns.pop(name)) for name in list(columns)}
+        return to_record({name: np.array(columns.pop(name)) for name in list(columns)})
 
     def mean_field_power(self, source: str) -> Array | None:
         """Return the unnormalized power of the mean field, between its two halves."""
@@ -97,11 +91,22 @@ class Measurements:
 
 
 def monte_carlo_n0(simulations: Stack, source: str) -> Array:
-    """Return the Gaussian power, from estimates that pair two simulations."""
-    return np.asarray(2 * simulations[f"with_previous/{source}"].mean(axis=0))
+    """Return the Gaussian power of ``source``, unnormalized, as (row, L).
+
+    With C(a, b) the power of the symmetrized estimate that has a leg from each of two skies,
+
+        N0 = 2 <C(simulation i, simulation i - 1)>.
+    """
+    return np.asarray(2 * simulations["with_previous"][source].mean(axis=0))
 
 
 def realization_dependent_n0(simulations: Stack, source: str) -> Array:
-    """Return Eq. 2.28 of Marzouk et al. Its four terms are one power of a symmetrized estimate."""
-    with_data = simulations[f"with_data/{source}"].mean(axis=0)
+    """Return the data's own Gaussian power of ``source``, unnormalized, as (row, L).
+
+    It is Eq. 2.28 of Marzouk et al., whose four terms with the data are one power of a symmetrized
+    estimate. In the notation of `monte_carlo_n0`,
+
+        N0 = 4 <C(simulation i, data)> - 2 <C(simulation i, simulation i - 1)>.
+    """
+    with_data = simulations["with_data"][source].mean(axis=0)
     return np.asarray(4 * with_data - monte_carlo_n0(simulations, source))

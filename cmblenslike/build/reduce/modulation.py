@@ -7,12 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cmblenslike.base.errors import InputError
-from cmblenslike.base.files import unprefixed
 from cmblenslike.build.estimators.reconstruction import Reconstruction
 from cmblenslike.build.reduce.measurements import Stack, monte_carlo_n0, realization_dependent_n0
 from cmblenslike.build.reduce.shrinkage import shrunk_covariance
 from cmblenslike.build.settings import BuildModulationSettings
-from cmblenslike.build.store import Record
+from cmblenslike.build.store.records import Record
 from cmblenslike.dataset.bandpowers import TauNLSpectrum
 from cmblenslike.maps.grids import Grid, Harmonics
 from cmblenslike.maps.harmonics import cross_spectrum, extend
@@ -28,7 +27,12 @@ _LARGEST_BIAS_ERROR = 0.25
 
 
 class ModulationSpectrum:
-    """Debiases and calibrates the modulation power of any sky. Arrays run over L from 0."""
+    """Debiases and calibrates the modulation power of any sky. Arrays run over L from 0.
+
+    With C_L the normalized power of its estimate less the mean field, Eqs. 2.26, 2.30 and 2.31 give
+
+        tau_NL(L) = k_L (C_L - N0_L - lensing bias_L) / C_L^zeta*.
+    """
 
     def __init__(
         self,
@@ -43,11 +47,10 @@ class ModulationSpectrum:
         self.ells = np.arange(settings.range[0], settings.range[1] + 1)
         self.zeta = np.pad(zeta, (0, self._lmax))[: self._lmax + 1]
         self._scale = reconstruction.power_normalization("tau_nl")
-        self._powers = self.normalized(simulations["power/tau_nl"])
+        self._powers = self.normalized(simulations["power"]["tau_nl"])
         self.mean_power = self._powers.mean(axis=0)
         """N^MC,(0) of Eq. 2.29."""
-        patterns = reconstruction.pattern_moment(2) ** 2 / reconstruction.pattern_moment(4)
-        self._modes = (2 * np.arange(self._lmax + 1) + 1) * patterns
+        self._modes = (2 * np.arange(self._lmax + 1) + 1) * reconstruction.sky_fraction
         spectrum = reconstruction.spectra["tau_nl"]
         self._is_cross_spectrum = spectrum.first != spectrum.second
         self._pooled = self._poorly_sampled()
@@ -92,9 +95,8 @@ class ModulationSpectrum:
     def _kernel(self, power: int) -> Array:
         """Return the coupling of multipoles by a power of the response's pattern."""
         harmonics = self._pattern_harmonics(power)
-        kernel = coupling_kernel(
-            cross_spectrum(harmonics, harmonics), "00", (self._lmax + 1,) * 2, 1
-        )
+        spectrum = cross_spectrum(harmonics, harmonics)
+        kernel = coupling_kernel(spectrum, "00", (self._lmax + 1,) * 2, 1)
         return kernel / self._reconstruction.pattern_moment(2) ** power
 
     def _paired_powers(self, modulated: Iterable[Record]) -> tuple[Array, Array]:
@@ -102,7 +104,7 @@ class ModulationSpectrum:
         pattern = grid.synthesize(self._pattern_harmonics(1), spin=0, threads=1)
         spectrum, recovered, expected = self._reconstruction.spectra["tau_nl"], [], []
         for record in modulated:
-            change = unprefixed("change", record)
+            change = record["change"]
             recovered.append(self.normalized(spectrum.between(change, change)))
             masked = pattern * grid.synthesize(record["field"], spin=0, threads=1)
             seen = grid.analyze(masked, spin=0, lmax=self._lmax, threads=1)
@@ -115,6 +117,7 @@ class ModulationSpectrum:
         Neither the noise nor the cosmic variance of f enters that ratio, and the mask's mean
         effect on the input is known exactly. The ratio is binned as in Sec. IV, and interpolated.
         """
+        # One bin for each of L = 1 to 4, then widths of 3, 6, 9, ...
         edges = np.cumsum([1, 1, 1, 1, 1, *range(3, 3 * self._lmax, 3)])
         bins = Bins.from_edges([*edges[edges <= self._lmax], self._lmax + 1])
         ell = np.arange(self._lmax + 1)
@@ -128,7 +131,7 @@ class ModulationSpectrum:
 
     def estimates(self, skies: Stack) -> Array:
         """Return tau_NL(L) of skies other than the data, whose N0 is the simulations' mean."""
-        return self._in_tau(self.normalized(skies["power/tau_nl"]) - self.mean_power)
+        return self._in_tau(self.normalized(skies["power"]["tau_nl"]) - self.mean_power)
 
     def blocks(self, skies: Stack, covariance: str) -> list[TauNLSpectrum]:
         """Return the block of each of several skies other than the data."""
@@ -137,14 +140,12 @@ class ModulationSpectrum:
 
     def block(self, data: Stack, covariance: str) -> TauNLSpectrum:
         """Return the data's block. ``covariance`` is mixed, simulations or analytic."""
-        return self._block(self.normalized(data["power/tau_nl"][0]), self.data_n0, covariance)
+        return self._block(self.normalized(data["power"]["tau_nl"][0]), self.data_n0, covariance)
 
     def _block(self, power: Array, n0: Array, kind: str) -> TauNLSpectrum:
         count, ells, modes = len(self._powers), self.ells, self._modes[self.ells]
         samples = self._in_tau(self._powers)
-        noise, bias, mean = (
-            self._in_tau(part) for part in (n0, self.lensing_bias, self.mean_power)
-        )
+        noise, bias, mean = map(self._in_tau, (n0, self.lensing_bias, self.mean_power))
         estimates = self._in_tau(power) - noise - bias
         if self._is_cross_spectrum:
             # Footnote 7: a cross-spectrum's noise is its scatter, not its small mean.

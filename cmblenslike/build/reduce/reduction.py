@@ -15,6 +15,7 @@ from cmblenslike.build.reduce.measurements import Measurements, Stack
 from cmblenslike.build.reduce.modulation import ModulationSpectrum
 from cmblenslike.build.reduce.sample_size import require_enough_simulations
 from cmblenslike.build.skies.band_limit import input_lmax, missing_power
+from cmblenslike.build.store.records import to_arrays
 from cmblenslike.dataset import DataSet
 from cmblenslike.dataset.file import provenance
 from cmblenslike.experiment.analytic import LensingModel
@@ -26,18 +27,23 @@ from cmblenslike.theory.terms import split_term
 
 @dataclass(frozen=True, eq=False)
 class BuildResult:
-    """A data set, and what went into it."""
+    """What `cmblenslike.build.run.build` returns: a data set, and what went into it."""
 
     dataset: DataSet
+    """The data's bandpowers and tau_NL block, with the covariance that the settings choose."""
     analytic: DataSet
-    """The same with the analytic covariance, for comparison."""
+    """Its CMB and lensing blocks with only the analytic covariance, for comparison."""
     simulations: Mapping[str, Array]
-    """Each block's values, with a row for each simulation."""
+    """Each simulation's values of each block (``tt``, ..., ``pp``, ``tau_nl``).
+
+    The shape is (simulation, bin), or (simulation, L) for ``tau_nl``. The units are the block's.
+    """
     held_out: list[list[DataSet]]
-    """For each group in the settings, the data set that each of its skies gives."""
+    """For each group of ``held_out`` in the settings, the data set that each of its skies gives."""
     reduction: "Reduction"
+    """The steps in between, such as N0, N1 and the normalization in ``reduction.lensing``."""
     amplitude_check: AmplitudeCheck | None
-    """How the covariance of the Gaussian blocks, if there are any, fits the simulations."""
+    """How the covariance of the CMB and lensing blocks, if there are any, fits the simulations."""
 
 
 class Reduction:
@@ -47,7 +53,7 @@ class Reduction:
         require_enough_simulations(context.settings)
         self.settings, self.fiducial, self.plan = context.settings, context.fiducial, context.plan
         self.reconstruction, self.store = context.reconstruction, context.store
-        self.instrument = context.instrument
+        self.instrument, self._context = context.instrument, context
         self._sky = covariance.sky_coverage(context.instrument, context.reconstruction)
         require_gaussian_bins(self.settings.cmb, self.settings.lensing, self._sky)
         last_input = input_lmax(self.settings, self.fiducial)
@@ -62,13 +68,13 @@ class Reduction:
     def run(self) -> BuildResult:
         """Read the store, which must hold every task of the plan."""
         settings, plan = self.settings, self.plan
-        self.measurements = Measurements(
-            self.store, self.reconstruction, plan.simulations, isotropic=settings.is_isotropic
-        )
+        self.measurements = Measurements(self._context)
         self.data = self.measurements.of([plan.data])
-        self.simulations = self.measurements.of(plan.simulations)
+        self._simulations = self.measurements.of(plan.simulations)
+        self.simulations = to_arrays(self._simulations)
+        """Their spectra by the names in a record's file, with a row for each."""
         self._prepare_sources()
-        samples = self._values(self.simulations)
+        samples = self._values(self._simulations)
         dataset = analytic = self._analytic_dataset()
         check = None
         if dataset.blocks:
@@ -86,7 +92,7 @@ class Reduction:
         if self.modulation:
             block = self.modulation.block(self.data, settings.covariance)
             dataset = replace(dataset, tau_nl=block)
-            samples["tau_nl"] = self.modulation.estimates(self.simulations)
+            samples["tau_nl"] = self.modulation.estimates(self._simulations)
         return BuildResult(dataset, analytic, samples, held_out, self, check)
 
     def _prepare_sources(self) -> None:
@@ -102,32 +108,31 @@ class Reduction:
                 settings,
                 model,
                 reconstruction,
-                self.simulations,
+                self._simulations,
                 [self.store.read(task)["n1"] for task in self.plan.n1_pairs],
                 self.missing,
             )
         if settings.tau_nl:
             modulated = map(self.store.read, self.plan.modulated)
             self.modulation = ModulationSpectrum(
-                settings.tau_nl, self.fiducial.zeta, reconstruction, self.simulations, modulated
+                settings.tau_nl, self.fiducial.zeta, reconstruction, self._simulations, modulated
             )
 
     def _values(self, skies: Stack) -> dict[str, Array]:
         """Return the Gaussian bandpowers of skies other than the data."""
         ours = not self.settings.has_simulation_files
-        values = self._cmb.of_skies(skies, self.simulations, ours=ours) if self._cmb else {}
+        values = self._cmb.of_skies(skies, self._simulations, ours=ours) if self._cmb else {}
         return values | ({"pp": self.lensing.of_skies(skies)[:, 0]} if self.lensing else {})
 
     def _analytic_dataset(self) -> DataSet:
         settings, blocks = self.settings, {}
         if self._cmb:
-            values = self._cmb.of_skies(self.data, self.simulations, ours=not settings.has_data)
+            values = self._cmb.of_skies(self.data, self._simulations, ours=not settings.has_data)
             blocks = self._cmb.blocks({name: rows[0] for name, rows in values.items()})
         if self.lensing and settings.lensing:
             corrected = settings.lensing.linear_corrections
-            blocks["pp"] = self.lensing.model.block(
-                self.lensing.of_data(self.data)[0], corrected=corrected
-            )
+            gradient = self.lensing.of_data(self.data)[0]
+            blocks["pp"] = self.lensing.model.block(gradient, corrected=corrected)
         record = provenance("build", settings.model_dump(mode="json", exclude_none=True))
         dataset = DataSet(
             blocks=blocks,
@@ -153,7 +158,7 @@ class Reduction:
         return replace(dataset, terms={**dataset.terms, "monte_carlo": term}) if term else dataset
 
     def _datasets_of(self, skies: Stack, dataset: DataSet) -> list[DataSet]:
-        values, count = self._values(skies), len(skies["pseudo/tt"])
+        values, count = self._values(skies), len(skies["pseudo"]["tt"])
         kind = self.settings.covariance
         spectra = self.modulation.blocks(skies, kind) if self.modulation else [None] * count
         rows = np.hstack([np.zeros((count, 0)), *(values[name] for name in dataset.blocks)])

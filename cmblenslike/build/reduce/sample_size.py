@@ -35,8 +35,7 @@ def require_enough_simulations(settings: BuildSettings) -> None:
     """Refuse ``covariance: simulations`` with too few. The other kinds lean on a model."""
     if settings.covariance != "simulations":
         return
-    binned = [*settings.cmb.values(), *([settings.lensing.bins] if settings.lensing else [])]
-    sizes = {"bandpowers": sum(len(part.bins) for part in binned)}
+    sizes = {"bandpowers": settings.bandpower_count}
     if settings.tau_nl:
         lowest, highest = settings.tau_nl.range
         sizes["multipoles of tau_nl"] = highest - lowest + 1

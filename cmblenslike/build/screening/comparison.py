@@ -1,6 +1,7 @@
 """Measured pseudo-spectra beside the stated ones, in broad bands over the multipoles in use."""
 
 from collections.abc import Mapping
+from math import ceil
 from typing import TypeAlias
 
 import numpy as np
@@ -37,9 +38,7 @@ def used_multipoles(settings: BuildSettings, spectrum: str) -> range:
 
 def _bands(ells: range, sky_fraction: float) -> list[range]:
     def end_from(start: int) -> int:
-        return int(
-            np.ceil(max(_LEAST_RATIO * start, (start**2 + _LEAST_MODES / sky_fraction) ** 0.5))
-        )
+        return ceil(max(_LEAST_RATIO * start, (start**2 + _LEAST_MODES / sky_fraction) ** 0.5))
 
     bands, start = [], ells.start
     while (stop := end_from(start)) <= ells.stop:
@@ -65,16 +64,15 @@ class Comparison:
         ]
         totals = [_total(stated, measured[split, split], split) for split in pair]
         between = totals[0] if first == second else self.signal
-        per_mode = np.einsum("lik,ljm->lijkm", *totals) + np.einsum(
-            "lim,ljk->lijkm", between, between
-        )
+        # Wick's theorem: the covariance of spectra ij and km is C_ik C_jm + C_im C_jk.
+        per_mode = np.einsum("lik,ljm->lijkm", *totals)
+        per_mode += np.einsum("lim,ljk->lijkm", between, between)
         # Measured TE is the mean of TE and ET.
         per_mode = (per_mode + per_mode.swapaxes(1, 2)) / 2
         per_mode = (per_mode + per_mode.swapaxes(3, 4)) / 2
         modes = (2 * np.arange(settings.lmax + 1) + 1) * stated.sky_fraction
-        self._rows, self._columns = (
-            np.array([field_indices(name)[axis] for name, _ in self.bands], int) for axis in (0, 1)
-        )
+        indices = [field_indices(name) for name, _ in self.bands]
+        self._rows, self._columns = np.array(indices, int).reshape(-1, 2).T
         self._weights = np.zeros((len(self.bands), settings.lmax + 1))
         covariances = per_mode[:, self._rows, self._columns]
         for row, (name, band) in enumerate(self.bands):

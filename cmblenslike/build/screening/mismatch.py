@@ -19,13 +19,11 @@ IF_MEANT = "If you mean it, set `mismatch_allowed` to `noise` or to `any`"
 
 _CHANCE = 1e-7  # Of each test's failing on maps that are as described.
 _FREE = 10.0  # A fractional error that constrains nothing.
-_LOW_M = 2
+_LOW_M = 2  # The highest |m| that a filter along the scans is taken to remove.
 
-_TT, _TE, _BB = (
-    np.diag([1.0, 0, 0]),
-    np.array([[0, 1.0, 0], [1, 0, 0], [0, 0, 0]]),
-    np.diag([0, 0, 1.0]),
-)
+# These pick spectra out of matrices over (T, E, B).
+_TT, _BB = np.diag([1.0, 0, 0]), np.diag([0, 0, 1.0])
+_TE = np.array([[0, 1.0, 0], [1, 0, 0], [0, 0, 0]])
 _POLARIZATION = np.diag([0, 1.0, 1])
 
 
@@ -67,9 +65,28 @@ def find_mismatch(
 ) -> str | None:
     """Return how one pair's spectra differ from the stated ones and why, or None if they fit.
 
-    ``measured`` are the mean pseudo-spectra of that many ``skies``. The simulations' mean may be
-    ``expected`` in place of the stated signal plus noise. The tests are the chi^2 of all bands,
-    and the amplitude of each cause.
+    The residuals r of the bands have a covariance C, which is the skies' own scatter plus the
+    ``allowance``. They fail if r^T C^-1 r is too large, or if fitting the shape s of any one likely
+    cause lowers it by too much. That gain is
+
+        (s^T C^-1 r)^2 / (s^T C^-1 s),
+
+    and the cause with the largest is named.
+
+    Parameters
+    ----------
+    stated
+        The spectra that the settings imply.
+    measured
+        The mean pseudo-spectra of each pair of splits, as (l, 3, 3) in uK^2.
+    pair
+        The two splits to judge.
+    allowance
+        The differences that are no fault.
+    skies
+        The number of skies in that mean.
+    expected
+        The simulations' mean, if that stands in for the stated signal plus noise.
     """
     comparison = Comparison(stated, measured, pair)
     if not comparison.bands:
@@ -94,6 +111,7 @@ def find_mismatch(
     if chi_squared < stats.chi2.isf(_CHANCE, len(model)) and best < stats.chi2.isf(_CHANCE, 1):
         return None
     causes = sorted(explained, key=explained.__getitem__, reverse=True)
+    # Name the causes that fit nearly as well as the best, and doubt all if that leaves much over.
     causes = [cause for cause in causes if explained[cause] > 0.9 * best][:2]
     if best < 0.7 * (chi_squared - len(model)):
         causes.insert(0, "a sky of another `cosmology`")
@@ -154,21 +172,18 @@ def _causes(
     """Return the shape of each fault, with its name if there is less of that, and if more."""
     signal, noise = comparison.signal, comparison.noise
     ell = np.arange(len(signal))[:, None, None].clip(1)
+    wider, narrower = "a wider `beam` than stated", "a narrower `beam` than stated"
     if stated.settings.pixel_window:
-        wider, narrower = "", ", or a `pixel_window` that the maps lack or the beam includes"
+        narrower += ", or a `pixel_window` that the maps lack or the beam includes"
     else:
-        wider, narrower = ", or the maps' `pixel_window`, which is set to false", ""
+        wider += ", or the maps' `pixel_window`, which is set to false"
     scale = "the maps' calibration, or a sky of another `cosmology`"
     efficiency = "the polarization's efficiency, angle or `polarization_convention`"
     sign = "the sign of both Q and U, which turns TE over"
     foregrounds = "foregrounds outside the mask"
     quieter, noisier = (f"{amount} noise than {noise_of}" for amount in ("less", "more"))
     return [
-        (
-            signal * ell**2,
-            f"a wider `beam` than stated{wider}",
-            f"a narrower `beam` than stated{narrower}",
-        ),
+        (signal * ell**2, wider, narrower),
         *((noise * fields, quieter, noisier) for fields in (_TT, _POLARIZATION, np.eye(3))),
         (signal, scale, scale),
         (signal * (_POLARIZATION + _TE / 2), efficiency, efficiency),
@@ -191,6 +206,7 @@ def find_missing_modes(stated: StatedSpectra, temperature: Harmonics, power: Arr
     if not len(ells):
         return None
     level = (signal + noise) * smooth_ratio(power, signal + noise)
+    # Harmonics are stored by m, so those of low m come first.
     low = multipoles(settings.lmax)[: (_LOW_M + 1) * (settings.lmax + 1) - sum(range(_LOW_M + 1))]
     per_ell = np.bincount(low, np.abs(temperature[: len(low)]) ** 2) / (_LOW_M + 1)
     ratio = np.mean(per_ell[ells] / level[ells])

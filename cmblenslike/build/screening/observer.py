@@ -69,10 +69,10 @@ def false_tau_nl(
         noises.append(n0_bias(estimator, highest))
     power = np.prod(amplitudes) * _masked_dipole_power(motion, reconstruction, highest)
     ells = np.arange(lowest, highest + 1)
-    sky_fraction = reconstruction.pattern_moment(2) ** 2 / reconstruction.pattern_moment(4)
+    modes = (2 * ells + 1) * reconstruction.sky_fraction
     # The spectrum between two estimators has half the variance of one estimator's.
     contractions = 2 if spectrum.first == spectrum.second else 1
-    variance = contractions * (noises[0] * noises[1])[ells] / ((2 * ells + 1) * sky_fraction)
+    variance = contractions * (noises[0] * noises[1])[ells] / modes
     information = np.sum(zeta[ells] ** 2 / variance)
     shift = np.sum(zeta[ells] * power[ells] / variance) / information
     return float(shift), float(information**-0.5)

@@ -22,9 +22,9 @@ def require_plausible_power(
     """Refuse pseudo-spectra whose power in an octave of l is far from signal plus noise."""
     end = min(instrument.settings.lmax, _LAST_ELL) + 1
     ell = np.arange(min(_FIRST_ELL, end // 2), end)
-    octaves = (
-        np.floor(np.log2(ell / ell[0])) == np.arange(int(np.log2(end / ell[0] * 0.8)) + 1)[:, None]
-    )
+    # A last octave that is only just begun has too few modes.
+    count = int(np.log2(0.8 * end / ell[0])) + 1
+    octaves = np.floor(np.log2(ell / ell[0])) == np.arange(count)[:, None]
     bands = octaves * ell**2
     measured, signal, expected = {}, {}, {}
     for name, noise in instrument.noise_spectra[split].items():
@@ -48,6 +48,7 @@ def require_plausible_power(
         variance = expected["ee"] ** 2 / (octaves @ ell * instrument.mask_moment(2))
         information = np.sum(gap**2 / variance)
         kept = np.sum(gap * (measured["ee"] - measured["bb"]) / variance) / information
+        # `kept` is 1 for the right sign and 0 for the wrong one: 0.5 is 7 sigma from both.
         if information > 200 and kept < 0.5:
             raise InputError(
                 f"{path} has about as much B as E. The likely cause is `polarization_convention`: "
@@ -62,7 +63,9 @@ def require_independent_noise(
     for name in instrument.noise_spectra[0]:
         apart = np.sqrt(own[0][name] * own[1][name]) - np.abs(across[name])
         noise = np.sqrt(instrument.noise_spectra[0][name] * instrument.noise_spectra[1][name])
-        ratio = np.median(apart[2:] / noise[2:]) / instrument.mask_moment(2) if noise.all() else 1
+        if not noise.all():
+            continue
+        ratio = np.median(apart[2:] / noise[2:]) / instrument.mask_moment(2)
         if ratio < _LEAST_INDEPENDENT_NOISE:
             raise InputError(
                 f"the splits {paths[0]} and {paths[1]} hold the same map, or the same noise: in "

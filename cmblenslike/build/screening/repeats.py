@@ -1,6 +1,7 @@
 """Catching a sky that was given twice."""
 
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -20,12 +21,13 @@ def require_distinct_files(settings: BuildSettings, digests: Mapping[Path, str])
     noiseless = any(split.noise.temperature == 0 for split in settings.splits)
     owners: dict[str, tuple[int, Path]] = {}
     for sky, splits in enumerate(sky_files.all_skies(settings)):
-        for path in (path for paths, _ in splits for path in (paths[:1] if noiseless else paths)):
+        # Skies without noise may share a noise file of zeros.
+        compared = [split.paths[:1] if noiseless else split.paths for split in splits]
+        for path in chain(*compared):
             owner, original = owners.setdefault(digests[path], (sky, path))
-            if owner != sky and path == original:
-                raise InputError(f"{path} is given for two skies. {_REMEDY}")
             if owner != sky:
-                raise InputError(f"{path} is a copy of {original}. {_REMEDY}")
+                fault = "given for two skies" if path == original else f"a copy of {original}"
+                raise InputError(f"{path} is {fault}. {_REMEDY}")
 
 
 def require_distinct_skies(files: Sequence[Path], spectra: Array, sky_fraction: float) -> None:

@@ -7,7 +7,6 @@ from functools import cached_property
 import numpy as np
 
 from cmblenslike.base.errors import InputError
-from cmblenslike.base.files import prefixed, unprefixed
 from cmblenslike.build.context import BuildContext
 from cmblenslike.build.screening.comparison import Pair
 from cmblenslike.build.screening.mismatch import (
@@ -22,7 +21,7 @@ from cmblenslike.build.screening.repeats import require_distinct_skies
 from cmblenslike.build.screening.stated_spectra import StatedSpectra
 from cmblenslike.build.skies import files as sky_files
 from cmblenslike.build.skies.simulated import Sky
-from cmblenslike.build.store import Record, Task
+from cmblenslike.build.store.records import Record, Task
 from cmblenslike.theory.spectra import Matrices, to_matrices
 
 # D_l at l = 3000 in uK^2: of the sources in a cleaned map, and more than any map has.
@@ -39,8 +38,8 @@ class Screening:
         """Judge the ``data``."""
         self._context, self._settings = context, context.settings
         self._stated = StatedSpectra(context.instrument, context.fiducial)
-        self._data = self._pairs(_spectra_of(data))
-        self._files = [splits[0][0][0] for splits in sky_files.all_skies(self._settings)]
+        self._data = self._pairs(data.record)
+        self._files = [splits[0].paths[0] for splits in sky_files.all_skies(self._settings)]
         self._sums: dict[Pair, Matrices] = {}
         self._temperatures = [self._data[self._across][:, 0, 0]]
         temperature, power = data.observation.harmonics[0][0], self._data[0, 0][:, 0, 0]
@@ -104,12 +103,10 @@ class Screening:
 
     def _pairs(self, record: Record) -> dict[Pair, Matrices]:
         """Return a sky's pseudo-spectra, first across its splits, which is free of noise."""
-        splits = range(len(self._settings.splits))
-        groups = {(s, s): sky_files.split_group(s) for s in splits if len(splits) > 1}
-        return {
-            pair: to_matrices(unprefixed(group, record), self._settings.lmax)
-            for pair, group in ({self._across: "pseudo"} | groups).items()
-        }
+        spectra = {self._across: record["pseudo"]}
+        if len(self._settings.splits) == 2:
+            spectra |= {(0, 0): record["split_0"], (1, 1): record["split_1"]}
+        return {pair: to_matrices(part, self._settings.lmax) for pair, part in spectra.items()}
 
     def _judge(
         self,
@@ -121,7 +118,7 @@ class Screening:
     ) -> None:
         allowance = replace(allowance, noise=self._stated_noise_error)
         for pair in measured:
-            files = ", ".join(str(splits[split][0][0]) for split in dict.fromkeys(pair))
+            files = ", ".join(str(splits[split].paths[0]) for split in dict.fromkeys(pair))
             fault = find_mismatch(self._stated, measured, pair, allowance, skies=skies)
             self._refuse(
                 f"{name} ({files}{', ...' if skies > 1 else ''}) do not fit the settings", fault
@@ -130,7 +127,3 @@ class Screening:
     def _refuse(self, subject: str, fault: str | None) -> None:
         if fault and self._settings.mismatch_allowed != "any":
             raise InputError(f"{subject}: {fault}. {IF_MEANT}")
-
-
-def _spectra_of(sky: Sky) -> Record:
-    return prefixed("pseudo", sky.observation.spectra) | dict(sky.inputs)

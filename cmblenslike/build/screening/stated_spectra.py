@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from cmblenslike.build.skies.instrument import Instrument, read_template
+from cmblenslike.build.skies.instrument import Instrument
 from cmblenslike.maps.harmonics import cross_spectrum
 from cmblenslike.maps.pseudo_cl import masked_harmonics
 from cmblenslike.theory.cosmology import Fiducial
@@ -81,15 +81,10 @@ class StatedSpectra:
     @cached_property
     def template_spectra(self) -> list[Array]:
         """The TT pseudo-spectrum of each pair of the filter's templates."""
-        settings, instrument = self.settings, self.instrument
+        instrument, lmax = self.instrument, self.settings.lmax
         harmonics = [
-            masked_harmonics(
-                read_template(source, settings.nside),
-                instrument.apodized,
-                lmax=settings.lmax,
-                threads=instrument.threads,
-            )
-            for source in settings.filter.templates
+            masked_harmonics(template, instrument.apodized, lmax=lmax, threads=instrument.threads)
+            for template in instrument.templates()
         ]
         return [cross_spectrum(a, b) for n, a in enumerate(harmonics) for b in harmonics[n:]]
 

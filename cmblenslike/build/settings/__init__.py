@@ -1,16 +1,13 @@
 """The settings of a build. docs/build.md describes each."""
 
+from math import ceil
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
 from cmblenslike.base.limits import MAX_BANDPOWERS, MAX_NSIDE, require_at_most
 from cmblenslike.base.settings import ExistingPath, LowerCase, Multipole, Settings
-from cmblenslike.build.settings.instrument import (
-    FilterSettings,
-    MaskSettings,
-    SplitSettings,
-)
+from cmblenslike.build.settings.instrument import FilterSettings, MaskSettings, SplitSettings
 from cmblenslike.build.settings.simulations import (
     Count,
     HeldOutSettings,
@@ -35,16 +32,26 @@ _MASK_REACH = 128  # How far above lmax the sky is kept, since a mask brings tha
 
 def _rounded_up(estimator: EstimatorSettings, needed: int, step: int) -> int:
     """Round a reconstruction's reach up, so that small changes of bins reuse the stored work."""
-    return min(-(-needed // step) * step, 2 * estimator.cmb_lmax - 1)
+    return min(ceil(needed / step) * step, 2 * estimator.cmb_lmax - 1)
 
 
 class BuildLensingSettings(LensingSettings):
-    """The lensing reconstruction from maps."""
+    """The lensing reconstruction from maps, with the keys of a forecast's and these."""
 
     n0: Annotated[N0Kind, LowerCase] = "realization_dependent"  # type: ignore[assignment]
+    """The Gaussian bias that is subtracted from the data's power.
+
+    - ``realization_dependent``: from the data paired with each simulation.
+    - ``empirical``: from the data's own filtered spectra (Schmittfull et al. Eq. 17).
+    - ``monte_carlo``: from pairs of simulations.
+    - ``analytic``: from the fiducial spectra, only for an even, unmasked, simulated sky.
+    """
     across_splits: bool = False
+    """Whether the estimator takes one leg from each split, rather than both from their coadd."""
     n1_pairs: Count = 0
+    """The number of pairs of skies on which N1 is measured. With none, it is analytic."""
     monte_carlo_normalization: bool = True
+    """Whether the lensing power that the simulations recover corrects the normalization."""
 
     @property
     def lmax(self) -> int:
@@ -58,41 +65,70 @@ class BuildLensingSettings(LensingSettings):
 
 
 class BuildModulationSettings(ModulationSettings):
-    """The modulation reconstruction from maps."""
+    """The modulation reconstruction from maps, with the keys of a forecast's and these."""
 
     second_estimator: Annotated[Fields, LowerCase] | None = None
+    """If set, the power is taken between ``estimator`` and this one."""
     across_splits: bool | None = None
+    """Whether the estimator takes one leg from each split. Unset, it does if there are two."""
     n0: Annotated[Literal["realization_dependent", "monte_carlo"], LowerCase] = (
         "realization_dependent"
     )
+    """The Gaussian bias: Eq. 2.28 of Marzouk et al., or that of pairs of simulations."""
     modulated: Annotated[Count, Field(ge=2)] = 30
+    """How many of the simulations are also modulated, to measure k_L of their Eq. 2.30."""
 
     @property
     def lmax(self) -> int:
         """The highest L that is reconstructed, stored, and put into modulated skies."""
+        # A mask brings in power from a little above the range.
         return _rounded_up(self, self.range[1] + 10, 64)
 
 
 class BuildSettings(Settings):
-    """Maps, simulations, and the bandpowers to make of them."""
+    """Maps, simulations, and the bandpowers to make of them.
+
+    The attributes are the keys of a settings file. Read one with ``from_file``, or the same as a
+    dict with ``from_dict``. At least one of ``cmb``, ``lensing`` and ``tau_nl`` must be given.
+    """
 
     cosmology: Cosmology | None = None
+    """The fiducial model: arguments of ``camb.set_params`` or files. Unset, Planck's of 2018."""
     nside: Annotated[int, Field(ge=1, le=MAX_NSIDE)]
+    """The HEALPix resolution of every map."""
     lmax: Annotated[Multipole, Field(ge=8)]
+    """The last multipole that is analysed: at most twice ``nside``."""
     pixel_window: Annotated[bool | ExistingPath, Field(union_mode="left_to_right")] | None = None
+    """Whether the maps have HEALPix's pixel window beside their beam. Files need an answer.
+
+    True downloads the window once, and a folder with a copy of healpy-data supplies it.
+    """
     coordinates: Annotated[Frame, LowerCase] | None = None
+    """Those of the maps. Unset, they are the headers', or else galactic."""
     deboosted: bool | None = None
+    """True if the observer's motion was taken out of the data."""
     splits: Annotated[list[SplitSettings], Field(min_length=1, max_length=2)]
+    """One map, or two of the same sky with independent noise."""
     mask: MaskSettings | None = None
+    """Unset, the whole sky is used."""
     filter: FilterSettings = Field(default_factory=FilterSettings)
+    """How the maps are filtered for the reconstructions."""
     cmb: dict[CMBName, BinSettings] = Field(default_factory=dict)
+    """The bins of each CMB spectrum that is wanted, out of ``tt``, ``te``, ``ee`` and ``bb``."""
     lensing: BuildLensingSettings | None = None
+    """The lensing reconstruction and its bins, if it is wanted."""
     tau_nl: BuildModulationSettings | None = None
+    """The modulation reconstruction and its multipoles, if it is wanted."""
     simulations: SimulationSettings
+    """The skies that give the mean field, N0, the normalization and the covariance."""
     covariance: Annotated[Literal["mixed", "simulations", "analytic"], LowerCase] = "mixed"
+    """The analytic one corrected by the simulations, theirs alone, or the analytic one alone."""
     simulated_data: SkyTruth | None = None
+    """Where no split has ``data``: how the sky that stands for them departs from the rest."""
     mismatch_allowed: Annotated[Literal["noise", "any"], LowerCase] | None = None
+    """What may differ from the settings in the user's maps: their noise, or anything but a unit."""
     held_out: list[HeldOutSettings] = Field(default_factory=list)
+    """Groups of further simulated skies, which test what the build recovers."""
 
     @model_validator(mode="after")
     def _check_multipoles(self) -> Self:
@@ -130,9 +166,8 @@ class BuildSettings(Settings):
             raise ValueError("simulations.potential is for simulations from files")
         if self.tau_nl and any(s.simulations and not s.simulations.noise for s in self.splits):
             raise ValueError("tau_nl modulates the signal alone: give simulations.noise apart")
-        if len(self.splits) == 1 and any(
-            p and p.across_splits for p in (self.lensing, self.tau_nl)
-        ):
+        is_across = any(part.across_splits for part in (self.lensing, self.tau_nl) if part)
+        if is_across and len(self.splits) == 1:
             raise ValueError("across_splits needs two splits")
         if self.lensing and self.lensing.n0 == "analytic" and not self.is_isotropic:
             raise ValueError("lensing.n0: analytic holds only for an even, unmasked, simulated sky")
@@ -149,16 +184,17 @@ class BuildSettings(Settings):
 
     @model_validator(mode="after")
     def _check_counts(self) -> Self:
-        count = self.simulations.count
-        lensing = len(self.lensing.bins.bins) if self.lensing else 0
-        gaussian = lensing + sum(len(bins.bins) for bins in self.cmb.values())
-        require_at_most("the number of bandpowers", gaussian, MAX_BANDPOWERS)
-        if (
-            max(self.simulations.power_matching, self.tau_nl.modulated if self.tau_nl else 0)
-            > count
-        ):
+        require_at_most("the number of bandpowers", self.bandpower_count, MAX_BANDPOWERS)
+        modulated = self.tau_nl.modulated if self.tau_nl else 0
+        if max(self.simulations.power_matching, modulated) > self.simulations.count:
             raise ValueError("power_matching and tau_nl.modulated cannot exceed simulations.count")
         return self
+
+    @property
+    def bandpower_count(self) -> int:
+        """The number of CMB and lensing bandpowers."""
+        lensing = len(self.lensing.bins.bins) if self.lensing else 0
+        return lensing + sum(len(bins.bins) for bins in self.cmb.values())
 
     @property
     def frame(self) -> Frame:
@@ -185,18 +221,21 @@ class BuildSettings(Settings):
         return self.splits[0].simulations is not None
 
     @property
+    def has_uneven_noise(self) -> bool:
+        """Whether any split's depth varies over the sky."""
+        return any(split.noise.contrast != 1 or split.noise.variance for split in self.splits)
+
+    @property
     def is_isotropic(self) -> bool:
         """Whether the simulations have no preferred direction, and so no mean field."""
-        uneven = any(s.noise.contrast != 1 or s.noise.variance for s in self.splits)
         pixels = self.has_data or self.filter.kind == "optimal"
-        return not (self.mask or uneven or pixels or self.simulations.doppler)
+        return not (self.mask or self.has_uneven_noise or pixels or self.simulations.doppler)
 
     @property
     def has_analytic_n0(self) -> bool:
         """Whether the lensing N0 needs no simulations."""
-        return bool(self.lensing and self.lensing.n0 in ("analytic", "empirical")) and (
-            self.is_isotropic
-        )
+        n0 = self.lensing.n0 if self.lensing else None
+        return n0 in ("analytic", "empirical") and self.is_isotropic
 
     @property
     def pairs_skies(self) -> bool:
@@ -206,10 +245,7 @@ class BuildSettings(Settings):
     @property
     def estimators(self) -> dict[str, EstimatorSettings]:
         """The settings of each quadratic estimator, by its name."""
-        named: dict[str, EstimatorSettings | None] = {
-            "lensing": self.lensing,
-            "tau_nl": self.tau_nl,
-        }
+        named = {"lensing": self.lensing, "tau_nl": self.tau_nl}
         if self.tau_nl and self.tau_nl.second_estimator not in (None, self.tau_nl.estimator):
             second: dict[str, object] = {"estimator": self.tau_nl.second_estimator}
             if self.tau_nl.second_estimator == "polarization":
@@ -234,24 +270,19 @@ class BuildSettings(Settings):
         return max(self.lmax + LENSING_MARGIN, LENSES_REACH) if "bb" in self.cmb else self.lmax
 
     def work(self) -> dict[str, Any]:
-        """Return what the result of one simulation depends on. All else only combines them."""
+        """Return what the result of one simulation depends on. All else only combines them.
+
+        It names the build's records, under the rule in `cmblenslike.build.store`.
+        """
         apart = ("cmb", "covariance", "held_out", "coordinates", "deboosted", "mismatch_allowed")
+        lensing = {"bins", "n0", "n1_pairs", "monte_carlo_normalization", "linear_corrections"}
         combining: dict[str, Any] = dict.fromkeys(apart, True) | {
             "simulations": {"count"},
-            "lensing": {
-                "bins",
-                "n0",
-                "n1_pairs",
-                "monte_carlo_normalization",
-                "linear_corrections",
-            },
+            "lensing": lensing,
             "tau_nl": {"range", "n0", "modulated"},
         }
-        reaches = [part and part.lmax for part in (self.lensing, self.tau_nl)]
-        implied: dict[str, Any] = {
-            "polarized": self.polarized,
-            "reaches": [self.lensed_lmax, *reaches],
-        }
+        reaches = [part.lmax if part else None for part in (self.lensing, self.tau_nl)]
+        implied = {"polarized": self.polarized, "reaches": [self.lensed_lmax, *reaches]}
         if self.frame != "galactic" and self.depends_on_frame:
             implied["coordinates"] = self.frame
         # Without the unset ones, a new optional setting leaves stored work under its old name.

@@ -36,11 +36,14 @@ Pattern = Annotated[SettingsPath, AfterValidator(_check_pattern)]
 
 
 class FileConventions(Settings):
-    """What a FITS header may leave unsaid."""
+    """What a FITS header may leave unsaid. Where the header speaks, these must agree with it."""
 
     unit: str | None = None
+    """K, mK or uK."""
     ordering: str | None = None
+    """RING or NESTED."""
     polarization_convention: str | None = None
+    """COSMO or IAU, which differ in the sign of U."""
 
     @property
     def stated(self) -> MapConventions:
@@ -76,14 +79,18 @@ class BeamFile(Settings):
 
     file: ExistingPath
     table: TableName | None = None
+    """The table that holds it: its number from 1, or its name."""
     column: Annotated[tuple[str, ...], BeforeValidator(_as_list), Field(max_length=3)] = ()
+    """The name of its column, or those of the columns for T and for polarization."""
 
 
 class SimulationFiles(FileConventions):
     """Numbered FITS files. With ``noise``, each simulation is the sum of two files."""
 
     files: Pattern
+    """Maps or harmonics, with ``%d`` or ``%04d`` where the simulation's number goes."""
     noise: Pattern | None = None
+    """The same for the noise, if ``files`` hold only the signal. tau_NL needs them apart."""
 
 
 class HoleSettings(Settings):
@@ -92,25 +99,40 @@ class HoleSettings(Settings):
     count: Annotated[int, Field(ge=1, le=1_000_000)]
     radius: Annotated[float, Field(gt=0)]
     apodization: NonNegative
+    """The width of the cosine taper around each."""
 
 
 class MaskSettings(Settings):
     """The product of a file, a galactic-like cut and source holes, as far as each is given."""
 
     map: Annotated[MaskFile, BeforeValidator(_from_path)] | None = None
+    """A FITS file of the mask."""
     sky_fraction: SkyFraction = 1.0
+    """What a cut about the galactic plane keeps."""
     apodization: NonNegative
+    """The width of a cosine taper, in arcmin. Give 0 for a ``map`` that has its own."""
     holes: HoleSettings | None = None
 
 
 class MapNoiseSettings(Settings):
-    """The noise of one map: levels in uK-arcmin or a file of variances, and its colour."""
+    """The noise of one map: levels or a file of variances, and its colour.
+
+    It sets the filters and the analytic covariance, even where the simulations are files. The
+    white spectrum is multiplied by
+
+        1 + (knee / l)^slope.
+    """
 
     temperature: NonNegative | None = None
+    """The white level, in uK-arcmin."""
     polarization: NonNegative | None = None
+    """That of Q and of U. Unset, it is sqrt(2) times ``temperature``."""
     contrast: Annotated[float, Field(ge=1)] = 1.0
+    """The variance on the ecliptic over that at its poles."""
     variance: MapFileOrPath | None = None
+    """A map of each pixel's variance, in place of the three above."""
     knee: NonNegative = 0.0
+    """The multipole at which the noise power is twice the white one, or 0 for white noise."""
     slope: Annotated[float, Field(gt=0)] = 2.0
 
     @model_validator(mode="after")
@@ -125,17 +147,23 @@ class SplitSettings(Settings):
     """One map of the sky, whose noise is independent of any other's."""
 
     beam: Annotated[NonNegative | ExistingPath | BeamFile, Field(union_mode="left_to_right")]
+    """A Gaussian's FWHM in arcmin, or a FITS or text file of b_l that peaks at one."""
     noise: MapNoiseSettings
     data: MapFileOrPath | None = None
+    """The measured map, or its harmonics. Unset, one more simulation stands for it."""
     simulations: SimulationFiles | None = None
+    """The user's lensed simulations of this map. Unset, the build makes its own."""
 
 
 class FilterSettings(Settings):
     """How maps are inverse-variance filtered."""
 
     kind: Annotated[Literal["isotropic", "optimal"], LowerCase] = "isotropic"
+    """Weights for each l on the apodized map, or conjugate gradients with mask and uneven noise."""
     templates: list[MapFileOrPath] = Field(default_factory=list)
+    """Maps that the optimal filter projects out of T."""
     tolerance: Annotated[float, Field(ge=1e-6, lt=1)] = 1e-3
+    """The relative rms error that the optimal filter may leave, in each field and octave of l."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:

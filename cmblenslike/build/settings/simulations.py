@@ -17,8 +17,9 @@ class DopplerSettings(Settings):
     """The Sun's motion, as simulated skies feel it."""
 
     beta: Annotated[float, Field(ge=0, le=0.1)] = Doppler.beta
+    """The speed, over that of light."""
     boost_factor: float | list[float] = Doppler.boost_factor
-    """One for all splits, or one for each."""
+    """x coth(x/2) - 1, with x = h nu / k T: one for all splits, or a list with one for each."""
 
     @property
     def factors(self) -> list[float]:
@@ -38,11 +39,17 @@ class SimulationSettings(Settings):
 
     count: Annotated[Count, Field(ge=8)]
     seed: Annotated[int, Field(ge=0)] = 0
+    """A simulated sky depends only on this and on its number."""
     first: Annotated[int, Field(ge=0)] = 0
+    """The number in the name of the first simulation's files."""
     potential: Pattern | PotentialFiles | None = None
+    """The harmonics of each simulation's input phi, which make the normalization more precise."""
     doppler: DopplerSettings | None = None
+    """If set, simulated skies are aberrated and modulated by the observer's motion."""
     power_matching: Count = 0
+    """On how many simulations their power is matched with the data's (Marzouk et al. App. A)."""
     input_lmax: Multipole | None = None
+    """Where the unlensed sky and phi end. Unset, it is 1000 past ``lmax``, and further with BB."""
 
     @property
     def potential_files(self) -> PotentialFiles | None:
@@ -64,9 +71,13 @@ class SkyTruth(Settings):
     """How a simulated sky departs from the simulations that calibrate the analysis."""
 
     A_phiphi: NonNegative = 1.0
+    """A factor on the power of its lenses."""
     tau_NL: NonNegative = 0.0
+    """It is multiplied by 1 + f, where f is Gaussian with the spectrum tau_NL C_L^zeta*."""
     power: Annotated[float, Field(gt=0)] = 1.0
+    """A factor on the power of both its signal and its noise."""
     noise_contrast: Annotated[float, Field(ge=1)] | None = None
+    """A ``contrast`` of the noise in place of each split's own."""
     point_sources: PointSourceSettings | None = None
 
 

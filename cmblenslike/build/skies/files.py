@@ -4,19 +4,20 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from cmblenslike.base.errors import InputError
-from cmblenslike.base.files import prefixed
 from cmblenslike.build.screening.power_check import (
     require_independent_noise,
     require_plausible_power,
 )
 from cmblenslike.build.settings import BuildSettings
 from cmblenslike.build.settings.instrument import FileConventions, numbered
-from cmblenslike.build.skies.instrument import Instrument, require_nside
+from cmblenslike.build.skies.instrument import Instrument
 from cmblenslike.build.skies.simulated import Sky
+from cmblenslike.build.store.records import Record
 from cmblenslike.maps import fits
 from cmblenslike.maps.dipole import DipoleFit
 from cmblenslike.maps.frames import Frame
@@ -24,20 +25,24 @@ from cmblenslike.maps.grids import Harmonics, Maps
 from cmblenslike.maps.harmonics import cmb_spectra, cross_spectrum, multipoles
 from cmblenslike.theory.cosmology import Fiducial
 
-SplitFiles = tuple[list[Path], FileConventions]
-"""The files that add up to one split, the signal first, and what is stated about them."""
+
+class SplitFiles(NamedTuple):
+    """The files that add up to one split, the signal first, and what is stated about them."""
+
+    paths: list[Path]
+    conventions: FileConventions
 
 
 def data_files(settings: BuildSettings) -> list[SplitFiles]:
     """Return the files of the data."""
-    return [([split.data.file], split.data) for split in settings.splits if split.data]
+    return [SplitFiles([s.data.file], s.data) for s in settings.splits if s.data]
 
 
 def simulation_files(settings: BuildSettings, index: int) -> list[SplitFiles]:
     """Return the files of one simulation, counted from zero."""
     number = settings.simulations.first + index
     sources = [split.simulations for split in settings.splits if split.simulations]
-    return [([numbered(p, number) for p in (s.files, s.noise) if p], s) for s in sources]
+    return [SplitFiles([numbered(p, number) for p in (s.files, s.noise) if p], s) for s in sources]
 
 
 def potential_file(settings: BuildSettings, index: int) -> Path | None:
@@ -57,18 +62,13 @@ def compared_files(settings: BuildSettings) -> list[Path]:
     """Return every file of a sky or of its potential, if the simulations are files."""
     if not settings.has_simulation_files:
         return []
-    skies = [path for splits in all_skies(settings) for paths, _ in splits for path in paths]
+    skies = [path for splits in all_skies(settings) for split in splits for path in split.paths]
     return skies + _potential_files(settings)
 
 
 def _potential_files(settings: BuildSettings) -> list[Path]:
     indices = range(settings.simulations.count)
     return [path for index in indices if (path := potential_file(settings, index))]
-
-
-def split_group(split: int) -> str:
-    """Return the group under which a record keeps the pseudo-spectra of one of two splits."""
-    return f"split_{split}"
 
 
 def check_headers(settings: BuildSettings) -> dict[Path, fits.SkyFile]:
@@ -84,7 +84,10 @@ def check_headers(settings: BuildSettings) -> dict[Path, fits.SkyFile]:
     others += [settings.mask.map] if settings.mask else []
     headers += [fits.inspect(source.file) for source in others if source]
     for header in headers:
-        require_nside(header, settings.nside)
+        if header.nside not in (None, settings.nside):
+            raise InputError(
+                f"{header.path} has nside {header.nside}, but the settings say {settings.nside}"
+            )
     return {header.path: header for header in headers}
 
 
@@ -115,16 +118,14 @@ class FileSkies:
 
     def simulation(self, index: int) -> Sky:
         """Return one simulation, counted from zero."""
-        settings = self.instrument.settings
-        path = potential_file(settings, index)
-        potential = (
-            self._potential(path, settings.lensing.lmax) if path and settings.lensing else None
-        )
-        return self._sky(simulation_files(settings, index), potential)
+        return self._sky(simulation_files(self.instrument.settings, index), self._potential(index))
 
-    def _potential(self, path: Path, lmax: int) -> Harmonics:
-        source = self.instrument.settings.simulations.potential_files
-        assert source is not None
+    def _potential(self, index: int) -> Harmonics | None:
+        settings = self.instrument.settings
+        source, path = settings.simulations.potential_files, potential_file(settings, index)
+        if not (source and path and settings.lensing):
+            return None
+        lmax = settings.lensing.lmax
         potential = fits.read_potential(path, lmax=lmax, table=source.table)
         ratio = np.median(
             cross_spectrum(potential, potential)[2:] / self.fiducial.lensed["pp"][2 : lmax + 1]
@@ -139,14 +140,14 @@ class FileSkies:
     def _sky(self, splits: Sequence[SplitFiles], potential: Harmonics | None) -> Sky:
         instrument = self.instrument
         observation = instrument.observe(self._sum(*split) for split in splits)
-        own, inputs = [observation.spectra], {}
+        own, inputs = [observation.spectra], Record()
         if len(splits) == 2:
             own = [cmb_spectra(harmonics, harmonics) for harmonics in observation.harmonics]
-            inputs = prefixed(split_group(0), own[0]) | prefixed(split_group(1), own[1])
+            inputs = Record(split_0=own[0], split_1=own[1])
         for index, (paths, _) in enumerate(splits):
             require_plausible_power(paths[0], own[index], index, instrument, self.fiducial.lensed)
         if len(splits) == 2:
-            noisy = [paths[-1] for paths, _ in splits]
+            noisy = [split.paths[-1] for split in splits]
             require_independent_noise(noisy, own, observation.spectra, instrument)
 
         def modulated(field: Harmonics) -> Iterator[Maps]:
@@ -176,7 +177,8 @@ class FileSkies:
             harmonics[0, multipoles(lmax) < 2] = 0
             return harmonics
         sky = fits.read_map(file, polarized=settings.polarized, stated=stated)
-        if not (sky.valid if instrument.mask is None else sky.valid[instrument.mask > 0]).all():
+        kept = sky.valid if instrument.mask is None else sky.valid[instrument.mask > 0]
+        if not kept.all():
             raise InputError(f"{path} has NaN or UNSEEN pixels that the mask does not cut")
         sky.maps[0] -= self._dipole(sky.maps[0])
         return sky.maps

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from cmblenslike.base.errors import InputError
 from cmblenslike.build.settings import BuildSettings
-from cmblenslike.build.settings.instrument import BeamFile, MapFile, MapNoiseSettings, SplitSettings
+from cmblenslike.build.settings.instrument import BeamFile, MapNoiseSettings, SplitSettings
 from cmblenslike.formats import spectrum_table
 from cmblenslike.maps import fits, masks
 from cmblenslike.maps.fits.beam import read_beam
@@ -22,12 +22,7 @@ from cmblenslike.maps.harmonics import cmb_spectra, multiply, truncate
 from cmblenslike.maps.healpix import pixel_window
 from cmblenslike.maps.noise import ECLIPTIC_POLE, Noise, knee_colour, scan_variance
 from cmblenslike.maps.pseudo_cl import masked_harmonics
-from cmblenslike.theory.spectra import (
-    Array,
-    Spectra,
-    gaussian_beam,
-    polarization_level,
-)
+from cmblenslike.theory.spectra import Array, Spectra, gaussian_beam, polarization_level
 
 _HOLES_SEED = 0  # The holes belong to the experiment, so they do not follow the simulations' seed.
 
@@ -69,7 +64,10 @@ class Instrument:
 
     @classmethod
     def from_settings(cls, settings: BuildSettings, *, threads: int) -> Self:
-        """Read every file that describes the maps, and fetch the pixel window."""
+        """Read every file that describes the maps, and fetch the pixel window.
+
+        The files' headers must have passed `cmblenslike.build.skies.files.check_headers`.
+        """
         transfers = tuple(_transfer(settings, split) for split in settings.splits)
         # Splits with one noise description share its maps.
         distinct = {noise: _noise(settings, noise) for noise in {s.noise for s in settings.splits}}
@@ -89,6 +87,10 @@ class Instrument:
             self._moments[power] = float(np.mean(self.apodized**power, dtype=float))
         return self._moments[power]
 
+    def templates(self) -> list[Maps]:
+        """Read the filter's temperature templates, which are zero where they have no value."""
+        return [fits.read_template(t.file, stated=t.stated) for t in self.settings.filter.templates]
+
     @cached_property
     def noise_spectra(self) -> tuple[Spectra, ...]:
         """Each split's N_l as observed, averaged over the sky that the mask keeps."""
@@ -104,7 +106,7 @@ class Instrument:
         return tuple(result)
 
     def deconvolved_noise(self, split: int) -> Spectra:
-        """Return one split's :attr:`noise_spectra` over its squared transfer function."""
+        """Return one split's `noise_spectra` over its squared transfer function."""
         spectra = zip(self.noise_spectra[split].items(), self.transfers[split], strict=True)
         return {name: cl / transfer[: len(cl)] ** 2 for (name, cl), transfer in spectra}
 
@@ -120,17 +122,16 @@ class Instrument:
             harmonics.append(
                 masked_harmonics(pixels, self.apodized, lmax=lmax, threads=self.threads)
             )
-            maps += [pixels] * keep_maps
+            if keep_maps:
+                maps.append(pixels)
             del part, pixels  # Before the next split is made.
         return Observation(tuple(harmonics), tuple(maps))
 
     def to_pixels(self, part: NDArray[Any]) -> Maps:
         """Return maps as they are, and harmonics as maps."""
-        return (
-            self.grid.synthesize_stokes(part, threads=self.threads)
-            if np.iscomplexobj(part)
-            else part
-        )
+        if np.iscomplexobj(part):
+            return self.grid.synthesize_stokes(part, threads=self.threads)
+        return part
 
     def beamed(self, skies: Sequence[Harmonics]) -> Iterator[Maps | Harmonics]:
         """Yield what each split sees without noise, of one sky for all or of its own.
@@ -139,7 +140,7 @@ class Instrument:
         """
         seen: Maps | Harmonics
         for index, (transfer, sky) in enumerate(zip(self.transfers, cycle(skies))):
-            if not index or len(skies) > 1 or not np.array_equal(transfer, self.transfers[0]):
+            if index == 0 or len(skies) > 1 or not np.array_equal(transfer, self.transfers[0]):
                 seen = multiply(sky, transfer)
                 seen = seen if self.apodized is None else self.to_pixels(seen)
             yield seen
@@ -150,7 +151,7 @@ class Instrument:
         noises: Sequence[Noise],
         rngs: Iterable[np.random.Generator],
     ) -> Iterator[Maps | Harmonics]:
-        """Add noise to each split of :meth:`beamed`. An even, whole sky needs no pixels."""
+        """Add noise to each split of `beamed`. An even, whole sky needs no pixels."""
         for seen, noise, rng in zip(self.beamed(skies), noises, rngs, strict=False):
             if self.apodized is None and self.settings.filter.kind == "isotropic":
                 yield seen + noise.draw_harmonics(
@@ -161,18 +162,6 @@ class Instrument:
                 maps += self.to_pixels(seen)
                 yield maps
                 del maps
-
-
-def require_nside(file: fits.SkyFile, nside: int) -> None:
-    """Refuse a map of another resolution."""
-    if file.nside not in (None, nside):
-        raise InputError(f"{file.path} has nside {file.nside}, but the settings say {nside}")
-
-
-def read_template(source: MapFile, nside: int) -> Maps:
-    """Read one temperature template, which is zero where it has no value."""
-    require_nside(fits.inspect(source.file), nside)
-    return fits.read_template(source.file, stated=source.stated)
 
 
 def scan_depth(settings: BuildSettings, contrast: float) -> Maps:
@@ -199,7 +188,7 @@ def _transfer(settings: BuildSettings, split: SplitSettings) -> Array:
     if settings.pixel_window:
         folder = settings.pixel_window if isinstance(settings.pixel_window, Path) else None
         transfer *= pixel_window(settings.nside, lmax, folder=folder)
-    transfer[:, :2] = transfer[:, 2:3]
+    transfer[:, :2] = transfer[:, 2:3]  # l < 2 is unused, but is divided by.
     if (lost := transfer[:, : settings.lmax + 1].min(axis=0) < 1e-6).any():
         beam = split.beam.file if isinstance(split.beam, BeamFile) else split.beam
         raise InputError(f"the beam {beam} leaves no signal at l = {lost.argmax()}: lower lmax")
@@ -210,14 +199,13 @@ def _noise(settings: BuildSettings, noise: MapNoiseSettings) -> Noise:
     nside, lmax = settings.nside, settings.sky_lmax
     colour = knee_colour(knee=noise.knee, slope=noise.slope, lmax=lmax) if noise.knee else None
     if source := noise.variance:
-        require_nside(fits.inspect(source.file), nside)
         variance = fits.read_variance(
             source.file, polarized=settings.polarized, stated=source.stated
         )
         return Noise.from_variance(variance.maps, colour=colour)
     assert noise.temperature is not None
     polarization = polarization_level(noise.temperature, noise.polarization)
-    levels = (noise.temperature, polarization)[: 1 + settings.polarized]
+    levels = (noise.temperature, polarization) if settings.polarized else (noise.temperature,)
     depth = scan_depth(settings, noise.contrast) if noise.contrast != 1 else None
     return Noise(nside, levels, depth, colour)
 
@@ -241,11 +229,9 @@ def _masks(settings: BuildSettings, noises: Sequence[Noise]) -> tuple[Maps | Non
                 "To cut them, give mask.apodization"
             )
         return None, None
-    mask = (
-        masks.galactic_cut(nside, sky_fraction=wanted.sky_fraction, frame=settings.frame) * covered
-    )
+    mask = masks.galactic_cut(nside, sky_fraction=wanted.sky_fraction, frame=settings.frame)
+    mask = mask * covered
     if source := wanted.map:
-        require_nside(fits.inspect(source.file), nside)
         mask *= fits.read_mask(source.file, column=source.column, stated=source.stated)
     apodized = masks.apodize(mask, width_arcmin=wanted.apodization)
     if holes := wanted.holes:

@@ -1,22 +1,22 @@
 """Skies that we simulate. Each depends only on the seed, its purpose and its number."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from itertools import count
 
 import numpy as np
 
-from cmblenslike.base.files import prefixed
 from cmblenslike.build.screening.observer import simulated_motion
 from cmblenslike.build.settings.simulations import SkyTruth
 from cmblenslike.build.skies.band_limit import input_lmax
 from cmblenslike.build.skies.instrument import Instrument, Observation, scan_depth
+from cmblenslike.build.store.records import Record
 from cmblenslike.maps.grids import Harmonics, dipole
 from cmblenslike.maps.harmonics import cmb_spectra, correlate, draw, poisson_sources, unit_normal
 from cmblenslike.maps.lensing import LensedSky
 from cmblenslike.theory.cosmology import Fiducial
-from cmblenslike.theory.spectra import POINT_SOURCE_UNIT, Spectra
+from cmblenslike.theory.spectra import POINT_SOURCE_UNIT
 
 _DEFAULT_MODULATION_LMAX = 64
 
@@ -48,11 +48,16 @@ class Sky:
 
     observation: Observation
     potential: Harmonics | None
+    """The input phi, if it is known."""
     modulation: Callable[[Harmonics], Observation]
     """What multiplying the signal by 1 + f adds to the observation, given f."""
-    inputs: Spectra = field(default_factory=dict)
-    """Further spectra for its record. Of our skies, the whole sky's without noise: ``unlensed/tt``,
-    ``lensed/tt``, ...; of two splits from files, each one's own: ``split_0/tt``, ..."""
+    inputs: Record
+    """``unlensed`` and ``lensed`` if we simulated it, or the spectra of two splits from files."""
+
+    @property
+    def record(self) -> Record:
+        """The part of its record that needs no filter."""
+        return self.inputs | {"pseudo": self.observation.spectra}
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,13 +74,21 @@ class SimulatedSkies:
         )
 
     def sky(self, stream: Stream, index: int, truth: SkyTruth | None = None) -> Sky:
-        """Return a sky with noise."""
+        """Return a lensed sky, as each split observes it with its own noise.
+
+        Parameters
+        ----------
+        stream, index
+            What the sky is for, and its number. With the seed, they fix every random draw.
+        truth
+            How it departs from the fiducial simulations, if it does.
+        """
         instrument, truth = self.instrument, truth or SkyTruth()
         threads = instrument.threads
         lensed, potential, unlensed = self._lensed(stream, stream, index, truth.A_phiphi)
         signal = lensed.harmonics(threads=threads)
-        inputs = prefixed("unlensed", cmb_spectra(unlensed, unlensed))
-        inputs |= prefixed("lensed", cmb_spectra(signal, signal))
+        inputs: Record = {"unlensed": cmb_spectra(unlensed, unlensed)}
+        inputs["lensed"] = cmb_spectra(signal, signal)
         del unlensed
         if truth.tau_NL:
             modulation = self.modulation_field(stream, index, truth.tau_NL)

@@ -1,13 +1,29 @@
-"""The folder in which a build keeps each finished piece of work."""
+"""The folder in which a build keeps each finished piece of work.
+
+A store has a subfolder for each choice of settings, named by the digest of its
+``settings.json``, and in it a file for each task. `cmblenslike.build.store.records` lists what
+those files hold.
+
+One rule keeps the records of different versions apart: **a record's name stands for its numbers
+for good.** So any version reads the records of an earlier one, and finishes its build with more
+of the same. There is no revision to raise. Whoever changes what a sky gives does one of these:
+
+- An improvement is made in the reduction, as in `cmblenslike.build.skies.band_limit`, or comes
+  with a new setting whose default is None, or with a new kind of task. Old names stay valid.
+- A repair of wrong numbers adds an entry to `BuildSettings.work`, for only those settings that
+  had them, as ``coordinates`` does. Those builds start a new subfolder beside the old one.
+
+tests/test_released_formats.py makes released records again, and fails if their numbers moved.
+Where version 0.1's names fall short of the rule, `cmblenslike.build.store.dated_records` compares
+its records with the user's files.
+"""
 
 import hashlib
 import json
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self, TypeAlias
-
-from numpy.typing import NDArray
+from typing import Any, Self
 
 from cmblenslike.base.errors import InputError
 from cmblenslike.base.files import (
@@ -17,12 +33,9 @@ from cmblenslike.base.files import (
     short_digest,
     write_archive,
 )
-
-Record: TypeAlias = dict[str, NDArray[Any]]
+from cmblenslike.build.store.records import Record, Task, to_arrays, to_record
 
 _FORMAT: dict[str, Any] = {"kind": "build record", "version": 1}
-# Raise this with any change to the numbers that a sky gives, so that old records stay apart.
-_REVISION = 1
 
 
 def file_digest(path: Path) -> str:
@@ -39,26 +52,6 @@ def _identify(value: object) -> str:
 
 
 @dataclass(frozen=True)
-class Task:
-    """One piece of work, named by everything beyond the shared settings that it depends on."""
-
-    kind: str
-    index: int
-    variant: str = ""
-    inputs: tuple[Hashable, ...] = ()
-    """What stands for each of the user's files that it reads."""
-    skies: tuple[int, ...] = ()
-    """The simulations that it reads."""
-
-    @property
-    def file_name(self) -> str:
-        """A name that changes with ``variant`` and with ``inputs``."""
-        depends_on = repr([self.variant, list(self.inputs)])
-        suffix = f"-{short_digest(depends_on)}" if self.variant or self.inputs else ""
-        return f"{self.kind}-{self.index:05d}{suffix}.npz"
-
-
-@dataclass(frozen=True)
 class Store:
     """Records of one choice of settings.
 
@@ -68,13 +61,13 @@ class Store:
 
     folder: Path
     description: str
+    """The text of ``settings.json``."""
 
     @classmethod
     def for_work(cls, root: Path, work: Mapping[str, Any]) -> Self:
         """Return the store under ``root`` that belongs to ``work``, without touching the disk."""
-        text = json.dumps(
-            {"revision": _REVISION, **work}, default=_identify, sort_keys=True, indent=1
-        )
+        # Every released name holds this entry, so it never changes.
+        text = json.dumps({"revision": 1, **work}, default=_identify, sort_keys=True, indent=1)
         store = cls(root / short_digest(text), text)
         require_writable(store.folder / "settings.json")
         return store
@@ -89,7 +82,7 @@ class Store:
             if not note.exists():
                 with atomic_write(note) as stream:
                     stream.write(self.description.encode())
-            write_archive(path, record, {}, compress=False, **_FORMAT)
+            write_archive(path, to_arrays(record), {}, compress=False, **_FORMAT)
         except OSError as error:
             raise InputError(
                 f"cannot write {path}: {error.strerror}. Finished work is kept: mend that, "
@@ -99,6 +92,6 @@ class Store:
     def read(self, task: Task) -> Record:
         """Return the result of a finished ``task``."""
         try:
-            return read_archive(self.folder / task.file_name, **_FORMAT)[0]
+            return to_record(read_archive(self.folder / task.file_name, **_FORMAT)[0])
         except InputError as error:
             raise InputError(f"{error}. Delete that file, and it will be made again") from error

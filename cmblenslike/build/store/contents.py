@@ -9,7 +9,8 @@ import numpy as np
 
 from cmblenslike.base.progress import progress_bar
 from cmblenslike.build.parallel import Ranks
-from cmblenslike.build.store import Store, Task, file_digest
+from cmblenslike.build.store import Store, file_digest
+from cmblenslike.build.store.records import Task
 
 _KNOWN = Task("digests", 0)
 
