@@ -8,6 +8,7 @@ import cmblenslike
 from cmblenslike.analysis.amplitudes import lensing_estimator
 from cmblenslike.build.settings import BuildSettings
 from cmblenslike.dataset.bundled import SETTINGS
+from cmblenslike.dataset.outdated import known_faults
 from cmblenslike.forecast import forecast
 from cmblenslike.forecast_settings import ForecastSettings
 from cmblenslike.tau_nl import weighted_estimate
@@ -23,7 +24,7 @@ def test_it_was_built_from_its_settings(dataset):
     assert BuildSettings.from_dict(dataset.provenance["settings"]) == settings
     assert list(dataset.parts) == ["tt", "te", "ee", "pp", "tau_nl"]
     assert dataset.simulated
-    assert dataset.tau_nl.simulations >= 300
+    assert not list(known_faults(dataset))
 
 
 def test_its_sky_is_a_fair_draw_of_the_fiducial_model(dataset):

@@ -234,7 +234,8 @@ def _common_filters(estimators: Mapping[str, QuadraticEstimator]) -> tuple[Matri
     common = np.zeros((splits.pop(), lmax + 1, 3, 3))
     for name, estimator in estimators.items():
         own = np.array([_extended(matrices, lmax) for matrices in estimator.filters])
-        for field in np.flatnonzero(own.any(axis=(0, 1, 3))):
+        # E and B share their Stokes maps, so an estimator of one sees the other too.
+        for field in (_ROWS_OF_SPIN[spin] for spin in _spins_in(own[0])):
             earlier, row = common[:, :, field], own[:, :, field]
             if earlier.any() and not np.allclose(earlier, row, rtol=1e-9, atol=0):
                 raise ValueError(

@@ -73,7 +73,7 @@ class QuadraticEstimator:
         """Describe the estimator on inverse-variance filtered maps.
 
         All spectra are raw C_l in uK^2 from l = 0, and must reach the last multipole that is used.
-        An absent one counts as zero.
+        An absent one counts as zero, except for the noise of a field in use.
 
         Parameters
         ----------
@@ -109,6 +109,9 @@ class QuadraticEstimator:
             coupled &= np.eye(3, dtype=bool)
         signal = to_matrices(lensed, lmax)
         splits = noise if isinstance(noise, Sequence) else [noise]
+        if len(splits) > 2 or any(2 * field not in split for field in ranges for split in splits):
+            names = ", ".join(2 * field for field in ranges)
+            raise ValueError(f"noise must hold {names}, for one map or for each of two splits")
         noises = tuple(to_matrices(split, lmax) for split in splits)
         # Ones on the diagonal of the fields left out keep each matrix invertible.
         inverses = [np.linalg.inv(np.where(coupled, signal + n, np.eye(3))) for n in noises]

@@ -205,7 +205,16 @@ def test_the_optimal_filter_recovers_the_input(store):
         covariance="analytic",
         **settings,
     )
-    assert result.reduction.lensing.normalization == pytest.approx(1, abs=0.2)
+    lensing, skies = (
+        result.reduction.lensing,
+        result.reduction.measurements.of(result.reduction.plan.simulations),
+    )
+    assert lensing.normalization == pytest.approx(1, abs=0.2)
+    # The solver also returns multipoles below the estimator's range, which make no N0.
+    before = lensing.n0_tracers(skies)
+    assert skies["filtered"][:, :, 2:12].any()
+    skies["filtered"][:, :, :12] *= 2
+    assert np.array_equal(lensing.n0_tracers(skies), before)
     fit = lensing_estimator(result.dataset)
     assert fit.value == pytest.approx(1, abs=3.5 * fit.error)
 

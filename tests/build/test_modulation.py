@@ -178,7 +178,9 @@ def test_eight_simulations_give_a_steady_n0_at_the_lowest_multipoles(masked):
 
 
 def test_without_b_modes_the_estimate_ignores_them(store):
-    settings = {"nside": 32, "lmax": 64, "splits": [split(1)]}
+    lensing = {"estimator": "polarization", "cmb_range": [12, 64], "bins": {"edges": [4, 40]}}
+    lensing |= {"monte_carlo_normalization": False}  # It keeps B, with the same filter otherwise.
+    settings = {"nside": 32, "lmax": 64, "splits": [split(1)], "lensing": lensing}
     tau_nl = {"estimator": "polarization", "cmb_range": [12, 64], "range": [1, 3], "b_modes": False}
     reduction = quick(store, tau_nl, **settings).reduction
     reconstruction = reduction.reconstruction

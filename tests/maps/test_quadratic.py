@@ -240,6 +240,12 @@ def test_mismatched_input_is_refused():
     joint, temperature = describe(LENSING, 10), describe(LENSING, 10, fields="temperature")
     with pytest.raises(ValueError, match="'tt' filters T unlike"):
         QuadraticEngine({"mv": joint, "tt": temperature}, {"mv": 5, "tt": 5}, threads=1)
+    with pytest.raises(ValueError, match="'e' filters EB unlike"):
+        both = {"mv": joint, "e": describe(LENSING, 10, b_modes=False)}
+        QuadraticEngine(both, {"mv": 5, "e": 5}, threads=1)
+    for noise in {"tt": NOISE["tt"]}, [NOISE] * 4:
+        with pytest.raises(ValueError, match="noise must hold tt, ee, bb, for one map or"):
+            describe(LENSING, 10, noise)
     engine, harmonics = engine_of(joint, 5), random_pair(10)[0]
     with pytest.raises(ValueError, match="lack the rows TEB"):
         engine.legs(harmonics[:1])

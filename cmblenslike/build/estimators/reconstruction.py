@@ -59,8 +59,8 @@ class Reconstruction:
         self._instrument, self._fiducial = instrument, fiducial
         self.estimators: dict[str, QuadraticEstimator] = {}
         self.lmax: dict[str, int] = {}
-        # Estimators share their filters if they agree on: across splits, joint, and the two ranges.
-        self._groups: dict[tuple[bool, bool, object, object], list[str]] = defaultdict(list)
+        # Estimators share their filters if they agree on: across splits, joint, ranges and B modes.
+        self._groups: dict[tuple[bool, bool, object], list[str]] = defaultdict(list)
         for name, part in settings.estimators.items():
             own = settings.lensing if name == "lensing" else settings.tau_nl
             assert own is not None
@@ -72,7 +72,8 @@ class Reconstruction:
                 estimator = replace(estimator, response=lensing_response(fiducial, estimator.lmax))
             self.estimators[name], self.lmax[name] = estimator, own.lmax
             joint = part.joint_filter and part.estimator == "minimum_variance"
-            self._groups[across, joint, part.cmb_range, part.polarization_range].append(name)
+            modes = part.cmb_range, part.polarization_range, part.b_modes is False
+            self._groups[across, joint, modes].append(name)
         self.spectra = {name: Spectrum(name, name) for name in self.estimators if "." not in name}
         if "tau_nl.second" in self.estimators:
             self.spectra["tau_nl"] = Spectrum("tau_nl", "tau_nl.second")
@@ -81,7 +82,7 @@ class Reconstruction:
     def _filters(self) -> dict[QuadraticEngine, list[Filter]]:
         instrument, parts = self._instrument, self._instrument.settings.estimators
         filters = {}
-        for (across, joint, *_), names in self._groups.items():
+        for (across, joint, _), names in self._groups.items():
             estimators = {name: self.estimators[name] for name in names}
             engine = QuadraticEngine(estimators, self.lmax, threads=instrument.threads)
             used = {parts[name].estimator for name in names}

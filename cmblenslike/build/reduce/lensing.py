@@ -170,8 +170,11 @@ class LensingBandpowers:
             parts = n0_filtered_gradient(estimator, self.model.windows, curl=curl)
             sums = [np.sum([parts[p] for p in {pair, pair[::-1]}], axis=0) for pair in pairs]
             rows.append(np.stack(sums, axis=1))
+        # The optimal filter's spectra also hold the modes that the estimator leaves out.
+        used = np.einsum("lii->li", estimator.filters[0]) > 0
+        slopes = np.array(rows) * (used[:, :, None] & used[:, None, :])
         # A mask lowers the filtered power of a sky by the mean of the response's pattern.
-        return np.asarray(np.divide(rows, self._reconstruction.pattern_moment(1)))
+        return np.asarray(slopes / self._reconstruction.pattern_moment(1))
 
     @property
     def normalization(self) -> Array:
