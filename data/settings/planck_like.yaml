@@ -24,4 +24,4 @@ tau_nl:
   range: [1, 25]
   modulated: 10
 simulations:
-  count: 300
+  count: 200
