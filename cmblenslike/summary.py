@@ -6,7 +6,6 @@ import numpy as np
 
 from cmblenslike.analysis.amplitudes import amplitudes
 from cmblenslike.base.errors import InputError
-from cmblenslike.base.precision import precision_matrix
 from cmblenslike.base.yaml_text import yaml_text
 from cmblenslike.dataset import DataSet
 from cmblenslike.dataset.bandpowers import TauNLSpectrum
@@ -40,10 +39,8 @@ def summary_text(dataset: DataSet) -> str:
 
 def _blocks(dataset: DataSet) -> list[str]:
     lines = ["Block  Bins  Multipoles      S/N  Fiducial chi2  Also depends on"]
-    covariance = dataset.covariance()
-    for name, block in dataset.blocks.items():
-        rows = dataset.slices[name]
-        precision = precision_matrix(covariance[rows, rows], f"the covariance of {name}")
+    for name, precision in dataset.block_precisions().items():
+        block = dataset.blocks[name]
         fit = ""
         if dataset.fiducial is not None:
             residuals = block.values - block.predict(name, dataset.fiducial.lensed)

@@ -7,7 +7,6 @@ import numpy as np
 from scipy import stats
 
 from cmblenslike.analysis.amplitudes import lensing_estimator
-from cmblenslike.base.precision import precision_matrix
 from cmblenslike.build.reduce.reduction import BuildResult
 from cmblenslike.dataset import DataSet
 from cmblenslike.likelihood.hamimeche_lewis import TauNLLikelihood
@@ -94,9 +93,8 @@ def fiducial_fits(dataset: DataSet) -> dict[str, tuple[float, int]]:
     """Return the chi^2 of each block by itself at the fiducial model, and its number of bins."""
     assert dataset.fiducial is not None
     fits = {}
-    for name, block in dataset.blocks.items():
-        rows = dataset.slices[name]
-        precision = precision_matrix(dataset.covariance()[rows, rows], f"the covariance of {name}")
+    for name, precision in dataset.block_precisions().items():
+        block = dataset.blocks[name]
         residuals = block.values - block.predict(name, dataset.fiducial.lensed)
         fits[name] = float(residuals @ precision @ residuals), len(block)
     if spectrum := dataset.tau_nl:

@@ -9,7 +9,6 @@ from pathlib import Path
 
 from cmblenslike.base.limits import memory_limit, require_memory
 from cmblenslike.build.settings import BuildSettings
-from cmblenslike.theory.cosmology import LENSING_MARGIN
 
 _PROGRAM = 0.15e9
 _MASK_PER_PIXEL = 8  # Before and after apodization.
@@ -33,7 +32,7 @@ def peak_memory(settings: BuildSettings) -> float:
     if settings.filter.kind == "optimal":
         total += _SOLVER_PER_PIXEL * fields * splits * pixels
     if not settings.has_simulation_files:
-        lmax = settings.simulations.input_lmax or settings.lensed_lmax + LENSING_MARGIN
+        lmax = settings.unlensed_lmax
         total += (_LENSING_POLARIZED if settings.polarized else _LENSING_TEMPERATURE) * lmax**2
     for part in filter(None, (settings.lensing, settings.tau_nl)):
         own_fields = 1 if part.estimator == "temperature" else 3

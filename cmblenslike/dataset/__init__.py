@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from cmblenslike.base.errors import InputError, require_choice
 from cmblenslike.base.files import prefixed, unprefixed, write_archive
 from cmblenslike.base.limits import MAX_BANDPOWERS, require_at_most
-from cmblenslike.base.precision import hartlap_factor
+from cmblenslike.base.precision import hartlap_factor, precision_matrix
 from cmblenslike.dataset.bandpowers import (
     SPECTRA,
     Bandpowers,
@@ -304,6 +304,14 @@ class DataSet:
                 if a != b:
                     total[slices[b], slices[a]] += matrix.T
         return total
+
+    def block_precisions(self) -> dict[str, Array]:
+        """Return the inverse of each Gaussian block's own part of `covariance`, by spectrum."""
+        total = self.covariance()
+        return {
+            name: precision_matrix(total[rows, rows], f"the covariance of {name}")
+            for name, rows in self.slices.items()
+        }
 
     def _sample_dimension(self, label: str, block: str) -> int:
         """Count the bandpowers that a sample covariance inverts together with ``block``."""

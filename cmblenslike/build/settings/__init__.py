@@ -269,6 +269,11 @@ class BuildSettings(Settings):
         """Up to where lensing must be right. B modes come from much smaller scales."""
         return max(self.lmax + LENSING_MARGIN, LENSES_REACH) if "bb" in self.cmb else self.lmax
 
+    @property
+    def unlensed_lmax(self) -> int:
+        """Where the input of a simulated sky ends, if the fiducial spectra reach so far."""
+        return self.simulations.input_lmax or self.lensed_lmax + LENSING_MARGIN
+
     def work(self) -> dict[str, Any]:
         """Return what the result of one simulation depends on. All else only combines them.
 

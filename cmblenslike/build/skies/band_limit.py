@@ -7,7 +7,7 @@ that is known on average, so a reduction adds it to the bandpowers of each such 
 import numpy as np
 
 from cmblenslike.build.settings import BuildSettings
-from cmblenslike.theory.cosmology import LENSING_MARGIN, Fiducial
+from cmblenslike.theory.cosmology import Fiducial
 from cmblenslike.theory.lensed import lensed_spectra
 from cmblenslike.theory.spectra import Spectra
 
@@ -15,7 +15,7 @@ from cmblenslike.theory.spectra import Spectra
 def input_lmax(settings: BuildSettings, fiducial: Fiducial) -> int:
     """Return the last multipole of a simulated sky's unlensed fields and of its potential."""
     last = int(np.flatnonzero(fiducial.unlensed["tt"] + fiducial.unlensed["pp"])[-1])
-    return min(settings.simulations.input_lmax or settings.lensed_lmax + LENSING_MARGIN, last)
+    return min(settings.unlensed_lmax, last)
 
 
 def missing_power(fiducial: Fiducial, last_input: int, lmax: int) -> Spectra:
