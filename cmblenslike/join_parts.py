@@ -6,10 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from cmblenslike.base.errors import InputError, require_choice
-from cmblenslike.dataset import DataSet
+from cmblenslike.dataset import PUBLISHED, DataSet
 from cmblenslike.formats.cmblikes import read_cmblikes
 from cmblenslike.formats.plik_lite import read_plik_lite
-from cmblenslike.formats.published import PUBLISHED
 from cmblenslike.formats.spectrum_table import SpectrumTable
 from cmblenslike.formats.windows import trimmed
 from cmblenslike.join_settings import JointPartSettings, PartSettings, SourceSettings

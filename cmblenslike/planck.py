@@ -12,6 +12,7 @@ from cobaya.tools import resolve_packages_path
 from cmblenslike.base.errors import InputError, require_choice
 from cmblenslike.base.files import user_path
 from cmblenslike.dataset import DataSet
+from cmblenslike.dataset.calibration import calibrated
 from cmblenslike.formats.cmblikes import MARGINALIZED
 from cmblenslike.join import join
 from cmblenslike.join_settings import JoinSettings
@@ -74,7 +75,8 @@ def planck_dataset(
         settings["cmb"] = {"plik_lite": _installed(packages_path, _PLIK_LITE)}
     if "pp" in wanted:
         settings["lensing"] = _lensing_part(packages_path, str(lensing))
-    return join(JoinSettings.from_dict(settings))
+    joined = join(JoinSettings.from_dict(settings)).of_experiment("planck").with_plain_names()
+    return calibrated(joined, "A_planck")
 
 
 def _lensing_part(packages_path: Path | str | None, name: str) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """The data set: the one thing that builders and likelihood share."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -12,20 +12,24 @@ from cmblenslike.base.errors import InputError, require_choice
 from cmblenslike.base.files import prefixed, unprefixed, write_archive
 from cmblenslike.base.limits import MAX_BANDPOWERS, require_at_most
 from cmblenslike.base.precision import hartlap_factor, precision_matrix
+from cmblenslike.dataset import names
 from cmblenslike.dataset.bandpowers import (
-    SPECTRA,
     Bandpowers,
     Indices,
     TauNLSpectrum,
     require_array,
 )
+from cmblenslike.dataset.priors import Prior
 from cmblenslike.fiducial import fiducial_arrays, fiducial_from_arrays
+from cmblenslike.theory.block_names import block_name, is_lensing
 from cmblenslike.theory.cosmology import Fiducial
 from cmblenslike.theory.spectra import Array, Spectra
 from cmblenslike.theory.terms import block_slices
 
 CROSS_TERMS = ("E8", "D4")
-FILE_FORMAT: dict[str, Any] = {"kind": "data set", "version": 1}
+FILE_FORMAT: dict[str, Any] = {"kind": "data set", "version": 2}
+PUBLISHED = "published"
+"""The start of the name of each covariance term that came with the data."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -44,7 +48,8 @@ class DataSet:
     """
 
     blocks: Mapping[str, Bandpowers]
-    """The Gaussian blocks, by spectrum. They are kept in the order tt, te, ee, bb, pp."""
+    """The Gaussian blocks, by name: ``EXPERIMENT.SPECTRUM``, or the spectrum alone in a set of one
+    experiment. Each experiment's tt, te, ee and bb come first, and then each one's pp."""
     terms: Mapping[str, Mapping[tuple[str, str], Array]]
     """The covariance is the sum of these. Each holds a matrix for each pair of blocks that it
     couples, each pair once: ``terms["E8"]["tt", "pp"]`` has a row for each tt bandpower and a
@@ -54,19 +59,20 @@ class DataSet:
     tau_nl: TauNLSpectrum | None = None
     """The modulation spectrum, which is taken to be independent of the Gaussian blocks."""
     lensing_alone: "DataSet | None" = None
-    """The ``pp`` block and its covariance with the CMB spectra marginalized."""
+    """The ``pp`` blocks and their covariance with the CMB spectra marginalized."""
     fiducial: Fiducial | None = None
     """The spectra of the reference model, at which the analytic covariance terms were computed."""
     simulated: bool
     """Whether the bandpowers are simulated or forecast, and not measured on the real sky."""
+    priors: tuple[Prior, ...] = ()
+    """What the publishers recommend. The likelihood reports them, and applies none."""
     provenance: Mapping[str, Any] = field(default_factory=dict)
     """Settings, seeds and versions, as plain JSON values."""
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "blocks", names.labelled(self.blocks))
         for name, block in self.blocks.items():
-            require_choice("block", name, SPECTRA)
             block.check(name)
-        object.__setattr__(self, "blocks", {n: self.blocks[n] for n in SPECTRA if n in self.blocks})
         require_at_most("the number of bandpowers", self.size, MAX_BANDPOWERS)
         if self.tau_nl is not None:
             self.tau_nl.check("tau_nl")
@@ -82,6 +88,21 @@ class DataSet:
     def parts(self) -> dict[str, Bandpowers | TauNLSpectrum]:
         """Every block by name, ``tau_nl`` included."""
         return {**self.blocks, **({} if self.tau_nl is None else {"tau_nl": self.tau_nl})}
+
+    @property
+    def experiments(self) -> list[str]:
+        """The experiments of the Gaussian blocks. One that has no name is an empty string."""
+        return list(dict.fromkeys(block.experiment for block in self.blocks.values()))
+
+    @property
+    def cmb_names(self) -> list[str]:
+        """The names of the blocks of CMB spectra."""
+        return [name for name in self.blocks if not is_lensing(name)]
+
+    @property
+    def lensing_names(self) -> list[str]:
+        """The names of the blocks of lensing spectra."""
+        return [name for name in self.blocks if is_lensing(name)]
 
     @property
     def size(self) -> int:
@@ -144,7 +165,32 @@ class DataSet:
     def has_separate_cross_terms(self) -> bool:
         """Whether E8 and D4 can be chosen apart: not if one measured matrix holds both."""
         pairs = (pair for term in self.terms.values() for pair in term)
-        return self.terms.keys() >= set(CROSS_TERMS) or not any(map(_is_cross, pairs))
+        is_analytic = any(label in self.terms for label in CROSS_TERMS)
+        return is_analytic or not any(map(names.joins_cmb_and_lensing, pairs))
+
+    def of_experiment(self, experiment: str) -> Self:
+        """Return one experiment's data set with its blocks named ``EXPERIMENT.SPECTRUM``."""
+        return self._renamed(
+            {n: block_name(experiment, b.spectrum) for n, b in self.blocks.items()}
+        )
+
+    def with_plain_names(self) -> Self:
+        """Name each block by its spectrum alone, if all are of one experiment."""
+        if len(self.experiments) > 1:
+            return self
+        return self._renamed({name: block.spectrum for name, block in self.blocks.items()})
+
+    def _renamed(self, new: Mapping[str, str]) -> Self:
+        alone = self.lensing_alone
+        return replace(
+            self,
+            blocks={new[name]: block for name, block in self.blocks.items()},
+            terms={
+                label: {(new[a], new[b]): matrix for (a, b), matrix in term.items()}
+                for label, term in self.terms.items()
+            },
+            lensing_alone=alone._renamed(new) if alone else None,
+        )
 
     def take(self, indices: Mapping[str, Indices]) -> Self:
         """Return chosen bandpowers, with the matching rows and columns of every term.
@@ -164,12 +210,13 @@ class DataSet:
             for label, term in self.terms.items()
         }
         tau_nl, alone = self.tau_nl, self.lensing_alone
+        lensing = {name: indices[name] for name in self.lensing_names if name in indices}
         return replace(
             self,
             blocks={n: block.take(indices[n]) for n, block in self.blocks.items() if n in indices},
             terms={label: term for label, term in terms.items() if term},
             tau_nl=tau_nl.take(indices["tau_nl"]) if tau_nl and "tau_nl" in indices else None,
-            lensing_alone=alone.take({"pp": indices["pp"]}) if alone and "pp" in indices else None,
+            lensing_alone=alone.take(lensing) if alone and lensing else None,
         )
 
     def select(self, use: Iterable[str]) -> Self:
@@ -178,7 +225,8 @@ class DataSet:
         Parameters
         ----------
         use
-            The keys of `parts` to keep, in any order, such as ``["tt", "pp"]``.
+            The blocks to keep, in any order, such as ``["tt", "act.pp"]``. A spectrum stands for
+            that of every experiment, and an experiment for all its blocks.
 
         Raises
         ------
@@ -188,9 +236,14 @@ class DataSet:
         parts, use = self.parts, list(use)
         if not use:
             raise InputError(f"use is empty; choose from {', '.join(parts)}")
+        meanings = self._meanings(experiments=True)
         for name in use:
-            require_choice("use", name, parts)
-        return self.take({name: np.arange(len(parts[name])) for name in use})
+            require_choice("use", name, meanings)
+        return self.take({n: np.arange(len(parts[n])) for name in use for n in meanings[name]})
+
+    def _meanings(self, *, experiments: bool) -> dict[str, list[str]]:
+        others = {name: [name] for name in self.parts if name not in self.blocks}
+        return names.meanings(self.blocks, experiments=experiments) | others
 
     def cut(self, ell_range: Mapping[str, Sequence[float]]) -> Self:
         """Return the bins that lie wholly inside a range of multipoles.
@@ -201,7 +254,8 @@ class DataSet:
         ----------
         ell_range
             The lowest and highest multipole by block, both included, as in ``{"tt": (30, 2000)}``.
-            A block that is not named is kept whole.
+            A spectrum stands for that of every experiment that has no range of its own, such as
+            ``planck.tt``. A block that is not named is kept whole.
 
         Raises
         ------
@@ -210,8 +264,11 @@ class DataSet:
         """
         parts = self.parts
         indices = {name: np.arange(len(part)) for name, part in parts.items()}
-        for name, (lowest, highest) in ell_range.items():
-            require_choice("ell_range", name, parts)
+        meanings = self._meanings(experiments=False)
+        for name in ell_range:
+            require_choice("ell_range", name, meanings)
+        ranges = {n: ell_range[key] for key in meanings if key in ell_range for n in meanings[key]}
+        for name, (lowest, highest) in ranges.items():
             bins = parts[name].bins
             indices[name] = np.flatnonzero((bins.ell_min >= lowest) & (bins.ell_max <= highest))
             if not len(indices[name]):
@@ -251,8 +308,8 @@ class DataSet:
         cross_covariance
             Any of ``E8`` (the cosmic variance of the lenses) and ``D4`` (the trispectrum term),
             which are named after their equations in Schmittfull et al. A term such as
-            ``E8_response`` goes with the one that its name starts with. With neither, the whole
-            cross block is zero, whichever terms fed it.
+            ``E8_response`` goes with the one that its name starts with. With neither, no term joins
+            CMB and lensing, and only published ones join two experiments.
 
         Raises
         ------
@@ -265,7 +322,7 @@ class DataSet:
         terms = {n: term for n, term in self.terms.items() if n.partition("_")[0] not in dropped}
         if not cross_covariance:
             terms = {
-                label: {pair: matrix for pair, matrix in term.items() if not _is_cross(pair)}
+                label: {pair: matrix for pair, matrix in term.items() if _is_own(label, pair)}
                 for label, term in terms.items()
             }
         elif dropped and not self.has_separate_cross_terms:
@@ -306,7 +363,7 @@ class DataSet:
         return total
 
     def block_precisions(self) -> dict[str, Array]:
-        """Return the inverse of each Gaussian block's own part of `covariance`, by spectrum."""
+        """Return the inverse of each Gaussian block's own part of `covariance`, by name."""
         total = self.covariance()
         return {
             name: precision_matrix(total[rows, rows], f"the covariance of {name}")
@@ -337,7 +394,12 @@ class DataSet:
             "terms": {label: list(term) for label, term in self.terms.items()},
             "sample_sizes": dict(self.sample_sizes),
             "simulated": self.simulated,
+            "priors": [asdict(prior) for prior in self.priors],
             "provenance": dict(self.provenance),
+            "labels": {
+                name: {"experiment": block.experiment, "calibration": block.calibration}
+                for name, block in self.blocks.items()
+            },
         }
         for name, block in self.blocks.items():
             arrays |= prefixed(name, block.to_arrays())
@@ -365,8 +427,13 @@ class DataSet:
             fiducial = fiducial_from_arrays(unprefixed("fiducial", arrays), header["fiducial"])
         if "lensing_alone" in header:
             alone = cls.from_archive(unprefixed("lensing_alone", arrays), header["lensing_alone"])
+        labels = header.get("labels", {})  # Format 1 has neither these nor priors.
         return cls(
-            blocks={n: Bandpowers.from_arrays(unprefixed(n, arrays)) for n in header["blocks"]},
+            blocks={
+                name: Bandpowers.from_arrays(unprefixed(name, arrays), **labels.get(name, {}))
+                for name in header["blocks"]
+            },
+            priors=tuple(map(Prior.from_header, header.get("priors", []))),
             terms={
                 label: {(a, b): arrays[f"covariance/{label}/{a}/{b}"] for a, b in pairs}
                 for label, pairs in header["terms"].items()
@@ -380,5 +447,8 @@ class DataSet:
         )
 
 
-def _is_cross(pair: tuple[str, str]) -> bool:
-    return pair.count("pp") == 1
+def _is_own(label: str, pair: tuple[str, str]) -> bool:
+    """Tell whether a part of a term stays when CMB, lensing and experiments are independent."""
+    if names.joins_cmb_and_lensing(pair):
+        return False
+    return label.startswith(PUBLISHED) or not names.joins_experiments(pair)

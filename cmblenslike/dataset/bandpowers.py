@@ -12,6 +12,7 @@ from cmblenslike.base.files import prefixed, unprefixed
 from cmblenslike.base.limits import MAX_ELL, require_at_most
 from cmblenslike.base.precision import hartlap_factor, precision_matrix
 from cmblenslike.theory.binning import Bins
+from cmblenslike.theory.block_names import spectrum_of
 from cmblenslike.theory.spectra import CMB_SPECTRA, Array, Spectra, binned
 
 Indices: TypeAlias = NDArray[np.intp]
@@ -41,7 +42,8 @@ class Bandpowers:
         + sum_t amplitude_t templates[t][b]
 
     The corrections carry a lensing estimate's dependence on the true spectra, through its
-    normalization and biases. Below, n is the number of bandpowers, which ``len`` gives.
+    normalization and biases. Each spectrum and template is first multiplied by its `calibration`.
+    Below, n is the number of bandpowers, which ``len`` gives.
     """
 
     bins: Bins
@@ -56,6 +58,13 @@ class Bandpowers:
     """Shape (n,), in the units of `values`."""
     templates: Mapping[str, Array] = field(default_factory=dict)
     """Shape (n,) each: the bandpowers at unit amplitude, by the name of that amplitude."""
+    calibration: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
+    """For a spectrum or template, the power of each parameter that multiplies it in this block.
+    ``{"te": {"A_act": -2, "P_act": -1}}`` divides TE by A_act^2 P_act."""
+    spectrum: str = ""
+    """X, such as ``tt``. A data set fills it in from the block's name."""
+    experiment: str = ""
+    """Whose measurement it is, if that has a name."""
 
     def __len__(self) -> int:
         return len(self.values)
@@ -75,6 +84,9 @@ class Bandpowers:
         for label, rows in {"windows": self.windows, **self.corrections}.items():
             require_array(f"{name} {label}", rows, (count, None))
             require_at_most(f"the last multipole of {name} {label}", rows.shape[1] - 1, MAX_ELL)
+        for label, powers in self.calibration.items():
+            require_choice(f"{name} calibration", label, [*SPECTRA, *self.templates])
+            require_array(f"{name} calibration", np.array([*powers.values()], float), (None,))
 
     def take(self, indices: Indices) -> Self:
         """Return the bandpowers at the positions ``indices``, in that order."""
@@ -90,7 +102,7 @@ class Bandpowers:
 
     def linear_parts(self, name: str) -> list[tuple[str, Array]]:
         """Return each matrix of the prediction with the spectrum that it acts on."""
-        return [(name, self.windows), *self.corrections.items()]
+        return [(spectrum_of(name), self.windows), *self.corrections.items()]
 
     def predict(self, name: str, spectra: Spectra) -> Array:
         """Return the bandpowers that a model gives, with every template at zero.
@@ -98,7 +110,7 @@ class Bandpowers:
         Parameters
         ----------
         name
-            The spectrum that this block measures, on which `windows` act.
+            The block's name, which ends in the spectrum on which `windows` act.
         spectra
             Raw C_l by name, from l = 0 to the end of the windows and corrections, in uK^2 for
             the CMB.
@@ -136,8 +148,8 @@ class Bandpowers:
         return arrays | prefixed("templates", self.templates)
 
     @classmethod
-    def from_arrays(cls, arrays: Mapping[str, NDArray[Any]]) -> Self:
-        """Undo `to_arrays`."""
+    def from_arrays(cls, arrays: Mapping[str, NDArray[Any]], **labels: Any) -> Self:
+        """Undo `to_arrays`. The ``labels`` are the fields that are not arrays."""
         return cls(
             bins=Bins(arrays["ell_min"], arrays["ell_max"]),
             values=arrays["values"],
@@ -145,6 +157,7 @@ class Bandpowers:
             corrections=unprefixed("corrections", arrays),
             offset=arrays.get("offset"),
             templates=unprefixed("templates", arrays),
+            **labels,
         )
 
 

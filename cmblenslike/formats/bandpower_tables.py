@@ -11,7 +11,7 @@ from cmblenslike.base.errors import InputError
 from cmblenslike.base.limits import MAX_BANDPOWERS, MAX_ELL, require_at_most
 from cmblenslike.base.settings import ExistingPath, LowerCase, Multipole, ParameterName, Settings
 from cmblenslike.dataset import DataSet
-from cmblenslike.formats.published import PublishedBlock, SpectrumUnits, block_name, converted
+from cmblenslike.formats.published import PublishedBlock, SpectrumUnits, converted, stored_as
 from cmblenslike.formats.spectrum_table import Convention, SpectrumTable, Unit
 from cmblenslike.formats.table import read_table
 from cmblenslike.formats.windows import read_windows
@@ -164,7 +164,7 @@ def _block(
             "the published `edges` of its bins, or values with a column l, or l_min and l_max"
         )
     corrections = {str(n): read_windows(p, files.first_ell) for n, p in files.corrections.items()}
-    if len(set(map(block_name, corrections))) < len(corrections):
+    if len(set(map(stored_as, corrections))) < len(corrections):
         raise InputError(f"the corrections of {name} act on both phi and kappa: choose one")
     for source, rows in corrections.items():
         if len(rows) != len(windows):

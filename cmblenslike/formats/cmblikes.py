@@ -9,10 +9,9 @@ from cobaya.likelihoods.base_classes import CMBlikes
 
 from cmblenslike.base.errors import InputError
 from cmblenslike.base.files import short_digest
-from cmblenslike.dataset import DataSet
+from cmblenslike.dataset import PUBLISHED, DataSet
 from cmblenslike.dataset.bandpowers import Bandpowers
 from cmblenslike.formats.cobaya_reader import read_with_cobaya
-from cmblenslike.formats.published import PUBLISHED
 from cmblenslike.formats.table import safe_name, table_bytes
 from cmblenslike.formats.windows import extent, trimmed
 from cmblenslike.theory.binning import Bins

@@ -6,10 +6,9 @@ import numpy as np
 from cobaya.likelihoods.base_classes import PlanckPlikLite
 
 from cmblenslike.base.errors import InputError
-from cmblenslike.dataset import DataSet
+from cmblenslike.dataset import PUBLISHED, DataSet
 from cmblenslike.dataset.bandpowers import Bandpowers
 from cmblenslike.formats.cobaya_reader import read_with_cobaya
-from cmblenslike.formats.published import PUBLISHED
 from cmblenslike.theory.binning import Bins
 from cmblenslike.theory.spectra import ell_factor
 from cmblenslike.theory.terms import block_slices, split_term

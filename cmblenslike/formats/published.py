@@ -7,16 +7,14 @@ import numpy as np
 
 from cmblenslike.base.errors import InputError
 from cmblenslike.base.precision import precision_matrix
-from cmblenslike.dataset import DataSet
+from cmblenslike.dataset import PUBLISHED, DataSet
 from cmblenslike.dataset.bandpowers import Bandpowers, require_array
 from cmblenslike.formats.spectrum_table import Convention, Unit, stored_per_raw
 from cmblenslike.formats.windows import nominal_bins, require_aligned, trimmed
 from cmblenslike.theory.binning import Bins
+from cmblenslike.theory.block_names import block_name
 from cmblenslike.theory.spectra import Array
 from cmblenslike.theory.terms import block_slices, split_term
-
-PUBLISHED = "published"
-"""The name of the one covariance term of a part that has just been read."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -39,6 +37,10 @@ class PublishedBlock:
     """Added to the prediction. Shape (bandpowers,)."""
     templates: Mapping[str, Array] = field(default_factory=dict)
     """For each parameter, what a unit of it adds to the prediction. Shape (bandpowers,)."""
+    calibration: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
+    """As in `Bandpowers.calibration`."""
+    experiment: str = ""
+    """Whose bandpowers they are, if the files hold those of several experiments."""
 
 
 @dataclass(frozen=True)
@@ -55,14 +57,14 @@ class SpectrumUnits:
 
     def to_ours(self, spectrum: str, bins: Bins) -> Array:
         """Return the factor that makes each bandpower D_l in uK^2, at the centre of its bin."""
-        ours = stored_per_raw(block_name(spectrum), "D_l", "uK^2", bins.lmax)
+        ours = stored_per_raw(stored_as(spectrum), "D_l", "uK^2", bins.lmax)
         theirs = stored_per_raw(spectrum, self.values, self.unit, bins.lmax)
         ell = np.arange(1, bins.lmax + 1)
         return np.asarray(np.interp(bins.centres, ell, ours[1:] / theirs[1:]))
 
 
-def block_name(spectrum: str) -> str:
-    """Return the block that holds ``spectrum``: kappa is stored as phi."""
+def stored_as(spectrum: str) -> str:
+    """Return the spectrum in whose form we hold ``spectrum``: kappa is stored as phi."""
     return spectrum.replace("kk", "pp")
 
 
@@ -108,7 +110,8 @@ def converted(
     require_array(f"{origin}: the covariance of its {size} bandpowers", covariance, (size, size))
     blocks, scales = {}, []
     for block in published:
-        name, label = block_name(block.spectrum), f"{origin}: {block.spectrum}"
+        name = block_name(block.experiment, stored_as(block.spectrum))
+        label = f"{origin}: {block_name(block.experiment, block.spectrum)}"
         if name in blocks:
             raise InputError(f"{origin} holds both phi and kappa: choose one")
         if (empty := ~(block.windows[:, 1:] > 0).any(axis=1)).any():
@@ -134,7 +137,8 @@ def _rescaled(block: PublishedBlock, bins: Bins, scale: Array, units: SpectrumUn
         bins=bins,
         values=scale * block.values,
         windows=on_raw(block.spectrum, block.windows),
-        corrections={block_name(n): on_raw(n, rows) for n, rows in block.corrections.items()},
+        corrections={stored_as(n): on_raw(n, rows) for n, rows in block.corrections.items()},
         offset=None if block.offset is None else scale * block.offset,
         templates={name: scale * vector for name, vector in block.templates.items()},
+        calibration=block.calibration,
     )

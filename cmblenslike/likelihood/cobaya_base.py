@@ -1,7 +1,7 @@
 """What our cobaya likelihoods share."""
 
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from importlib.metadata import version
 from itertools import permutations
@@ -18,6 +18,7 @@ from cmblenslike.dataset import DataSet
 from cmblenslike.likelihood import cobaya_calls, overlap
 from cmblenslike.likelihood.accuracy import AccuracyNeeds, is_boltzmann_code
 from cmblenslike.likelihood.joint import JointLikelihood, LikelihoodOptions, NotFiniteError
+from cmblenslike.likelihood.sharing import Nuisances, require_shared_on_purpose
 from cmblenslike.theory.spectra import Array, Spectra
 
 
@@ -37,6 +38,7 @@ class CobayaLikelihood(Likelihood):  # type: ignore[misc]
     """
 
     max_theory_error: Any
+    parameter_names: Any
     version: Any
 
     _at_resume_prefer_new = [*Likelihood._at_resume_prefer_new, "max_theory_error"]  # noqa: RUF012
@@ -67,16 +69,20 @@ class CobayaLikelihood(Likelihood):  # type: ignore[misc]
                 raise InputError(f"max_theory_error: {self.max_theory_error!r} is not above zero")
             dataset = self.read_dataset(LikelihoodOptions.from_dict(given, name="options"))
             self.joint = JointLikelihood(dataset, **given)
+            self.nuisances = Nuisances.of(dataset, self.joint.nuisances, self.parameter_names)
         used = self.joint.dataset
-        self.measurements = overlap.measurements(dataset, used)
+        self.measurements = overlap.measurements(dataset, self.joint.counted)
         self.accuracy_note = ""
         self._theory_is_checked = False
         sizes = ", ".join(f"{len(part)} of {name}" for name, part in used.parts.items())
         self.log.info("Bandpowers: %s. Covariance: %s.", sizes, ", ".join(used.terms) or "tau_nl")
         if used.simulated:
             self.log.warning("These data are simulated.")
+        if used.priors:
+            priors = "; ".join(map(str, used.priors))
+            self.log.info("The publishers' priors, which only the run can apply: %s.", priors)
         instance = self.get_name().rpartition(".")[2]
-        self._block_of = {f"chi2_{block}_{instance}": block for block in used.parts}
+        self._block_of = {f"chi2_{n.replace('.', '_')}_{instance}": n for n in used.parts}
 
     def get_version(self) -> str:
         # cobaya stores this with a chain, and hands it back as our `version` when it resumes.
@@ -88,6 +94,7 @@ class CobayaLikelihood(Likelihood):  # type: ignore[misc]
             if self.version and cobaya_calls.must_match_chain():
                 self.require_unchanged(self.version)
             require_counted_once(provider.model)
+            _require_shared_on_purpose(provider.model.likelihood)
             if self.joint.lmax:
                 note = AccuracyNeeds(self.joint, self.max_theory_error).meet(provider.model)
                 if note != self.accuracy_note:
@@ -121,7 +128,8 @@ class CobayaLikelihood(Likelihood):  # type: ignore[misc]
         return [name for name in ours if ours[name].is_among(bandpowers)]
 
     def get_can_support_params(self) -> list[str]:
-        return self.joint.parameters
+        of_the_sky = [name for name in self.joint.parameters if name not in self.joint.nuisances]
+        return [*of_the_sky, *self.nuisances.own_names]
 
     def get_can_provide_params(self) -> list[str]:
         return list(self._block_of)
@@ -143,7 +151,8 @@ class CobayaLikelihood(Likelihood):  # type: ignore[misc]
 
     def own_parameters(self, parameters: dict[str, float]) -> dict[str, float]:
         """Return the run's parameters as `JointLikelihood` names them."""
-        return parameters
+        own_names = self.nuisances.own_names
+        return {own_names.get(name, name): value for name, value in parameters.items()}
 
     def _theory(self, *, smoothed: bool) -> tuple[Spectra, Spectra | None]:
         """Return the provider's lensed D_l and, if ``A_smooth`` needs them, the unlensed ones."""
@@ -193,6 +202,13 @@ class CobayaLikelihood(Likelihood):  # type: ignore[misc]
         if _derived is not None:
             _derived.update({parameter: results[block] for parameter, block in wanted.items()})
         return -results["total"] / 2
+
+
+def _require_shared_on_purpose(likelihoods: Mapping[str, Any]) -> None:
+    ours = {
+        n: each.nuisances for n, each in likelihoods.items() if isinstance(each, CobayaLikelihood)
+    }
+    require_shared_on_purpose({n: each.input_params for n, each in likelihoods.items()}, ours)
 
 
 def require_counted_once(model: Any) -> None:

@@ -57,10 +57,6 @@ class Planck(CobayaLikelihood):
             cross_terms=bool(options.cross_covariance),
         )
 
-    def own_parameters(self, parameters: dict[str, float]) -> dict[str, float]:
-        calibration = parameters.get("A_cal", 1.0) * parameters.get("A_planck", 1.0)
-        return parameters | {"A_cal": calibration}
-
     def shared_blocks(self, other: Any) -> list[str]:
         if not isinstance(other, Planck):
             return super().shared_blocks(other)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,9 @@ from scipy.linalg.blas import dsymv
 
 from cmblenslike.base.precision import precision_matrix
 from cmblenslike.dataset import DataSet
+from cmblenslike.dataset.calibration import calibrated
 from cmblenslike.likelihood.parameters import LENSING_PIVOT, smoothed
+from cmblenslike.theory.block_names import experiment_of
 from cmblenslike.theory.spectra import Array, Spectra, raw_per_scaled
 
 _SPARSE_BELOW = 0.2  # The filled fraction under which a sparse product is the faster.
@@ -20,12 +23,47 @@ _SPARSE_OVERHEAD = 5000  # Its fixed cost, as a number of filled elements.
 
 @dataclass(frozen=True, eq=False)
 class _Projection:
-    """Adds ``matrix`` times the D_l of ``spectrum`` to ``rows`` of the prediction."""
+    """Adds ``matrix`` times the calibrated D_l of ``spectrum`` to ``rows`` of the prediction."""
 
     spectrum: str
     rows: slice
     matrix: Any
     length: int
+    calibration: Mapping[str, float]
+
+
+@dataclass(frozen=True, eq=False)
+class _Template:
+    """Adds ``values`` times the calibrated parameter ``amplitude`` to ``rows``."""
+
+    amplitude: str
+    rows: slice
+    values: Array
+    calibration: Mapping[str, float]
+
+
+def _factor(powers: Mapping[str, float], parameters: Mapping[str, float]) -> float:
+    return prod(parameters[name] ** power for name, power in powers.items())
+
+
+def conditional_precision(precision: Array, dataset: DataSet) -> Array:
+    """Return the matrix Q for which r^T Q r is the chi^2 of the lensing, given the CMB.
+
+    With p and c the lensing and CMB bandpowers, r their residuals and S their covariance,
+    p(lensing | CMB) has the residual r_p - B r_c and the covariance S_pp - B S_cp, where
+    B = S_pc S_cc^-1. In terms of P = S^-1, that residual is P_pp^-1 (P r)_p and that covariance is
+    P_pp^-1. So Q = P_:p P_pp^-1 P_p:, which gives the joint chi^2 less the CMB's own.
+
+    Parameters
+    ----------
+    precision
+        P, of shape (size, size).
+    dataset
+        The data set whose bandpowers P is for. It must have a lensing block.
+    """
+    lensing = slice(dataset.slices[dataset.lensing_names[0]].start, None)
+    covariance = precision_matrix(precision[lensing, lensing], "the lensing given the CMB")
+    return precision[:, lensing] @ covariance @ precision[lensing]
 
 
 class GaussianLikelihood:
@@ -35,44 +73,61 @@ class GaussianLikelihood:
     `Bandpowers` then act:
 
         C_L^pp -> A_phiphi (L / 124)^n_phiphi C_L^pp
-        C_l^XY -> [C_l^XY + (A_smooth - 1) (C_l^XY - C_l^XY,unlensed)] / (A_cal^2 P_cal^p)
+        C_l^XY -> C_l^XY + (A_smooth - 1) (C_l^XY - C_l^XY,unlensed)
 
-    The first is Schmittfull et al. Eq. 66, ``A_smooth`` is the A' of their Eq. 55, and p counts
-    the polarized fields among X and Y. Templates are added afterwards, without calibration.
+    The first is Schmittfull et al. Eq. 66, and ``A_smooth`` is the A' of their Eq. 55. Each block
+    then has its own `Bandpowers.calibration`. Blocks that are named by their spectrum alone also
+    see C_l^XY divided by A_cal^2 P_cal^p, where p counts the polarized fields among X and Y.
 
     Parameters
     ----------
     dataset
         A data set that is already cut to the bandpowers and terms to use.
+    conditional
+        Whether to give the lensing bandpowers' chi^2 at the measured CMB bandpowers, as
+        `conditional_precision` describes, in the place of the joint one.
     """
 
-    def __init__(self, dataset: DataSet) -> None:
+    def __init__(self, dataset: DataSet, *, conditional: bool = False) -> None:
+        if not any(map(experiment_of, dataset.blocks)):
+            dataset = calibrated(dataset, "A_cal", "P_cal")
         self._slices = dataset.slices
         self._covariance = dataset.covariance()
         name = f"the covariance of {', '.join(dataset.blocks)} (terms {', '.join(dataset.terms)})"
-        self._precision = np.asfortranarray(precision_matrix(self._covariance, name))
+        precision = precision_matrix(self._covariance, name)
+        if conditional:
+            precision = conditional_precision(precision, dataset)
+        self._precision = np.asfortranarray(precision)
         self._values = dataset.values
         self._offset = np.zeros(dataset.size)
         self._projections: list[_Projection] = []
-        self.templates: dict[str, Array] = {}
+        self._templates: list[_Template] = []
         self.lmax: dict[str, int] = {}
         """The last multipole that is needed of each spectrum."""
         for name, block in dataset.blocks.items():
-            rows = self._slices[name]
+            rows, calibration = self._slices[name], block.calibration
             self._offset[rows] = 0 if block.offset is None else block.offset
-            for label, template in block.templates.items():
-                self.templates.setdefault(label, np.zeros(dataset.size))[rows] = template
+            for label, values in block.templates.items():
+                self._templates.append(_Template(label, rows, values, calibration.get(label, {})))
             for spectrum, matrix in block.linear_parts(name):
-                self._add_projection(spectrum, rows, matrix)
+                self._add_projection(spectrum, rows, matrix, calibration.get(spectrum, {}))
+        self.templates = list(dict.fromkeys(part.amplitude for part in self._templates))
+        """The names of the templates' amplitudes."""
+        powers = [part.calibration for part in self._projections]
+        powers += [part.calibration for part in self._templates]
+        self.calibrations = list(dict.fromkeys(name for each in powers for name in each))
+        """The names of the calibrations that act on these blocks."""
         self._log_ell = np.log(np.maximum(np.arange(self.lmax.get("pp", 0) + 1), 1) / LENSING_PIVOT)
 
-    def _add_projection(self, spectrum: str, rows: slice, matrix: Array) -> None:
+    def _add_projection(
+        self, spectrum: str, rows: slice, matrix: Array, calibration: Mapping[str, float]
+    ) -> None:
         if matrix.any():
             lmax = int(np.flatnonzero(matrix.any(axis=0))[-1])
             scaled = matrix[:, : lmax + 1] * raw_per_scaled(spectrum, lmax)
             is_sparse = np.count_nonzero(scaled) < _SPARSE_BELOW * scaled.size - _SPARSE_OVERHEAD
             stored = sparse.csr_array(scaled) if is_sparse else scaled
-            self._projections.append(_Projection(spectrum, rows, stored, lmax + 1))
+            self._projections.append(_Projection(spectrum, rows, stored, lmax + 1, calibration))
             self.lmax[spectrum] = max(lmax, self.lmax.get(spectrum, 0))
 
     def predict(
@@ -92,9 +147,11 @@ class GaussianLikelihood:
         seen = {name: self._as_observed(name, spectra, parameters, unlensed) for name in self.lmax}
         prediction = self._offset.copy()
         for part in self._projections:
-            prediction[part.rows] += part.matrix @ seen[part.spectrum][: part.length]
-        for name, template in self.templates.items():
-            prediction += parameters[name] * template
+            binned = part.matrix @ seen[part.spectrum][: part.length]
+            prediction[part.rows] += binned * _factor(part.calibration, parameters)
+        for template in self._templates:
+            amplitude = parameters[template.amplitude] * _factor(template.calibration, parameters)
+            prediction[template.rows] += amplitude * template.values
         return prediction
 
     def _as_observed(
@@ -106,10 +163,9 @@ class GaussianLikelihood:
             if parameters["n_phiphi"]:
                 spectrum = spectrum * np.exp(parameters["n_phiphi"] * self._log_ell)
             return spectrum * parameters["A_phiphi"]
-        if unlensed is not None:
-            spectrum = smoothed(spectrum, unlensed[name][:end], parameters["A_smooth"])
-        polarized_legs = 2 - name.count("t")
-        return spectrum * (parameters["A_cal"] ** -2 * parameters["P_cal"] ** -polarized_legs)
+        if unlensed is None:
+            return spectrum
+        return smoothed(spectrum, unlensed[name][:end], parameters["A_smooth"])
 
     def chi_squared(self, prediction: Array) -> float:
         """Return the chi^2 of what `predict` gave, under the joint covariance."""

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 from functools import cached_property
 from math import isfinite
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import numpy as np
 from pydantic import BeforeValidator
@@ -17,10 +17,10 @@ from cmblenslike.fiducial import load_fiducial
 from cmblenslike.likelihood import conventions
 from cmblenslike.likelihood.gaussian import GaussianLikelihood
 from cmblenslike.likelihood.hamimeche_lewis import TauNLLikelihood
-from cmblenslike.likelihood.parameters import DEFAULTS, defaults_with
+from cmblenslike.likelihood.parameters import defaults_with
 from cmblenslike.theory.spectra import CMB_SPECTRA, Array, Spectra, ell_factor, padded
 
-_BlockName = Annotated[Literal["tt", "te", "ee", "bb", "pp", "tau_nl"], LowerCase]
+_BlockName = Annotated[str, LowerCase]
 _AsList = BeforeValidator(lambda v: v.replace(",", " ").split() if isinstance(v, str) else v)
 _UpperCase = BeforeValidator(lambda value: str(value).upper())
 
@@ -33,14 +33,19 @@ class LikelihoodOptions(Settings):
     """Which parts of a data set enter the likelihood, in Python and under cobaya alike."""
 
     use: Annotated[list[_BlockName], _AsList] | None = None
-    """The blocks to use. By default, all that the data set holds."""
+    """The blocks to use, such as ``tt`` for every experiment's, ``act.tt``, or ``act`` for all of
+    its blocks. By default, all that the data set holds."""
     cross_covariance: Annotated[list[Annotated[str, _UpperCase]], _AsList] = list(CROSS_TERMS)  # noqa: RUF012
-    """Any of ``E8`` and ``D4``. An empty list zeroes the whole CMB-lensing covariance."""
+    """Any of ``E8`` and ``D4``. An empty list makes CMB and lensing independent, and leaves only
+    published terms between experiments."""
     ell_range: dict[_BlockName, EllRange] | None = None
     """The lowest and highest multipole by block. Bins that lie wholly inside are kept."""
     cmb_marginalized: bool | None = None
     """Must be given when ``pp`` is used with no CMB block: true to marginalize over the CMB
     spectra, and false to take them from the theory."""
+    conditional: bool = False
+    """True gives the probability of the lensing given the CMB bandpowers, which are then not
+    counted themselves. It is for use beside another likelihood of the same CMB sky."""
     tau_nl_lensing_bias: bool = True
     """False gives x(L) of Marzouk et al. Eq. 2.35 as printed, without the lensing bias."""
     tau_nl_debiased: bool = True
@@ -50,9 +55,13 @@ class LikelihoodOptions(Settings):
         """Return what these options leave of ``dataset``."""
         if self.use is not None:
             dataset = dataset.select(self.use)
-        dataset = dataset.cut({str(name): ends for name, ends in (self.ell_range or {}).items()})
-        dataset = dataset.with_cross_terms(self.cross_covariance)
-        lensing_alone = list(dataset.blocks) == ["pp"]
+        dataset = dataset.cut(self.ell_range or {})
+        if self.conditional and not (dataset.cmb_names and dataset.lensing_names):
+            raise InputError(
+                "conditional: true needs pp and a CMB block to condition it on, but the blocks in "
+                f"use are {', '.join(dataset.parts)}"
+            )
+        lensing_alone = bool(dataset.lensing_names) and not dataset.cmb_names
         if lensing_alone and self.cmb_marginalized is None:
             raise InputError(
                 "cmb_marginalized must be given when pp is used with no CMB block: true for "
@@ -63,7 +72,8 @@ class LikelihoodOptions(Settings):
                 "cmb_marginalized: true needs pp and no CMB block, but the blocks in use are "
                 f"{', '.join(dataset.parts)}"
             )
-        return dataset.marginalized() if self.cmb_marginalized else dataset
+        dataset = dataset.marginalized() if self.cmb_marginalized else dataset
+        return dataset.with_cross_terms(self.cross_covariance)
 
 
 class JointLikelihood:
@@ -82,7 +92,7 @@ class JointLikelihood:
         The data, as `cmblenslike.load` or a builder returns them.
     **options
         The fields of `LikelihoodOptions`: ``use``, ``cross_covariance``, ``ell_range``,
-        ``cmb_marginalized``, ``tau_nl_lensing_bias`` and ``tau_nl_debiased``.
+        ``cmb_marginalized``, ``conditional``, ``tau_nl_lensing_bias`` and ``tau_nl_debiased``.
 
     Raises
     ------
@@ -94,7 +104,9 @@ class JointLikelihood:
         self.options = LikelihoodOptions.from_dict(options, name="likelihood options")
         self.dataset = self.options.apply(dataset)
         """What the options leave of the data set."""
-        self.gaussian = GaussianLikelihood(self.dataset) if self.dataset.blocks else None
+        self.gaussian = None
+        if self.dataset.blocks:
+            self.gaussian = GaussianLikelihood(self.dataset, conditional=self.options.conditional)
         self.tau_nl = None
         if self.dataset.tau_nl is not None:
             self.tau_nl = TauNLLikelihood(
@@ -104,10 +116,11 @@ class JointLikelihood:
             )
         self.lmax: Mapping[str, int] = self.gaussian.lmax if self.gaussian else {}
         """The last multipole that is needed of each spectrum."""
-        templates = self.gaussian.templates if self.gaussian else {}
-        if clashes := templates.keys() & LIKELIHOOD_PARAMETERS:
+        self._templates = templates = self.gaussian.templates if self.gaussian else []
+        calibrations = self.gaussian.calibrations if self.gaussian else []
+        if clashes := set(templates) & {*LIKELIHOOD_PARAMETERS, *calibrations}:
             raise InputError(f"a template has the name of the parameter {clashes.pop()}")
-        self.defaults = defaults_with(templates)
+        self.defaults = defaults_with(templates, calibrations)
         """The value that each parameter but ``tau_NL`` takes unless it is given."""
         self.cmb_spectra = cmb = [name for name in CMB_SPECTRA if name in self.lmax]
         """The CMB spectra that are needed."""
@@ -115,13 +128,19 @@ class JointLikelihood:
             "A_phiphi": "pp" in self.lmax,
             "n_phiphi": "pp" in self.lmax,
             "A_smooth": bool(cmb),
-            "A_cal": bool(cmb),
-            "P_cal": any(name != "tt" for name in cmb),
             "tau_NL": self.tau_nl is not None,
             "n_tau_NL": self.tau_nl is not None,
         }
-        self.parameters = [name for name, acts in acting.items() if acts] + list(templates)
+        self.nuisances = calibrations + templates
+        """The parameters that describe an experiment and not the sky."""
+        self.parameters = [name for name, acts in acting.items() if acts] + self.nuisances
         """The parameters that act on the blocks in use."""
+
+    @property
+    def counted(self) -> DataSet:
+        """The data whose probability this is: `dataset`, less any CMB that it is conditional on."""
+        given = self.dataset.cmb_names if self.options.conditional else []
+        return self.dataset.select(name for name in self.dataset.parts if name not in given)
 
     def chi_squared(
         self,
@@ -278,7 +297,7 @@ class JointLikelihood:
             name: spectrum * (1 + 0.01 * np.cos(np.arange(len(spectrum)) / 100))
             for name, spectrum in self.typical_spectra.items()
         }
-        changes = [{}, *({name: 1.0} for name in sorted(self.defaults.keys() - DEFAULTS.keys()))]
+        changes = [{}, *({name: 1.0} for name in sorted(self._templates))]
         results = (self.evaluate(probe, None, {"tau_NL": 1000.0} | change) for change in changes)
         return short_digest(" ".join(f"{result['total']:.6e}" for result in results))
 

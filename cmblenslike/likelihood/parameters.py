@@ -19,9 +19,9 @@ LENSING_PIVOT = 124
 TAU_NL_PIVOT = 2
 
 
-def defaults_with(templates: Iterable[str]) -> dict[str, float]:
-    """Return every default, for a data set that has these ``templates``."""
-    return DEFAULTS | dict.fromkeys(templates, 0.0)
+def defaults_with(templates: Iterable[str], calibrations: Iterable[str] = ()) -> dict[str, float]:
+    """Return every default, for a data set that has these ``templates`` and ``calibrations``."""
+    return DEFAULTS | dict.fromkeys(calibrations, 1.0) | dict.fromkeys(templates, 0.0)
 
 
 def smoothed(lensed: Array, unlensed: Array, amplitude: float) -> Array:

@@ -124,7 +124,7 @@ def test_a_sample_covariance_gets_the_hartlap_factor_of_the_bins_left():
     ("options", "message"),
     [
         ({"uses": ["tt"]}, "'uses' is not one of use, cross_covariance"),
-        ({"use": ["tb"]}, "use.0: Input should be 'tt', 'te'"),
+        ({"use": ["tb"]}, "use: 'tb' is not one of tt, te"),
         ({"use": []}, "use is empty; choose from tt, te"),
         ({"cross_covariance": ["E9"]}, "'E9' is not one of E8, D4"),
         ({"ell_range": {"tt": [40, 60]}}, "holds no whole bin of tt"),

@@ -41,7 +41,7 @@ def block_of(dataset, path, **options):
 
 
 def run_of(likelihoods, spectra=LENSED):
-    params = {"A_cal": AMPLITUDE, "stored": 1.0}
+    params = {"A_smooth": AMPLITUDE, "stored": 1.0}
     return {"theory": stored_theory(spectra, UNLENSED), "likelihood": likelihoods, "params": params}
 
 
@@ -77,7 +77,7 @@ def test_a_data_set_is_known_by_its_content(tmp_path, first, second, options, sh
 def test_our_data_are_known_inside_a_likelihood_that_holds_them_as_kappa(tmp_path):
     def beside(sky):
         class Kappa(Likelihood):
-            params = {"A_cal": None}  # noqa: RUF012
+            params = {"A_smooth": None}  # noqa: RUF012
 
             def initialize(self):
                 self.data = {"data_binned_clkk": sky.blocks["pp"].values * np.pi / 2}
