@@ -11,7 +11,9 @@ from pydantic import Field, model_validator
 from cmblenslike.base.errors import InputError
 from cmblenslike.base.limits import MAX_ELL
 from cmblenslike.base.settings import EllRange, LowerCase, Settings, SkyFraction
+from cmblenslike.experiment.sky import OverlapSettings, is_possible_overlap
 from cmblenslike.theory.binning import Bins
+from cmblenslike.theory.block_names import block_name
 from cmblenslike.theory.cosmology import ZETA_LMAX, Fiducial
 from cmblenslike.theory.covariance import SkyCoverage
 from cmblenslike.theory.estimator import Fields, QuadraticEstimator, field_ranges
@@ -161,8 +163,7 @@ class SkySettings(Settings):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        least = self.cmb + self.lensing - 1 - 1e-9  # With room for rounding.
-        if not least <= self.overlap <= min(self.cmb, self.lensing):
+        if not is_possible_overlap(self.cmb, self.lensing, self.overlap):
             raise ValueError("two parts of the sky of these sizes cannot have this overlap")
         return self
 
@@ -170,6 +171,12 @@ class SkySettings(Settings):
     def coverage(self) -> SkyCoverage:
         """The same fractions, for the covariance."""
         return SkyCoverage(self.cmb, self.lensing, self.overlap)
+
+    def footprints(self, experiment: str = "") -> tuple[dict[str, float], list[OverlapSettings]]:
+        """Return the same as the two arguments of `Footprints.from_settings`."""
+        cmb, lensing = block_name(experiment, "cmb"), block_name(experiment, "lensing")
+        overlap = OverlapSettings(between=(cmb, lensing), fraction=self.overlap)
+        return {cmb: self.cmb, lensing: self.lensing}, [overlap]
 
 
 class LensingSettings(EstimatorSettings):

@@ -3,7 +3,7 @@
 from typing import Literal, TypeAlias
 
 Frame: TypeAlias = Literal["galactic", "ecliptic", "equatorial"]
-_HEALPIX_LETTERS = {"ecliptic": "E", "equatorial": "C"}
+HEALPIX_LETTERS = {"galactic": "G", "ecliptic": "E", "equatorial": "C"}
 
 
 def from_galactic(direction: tuple[float, float], frame: Frame) -> tuple[float, float]:
@@ -12,6 +12,6 @@ def from_galactic(direction: tuple[float, float], frame: Frame) -> tuple[float, 
         return direction
     import healpy  # Slow to import.
 
-    rotation = healpy.Rotator(coord=["G", _HEALPIX_LETTERS[frame]])
+    rotation = healpy.Rotator(coord=["G", HEALPIX_LETTERS[frame]])
     longitude, latitude = rotation(*direction, lonlat=True)
     return float(longitude), float(latitude)

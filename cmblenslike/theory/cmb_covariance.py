@@ -3,22 +3,33 @@
 ``windows`` maps each CMB spectrum to its bandpower windows on raw C_l, one row a bandpower.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from itertools import combinations_with_replacement
 from typing import TypeAlias
 
 import numpy as np
 
+from cmblenslike.theory.block_names import spectrum_of
 from cmblenslike.theory.cosmology import Fiducial
 from cmblenslike.theory.kernel import Kernel
 from cmblenslike.theory.lensed import Order, lensed_spectra_derivative
 from cmblenslike.theory.sources import LENSING, Change
-from cmblenslike.theory.spectra import CMB_SPECTRA, Array, Spectra, padded, to_matrices, up_to
-from cmblenslike.theory.terms import Term, block_slices, split_term
+from cmblenslike.theory.spectra import (
+    CMB_SPECTRA,
+    Array,
+    Spectra,
+    binned_overlap,
+    padded,
+    to_matrices,
+    up_to,
+)
+from cmblenslike.theory.terms import Term, Terms, block_slices, split_term
 
 Windows: TypeAlias = Mapping[str, Array]
 """Windows on raw C_l from l = 0 by the name of their spectrum, each of shape (bandpower, l)."""
 
+COARSE_BANDS = 6
+"""The ``coarseness`` of `lens_modes` that will do for a term that is a correction."""
 _LENS_LMAX = 3500  # Smaller lenses and E modes add nothing to the covariance.
 
 
@@ -43,19 +54,31 @@ def gaussian_covariance(observed: Spectra, windows: Windows) -> Term:
         A matrix for each pair of spectra, such as ``("tt", "te")``, in the order above. BB is
         paired with itself alone.
     """
-    lmax, windows = _to_common_length(windows)
-    modes = 2 * np.arange(lmax + 1) + 1
+    ordered = {name: windows[name] for name in CMB_SPECTRA if name in windows}
+    return gaussian_between(observed, ordered, combinations_with_replacement(ordered, 2))
 
-    def power(fields: str) -> Array:
+
+def gaussian_between(shared: Spectra, blocks: Windows, pairs: Iterable[tuple[str, str]]) -> Term:
+    """Return Eq. 20 for these ``pairs`` of ``blocks``, whose windows are given by their names.
+
+    ``shared`` holds the cross-spectra of the maps behind a pair: the lensed spectra alone if their
+    noise is independent. A pair of BB with another spectrum is left out.
+    """
+
+    def power(fields: str, lmax: int) -> Array:
         name = "te" if fields == "et" else fields
-        return up_to(observed[name], lmax, name)
+        return up_to(shared[name], lmax, name)
 
     term = {}
-    for first, second in combinations_with_replacement(windows, 2):
-        if first == second or "bb" not in (first, second):  # B is uncorrelated with T and E.
-            a, b, c, d = tuple(first + second)
-            pairings = power(a + c) * power(b + d) + power(a + d) * power(b + c)
-            term[first, second] = (windows[first] * pairings / modes) @ windows[second].T
+    for first, second in pairs:
+        a, b, c, d = tuple(spectrum_of(first) + spectrum_of(second))
+        if (a == "b") == (c == "b"):  # B is uncorrelated with T and E.
+            lmax = min(blocks[first].shape[1], blocks[second].shape[1]) - 1
+            straight = power(a + c, lmax) * power(b + d, lmax)
+            crossed = power(a + d, lmax) * power(b + c, lmax)
+            variance = (straight + crossed) / (2 * np.arange(lmax + 1) + 1)
+            weighted = blocks[second][:, : lmax + 1] * variance
+            term[first, second] = binned_overlap(weighted, blocks[first])
     return term
 
 
@@ -73,15 +96,28 @@ def lens_modes(potential: Array, *, coarseness: float = 1) -> Array:
     return np.asarray(variance * potential[ell] / np.sqrt(variance.sum(axis=1, keepdims=True)))
 
 
-def lens_variance_covariance(fiducial: Fiducial, windows: Windows, *, order: Order = "all") -> Term:
+def lens_induced_covariance(fiducial: Fiducial, windows: Windows, *, order: Order) -> Terms:
+    """Return the three terms that lensing adds, by their names."""
+    return {
+        "lens_coupling": lens_coupling_covariance(fiducial.lensed, windows),
+        "lens_variance": lens_variance_covariance(fiducial, windows, order=order),
+        "e_mode_variance": e_mode_variance_covariance(fiducial.lensed, windows),
+    }
+
+
+def lens_variance_covariance(
+    fiducial: Fiducial, windows: Windows, *, order: Order = "all", quick: bool = False
+) -> Term:
     """Return the covariance from the cosmic variance of the lenses (Eq. 24, third term).
 
     sum over L of dC_l/dC_L^phiphi  2 (C_L^phiphi)^2 / (2L+1)  dC_l'/dC_L^phiphi
+
+    If ``quick``, the sum is over wide bands of L, and the derivative keeps only small angles.
     """
     lmax, windows = _to_common_length(windows)
-    changes = lens_modes(fiducial.unlensed["pp"])
+    changes = lens_modes(fiducial.unlensed["pp"], coarseness=COARSE_BANDS if quick else 1)
     slopes = lensed_spectra_derivative(
-        fiducial.unlensed, changes, lmax, order=order, spectra=windows
+        fiducial.unlensed, changes, lmax, order=order, spectra=windows, quick=quick
     )
     binned = {name: windows[name] @ slopes[name].T for name in windows}
     return {(a, b): binned[a] @ binned[b].T for a, b in combinations_with_replacement(windows, 2)}

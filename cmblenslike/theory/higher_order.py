@@ -10,6 +10,7 @@ from collections.abc import Callable
 import numpy as np
 
 from cmblenslike.theory.cmb_covariance import (
+    COARSE_BANDS,
     Windows,
     e_mode_variance_covariance,
     lens_coupling_covariance,
@@ -20,8 +21,6 @@ from cmblenslike.theory.lensed import lensed_spectra_derivative
 from cmblenslike.theory.spectra import CMB_SPECTRA, Array, Spectra, binned_overlap, padded
 from cmblenslike.theory.terms import Term, Terms
 
-_COARSENESS = 6  # These terms are corrections, so wide bands of L will do.
-
 
 def higher_order_terms(
     fiducial: Fiducial,
@@ -31,6 +30,7 @@ def higher_order_terms(
     corrections: Windows,
     d4: Term,
     n0_slopes: Windows,
+    quick: bool = False,
 ) -> Terms:
     """Return the terms beyond the paper's model, for the full sky.
 
@@ -55,11 +55,13 @@ def higher_order_terms(
         The term D4 of the same bandpowers, on the full sky.
     n0_slopes
         The derivative of their N0 by the CMB spectra. Empty if that N0 is realization-dependent.
+    quick
+        As for `lensed_spectra_derivative`.
     """
     lensed = fiducial.lensed
     following = {name: rows for name, rows in corrections.items() if name != "pp"}
     n0_slopes = {name: rows for name, rows in n0_slopes.items() if rows.any()}
-    terms = _from_lenses(fiducial, cmb_windows, lensing_windows, corrections, n0_slopes)
+    terms = _from_lenses(fiducial, cmb_windows, lensing_windows, corrections, n0_slopes, quick)
     if "pp" in corrections:
         n1, signal = (binned_overlap(lensed["pp"], m) for m in (corrections["pp"], lensing_windows))
         terms["D4_n1"] = {pair: matrix * n1 / signal for pair, matrix in d4.items()}
@@ -82,7 +84,12 @@ def higher_order_terms(
 
 
 def _from_lenses(
-    fiducial: Fiducial, cmb: Windows, lensing: Array, corrections: Windows, n0_slopes: Windows
+    fiducial: Fiducial,
+    cmb: Windows,
+    lensing: Array,
+    corrections: Windows,
+    n0_slopes: Windows,
+    quick: bool,
 ) -> Terms:
     """Return what the cosmic variance of the lenses adds beyond E8.
 
@@ -92,13 +99,15 @@ def _from_lenses(
     """
     if not (corrections or n0_slopes):
         return {}
-    modes = lens_modes(fiducial.unlensed["pp"], coarseness=_COARSENESS)
+    modes = lens_modes(fiducial.unlensed["pp"], coarseness=COARSE_BANDS)
     groups = (cmb, corrections, n0_slopes)
     used = [(name, rows) for group in groups for name, rows in group.items() if name != "pp"]
     changes = {"pp": modes}
     if used:
         lmax, names = max(m.shape[1] for _, m in used) - 1, {name for name, _ in used}
-        changes |= lensed_spectra_derivative(fiducial.unlensed, modes, lmax, spectra=names)
+        changes |= lensed_spectra_derivative(
+            fiducial.unlensed, modes, lmax, spectra=names, quick=quick
+        )
     sources = {"E8_response": corrections, "D2": n0_slopes}
     shifts = {label: _applied(rows, changes) for label, rows in sources.items() if rows}
     seen = {name: binned_overlap(changes[name], rows) for name, rows in cmb.items()}

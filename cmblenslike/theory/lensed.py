@@ -44,6 +44,7 @@ _CORRELATIONS: dict[Spins, dict[str, int]] = {
     (2, -2): {"ee": 1, "bb": -1},
 }
 _DAMPED_BY = 3500  # Unlensed power beyond this cannot matter to any lower multipole.
+_SMALL_ANGLE = 0.1  # Radians: several times the acoustic scale.
 _BESSEL_ORDERS = np.arange(-2, 3)  # The k that are kept in the sum over I_k.
 
 
@@ -105,6 +106,7 @@ def lensed_spectra_derivative(
     *,
     order: Order = "all",
     spectra: Collection[str] = CMB_SPECTRA,
+    quick: bool = False,
 ) -> dict[str, Array]:
     """Return how the lensed spectra respond to changes in the lenses' power.
 
@@ -125,6 +127,9 @@ def lensed_spectra_derivative(
         of the module's docstring, about the ``pp`` of ``unlensed``.
     spectra
         Which of ``tt``, ``te``, ``ee`` and ``bb`` to return.
+    quick
+        Whether to keep only small angles of the correlation functions. That is many times as fast,
+        and smooths the result over some 30 multipoles.
 
     Returns
     -------
@@ -134,7 +139,8 @@ def lensed_spectra_derivative(
     wanted = {spins: parts for spins, parts in _CORRELATIONS.items() if parts.keys() & spectra}
     available = len(unlensed["tt"]) - 1
     unlensed_lmax = max(lmax + LENSING_MARGIN, min(available, _DAMPED_BY))
-    quadrature = Quadrature(unlensed_lmax + lmax + changes.shape[1])
+    degree = unlensed_lmax + lmax + changes.shape[1]
+    quadrature = Quadrature(degree, largest_angle=_SMALL_ANGLE if quick else None)
     variance, isotropic, anisotropic = _deflection_correlations(quadrature, changes)
     fiducial = _deflection_correlations(quadrature, unlensed["pp"][None])
     functions = np.empty((len(wanted), len(changes), quadrature.size))

@@ -4,9 +4,12 @@ Derivatives are taken of bandpowers: ``windows`` has a row for each, over L = 0.
 the identity give single multipoles.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from cmblenslike.theory.estimator import QuadraticEstimator
+from cmblenslike.theory.kernel import Kernel
 from cmblenslike.theory.sources import Source
 from cmblenslike.theory.spectra import Array, Matrices, gradient_by_spectrum
 
@@ -100,6 +103,43 @@ def n0_bias(estimator: QuadraticEstimator, lmax: int, *, curl: bool = False) -> 
     straight = kernel(estimator.filtered(a, a), estimator.filtered(b, b))
     crossed = straight if a == b else kernel(estimator.filtered(a, b), estimator.filtered(b, a))
     return amplitude**2 * (straight + crossed) / 4
+
+
+def shared_n0(first: QuadraticEstimator, second: QuadraticEstimator, lmax: int) -> Array:
+    """Return the Gaussian cross-power of two normalized estimates of one sky.
+
+    Their maps have independent noise, so it comes from the CMB modes that both use. For the
+    temperature, with each one's weights g and normalization A, and the lensed spectrum C,
+
+        N0_L = 2 A_L A'_L / (2L+1) sum over l1, l2 of g(l1, L, l2) g'(l1, L, l2) C_l1 C_l2.
+
+    Parameters
+    ----------
+    first, second
+        Estimators of one source, for one fiducial sky.
+    lmax
+        The last L.
+
+    Returns
+    -------
+    n0 :
+        A raw spectrum of the source for L = 0..lmax.
+    """
+    end = min(first.lmax, second.lmax) + 1
+    one, other = (
+        [replace(part, spectra=part.spectra[:end]) for part in estimator.weighting(lmax)]
+        for estimator in (first, second)
+    )
+    kernel = Kernel(one, other, lmax)
+
+    def filtered(ours: int, theirs: int) -> Matrices:
+        return first.filters[ours][:end] @ first.signal[:end] @ second.filters[theirs][:end]
+
+    (a, b), (c, d) = first.leg_maps, second.leg_maps
+    # The legs can be paired in two ways, which differ only if both estimators have splits.
+    pairings = [(c, d)] if a == b or c == d else [(c, d), (d, c)]
+    power = np.mean([kernel(filtered(a, i), filtered(b, j)) for i, j in pairings], axis=0)
+    return np.asarray(normalization(first, lmax) * normalization(second, lmax) * power / 2)
 
 
 def n0_filtered_gradient(

@@ -29,6 +29,18 @@ def secondary_covariance(
     ``windows`` act on raw C_L^phiphi from L = 0. ``potential`` is that spectrum, ``n0`` the
     estimator's noise, and ``n1_slopes`` is k[f, f]: the derivative of the binned N1 by C_K^phiphi.
     """
+    half = secondary_leaks(estimator, windows, potential=potential, n0=n0, n1_slopes=n1_slopes)
+    half = half @ windows.T
+    return np.asarray(half + half.T)
+
+
+def secondary_leaks(
+    estimator: QuadraticEstimator, windows: Array, *, potential: Array, n0: Array, n1_slopes: Array
+) -> Array:
+    """Return the A of `secondary_covariance` before its windows in K: the shape is that of those.
+
+    For the covariance with another estimator's power at K, ``n0`` is the N0 that the two share.
+    """
     lmax = windows.shape[1] - 1
     signal, noise = up_to(potential, lmax, "pp"), up_to(n0, lmax, "N0")
     leaks = up_to(n1_slopes, lmax, "N1's derivative") * (noise**2 / 2 + 2 * signal * noise)
@@ -37,5 +49,4 @@ def secondary_covariance(
         scale = estimator.weighting(lmax)[1].scale  # This is -c_K.
         leaks += one_source * scale * (noise**2 + 2 * signal * noise)
         leaks += two_sources * (scale * noise) ** 2 / 2
-    half = (leaks * 2 / (2 * np.arange(lmax + 1) + 1)) @ windows.T
-    return np.asarray(half + half.T)
+    return np.asarray(leaks * 2 / (2 * np.arange(lmax + 1) + 1))

@@ -23,6 +23,7 @@ from typing import Any, TypeAlias
 import ducc0
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import erfc
 
 from cmblenslike.theory.spectra import Array
 from cmblenslike.theory.threads import default_threads
@@ -45,12 +46,20 @@ class Quadrature:
     ----------
     degree
         The integral of a product of d functions is exact if their l sum to no more than this.
+    largest_angle
+        If given, in radians, the integral is tapered to zero there. That smooths its result over
+        some 3 / ``largest_angle`` multipoles, and leaves few nodes to work on.
     """
 
-    def __init__(self, degree: int) -> None:
-        self.size = degree // 2 + 1
-        self._theta = ducc0.misc.GL_thetas(self.size)
-        self.weights = ducc0.misc.GL_weights(self.size, 1)
+    def __init__(self, degree: int, *, largest_angle: float | None = None) -> None:
+        self._theta = ducc0.misc.GL_thetas(degree // 2 + 1)
+        self.weights = ducc0.misc.GL_weights(degree // 2 + 1, 1)
+        if largest_angle is not None:
+            # The transforms mirror theta, so the nodes about the other pole stay, with no weight.
+            kept = np.minimum(self._theta, self._theta[::-1]) < largest_angle
+            taper = erfc(10 * (self._theta / largest_angle - 0.6)) / 2
+            self._theta, self.weights = self._theta[kept], (self.weights * taper)[kept]
+        self.size = len(self._theta)
 
     def to_angles(self, spins: Sequence[Spins], spectra: Array) -> Array:
         """Return xi(theta) = sum over l of (2l+1)/4pi C_l d^l_mn(theta) at each node.
