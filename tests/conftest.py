@@ -1,4 +1,5 @@
 import os
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -18,6 +19,12 @@ def real_data():
     if not (SHARED / "data").is_dir():
         pytest.skip(f"needs the public data in {SHARED / 'data'}")
     return SHARED / "data"
+
+
+@pytest.fixture(scope="session")
+def candl_folder():
+    """The installed package candl, whose wheel holds public data and their test values."""
+    return Path(find_spec("candl").origin).parent
 
 
 @pytest.fixture(scope="session")
