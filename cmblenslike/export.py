@@ -70,6 +70,8 @@ def export(dataset: DataSet, output: Path | str, *, format: str, replace: bool =
     write_together(dict(reversed(files.items())), obsolete=contents.earlier)
     if dataset.sample_sizes.keys() & dataset.terms.keys():
         omissions.append("the number of simulations: the Hartlap factor of all bins is applied")
+    if dataset.priors:
+        omissions.append(f"the publishers' priors: {'; '.join(map(str, dataset.priors))}")
     return Export(list(files), omissions)
 
 
@@ -88,13 +90,14 @@ def _sacc(dataset: DataSet, output: Path) -> _Contents:
         "the separate covariance terms: it holds their sum": len(dataset.terms) > 1,
         f"linear corrections {private}": any(b.offset is not None or b.corrections for b in blocks),
         f"templates {private}": any(block.templates for block in blocks),
+        f"calibration parameters {private}": any(block.calibration for block in blocks),
         "the fiducial spectra and the record of how the data set was made": True,
     }
     return _Contents({output: sacc_bytes(dataset)}, _present(omissions))
 
 
 def _cmblikes(dataset: DataSet, output: Path) -> _Contents:
-    if "pp" not in dataset.blocks:
+    if not dataset.lensing_names:
         raise InputError(
             f"cmblikes holds the pp block, but there is only {', '.join(dataset.parts)}"
         )
@@ -103,11 +106,11 @@ def _cmblikes(dataset: DataSet, output: Path) -> _Contents:
     alone = path.with_stem(path.stem + MARGINALIZED)
     if dataset.lensing_alone:
         files |= cmblikes_files(dataset.lensing_alone, alone)
-    others = [name for name in dataset.parts if name != "pp"]
+    others = [name for name in dataset.parts if name not in dataset.lensing_names]
     omissions = {
         f"the blocks {', '.join(others)}": others,
-        "the covariance between CMB and lensing (E8 and D4)": len(dataset.blocks) > 1,
-        "templates": dataset.blocks["pp"].templates,
+        "the covariance between CMB and lensing (E8 and D4)": dataset.cmb_names,
+        "templates": any(dataset.blocks[name].templates for name in dataset.lensing_names),
         "amplitude and calibration parameters, which stay at their defaults": True,
         "the fiducial spectra and the record of how the data set was made": True,
     }

@@ -4,7 +4,7 @@ import textwrap
 
 import numpy as np
 
-from cmblenslike.analysis.amplitudes import amplitudes
+from cmblenslike.analysis.amplitudes import amplitudes, lensing_estimator
 from cmblenslike.base.errors import InputError
 from cmblenslike.base.yaml_text import yaml_text
 from cmblenslike.dataset import DataSet
@@ -28,17 +28,21 @@ def summary_text(dataset: DataSet) -> str:
     sections = [["Simulated data." if dataset.simulated else "Measured data."]]
     if dataset.blocks:
         sections += [_blocks(dataset), _terms(dataset)]
-    if "pp" in dataset.blocks and len(dataset.blocks) > 1 and dataset.fiducial is not None:
+    if dataset.lensing_names and dataset.cmb_names and dataset.fiducial is not None:
         sections.append(_amplitudes(dataset))
     if dataset.tau_nl is not None:
         sections.append(_tau_nl(dataset.tau_nl))
+    if dataset.priors:
+        title = "The publishers' priors, which only a run can apply:"
+        sections.append([title, *(f"  {prior}" for prior in dataset.priors)])
     record = yaml_text(dataset.provenance, inline_leaves=True)
     sections.append(["Made by:", textwrap.indent(record.rstrip(), "  ")])
     return "\n\n".join("\n".join(section) for section in sections)
 
 
 def _blocks(dataset: DataSet) -> list[str]:
-    lines = ["Block  Bins  Multipoles      S/N  Fiducial chi2  Also depends on"]
+    width = max(map(len, ["Block", *dataset.blocks]))
+    lines = [f"{'Block':{width}}  Bins  Multipoles      S/N  Fiducial chi2  Also depends on"]
     for name, precision in dataset.block_precisions().items():
         block = dataset.blocks[name]
         fit = ""
@@ -46,9 +50,9 @@ def _blocks(dataset: DataSet) -> list[str]:
             residuals = block.values - block.predict(name, dataset.fiducial.lensed)
             fit = f"{residuals @ precision @ residuals:.1f}"
         lines.append(
-            f"{name:5} {len(block):5}  {f'{block.bins.ell_min.min()}-{block.bins.lmax}':11}"
+            f"{name:{width}} {len(block):5}  {f'{block.bins.ell_min.min()}-{block.bins.lmax}':11}"
             f"{np.sqrt(block.values @ precision @ block.values):8.1f}  {fit:>13}  "
-            f"{', '.join([*block.corrections, *block.templates])}".rstrip()
+            f"{', '.join([*block.corrections, *block.parameters])}".rstrip()
         )
     if dataset.fiducial is not None and _template_names(dataset):
         lines.append("The fiducial chi2 holds the templates at zero.")
@@ -59,7 +63,8 @@ def _blocks(dataset: DataSet) -> list[str]:
 
 def _terms(dataset: DataSet) -> list[str]:
     """List the most that each term adds to the correlation of two different bandpowers."""
-    lines = ["Covariance term      Largest correlation  Blocks"]
+    width = max(20, *map(len, dataset.terms))
+    lines = [f"{'Covariance term':{width}} Largest correlation  Blocks"]
     errors = np.sqrt(np.diag(dataset.covariance()))
     for label, term in dataset.terms.items():
         correlations = dataset.covariance([label]) / errors / errors[:, None]
@@ -67,13 +72,16 @@ def _terms(dataset: DataSet) -> list[str]:
         blocks = ", ".join(name for name in dataset.blocks if any(name in pair for pair in term))
         count = dataset.sample_sizes.get(label)
         origin = f" (from {count} simulations)" if count else ""
-        lines.append(f"{label:20} {np.abs(correlations).max():19.4f}  {blocks}{origin}")
+        lines.append(f"{label:{width}} {np.abs(correlations).max():19.4f}  {blocks}{origin}")
     return lines
 
 
 def _amplitudes(dataset: DataSet) -> list[str]:
     found = amplitudes(dataset)
     named = {"reconstruction": found.lensing, "smoothing": found.smoothing, "both": found.combined}
+    each = {}
+    if len(dataset.lensing_names) > 1:
+        each = {name: lensing_estimator(dataset.select([name])) for name in dataset.lensing_names}
     held = "all else at the fiducial model"
     if templates := _template_names(dataset):
         held += f" and the templates ({templates}) held at zero"
@@ -81,6 +89,7 @@ def _amplitudes(dataset: DataSet) -> list[str]:
         f"Lensing amplitudes, with {held}:",
         *(f"  from {n}: {fit.value:.4f} +- {fit.error:.4f}" for n, fit in named.items()),
         f"  correlation of the first two: {found.correlation:.3f}",
+        *(f"  from {n} alone: {fit.value:.4f} +- {fit.error:.4f}" for n, fit in each.items()),
     ]
 
 

@@ -70,8 +70,8 @@ def _predicted(dataset: DataSet, *, lensing: float, smoothing: float) -> Array:
 
 
 def _best_fit(dataset: DataSet, blocks: Collection[str], floor: Array, one: Array) -> Estimator:
-    """Fit the named ``blocks`` with ``floor`` plus a multiple of ``one - floor``."""
-    used = [name for name in dataset.blocks if name in blocks]
+    """Fit the ``blocks``, given by name or spectrum, with ``floor`` + A (``one - floor``)."""
+    used = [n for n, block in dataset.blocks.items() if n in blocks or block.spectrum in blocks]
     rows = np.r_[tuple(dataset.slices[name] for name in used)] if used else np.zeros(0, int)
     signal, weights = (one - floor)[rows], np.zeros(dataset.size)
     if not signal.any():
@@ -83,7 +83,7 @@ def _best_fit(dataset: DataSet, blocks: Collection[str], floor: Array, one: Arra
 
 
 def lensing_estimator(dataset: DataSet, *, smoothing: float = 1.0) -> Estimator:
-    """Return A, the best ``A_phiphi`` of the lensing block (Eqs. 54 and 57).
+    """Return A, the best ``A_phiphi`` of all the lensing blocks (Eqs. 54 and 57).
 
     Parameters
     ----------
@@ -124,16 +124,16 @@ def smoothing_estimator(dataset: DataSet) -> Estimator:
 def every_estimator(dataset: DataSet) -> dict[str, Estimator]:
     """Return the amplitudes on which a covariance is tested, as far as ``dataset`` has them.
 
-    They are that of each CMB spectrum by its name, ``smoothing`` (A'), ``lensing`` (A), and
+    They are that of each CMB block by its name, ``smoothing`` (A'), ``lensing`` (A), and
     ``lensing given the CMB``: the best ``A_phiphi`` under the joint covariance.
     """
     one, found = _predicted(dataset, lensing=1, smoothing=1), {}
-    cmb = [name for name in dataset.blocks if name != "pp"]
+    cmb = dataset.cmb_names
     for name in cmb:
         found[name] = _best_fit(dataset, [name], np.zeros(dataset.size), one)
     if cmb:
         found["smoothing"] = smoothing_estimator(dataset)
-    if "pp" in dataset.blocks:
+    if dataset.lensing_names:
         found["lensing"] = lensing_estimator(dataset)
         if cmb:
             floor = _predicted(dataset, lensing=0, smoothing=1)

@@ -1,5 +1,6 @@
 """The shape of the cross-covariance, and two ways to remove it (Schmittfull et al. Sec. V B)."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from cmblenslike.base.errors import InputError
 from cmblenslike.base.precision import precision_matrix
 from cmblenslike.dataset import DataSet
-from cmblenslike.dataset.bandpowers import Bandpowers
+from cmblenslike.dataset.bandpowers import Bandpowers, stacked
 from cmblenslike.theory.spectra import Array, padded
 from cmblenslike.theory.terms import split_term
 
@@ -40,18 +41,21 @@ def rank_one(dataset: DataSet, spectrum: str = "tt") -> RankOne:
     dataset
         A data set with the term ``E8``.
     spectrum
-        The CMB spectrum whose covariance with lensing is decomposed.
+        The CMB spectrum whose covariance with lensing is decomposed. Several experiments' blocks
+        are laid end to end, unless one is named, as in ``act.tt``.
 
     Raises
     ------
     InputError
         If the data set has no E8 for that spectrum.
     """
-    if not dataset.terms.get("E8", {}).keys() & {(spectrum, "pp"), ("pp", spectrum)}:
+    pair = dataset.select([spectrum, "pp"]) if dataset.lensing_names else dataset
+    if "E8" not in pair.terms or not pair.cmb_names:
         raise InputError(f"this data set has no term E8 between {spectrum} and pp")
-    pair = dataset.select([spectrum, "pp"])
-    e8 = pair.covariance(["E8"])[pair.slices[spectrum], pair.slices["pp"]]
-    rows, columns = (np.sqrt(block.bins.widths) for block in pair.blocks.values())
+    cmb_rows, lensing_rows = slice(pair.lensing_rows.start), pair.lensing_rows
+    e8 = pair.covariance(["E8"])[cmb_rows, lensing_rows]
+    widths = np.sqrt(np.concatenate([block.bins.widths for block in pair.blocks.values()]))
+    rows, columns = widths[cmb_rows], widths[lensing_rows]
     cmb, singular_values, lensing = np.linalg.svd(e8 * np.outer(rows, columns), full_matrices=False)
     sign = np.sign(lensing[0].sum())
     return RankOne(singular_values, sign * lensing[0] / columns, sign * cmb[:, 0] / rows)
@@ -77,7 +81,7 @@ def projected(dataset: DataSet, spectrum: str = "tt") -> DataSet:
     """
     mode, alone = rank_one(dataset, spectrum).lensing, dataset.select(["pp"])
     information = mode @ precision_matrix(alone.covariance(), "the covariance of pp") @ mode
-    term = {("pp", "pp"): np.outer(mode, mode) * _PROJECTED_VARIANCE / information}
+    term = split_term(np.outer(mode, mode) * _PROJECTED_VARIANCE / information, alone.slices)
     return replace(dataset, terms={**dataset.terms, "projection": term}, lensing_alone=None)
 
 
@@ -89,7 +93,8 @@ def delensed(dataset: DataSet) -> DataSet:
         c -> c - A (p - p_fiducial),    A = cov(c, p) cov(p, p)^-1.
 
     The predictions change with the values, so the likelihood stays the same with no cross block.
-    The covariance becomes one term, ``delensed``.
+    The covariance becomes one term, ``delensed``. Each CMB block now mixes in the lensing blocks'
+    spectra, so the result keeps the experiments' own calibrations only if all blocks agree on them.
 
     Parameters
     ----------
@@ -101,18 +106,31 @@ def delensed(dataset: DataSet) -> DataSet:
     InputError
         If the data set lacks one of those.
     """
-    if "pp" not in dataset.blocks or len(dataset.blocks) < 2 or dataset.fiducial is None:
+    if not (dataset.cmb_names and dataset.lensing_names) or dataset.fiducial is None:
         raise InputError("delensing needs fiducial spectra, and both CMB and lensing bandpowers")
-    covariance, places, lensing = dataset.covariance(), dataset.slices, dataset.blocks["pp"]
-    cross, own = covariance[:, places["pp"]], covariance[places["pp"], places["pp"]]
+    covariance, places, alone = dataset.covariance(), dataset.slices, dataset.select(["pp"])
+    cross, own = covariance[:, dataset.lensing_rows], alone.covariance()
     gain = cross @ precision_matrix(own, "the covariance of pp")
-    mean = lensing.predict("pp", dataset.fiducial.lensed)
-    cmb = {name: place for name, place in places.items() if name != "pp"}
+    lensing, mean = stacked(list(alone.blocks.values())), alone.predict(dataset.fiducial.lensed)
+    cmb = {name: places[name] for name in dataset.cmb_names}
     blocks = {n: _less(dataset.blocks[n], gain[rows], lensing, mean) for n, rows in cmb.items()}
-    term = split_term(covariance - gain @ cross.T, cmb) | {("pp", "pp"): own}
-    return replace(
-        dataset, blocks=blocks | {"pp": lensing}, terms={"delensed": term}, sample_sizes={}
-    )
+    calibration = _common_calibration(dataset)
+    blocks = {n: replace(b, calibration=calibration) for n, b in {**blocks, **alone.blocks}.items()}
+    term = split_term(covariance - gain @ cross.T, cmb) | split_term(own, alone.slices)
+    return replace(dataset, blocks=blocks, terms={"delensed": term}, sample_sizes={})
+
+
+def _common_calibration(dataset: DataSet) -> dict[str, Mapping[str, float]]:
+    """Return each spectrum's calibration, or none at all unless every block has the same."""
+    common: dict[str, Mapping[str, float]] = {}
+    for name, block in dataset.blocks.items():
+        if block.calibration.keys() & block.templates.keys():
+            return {}
+        for spectrum, _ in block.linear_parts(name):
+            powers = block.calibration.get(spectrum, {})
+            if common.setdefault(spectrum, powers) != powers:
+                return {}
+    return common
 
 
 def _less(block: Bandpowers, gain: Array, lensing: Bandpowers, mean: Array) -> Bandpowers:

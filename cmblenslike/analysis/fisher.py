@@ -1,6 +1,6 @@
 """Fisher errors with and without the cross terms (Schmittfull et al. Eq. 63)."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 from cmblenslike.base.errors import InputError
 from cmblenslike.base.precision import precision_matrix
 from cmblenslike.dataset import CROSS_TERMS, DataSet
+from cmblenslike.likelihood.gaussian import conditional_precision
 from cmblenslike.theory.spectra import Array
 
 NO_CROSS_TERMS = "none"
@@ -37,9 +38,15 @@ class FisherErrors:
         return "\n".join(lines)
 
 
-def fisher_matrix(dataset: DataSet, slopes: Array) -> Array:
-    """Return F = slopes C^-1 slopes^T (Eq. 63), for ``slopes`` of shape (parameter, bandpower)."""
-    return np.asarray(slopes @ precision_matrix(dataset.covariance(), "the covariance") @ slopes.T)
+def fisher_matrix(dataset: DataSet, slopes: Array, *, conditional: bool = False) -> Array:
+    """Return F = slopes C^-1 slopes^T (Eq. 63), for ``slopes`` of shape (parameter, bandpower).
+
+    If ``conditional``, it is the information of the lensing given the CMB.
+    """
+    precision = precision_matrix(dataset.covariance(), "the covariance")
+    if conditional:
+        precision = conditional_precision(precision, dataset.lensing_rows)
+    return np.asarray(slopes @ precision @ slopes.T)
 
 
 def fisher_errors(
@@ -47,6 +54,7 @@ def fisher_errors(
     measurements: Sequence[tuple[DataSet, Array]],
     *,
     other_information: Array | None = None,
+    conditional: Collection[DataSet] = (),
 ) -> FisherErrors:
     """Return the marginalized errors with no cross terms, with E8, and with E8 and D4.
 
@@ -63,6 +71,8 @@ def fisher_errors(
         (parameter, bandpower), whose rows are laid out as ``dataset.values``.
     other_information
         The Fisher matrix of priors and other data, with the shape (parameter, parameter).
+    conditional
+        Those of the data sets of which only the lensing counts, given their CMB bandpowers.
 
     Raises
     ------
@@ -74,7 +84,10 @@ def fisher_errors(
         del choices["E8"]
     errors = {}
     for label, terms in choices.items():
-        parts = [fisher_matrix(data.with_cross_terms(terms), rows) for data, rows in measurements]
+        parts = [
+            fisher_matrix(data.with_cross_terms(terms), rows, conditional=data in conditional)
+            for data, rows in measurements
+        ]
         if other_information is not None:
             parts.append(other_information)
         errors[label] = np.sqrt(np.diag(_inverse(np.sum(parts, axis=0), parameters)))

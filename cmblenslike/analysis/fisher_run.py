@@ -2,7 +2,7 @@
 
 import logging
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations, compress
 from typing import Any
@@ -38,11 +38,16 @@ class Derivatives:
     """Each of our data sets, with its derivative of shape (parameter, bandpower)."""
     other_information: Array
     """The Fisher matrix of the priors and the other likelihoods."""
+    conditional: Sequence[DataSet] = ()
+    """The data sets of the likelihoods that have ``conditional: true``."""
 
     def errors(self) -> FisherErrors:
         """Return the errors for each choice of cross terms."""
         return fisher_errors(
-            list(self.centre), self.measurements, other_information=self.other_information
+            list(self.centre),
+            self.measurements,
+            other_information=self.other_information,
+            conditional=self.conditional,
         )
 
 
@@ -167,6 +172,7 @@ class _Stencil:
             {self._names[i]: float(self._centre[i]) for i in varied},
             list(zip(self._datasets, parts, strict=True)),
             curvature / np.outer(self._steps[varied], self._steps[varied]),
+            [each.joint.dataset for each in self._ours if each.joint.options.conditional],
         )
 
 

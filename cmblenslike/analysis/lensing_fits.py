@@ -43,7 +43,7 @@ class WidthTest:
 
 
 class LensingLikelihood(ABC):
-    """A likelihood of a data set's ``pp`` block, with the CMB spectra at their fiducial values.
+    """A likelihood of a data set's ``pp`` blocks, with the CMB spectra at their fiducial values.
 
     Parameters
     ----------
@@ -58,7 +58,7 @@ class LensingLikelihood(ABC):
         self._model = GaussianLikelihood(self.dataset)
         lensed, lmax = dataset.fiducial.lensed, dataset.fiducial.lmax
         self._spectra = {name: cl * ell_factor(name, lmax) for name, cl in lensed.items()}
-        self._others = defaults_with(self._model.templates)
+        self._others = defaults_with(self._model.templates, self._model.calibrations)
 
     @abstractmethod
     def residuals(self, values: Array, predicted: Array) -> Array:
@@ -164,7 +164,10 @@ class GaussianField(LensingLikelihood):
         super().__init__(dataset)
         if not 0 < sky_fraction <= 1:
             raise InputError(f"sky_fraction must be above 0 and at most 1, not {sky_fraction}")
-        bins, terms = self.dataset.blocks["pp"].bins, self.dataset.terms
+        block, *others = self.dataset.blocks.values()
+        if others:
+            raise InputError("Eq. 64 is for one reconstruction: select one experiment's pp")
+        bins, terms = block.bins, self.dataset.terms
         self._modes = sky_fraction * bins.widths * (2 * bins.centres + 1)
         variance = np.diag(self.dataset.covariance(["gaussian"] if "gaussian" in terms else None))
         self._noise = np.sqrt(self._modes * variance / 2) - self.predict(1.0)

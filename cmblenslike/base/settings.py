@@ -131,3 +131,16 @@ class Settings(BaseModel):
         path = user_path(path)
         folder = user_path(folder or path.parent).absolute()
         return cls.from_dict(read_yaml(path), folder=folder, name=str(path))
+
+
+def one_or_many(model: type[Settings]) -> BeforeValidator:
+    """Annotate a list of settings of which a single one may be written without the list."""
+
+    def as_list(value: object, info: ValidationInfo) -> object:
+        if value is None:
+            return []
+        # One is validated here, so that an error's key has no index that the user did not write.
+        is_list = isinstance(value, list | tuple)
+        return value if is_list else [model.model_validate(value, context=info.context)]
+
+    return BeforeValidator(as_list)

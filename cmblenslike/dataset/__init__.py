@@ -115,6 +115,11 @@ class DataSet:
         return block_slices(self.blocks)
 
     @property
+    def lensing_rows(self) -> slice:
+        """Where all the lensing blocks lie: after those of the CMB."""
+        return slice(sum(len(self.blocks[name]) for name in self.cmb_names), self.size)
+
+    @property
     def values(self) -> Array:
         """The Gaussian bandpowers as one vector, of shape (size,)."""
         return np.concatenate([block.values for block in self.blocks.values()])

@@ -1,6 +1,6 @@
 """The blocks of a data set: Gaussian bandpowers of one spectrum, and the tau_NL spectrum."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self, TypeAlias
 
@@ -13,7 +13,7 @@ from cmblenslike.base.limits import MAX_ELL, require_at_most
 from cmblenslike.base.precision import hartlap_factor, precision_matrix
 from cmblenslike.theory.binning import Bins
 from cmblenslike.theory.block_names import spectrum_of
-from cmblenslike.theory.spectra import CMB_SPECTRA, Array, Spectra, binned
+from cmblenslike.theory.spectra import CMB_SPECTRA, Array, Spectra, binned, padded
 
 Indices: TypeAlias = NDArray[np.intp]
 SPECTRA = (*CMB_SPECTRA, "pp")
@@ -68,6 +68,12 @@ class Bandpowers:
 
     def __len__(self) -> int:
         return len(self.values)
+
+    @property
+    def parameters(self) -> list[str]:
+        """The names of the block's templates and calibrations."""
+        calibrations = (name for powers in self.calibration.values() for name in powers)
+        return list(dict.fromkeys([*self.templates, *calibrations]))
 
     def check(self, name: str) -> None:
         """Refuse inconsistent or non-finite contents, calling this block ``name``."""
@@ -159,6 +165,34 @@ class Bandpowers:
             templates=unprefixed("templates", arrays),
             **labels,
         )
+
+
+def stacked(blocks: Sequence[Bandpowers]) -> Bandpowers:
+    """Return several experiments' blocks of one spectrum as one block, with no calibration."""
+
+    def matrix(parts: Sequence[Array | None]) -> Array:
+        lmax = max(rows.shape[1] for rows in parts if rows is not None) - 1
+        return np.vstack(
+            [
+                np.zeros((len(block), lmax + 1)) if rows is None else padded(rows, lmax)
+                for block, rows in zip(blocks, parts, strict=True)
+            ]
+        )
+
+    def vector(parts: Sequence[Array | None]) -> Array:
+        return matrix([None if part is None else part[:, None] for part in parts])[:, 0]
+
+    sources = dict.fromkeys(source for block in blocks for source in block.corrections)
+    labels = dict.fromkeys(label for block in blocks for label in block.templates)
+    offsets = [block.offset for block in blocks]
+    return Bandpowers(
+        bins=Bins(*np.hstack([(block.bins.ell_min, block.bins.ell_max) for block in blocks])),
+        values=vector([block.values for block in blocks]),
+        windows=matrix([block.windows for block in blocks]),
+        corrections={n: matrix([block.corrections.get(n) for block in blocks]) for n in sources},
+        offset=None if all(offset is None for offset in offsets) else vector(offsets),
+        templates={n: vector([block.templates.get(n) for block in blocks]) for n in labels},
+    )
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -1,7 +1,9 @@
-"""The usual calibration of an experiment: one factor for its maps, and one for polarization."""
+"""The parameters that belong to an experiment: its calibrations and its templates' amplitudes."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
+from cmblenslike.base.errors import InputError
 from cmblenslike.dataset import DataSet
 from cmblenslike.dataset.bandpowers import Bandpowers
 
@@ -32,3 +34,43 @@ def calibrated(dataset: DataSet, overall: str, polarization: str | None = None) 
         return replace(block, calibration=calibration)
 
     return replace(dataset, blocks={name: of_block(b) for name, b in dataset.blocks.items()})
+
+
+def with_parameter_names(dataset: DataSet, new_names: Mapping[str, str]) -> DataSet:
+    """Return a data set whose calibrations and templates have other names, in its priors too."""
+
+    def renamed(name: str) -> str:
+        return new_names.get(name, name)
+
+    def of_block(block: Bandpowers) -> Bandpowers:
+        return replace(
+            block,
+            templates={renamed(name): values for name, values in block.templates.items()},
+            calibration={
+                renamed(label): {renamed(name): power for name, power in powers.items()}
+                for label, powers in block.calibration.items()
+            },
+        )
+
+    alone = dataset.lensing_alone
+    return replace(
+        dataset,
+        blocks={name: of_block(block) for name, block in dataset.blocks.items()},
+        priors=tuple(
+            replace(prior, parameters=tuple(map(renamed, prior.parameters)))
+            for prior in dataset.priors
+        ),
+        lensing_alone=with_parameter_names(alone, new_names) if alone else None,
+    )
+
+
+def require_own_parameters(dataset: DataSet) -> None:
+    """Refuse a calibration or template whose name would make it act on two experiments."""
+    owners: dict[str, str] = {}
+    for block in dataset.blocks.values():
+        for name in block.parameters:
+            if (owner := owners.setdefault(name, block.experiment)) != block.experiment:
+                raise InputError(
+                    f"{name} is a parameter of both {owner} and {block.experiment}: give each a "
+                    "name of its own. A run can still tie the two under params"
+                )

@@ -7,6 +7,7 @@ import numpy as np
 
 from cmblenslike.dataset import DataSet
 from cmblenslike.theory.spectra import Array, Spectra, padded, spectrum_scale
+from cmblenslike.theory.terms import split_term
 
 
 def with_lensing_alone(dataset: DataSet, fiducial: Spectra) -> DataSet:
@@ -18,32 +19,33 @@ def with_lensing_alone(dataset: DataSet, fiducial: Spectra) -> DataSet:
     term ``cmb_marginalization``. A spectrum or multipole that was not measured stays at
     ``fiducial``.
     """
-    if "pp" not in dataset.blocks:
+    if not dataset.lensing_names:
         return dataset
-    lensing, slices = dataset.blocks["pp"], dataset.slices
+    plain = dataset.select(dataset.lensing_names)
     transfer = cmb_transfer(dataset, fiducial)
-    residuals = np.zeros(dataset.size)
-    for name in dataset.blocks.keys() & lensing.corrections.keys() - {"pp"}:
-        block = dataset.blocks[name]
-        residuals[slices[name]] = block.values - block.predict(name, fiducial)
-    own = {name: rows for name, rows in lensing.corrections.items() if name == "pp"}
-    fixed = replace(lensing, corrections=own, offset=None)
-    offset = lensing.predict("pp", fiducial) - fixed.predict("pp", fiducial) + transfer @ residuals
-    combination = np.eye(dataset.size)[slices["pp"]] - transfer
+    shifts = transfer @ (dataset.values - dataset.predict(fiducial))
+    blocks = {}
+    for name, block in plain.blocks.items():
+        own = {source: rows for source, rows in block.corrections.items() if source == "pp"}
+        fixed = replace(block, corrections=own, offset=None)
+        at_fiducial = block.predict(name, fiducial) - fixed.predict(name, fiducial)
+        blocks[name] = replace(fixed, offset=at_fiducial + shifts[plain.slices[name]])
+    combination = np.eye(dataset.size)[dataset.lensing_rows] - transfer
 
     def carried(labels: Collection[str]) -> Array:
         return combination @ dataset.covariance(labels, hartlap=False) @ combination.T
 
-    plain = dataset.select(["pp"])
     terms = dict(plain.terms)
     # A sample covariance of p and c gives that of p - T c, which keeps its Hartlap factor.
     sampled = [label for label in plain.terms if label in plain.sample_sizes]
-    terms |= {label: {("pp", "pp"): carried([label])} for label in sampled}
+    for label in sampled:
+        whole = split_term(carried([label]), plain.slices)
+        terms[label] = {pair: whole[pair] for pair in whole if {pair, pair[::-1]} & {*terms[label]}}
     added = carried([label for label in dataset.terms if label not in sampled])
     added -= plain.covariance([label for label in plain.terms if label not in sampled])
     alone = DataSet(
-        blocks={"pp": replace(fixed, offset=offset)},
-        terms={**terms, "cmb_marginalization": {("pp", "pp"): added}},
+        blocks=blocks,
+        terms={**terms, "cmb_marginalization": split_term(added, plain.slices)},
         sample_sizes={label: plain.sample_sizes[label] for label in sampled},
         simulated=dataset.simulated,
     )
@@ -54,16 +56,22 @@ def cmb_transfer(dataset: DataSet, fiducial: Spectra) -> Array:
     """Return T, with a row for each lensing bandpower and a column for every bandpower.
 
     T takes changes in the CMB bandpowers to the linear corrections that they imply. Its columns
-    for the lensing bandpowers are zero.
+    for the lensing bandpowers are zero. Each spectrum is taken from the reconstruction's own
+    experiment, or else from the first that has measured it.
     """
-    lensing = dataset.blocks["pp"]
-    transfer = np.zeros((len(lensing), dataset.size))
-    for name, block in dataset.blocks.items():
-        if name != "pp" and name in lensing.corrections:
-            transfer[:, dataset.slices[name]] = _per_bandpower(
-                lensing.corrections[name], block.windows, spectrum_scale(name, fiducial)
-            )
-    return transfer
+    slices, rows = dataset.slices, []
+    for name in dataset.lensing_names:
+        lensing = dataset.blocks[name]
+        transfer = np.zeros((len(lensing), dataset.size))
+        for spectrum, corrections in lensing.corrections.items():
+            measured = [n for n in dataset.cmb_names if dataset.blocks[n].spectrum == spectrum]
+            own = [n for n in measured if dataset.blocks[n].experiment == lensing.experiment]
+            for source in (own or measured)[:1]:
+                transfer[:, slices[source]] = _per_bandpower(
+                    corrections, dataset.blocks[source].windows, spectrum_scale(spectrum, fiducial)
+                )
+        rows.append(transfer)
+    return np.vstack(rows)
 
 
 def _per_bandpower(corrections: Array, windows: Array, scale: Array) -> Array:

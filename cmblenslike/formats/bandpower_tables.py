@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Annotated, Literal, Self
 
 import numpy as np
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
-from cmblenslike.base.errors import InputError
+from cmblenslike.base.errors import InputError, require_choice
 from cmblenslike.base.limits import MAX_BANDPOWERS, MAX_ELL, require_at_most
 from cmblenslike.base.settings import ExistingPath, LowerCase, Multipole, ParameterName, Settings
 from cmblenslike.dataset import DataSet
@@ -16,10 +16,20 @@ from cmblenslike.formats.spectrum_table import Convention, SpectrumTable, Unit
 from cmblenslike.formats.table import read_table
 from cmblenslike.formats.windows import read_windows
 from cmblenslike.theory.binning import Bins
+from cmblenslike.theory.block_names import experiment_of, spectrum_of
 from cmblenslike.theory.spectra import CMB_SPECTRA, Array
 from cmblenslike.theory.terms import block_slices
 
 _Spectrum = Annotated[Literal["tt", "te", "ee", "bb", "pp", "kk"], LowerCase]
+_SPECTRA = (*CMB_SPECTRA, "pp", "kk")
+
+
+def _checked_block(name: str) -> str:
+    require_choice("spectrum", spectrum_of(name), _SPECTRA)
+    return name
+
+
+_BlockName = Annotated[str, LowerCase, AfterValidator(_checked_block)]
 _VALUE_NAMES = ("value", "bandpower", "bandpowers", "D_l", "C_l", "D_ell", "C_ell", "D_b", "C_b")
 _CENTRE_NAMES = ("l", "l_eff", "l_av", "l_centre", "l_center")
 _Columns = dict[str, Array]
@@ -42,6 +52,8 @@ class SpectrumFiles(Settings):
     """One number for each bandpower, which is added to the prediction."""
     templates: dict[ParameterName, ExistingPath] = Field(default_factory=dict)
     """For each parameter, one number a bandpower: what a unit of it adds to the prediction."""
+    calibration: dict[str, dict[ParameterName, float]] = Field(default_factory=dict)
+    """For a spectrum or template, the power of each parameter that multiplies it."""
 
 
 class BandpowerTables(Settings):
@@ -53,8 +65,9 @@ class BandpowerTables(Settings):
     """What the windows and corrections act on, if that is not `convention`."""
     unit: Unit | None = None
     """Of the CMB spectra, such as ``uK^2``. Lensing without CMB corrections needs none."""
-    spectra: Annotated[dict[_Spectrum, SpectrumFiles], Field(min_length=1)]
-    """The files of each spectrum, in the order of the covariance. ``pp`` is phi, ``kk`` kappa."""
+    spectra: Annotated[dict[_BlockName, SpectrumFiles], Field(min_length=1)]
+    """The files of each spectrum, in the order of the covariance. ``pp`` is phi, ``kk`` kappa.
+    Those of several experiments are named as in ``act.kk``."""
     values: ExistingPath | None = None
     """The bandpowers of all spectra, one below the other or in named columns side by side."""
     columns: list[str] | None = None
@@ -69,7 +82,7 @@ class BandpowerTables(Settings):
         for name, files in self.spectra.items():
             if (files.values is None) == (self.values is None):
                 raise ValueError(f"give the values of {name} once: for all spectra, or for each")
-            if self.unit is None and {name, *files.corrections} & set(CMB_SPECTRA):
+            if self.unit is None and {spectrum_of(name), *files.corrections} & set(CMB_SPECTRA):
                 raise ValueError("give the unit of the CMB spectra, such as uK^2")
             if files.corrections and not (files.offset or self.corrections_vanish_at):
                 raise ValueError(f"the corrections of {name} need offset or corrections_vanish_at")
@@ -90,7 +103,7 @@ class BandpowerTables(Settings):
         DataSet
             In D_l, with lensing as phi, and with the one covariance term ``published``.
         """
-        spectra = {str(name): files for name, files in self.spectra.items()}
+        spectra = self.spectra
         windows = {n: read_windows(files.windows, files.first_ell) for n, files in spectra.items()}
         require_at_most("the number of bandpowers", sum(map(len, windows.values())), MAX_BANDPOWERS)
         columns = self._columns(self.values, windows) if self.values else {}
@@ -107,11 +120,11 @@ class BandpowerTables(Settings):
     def _columns(self, path: Path, windows: dict[str, Array]) -> dict[str, _Columns]:
         """Share a table out among spectra, which lie one below the other or side by side."""
         table, counts = read_table(path), {name: len(rows) for name, rows in windows.items()}
-        spectra = (*CMB_SPECTRA, "pp", "kk")
-        known = (*spectra, *_VALUE_NAMES, *_CENTRE_NAMES, "l_min", "l_max")
+        known = (*_SPECTRA, *_VALUE_NAMES, *_CENTRE_NAMES, "l_min", "l_max")
         columns = table.columns(known, self.columns)
-        named = columns.keys() & set(spectra)
-        if named and not named >= counts.keys():
+        named = columns.keys() & set(_SPECTRA)
+        wanted = [spectrum_of(name) for name in counts]
+        if named and (not named >= set(wanted) or len(set(wanted)) < len(wanted)):
             raise InputError(
                 f"{path} has columns of {', '.join(sorted(named))}, but `spectra` lists "
                 f"{', '.join(counts)}"
@@ -123,7 +136,7 @@ class BandpowerTables(Settings):
             sizes = ", ".join(f"{count} of {name}" for name, count in counts.items())
             raise InputError(f"{path} has {len(table)} rows, but the windows are {sizes}")
         if named:
-            return {name: columns | {"value": columns[name]} for name in counts}
+            return {name: columns | {"value": columns[spectrum_of(name)]} for name in counts}
         candidates = [columns[name] for name in _VALUE_NAMES if name in columns]
         if len(candidates) > 1:
             raise InputError(f"{path} has several columns of bandpowers: choose with `columns`")
@@ -172,7 +185,9 @@ def _block(
                 f"the {source} correction of {name} has {len(rows)} bandpowers, not {len(windows)}"
             )
     return PublishedBlock(
-        spectrum=name,
+        spectrum=spectrum_of(name),
+        experiment=experiment_of(name),
+        calibration=files.calibration,
         values=columns["value"],
         windows=windows,
         bins=bins,

@@ -10,7 +10,7 @@ from cobaya.likelihoods.base_classes import CMBlikes
 from cmblenslike.base.errors import InputError
 from cmblenslike.base.files import short_digest
 from cmblenslike.dataset import PUBLISHED, DataSet
-from cmblenslike.dataset.bandpowers import Bandpowers
+from cmblenslike.dataset.bandpowers import Bandpowers, stacked
 from cmblenslike.formats.cobaya_reader import read_with_cobaya
 from cmblenslike.formats.table import safe_name, table_bytes
 from cmblenslike.formats.windows import extent, trimmed
@@ -105,7 +105,7 @@ def cmblikes_files(lensing: DataSet, path: Path) -> dict[Path, bytes]:
     Parameters
     ----------
     lensing
-        A data set of the block ``pp`` alone, with two or more bandpowers.
+        A data set of lensing blocks alone, with two or more bandpowers. They are laid end to end.
     path
         Where the ``.dataset`` file is to go. Its tables go in a folder beside it.
 
@@ -114,7 +114,7 @@ def cmblikes_files(lensing: DataSet, path: Path) -> dict[Path, bytes]:
     dict
         The contents of each file, that of `path` first. Nothing is written.
     """
-    block = lensing.blocks["pp"]
+    block = stacked(list(lensing.blocks.values()))
     if len(block) < 2:
         raise InputError("cobaya's CMBlikes cannot read a single bandpower")
     if "%" in str(path.absolute().parent):

@@ -41,9 +41,9 @@ def require_plausible(part: DataSet, fiducial: Spectra, origin: str) -> None:
     for name, place in part.slices.items():
         block, own = part.blocks[name], covariance[place, place]
         fault = (
-            _corrections_fault(name, block, fiducial)
-            or _values_fault(name, block, own, fiducial)
-            or _errors_fault(name, block, own, fiducial)
+            _corrections_fault(block.spectrum, block, fiducial)
+            or _values_fault(block.spectrum, block, own, fiducial)
+            or _errors_fault(block.spectrum, block, own, fiducial)
         )
         if fault:
             raise InputError(

@@ -17,6 +17,7 @@ from cmblenslike.formats.published import PublishedBlock, SpectrumUnits, convert
 from cmblenslike.formats.spectrum_table import Convention, Unit
 from cmblenslike.formats.windows import from_zero
 from cmblenslike.theory.binning import Bins
+from cmblenslike.theory.block_names import block_name, experiment_of, spectrum_of
 from cmblenslike.theory.spectra import Array, padded
 
 _Field = Annotated[Literal["temperature", "polarization", "kappa", "phi"], LowerCase]
@@ -112,11 +113,13 @@ class SaccFile(Settings):
     def _groups(self, data: Any) -> dict[str, list[int]]:
         """Return the positions of each spectrum's points."""
         fields = self._fields(data)
+        experiments = json.loads(data.metadata.get(_OURS, "{}")).get("experiments", {})
         found: dict[str, dict[tuple[str, ...], list[int]]] = defaultdict(lambda: defaultdict(list))
         for index, point in enumerate(data.data):
             in_use = all(tracer in fields for tracer in point.tracers)
             if in_use and (name := self._spectrum(point, fields)):
-                found[name][point.data_type, *point.tracers].append(index)
+                experiment = experiments.get(point.tracers[0], "")
+                found[block_name(experiment, name)][point.data_type, *point.tracers].append(index)
         if not found:
             raise InputError(f"{self.file} has no CMB or lensing spectrum among these tracers")
         groups = {}
@@ -169,7 +172,8 @@ def _block(path: Path, name: str, points: list[Any], metadata: dict[str, Any]) -
     rows = [_window(f"{path}: {name}", point.tags) for point in points]
     lmax = max(map(len, rows)) - 1
     block = PublishedBlock(
-        spectrum=name,
+        spectrum=spectrum_of(name),
+        experiment=experiment_of(name),
         values=np.array([point.value for point in points], float),
         windows=np.array([padded(row, lmax) for row in rows]),
         centres=np.array([point.tags["ell"] for point in points], float),
@@ -187,6 +191,7 @@ def _block(path: Path, name: str, points: list[Any], metadata: dict[str, Any]) -
         },
         offset=None if ours["offset"] is None else np.array(ours["offset"])[kept],
         templates={n: np.array(vector)[kept] for n, vector in ours["templates"].items()},
+        calibration=ours.get("calibration", {}),
     )
 
 
@@ -206,19 +211,24 @@ def sacc_bytes(dataset: DataSet) -> bytes:
     """Return the Gaussian blocks as a FITS file of C_l in uK^2, with lensing as kappa.
 
     What SACC has no place for goes in its metadata. Each correction is an array of its own. The key
-    ``cmblenslike`` holds JSON: ``simulated``, and for each spectrum ``ell_min``, ``ell_max``,
-    ``offset`` and ``templates``, which are indexed by a point's tag ``row``.
+    ``cmblenslike`` holds JSON: ``simulated``; the ``experiments`` of the tracers; and for each
+    block its ``calibration``, and ``ell_min``, ``ell_max``, ``offset`` and ``templates``, which are
+    indexed by a point's tag ``row``.
     """
     import sacc
 
     data = sacc.Sacc()
-    ours: dict[str, Any] = {"simulated": dataset.simulated}
+    ours: dict[str, Any] = {"simulated": dataset.simulated, "experiments": {}}
     scales = []
     for name, block in dataset.blocks.items():
-        spectrum = name.replace("pp", "kk")
-        data_type, *tracers = _GENERIC[spectrum]
-        for field in (field for field in dict.fromkeys(tracers) if field not in data.tracers):
-            _add_tracer(data, field)
+        experiment, spectrum = experiment_of(name), block.spectrum.replace("pp", "kk")
+        written_name = block_name(experiment, spectrum)
+        data_type, *fields = _GENERIC[spectrum]
+        tracers = [f"{experiment}_{field}" if experiment else field for field in fields]
+        for tracer, field in zip(tracers, fields, strict=True):
+            if tracer not in data.tracers:
+                _add_tracer(data, tracer, field)
+                ours["experiments"][tracer] = experiment
         scale = 1 / _WRITTEN.to_ours(spectrum, block.bins)
         scales.append(scale)
         weights = _as_written(spectrum, block.windows, scale)
@@ -228,8 +238,11 @@ def sacc_bytes(dataset: DataSet) -> bytes:
             data.add_data_point(data_type, tracers, value, **tags)
         for source, rows in block.corrections.items():
             source = source.replace("pp", "kk")
-            data.metadata[_CORRECTION.format(spectrum, source)] = _as_written(source, rows, scale)
-        ours[spectrum] = {
+            data.metadata[_CORRECTION.format(written_name, source)] = _as_written(
+                source, rows, scale
+            )
+        ours[written_name] = {
+            "calibration": block.calibration,
             **vars(block.bins),
             "offset": None if block.offset is None else scale * block.offset,
             "templates": {label: scale * vector for label, vector in block.templates.items()},
@@ -245,10 +258,10 @@ def sacc_bytes(dataset: DataSet) -> bytes:
         return path.read_bytes()
 
 
-def _add_tracer(data: Any, field: str) -> None:
+def _add_tracer(data: Any, name: str, field: str) -> None:
     data.add_tracer(
         "Map",
-        field,
+        name,
         quantity=_QUANTITIES[field],
         spin=2 if field == "polarization" else 0,
         ell=np.array([0, MAX_ELL]),

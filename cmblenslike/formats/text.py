@@ -99,13 +99,16 @@ def _spectrum(
         "values": folder.add(
             f"{stem}_bandpowers", _D_L, ends | {"value": block.values, "error": errors}
         ),
-        "windows": add_weights("windows", name, block.windows),
+        "windows": add_weights("windows", block.spectrum, block.windows),
         "corrections": {
             n: add_weights(f"correction_{n}", n, m) for n, m in block.corrections.items()
         },
         "templates": {
             label: folder.add(f"{stem}_template_{label}", "Added per unit amplitude", vector)
             for label, vector in block.templates.items()
+        },
+        "calibration": {
+            label: dict(powers) for label, powers in block.calibration.items() if powers
         },
     }
     if block.corrections or block.offset is not None:

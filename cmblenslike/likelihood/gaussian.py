@@ -46,7 +46,7 @@ def _factor(powers: Mapping[str, float], parameters: Mapping[str, float]) -> flo
     return prod(parameters[name] ** power for name, power in powers.items())
 
 
-def conditional_precision(precision: Array, dataset: DataSet) -> Array:
+def conditional_precision(precision: Array, lensing: slice) -> Array:
     """Return the matrix Q for which r^T Q r is the chi^2 of the lensing, given the CMB.
 
     With p and c the lensing and CMB bandpowers, r their residuals and S their covariance,
@@ -58,10 +58,9 @@ def conditional_precision(precision: Array, dataset: DataSet) -> Array:
     ----------
     precision
         P, of shape (size, size).
-    dataset
-        The data set whose bandpowers P is for. It must have a lensing block.
+    lensing
+        The rows of the lensing bandpowers.
     """
-    lensing = slice(dataset.slices[dataset.lensing_names[0]].start, None)
     covariance = precision_matrix(precision[lensing, lensing], "the lensing given the CMB")
     return precision[:, lensing] @ covariance @ precision[lensing]
 
@@ -96,7 +95,7 @@ class GaussianLikelihood:
         name = f"the covariance of {', '.join(dataset.blocks)} (terms {', '.join(dataset.terms)})"
         precision = precision_matrix(self._covariance, name)
         if conditional:
-            precision = conditional_precision(precision, dataset)
+            precision = conditional_precision(precision, dataset.lensing_rows)
         self._precision = np.asfortranarray(precision)
         self._values = dataset.values
         self._offset = np.zeros(dataset.size)

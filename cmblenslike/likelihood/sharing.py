@@ -50,9 +50,7 @@ def _owners(dataset: DataSet, parameter: str) -> frozenset[str]:
     return frozenset(
         block.experiment
         for block in dataset.blocks.values()
-        if parameter in DEFAULTS
-        or parameter in block.templates
-        or any(parameter in powers for powers in block.calibration.values())
+        if parameter in DEFAULTS or parameter in block.parameters
     )
 
 

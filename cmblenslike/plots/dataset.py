@@ -11,9 +11,10 @@ from matplotlib.figure import SubFigure
 
 from cmblenslike.base.errors import InputError
 from cmblenslike.dataset import DataSet
-from cmblenslike.dataset.bandpowers import TauNLSpectrum
+from cmblenslike.dataset.bandpowers import SPECTRA, TauNLSpectrum
 from cmblenslike.likelihood.hamimeche_lewis import TauNLLikelihood
 from cmblenslike.plots.figure import LABELS, draw_correlation, figure_in, logarithmic_multipoles
+from cmblenslike.theory.block_names import spectrum_of
 from cmblenslike.theory.spectra import Array
 
 _COLUMNS = 3
@@ -23,8 +24,9 @@ _POINTS: dict[str, Any] = {"fmt": ".", "markersize": 4, "elinewidth": 0.8}
 def plot_dataset(dataset: DataSet, output: Path) -> None:
     """Draw a data set on one page.
 
-    Each Gaussian block is drawn with its residuals from the fiducial model. Their correlation
-    matrix follows, and then the spectrum and posterior of tau_NL, if the data set has them.
+    Each spectrum has a panel, with every experiment's bandpowers and their residuals from the
+    fiducial model. Their correlation matrix follows, and then the spectrum and posterior of
+    tau_NL, if the data set has them.
 
     Parameters
     ----------
@@ -33,7 +35,8 @@ def plot_dataset(dataset: DataSet, output: Path) -> None:
     output
         The picture to write or replace. Its suffix, such as ``.png`` or ``.pdf``, sets the format.
     """
-    count = len(dataset.blocks)
+    spectra = [name for name in SPECTRA if name in map(spectrum_of, dataset.blocks)]
+    count = len(spectra)
     if dataset.blocks:
         count += 1  # The correlation matrix.
     if dataset.tau_nl is not None:
@@ -43,8 +46,8 @@ def plot_dataset(dataset: DataSet, output: Path) -> None:
     with figure_in(output, size=(5 * columns, 4.2 * rows), title=title) as figure:
         panels = iter(figure.subfigures(rows, columns, squeeze=False).flat)
         covariance = dataset.covariance()
-        for name, place in dataset.slices.items():
-            _draw_block(next(panels), dataset, name, np.sqrt(np.diag(covariance)[place]))
+        for spectrum in spectra:
+            _draw_spectrum(next(panels), dataset, spectrum, np.sqrt(np.diag(covariance)))
         if dataset.blocks:
             draw_correlation(next(panels).subplots(), covariance, dataset.slices, "Correlation")
         if dataset.tau_nl is not None:
@@ -52,19 +55,22 @@ def plot_dataset(dataset: DataSet, output: Path) -> None:
             draw_tau_nl_posterior(next(panels).subplots(), dataset.tau_nl)
 
 
-def _draw_block(panel: SubFigure, dataset: DataSet, name: str, errors: Array) -> None:
-    block = dataset.blocks[name]
+def _draw_spectrum(panel: SubFigure, dataset: DataSet, spectrum: str, all_errors: Array) -> None:
     upper, lower = panel.subplots(2, sharex=True, height_ratios=[5, 2])
-    ell = block.bins.centres
-    upper.errorbar(ell, block.values, errors, label="bandpowers", **_POINTS)
-    if dataset.fiducial is not None:
-        model = block.predict(name, dataset.fiducial.lensed)
-        upper.plot(ell, model, "k", linewidth=0.8, label="fiducial")
-        lower.errorbar(ell, (block.values - model) / errors, 1, **_POINTS)
-    upper.set(ylabel=LABELS[name])
+    blocks = {name: block for name, block in dataset.blocks.items() if block.spectrum == spectrum}
+    for name, block in blocks.items():
+        ell, errors = block.bins.centres, all_errors[dataset.slices[name]]
+        style = _POINTS | {"color": f"C{dataset.experiments.index(block.experiment)}"}
+        upper.errorbar(ell, block.values, errors, label=block.experiment or "bandpowers", **style)
+        if dataset.fiducial is not None:
+            model = block.predict(name, dataset.fiducial.lensed)
+            label = "fiducial" if name == next(iter(blocks)) else None
+            upper.plot(ell, model, "k", linewidth=0.8, label=label)
+            lower.errorbar(ell, (block.values - model) / errors, 1, **style)
+    upper.set(ylabel=LABELS[spectrum])
     upper.legend()
     lower.axhline(0, color="k", linewidth=0.8)
-    lower.set(xlabel="$L$" if name == "pp" else r"$\ell$", ylabel=r"residual / $\sigma$")
+    lower.set(xlabel="$L$" if spectrum == "pp" else r"$\ell$", ylabel=r"residual / $\sigma$")
 
 
 def draw_tau_nl_spectrum(axes: Axes, spectrum: TauNLSpectrum) -> None:

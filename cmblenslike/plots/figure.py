@@ -14,6 +14,7 @@ from matplotlib.ticker import LogLocator
 
 from cmblenslike.base.errors import InputError, require_choice
 from cmblenslike.base.files import atomic_write, require_writable, short_digest, user_path
+from cmblenslike.theory.block_names import experiment_of
 from cmblenslike.theory.spectra import Array
 
 LABELS = {name: rf"$D_\ell^{{{name.upper()}}}$ [$\mu$K$^2$]" for name in ("tt", "te", "ee", "bb")}
@@ -89,5 +90,7 @@ def draw_correlation(axes: Axes, covariance: Array, slices: dict[str, slice], ti
     )
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_ticks(np.arange(len(slices)) + 0.5, list(slices))
+    if any(map(experiment_of, slices)):
+        axes.tick_params(axis="x", labelrotation=90)
     axes.set(title=title, aspect="equal", ylim=(len(slices), 0))
     axes.figure.colorbar(image, ax=axes, shrink=0.8)

@@ -205,6 +205,8 @@ def test_a_theory_that_ignores_the_ell_factor_is_refused(tmp_path):
         def get_Cl(self, **_):
             return LENSED
 
+        get_unlensed_Cl = get_Cl
+
     info = run_of({"ours": block_of(SKY, tmp_path / "a.npz")}) | {"theory": {"raw": Raw}}
     with pytest.raises(LoggedError, match="it must give D_l"):
         get_model(info).loglike([1.0])
