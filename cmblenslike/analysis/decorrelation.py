@@ -9,6 +9,7 @@ from cmblenslike.base.errors import InputError
 from cmblenslike.base.precision import precision_matrix
 from cmblenslike.dataset import DataSet
 from cmblenslike.dataset.bandpowers import Bandpowers, stacked
+from cmblenslike.theory.block_names import spectrum_of
 from cmblenslike.theory.spectra import Array, padded
 from cmblenslike.theory.terms import split_term
 
@@ -49,9 +50,10 @@ def rank_one(dataset: DataSet, spectrum: str = "tt") -> RankOne:
     InputError
         If the data set has no E8 for that spectrum.
     """
-    pair = dataset.select([spectrum, "pp"]) if dataset.lensing_names else dataset
-    if "E8" not in pair.terms or not pair.cmb_names:
+    coupled = {name for blocks in dataset.terms.get("E8", {}) for name in blocks}
+    if spectrum not in {*coupled, *map(spectrum_of, coupled)} - {"pp"}:
         raise InputError(f"this data set has no term E8 between {spectrum} and pp")
+    pair = dataset.select([spectrum, "pp"])
     cmb_rows, lensing_rows = slice(pair.lensing_rows.start), pair.lensing_rows
     e8 = pair.covariance(["E8"])[cmb_rows, lensing_rows]
     widths = np.sqrt(np.concatenate([block.bins.widths for block in pair.blocks.values()]))

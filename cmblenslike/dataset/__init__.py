@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,6 +26,7 @@ from cmblenslike.theory.cosmology import Fiducial
 from cmblenslike.theory.spectra import Array, Spectra
 from cmblenslike.theory.terms import block_slices
 
+_Value = TypeVar("_Value")
 CROSS_TERMS = ("E8", "D4")
 FILE_FORMAT: dict[str, Any] = {"kind": "data set", "version": 2}
 PUBLISHED = "published"
@@ -246,6 +247,13 @@ class DataSet:
             require_choice("use", name, meanings)
         return self.take({n: np.arange(len(parts[n])) for name in use for n in meanings[name]})
 
+    def by_block(self, option: str, values: Mapping[str, _Value]) -> dict[str, _Value]:
+        """Give each block its value of an ``option``: that of its name, or else of its spectrum."""
+        meanings = self._meanings(experiments=False)
+        for key in values:
+            require_choice(option, key, meanings)
+        return {name: values[key] for key in meanings if key in values for name in meanings[key]}
+
     def _meanings(self, *, experiments: bool) -> dict[str, list[str]]:
         others = {name: [name] for name in self.parts if name not in self.blocks}
         return names.meanings(self.blocks, experiments=experiments) | others
@@ -269,11 +277,7 @@ class DataSet:
         """
         parts = self.parts
         indices = {name: np.arange(len(part)) for name, part in parts.items()}
-        meanings = self._meanings(experiments=False)
-        for name in ell_range:
-            require_choice("ell_range", name, meanings)
-        ranges = {n: ell_range[key] for key in meanings if key in ell_range for n in meanings[key]}
-        for name, (lowest, highest) in ranges.items():
+        for name, (lowest, highest) in self.by_block("ell_range", ell_range).items():
             bins = parts[name].bins
             indices[name] = np.flatnonzero((bins.ell_min >= lowest) & (bins.ell_max <= highest))
             if not len(indices[name]):

@@ -71,8 +71,9 @@ class Bandpowers:
 
     @property
     def parameters(self) -> list[str]:
-        """The names of the block's templates and calibrations."""
-        calibrations = (name for powers in self.calibration.values() for name in powers)
+        """The names of the block's templates, and of the calibrations that act on it."""
+        parts = (self.spectrum, *self.corrections, *self.templates)
+        calibrations = (name for part in parts for name in self.calibration.get(part, {}))
         return list(dict.fromkeys([*self.templates, *calibrations]))
 
     def check(self, name: str) -> None:

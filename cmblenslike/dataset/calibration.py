@@ -6,6 +6,7 @@ from dataclasses import replace
 from cmblenslike.base.errors import InputError
 from cmblenslike.dataset import DataSet
 from cmblenslike.dataset.bandpowers import Bandpowers
+from cmblenslike.theory.spectra import CMB_SPECTRA
 
 
 def calibrated(dataset: DataSet, overall: str, polarization: str | None = None) -> DataSet:
@@ -26,7 +27,9 @@ def calibrated(dataset: DataSet, overall: str, polarization: str | None = None) 
 
     def of_block(block: Bandpowers) -> Bandpowers:
         calibration = dict(block.calibration)
-        for spectrum in (name for name in (block.spectrum, *block.corrections) if name != "pp"):
+        # A lensing block may yet be given corrections, which then see the same spectra.
+        seen = CMB_SPECTRA if block.spectrum == "pp" else (block.spectrum, *block.corrections)
+        for spectrum in (name for name in seen if name != "pp"):
             powers = {overall: -2.0}
             if polarization and (polarized_fields := 2 - spectrum.count("t")):
                 powers[polarization] = -polarized_fields
