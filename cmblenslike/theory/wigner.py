@@ -47,18 +47,19 @@ class Quadrature:
     degree
         The integral of a product of d functions is exact if their l sum to no more than this.
     largest_angle
-        If given, in radians, the integral is tapered to zero there. That smooths its result over
-        some 3 / ``largest_angle`` multipoles, and leaves few nodes to work on.
+        If given, in radians, `to_multipoles` tapers its integral to zero there. That smooths its
+        result over some 3 / ``largest_angle`` multipoles, and leaves few nodes to work on.
     """
 
     def __init__(self, degree: int, *, largest_angle: float | None = None) -> None:
         self._theta = ducc0.misc.GL_thetas(degree // 2 + 1)
         self.weights = ducc0.misc.GL_weights(degree // 2 + 1, 1)
+        self._taper = None
         if largest_angle is not None:
-            # The transforms mirror theta, so the nodes about the other pole stay, with no weight.
+            # The transforms mirror theta, so the nodes about the other pole stay too.
             kept = np.minimum(self._theta, self._theta[::-1]) < largest_angle
-            taper = erfc(10 * (self._theta / largest_angle - 0.6)) / 2
-            self._theta, self.weights = self._theta[kept], (self.weights * taper)[kept]
+            self._theta, self.weights = self._theta[kept], self.weights[kept]
+            self._taper = erfc(10 * (self._theta / largest_angle - 0.6)) / 2
         self.size = len(self._theta)
 
     def to_angles(self, spins: Sequence[Spins], spectra: Array) -> Array:
@@ -118,6 +119,8 @@ class Quadrature:
             An array of shape (len(spins), ..., lmax + 1).
         """
         norm, parity = _norm_and_parity(lmax)
+        if self._taper is not None:
+            functions = functions * self._taper
 
         def by_ducc(m: int, n: int, rows: Array) -> Array:
             packed, sizes = _pack(rows, n)
