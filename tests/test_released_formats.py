@@ -46,7 +46,7 @@ def test_only_the_kinds_that_have_changed_are_outdated():
 
 
 def arrays_in(path):
-    return read_archive(path, kind="build record", version=1)[0]
+    return read_archive(path, kind="build record", version=2)[0]
 
 
 def assert_builds_the_released_data_set(store):

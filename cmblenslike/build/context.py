@@ -9,7 +9,7 @@ from typing import Self
 
 from cmblenslike.build.estimators.reconstruction import Reconstruction
 from cmblenslike.build.parallel import Ranks
-from cmblenslike.build.plan import Plan
+from cmblenslike.build.plan import Plan, by_date
 from cmblenslike.build.screening.observer import require_stated_motion
 from cmblenslike.build.screening.repeats import require_distinct_files
 from cmblenslike.build.settings import BuildSettings
@@ -32,6 +32,8 @@ class BuildContext:
     instrument: Instrument
     reconstruction: Reconstruction
     plan: Plan
+    dated_plan: Plan
+    """The same tasks as version 0.1 named them."""
     store: Store
     contents: Contents
     """The digests of the user's skies, if the simulations are files."""
@@ -64,10 +66,15 @@ class BuildContext:
             work["cosmology"] = hashlib.sha256(spectra).hexdigest()
         instrument = Instrument.from_settings(settings, threads=ranks.threads)
         reconstruction = Reconstruction(instrument, fiducial)
-        require_stated_motion(settings, reconstruction, fiducial.zeta)
-        records = Store.for_work(store, work)
+        if ranks.rank == 0:
+            require_stated_motion(settings, reconstruction, fiducial.zeta)
+        # One rank asks the file system, for all.
+        records = ranks.on_first(partial(Store.for_work, store, work))
         contents = Contents.of(compared_files(settings), records, ranks, progress=progress)
-        if settings.has_simulation_files:
+        if settings.has_simulation_files and ranks.rank == 0:
             require_distinct_files(settings, contents.digests)
-        plan = Plan(settings, records, contents.digests.__getitem__)
-        return cls(settings, fiducial, instrument, reconstruction, plan, records, contents, headers)
+        names = contents.digests.__getitem__, by_date
+        plan, dated = ranks.on_first(lambda: [Plan(settings, records, name) for name in names])
+        return cls(
+            settings, fiducial, instrument, reconstruction, plan, dated, records, contents, headers
+        )

@@ -1,6 +1,5 @@
-"""Sharing a build between MPI ranks, through ``cobaya.mpi``."""
+"""Sharing a build between MPI ranks, through mpi4py."""
 
-import math
 import os
 import sys
 import time
@@ -8,7 +7,7 @@ import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, Self, TypeVar
+from typing import Any, Self, TypeVar, cast
 
 from cmblenslike.base.errors import InputError
 from cmblenslike.theory.threads import default_threads
@@ -16,6 +15,7 @@ from cmblenslike.theory.threads import default_threads
 _Item = TypeVar("_Item")
 # What MPICH, Open MPI and Slurm tell a process about the size of its job.
 _SIZE_VARIABLES = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS")
+_SECONDS_BETWEEN_POLLS = 0.005
 
 
 @dataclass(frozen=True)
@@ -26,8 +26,8 @@ class Ranks:
     ``srun`` started. Every rank must call the same methods in the same order.
     """
 
-    mpi: Any = None
-    """The module ``cobaya.mpi``. One process has None, and neither imports it nor starts MPI."""
+    world: Any = None
+    """The communicator. One process has None, and neither imports mpi4py nor starts MPI."""
     rank: int = 0
     size: int = 1
     on_this_node: int = 1
@@ -45,20 +45,17 @@ class Ranks:
         started = max(int(os.environ.get(name, 1)) for name in _SIZE_VARIABLES)
         if started == 1:
             return cls()
-        from cobaya import mpi
-
-        mpi.set_mpi_disabled(False)  # A job may inherit COBAYA_NOMPI from its login node.
         needs = f"{started} ranks were started, which needs mpi4py and an MPI library"
         try:
-            world = mpi.get_mpi_comm()
-        except RuntimeError as error:
+            from mpi4py import MPI
+            from mpi4py.util import pkl5  # It sends arrays of any size, and without copies.
+        except (ImportError, RuntimeError) as error:
             raise InputError(f"{needs}: {error}") from error
-        if world is None:
-            raise InputError(f"{needs}: `from mpi4py import MPI` fails")
+        world = pkl5.Intracomm(MPI.COMM_WORLD)
         if world.size == 1:
             raise InputError(f"{started} ranks were started, but by another MPI than mpi4py's")
-        node = world.Split_type(mpi.get_mpi().COMM_TYPE_SHARED)
-        return cls(mpi, world.rank, world.size, node.size)
+        node = world.Split_type(MPI.COMM_TYPE_SHARED)
+        return cls(world, world.rank, world.size, node.size)
 
     @property
     def threads(self) -> int:
@@ -67,23 +64,39 @@ class Ranks:
 
     def on_first(self, work: Callable[[], _Item]) -> _Item:
         """Do ``work`` on the first rank alone, and return its result on every rank."""
-        return self.gathered([work()] if self.rank == 0 else [])[0][0]
+        result = work() if self.rank == 0 else None
+        self.wait()
+        return cast(_Item, self.world.bcast(result) if self.world else result)
 
     def gathered(self, value: _Item) -> list[_Item]:
-        """Return each rank's ``value``, on every rank."""
+        """Return each rank's ``value`` on the first rank, and nothing on the others."""
         self.wait()
-        return self.mpi.allgather(value) if self.mpi else [value]
+        return (self.world.gather(value) or []) if self.world else [value]
+
+    def combined(self, value: _Item, join: Callable[[_Item, _Item], _Item]) -> _Item:
+        """Join every rank's ``value`` in pairs, so none holds them all. Each gets the result."""
+        self.wait()
+        return cast(_Item, self.world.allreduce(value, op=join)) if self.world else value
+
+    def from_next(self, value: _Item) -> _Item:
+        """Return the next rank's ``value``. The last rank gets the first's."""
+        self.wait()
+        if not self.world:
+            return value
+        before, after = (self.rank - 1) % self.size, (self.rank + 1) % self.size
+        return cast(_Item, self.world.sendrecv(value, dest=before, source=after))
 
     def share(self, items: Sequence[_Item]) -> Sequence[_Item]:
-        """Return this rank's run of neighbours in the first rank's ``items``."""
-        items = self.mpi.share(items) if self.mpi else items
-        start, stop = (math.ceil(len(items) * r / self.size) for r in (self.rank, self.rank + 1))
+        """Return this rank's run of ``items``, which must be the same on every rank."""
+        start, stop = (len(items) * rank // self.size for rank in (self.rank, self.rank + 1))
         return items[start:stop]
 
     def wait(self) -> None:
         """Return once every rank has come here, leaving the cores to those still at work."""
-        if self.mpi:
-            self.mpi.time_out_barrier(math.inf)  # It sleeps, where a plain barrier spins.
+        if self.world:
+            barrier = self.world.Ibarrier()
+            while not barrier.Test():  # A plain barrier would spin.
+                time.sleep(_SECONDS_BETWEEN_POLLS)
 
     @contextmanager
     def failing_together(self) -> Iterator[None]:
@@ -91,10 +104,10 @@ class Ranks:
         try:
             yield
         except BaseException as error:
-            if self.mpi:
+            if self.world:
                 is_plain = isinstance(error, InputError | MemoryError)
                 report = str(error) if is_plain else traceback.format_exc()
                 print(f"cmblenslike, rank {self.rank}: {report}", file=sys.stderr, flush=True)
                 time.sleep(0.2)  # Or the launcher may drop the message.
-                self.mpi.abort_if_mpi()
+                self.world.Abort(1)
             raise

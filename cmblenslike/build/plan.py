@@ -10,6 +10,12 @@ from cmblenslike.build.store import Store
 from cmblenslike.build.store.records import Task, TaskKind
 
 
+def by_date(path: Path) -> tuple[str, int, int]:
+    """Return what stood for a simulation's file in the names of version 0.1's records."""
+    status = path.stat()
+    return path.name, status.st_size, status.st_mtime_ns
+
+
 class Plan:
     """The tasks that some settings call for, by their purpose."""
 
@@ -43,7 +49,7 @@ class Plan:
 
     @property
     def stages(self) -> dict[str, list[Task]]:
-        """The tasks in the order in which they run. A stage needs the first one finished."""
+        """The tasks in the order in which they run. The others need the first stage finished."""
         return {
             "power matching": self.power,
             "data": [self.data],

@@ -3,29 +3,25 @@
 import resource
 import sys
 import time
-from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
 from cmblenslike.base.files import user_path
-from cmblenslike.base.progress import progress_bar
 from cmblenslike.build.context import BuildContext
 from cmblenslike.build.memory import require_room
 from cmblenslike.build.outputs import Outputs
 from cmblenslike.build.parallel import Ranks
+from cmblenslike.build.reduce.measurements import Measurements
 from cmblenslike.build.reduce.reduction import BuildResult, Reduction
-from cmblenslike.build.screening.skies import Screening
+from cmblenslike.build.schedule import Schedule, screened
 from cmblenslike.build.settings import BuildSettings
-from cmblenslike.build.store.dated_records import require_current_data
 from cmblenslike.build.store.records import Task, to_arrays
 from cmblenslike.build.work import Worker
 from cmblenslike.theory.cosmology import Fiducial
-
-_FIRST_SIMULATIONS = 8  # Of the user's, which are judged before the rest are run.
 
 
 @dataclass(frozen=True)
@@ -72,7 +68,7 @@ def build(
         The processes that share the skies: by default, this one alone. Under ``mpiexec``, every
         rank passes ``Ranks.from_environment()``.
     progress
-        Whether the first rank shows its progress on standard error.
+        Whether one rank shows its progress on standard error.
 
     Returns
     -------
@@ -91,44 +87,12 @@ def build(
         store = user_path(store)
         require_room(settings, store, processes=ranks.on_this_node)
         context = BuildContext.from_settings(settings, store, fiducial, ranks, progress=progress)
-        reduction = Reduction(context) if ranks.rank == 0 else None
-        _fill_store(context, ranks, progress=progress and ranks.rank == 0)
-        return reduction.run() if reduction else None
-
-
-def _screened(context: BuildContext, worker: Worker) -> Screening:
-    """Judge the user's data, and what the store holds of them."""
-    data = worker.data_sky()
-    require_current_data(context, data)
-    return Screening(context, data)
-
-
-def _fill_store(context: BuildContext, ranks: Ranks, *, progress: bool) -> None:
-    """Carry out what is left of each stage, while the first rank screens the user's skies."""
-    settings, worker, records = context.settings, Worker(context), context.store
-    screening = None
-    if ranks.rank == 0 and settings.has_data:
-        screening = _screened(context, worker)
-        context.contents.remember(records)
-
-    def carry_out(stage: str, tasks: Sequence[Task]) -> None:
-        ranks.wait()
-        mine = ranks.share([task for task in tasks if task not in records])
-        for task in progress_bar(mine, stage, unit="sky", shown=progress and bool(mine)):
-            # Another build in the same folder may have got there first.
-            if task not in records:
-                records.write(task, worker.run(task))
-        ranks.wait()
-
-    for stage, tasks in context.plan.stages.items():
-        if settings.has_simulation_files and tasks is context.plan.simulations:
-            first = max(_FIRST_SIMULATIONS, ranks.size)
-            for name, part in (f"first {stage}", tasks[:first]), (stage, tasks[first:]):
-                carry_out(name, part)
-                if screening:
-                    screening.add_simulations(part)
-        else:
-            carry_out(stage, tasks)
+        reduction = cache(partial(Reduction, context))
+        if ranks.size == 1:
+            reduction()  # It refuses bad bins. Other ranks would wait for it, so there it is later.
+        Schedule(context, ranks, progress=progress).run(lambda: reduction().prepare())
+        measurements = Measurements(context, ranks)
+        return reduction().run(measurements) if ranks.rank == 0 else None
 
 
 def build_to_file(
@@ -175,10 +139,10 @@ def estimate_cost(settings: BuildSettings, store: Path) -> Cost:
     worker, records = Worker(context), context.store
     _checked_bins = Reduction(context)  # Kept, since its matrices count towards the memory.
     if settings.has_data:
-        _screened(context, worker)
+        screened(context, worker)
     total, seconds, disk = 0, 0.0, 0
     for tasks in context.plan.stages.values():
-        if left := sum(task not in records for task in tasks):
+        if left := len(records.lacking(tasks)):
             if tasks[0].kind == "simulation":
                 worker.run(Task("simulation", 0))  # So that the one timed has a neighbour.
             start = time.perf_counter()

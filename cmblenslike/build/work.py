@@ -1,11 +1,17 @@
 """Carrying out a build's tasks. `cmblenslike.build.store.records` lists what each one gives."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cached_property
 
 from cmblenslike.build.context import BuildContext
 from cmblenslike.build.estimators.matching import PowerMatching
-from cmblenslike.build.estimators.reconstruction import Estimates, FilteredSky, Reconstruction
+from cmblenslike.build.estimators.reconstruction import (
+    Estimates,
+    FilteredHarmonics,
+    FilteredSky,
+    Reconstruction,
+)
 from cmblenslike.build.settings.simulations import SkyTruth
 from cmblenslike.build.skies import files as sky_files
 from cmblenslike.build.skies.instrument import Observation
@@ -20,6 +26,15 @@ CALIBRATION_TAU_NL = 1500
 """That of the modulated skies which measure k_L, as in Marzouk et al."""
 
 
+@dataclass(frozen=True, eq=False)
+class PreparedSky:
+    """A sky that has been made and filtered, which is nearly all of its cost."""
+
+    record: Record
+    """The part of its record that needs no estimate."""
+    harmonics: FilteredHarmonics
+
+
 class Worker:
     """Carries out tasks. It keeps the legs of the data and of the last simulation, and no more."""
 
@@ -30,6 +45,8 @@ class Worker:
         self._files = sky_files.FileSkies(context.instrument, context.fiducial, context.headers)
         self._matching = PowerMatching(context.instrument, context.fiducial)
         self._last: tuple[int, FilteredSky] | None = None
+        self.ready: dict[tuple[Stream, int], PreparedSky] = {}
+        """Skies that `prepared` gave earlier, here or on another rank. Each is used once."""
 
     def run(self, task: Task) -> Record:
         """Return the record of ``task``."""
@@ -63,14 +80,15 @@ class Worker:
 
     @cached_property
     def _data(self) -> tuple[Record, FilteredSky]:
-        return self._own_record(self.data_sky(), Stream.DATA, 0)
+        return self._own_record(self.prepared(Stream.DATA, 0), keep_harmonics=True)
 
     @cached_property
     def _data_power(self) -> Array:
         return self._matching.measure(self.data_sky().observation)
 
     @cached_property
-    def _shortfall(self) -> Array:
+    def shortfall(self) -> Array:
+        """The power that the simulations lack beside the data."""
         tasks, store = self._context.plan.power, self._context.store
         stored = [store.read(task)["matching"] for task in tasks if task in store]
         # Only a dry run gets here with nothing stored, and it needs the cost, not the result.
@@ -83,35 +101,49 @@ class Worker:
         """Add the power that this sky lacks beside the data or, for the data, the simulations."""
         if not self._settings.simulations.power_matching:
             return observation
-        power = -self._shortfall if stream is Stream.DATA else self._shortfall
+        power = -self.shortfall if stream is Stream.DATA else self.shortfall
         rng = self._simulated.rng(stream, index, Part.MATCHING)
         return observation + self._matching.addition(power, rng)
 
-    def _own_record(self, sky: Sky, stream: Stream, index: int) -> tuple[Record, FilteredSky]:
-        """Measure one sky by itself. The CMB spectra are taken before any power is added."""
-        reconstruction, record = self._reconstruction, sky.record
-        filtered = reconstruction.filtered(self._matched(sky.observation, stream, index))
-        estimates = reconstruction.estimates(filtered, filtered)
-        fields: Record = {"estimate": estimates}
-        if filtered.spectra is not None:
-            record["filtered"] = filtered.spectra.astype("f4")
-        if sky.potential is not None and "lensing" in estimates:
-            lmax = reconstruction.lmax["lensing"]
+    def prepared(self, stream: Stream, index: int) -> PreparedSky:
+        """Return the data or a simulation."""
+        if (stream, index) in self.ready:
+            return self.ready.pop((stream, index))
+        sky = self.data_sky() if stream is Stream.DATA else self._simulation_sky(index)
+        return self._prepare(sky, stream, index)
+
+    def _prepare(self, sky: Sky, stream: Stream, index: int) -> PreparedSky:
+        """Filter one sky. The CMB spectra are taken before any power is added."""
+        record = sky.record
+        harmonics = self._reconstruction.harmonics(self._matched(sky.observation, stream, index))
+        if harmonics.spectra is not None:
+            record["filtered"] = harmonics.spectra.astype("f4")
+        if sky.potential is not None and (lmax := self._reconstruction.lmax.get("lensing")):
             resize = truncate if lmax_of(sky.potential) >= lmax else extend
-            fields["potential"] = resize(sky.potential, lmax)
+            record["potential"] = resize(sky.potential, lmax)
+        return PreparedSky(record, harmonics)
+
+    def _own_record(
+        self, sky: PreparedSky, *, keep_harmonics: bool = False
+    ) -> tuple[Record, FilteredSky]:
+        """Measure one sky by itself."""
+        reconstruction, record = self._reconstruction, sky.record.copy()
+        filtered = reconstruction.legs(sky.harmonics)
+        estimates = record["estimate"] = reconstruction.estimates(filtered, filtered)
         if self._settings.is_isotropic:
-            record |= own_spectra(reconstruction, estimates, estimates, fields.get("potential"))
-        # Harmonics are kept only for the mean field, and for the report's map.
-        if not self._settings.is_isotropic or stream is Stream.DATA:
-            record |= fields
+            record |= own_spectra(reconstruction, estimates, estimates, record.get("potential"))
+            # Harmonics are kept only for the mean field, and for the report's map.
+            if not keep_harmonics:
+                del record["estimate"]
+                record.pop("potential", None)
         return record, filtered
 
     def _held_out(self, index: int, truth: str) -> Record:
         sky = self._simulated.sky(Stream.HELD_OUT, index, SkyTruth.model_validate_json(truth))
-        return self._own_record(sky, Stream.HELD_OUT, index)[0]
+        return self._own_record(self._prepare(sky, Stream.HELD_OUT, index))[0]
 
     def _unpaired(self, index: int) -> Record:
-        return self._own_record(self._simulation_sky(index), Stream.SIMULATION, index)[0]
+        return self._own_record(self.prepared(Stream.SIMULATION, index))[0]
 
     def _simulation(self, index: int) -> Record:
         """Measure a simulation by itself, and with a leg from the data or the one before it."""
@@ -119,11 +151,8 @@ class Worker:
         previous = self._last[1] if self._last and self._last[0] == index - 1 else None
         self._last = None
         if index > 0 and previous is None:
-            observation = self._simulation_sky(index - 1).observation
-            previous = reconstruction.filtered(
-                self._matched(observation, Stream.SIMULATION, index - 1)
-            )
-        record, filtered = self._own_record(self._simulation_sky(index), Stream.SIMULATION, index)
+            previous = reconstruction.legs(self.prepared(Stream.SIMULATION, index - 1).harmonics)
+        record, filtered = self._own_record(self.prepared(Stream.SIMULATION, index))
         record["with_data"] = reconstruction.power(filtered, data)
         if previous is not None:
             record["with_previous"] = reconstruction.power(filtered, previous)
@@ -135,7 +164,7 @@ class Worker:
         self._last = None
         reconstruction, sky = self._reconstruction, self._simulation_sky(index)
         field = self._simulated.modulation_field(Stream.SIMULATION, index, CALIBRATION_TAU_NL)
-        names = set(reconstruction.estimators) - {"lensing"}
+        names = set(reconstruction.lmax) - {"lensing"}
 
         def estimates_of(observation: Observation) -> Estimates:
             filtered = reconstruction.filtered(observation, only=names)

@@ -148,7 +148,7 @@ def test_the_monte_carlo_fraction_is_the_scatter_between_sets_of_simulations(sto
     reduction, values, fractions = result.reduction, [], []
     for start in range(1, 136, 9):
         simulations = reduction.measurements.of(reduction.plan.simulations[start : start + 8])
-        arguments = reduction.settings, reduction.lensing.model, reduction.reconstruction
+        arguments = reduction.settings, reduction.lensing_theory
         part = LensingBandpowers(*arguments, simulations, [], reduction.missing)
         values.append(part.of_data(reduction.data)[0])
         fractions.append(np.diag(part.monte_carlo_fraction))

@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import time
+from math import ceil
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,7 @@ import yaml
 from cmblenslike import InputError, load
 from cmblenslike.build.outputs import Outputs
 from cmblenslike.build.run import build, build_to_file, estimate_cost
+from cmblenslike.build.schedule import shares
 from cmblenslike.build.settings import BuildSettings
 from cmblenslike.dataset.bundled import SETTINGS
 
@@ -133,15 +135,64 @@ def test_two_ranks_give_the_data_set_of_one(tmp_path, finished):
     assert log.count("Wrote out.npz") == 1
     assert "tt: chi2 = " in log
     progress = [line.split(" [")[0] for line in log.splitlines() if line.startswith("simulations")]
-    assert progress == ["simulations: 0/4", "simulations: 4/4"]
+    assert progress == ["simulations: 0/5", "simulations: 5/5"]
     assert_same(load(tmp_path / "out.npz"), finished[1])
+
+
+THREE_RANKS = """
+from pathlib import Path
+from cmblenslike.build.run import Ranks, build
+from cmblenslike.build.settings import BuildSettings
+from cmblenslike.build.skies.simulated import SimulatedSkies
+
+ranks, sky, made = Ranks.from_environment(), SimulatedSkies.sky, []
+SimulatedSkies.sky = lambda self, *which: made.append(which[:2]) or sky(self, *which)
+settings = BuildSettings.from_file(Path("settings.yaml"))
+for name, lost in ("fresh", "none"), ("resumed", "simulation-0000[1267].npz"):
+    ranks.on_first(lambda: [path.unlink() for path in Path("store").rglob(lost)])
+    result = build(settings, Path("store"), ranks=ranks, progress=False)
+    everyones = sum(ranks.gathered(made), [])
+    if result:
+        result.dataset.save(f"{name}.npz")
+        result.held_out[0][-1].save(f"{name}_held_out.npz")
+        print(len(everyones))
+    made.clear()
+"""
+
+
+def test_three_ranks_make_each_sky_once_and_fill_gaps(tmp_path):
+    pytest.importorskip("mpi4py")
+    simulations = {"count": 8, "power_matching": 2, "input_lmax": 64}
+    values = TINY | {"simulations": simulations, "held_out": [{"count": 2}]}
+    (tmp_path / "settings.yaml").write_text(yaml.safe_dump(values))
+    command = [TOOLS / "mpiexec", "-n", "3", sys.executable, "-c", THREE_RANKS]
+    counts = subprocess.check_output(command, cwd=tmp_path, text=True, timeout=300).split()
+    # Power matching looks at the data and at its simulations once more. Each gap needs the sky
+    # before it.
+    assert list(map(int, counts)) == [(1 + 2) + 1 + 8 + 2, 1 + 1 + 4 + 2]
+    alone = build(BuildSettings.from_dict(values), tmp_path / "alone", progress=False)
+    for name in "fresh", "resumed":
+        assert_same(load(tmp_path / f"{name}.npz"), alone.dataset)
+        assert_same(load(tmp_path / f"{name}_held_out.npz"), alone.held_out[0][-1])
+
+
+@pytest.mark.parametrize("size", [1, 2, 7, 256, 1000])
+def test_ranks_get_even_shares_of_all_stages_together(size):
+    counts = {"data": 1, "simulations": 600, "modulated skies": 30, "held-out skies": 45}
+    stages = {name: range(count) for name, count in counts.items()}
+    found = shares(stages, size, head_start=4)
+    for name, tasks in stages.items():
+        assert [task for share in reversed(found) for task in share[name]] == list(tasks)
+    first, *others = (sum(map(len, share.values())) for share in found)
+    assert found[0]["data"]
+    assert max(others, default=0) <= ceil(680 / size) >= (first + 4 if first > 1 else 0)
 
 
 def test_one_failing_rank_stops_all_with_its_error(tmp_path, finished):
     pytest.importorskip("mpi4py")
     for store in (finished[0] / "out.store").iterdir():
         # A folder in place of the second rank's first record makes only that rank fail.
-        (tmp_path / "out.store" / store.name / "simulation-00004.npz").mkdir(parents=True)
+        (tmp_path / "out.store" / store.name / "simulation-00000.npz").mkdir(parents=True)
     process = start(tmp_path, TOOLS / "mpiexec", "-n", "2")
     assert "rank 1: cannot write" in process.communicate(timeout=300)[0]
     assert process.returncode

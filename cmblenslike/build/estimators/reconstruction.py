@@ -43,6 +43,14 @@ class FilteredSky:
     """One sky's legs, ready to be paired with those of any other."""
 
     legs: Mapping[QuadraticEngine, tuple[Legs, ...]]
+
+
+@dataclass(frozen=True, eq=False)
+class FilteredHarmonics:
+    """One sky after the filters. It is smaller than its legs, and can be sent to another rank."""
+
+    maps: list[list[Harmonics]]
+    """For each engine, its filtered maps, or none if it was left out."""
     spectra: Matrices | None
     """The filtered spectra between the lensing estimator's maps, each pair once."""
 
@@ -57,7 +65,7 @@ class Reconstruction:
     def __init__(self, instrument: Instrument, fiducial: Fiducial) -> None:
         settings = instrument.settings
         self._instrument, self._fiducial = instrument, fiducial
-        self.estimators: dict[str, QuadraticEstimator] = {}
+        self._estimators: dict[str, QuadraticEstimator] = {}
         self.lmax: dict[str, int] = {}
         # Estimators share their filters if they agree on: across splits, joint, ranges and B modes.
         self._groups: dict[tuple[bool, bool, object], list[str]] = defaultdict(list)
@@ -68,22 +76,29 @@ class Reconstruction:
             noises = [coadd.noise for coadd in estimator_maps(instrument, across_splits=across)]
             source = LENSING if name == "lensing" else MODULATION
             estimator = part.quadratic_estimator(source, fiducial, noises)
-            if source == LENSING:
-                estimator = replace(estimator, response=lensing_response(fiducial, estimator.lmax))
-            self.estimators[name], self.lmax[name] = estimator, own.lmax
+            self._estimators[name], self.lmax[name] = estimator, own.lmax
             joint = part.joint_filter and part.estimator == "minimum_variance"
             modes = part.cmb_range, part.polarization_range, part.b_modes is False
             self._groups[across, joint, modes].append(name)
-        self.spectra = {name: Spectrum(name, name) for name in self.estimators if "." not in name}
-        if "tau_nl.second" in self.estimators:
+        self.spectra = {name: Spectrum(name, name) for name in self.lmax if "." not in name}
+        if "tau_nl.second" in self.lmax:
             self.spectra["tau_nl"] = Spectrum("tau_nl", "tau_nl.second")
+
+    @cached_property
+    def estimators(self) -> dict[str, QuadraticEstimator]:
+        """Each with its true response. That of lensing is slow, and only a reduction needs it."""
+        estimators = dict(self._estimators)
+        if lensing := estimators.get("lensing"):
+            response = lensing_response(self._fiducial, lensing.lmax)
+            estimators["lensing"] = replace(lensing, response=response)
+        return estimators
 
     @cached_property
     def _filters(self) -> dict[QuadraticEngine, list[Filter]]:
         instrument, parts = self._instrument, self._instrument.settings.estimators
         filters = {}
         for (across, joint, _), names in self._groups.items():
-            estimators = {name: self.estimators[name] for name in names}
+            estimators = {name: self._estimators[name] for name in names}
             engine = QuadraticEngine(estimators, self.lmax, threads=instrument.threads)
             used = {parts[name].estimator for name in names}
             fields: Fields = used.pop() if len(used) == 1 else "minimum_variance"
@@ -96,14 +111,25 @@ class Reconstruction:
 
     def filtered(self, observation: Observation, only: Collection[str] = ()) -> FilteredSky:
         """Filter one sky for every estimator, or for at least those named in ``only``."""
-        legs, spectra = {}, None
+        return self.legs(self.harmonics(observation, only))
+
+    def harmonics(self, observation: Observation, only: Collection[str] = ()) -> FilteredHarmonics:
+        """Do the first half of `filtered`."""
+        groups, spectra = [], None
         for engine, filters in self._filters.items():
-            if not only or engine.estimators.keys() & only:
-                maps = [apply(observation) for apply in filters]
-                legs[engine] = tuple(engine.legs(harmonics) for harmonics in maps)
-                if "lensing" in engine.estimators:
-                    spectra = spectra_between(maps, self.estimators["lensing"].lmax)
-        return FilteredSky(legs, spectra)
+            is_wanted = not only or engine.estimators.keys() & only
+            maps = [apply(observation) for apply in filters if is_wanted]
+            if maps and "lensing" in engine.estimators:
+                spectra = spectra_between(maps, engine.estimators["lensing"].lmax)
+            groups.append([part.astype(np.complex64, copy=False) for part in maps])
+        return FilteredHarmonics(groups, spectra)
+
+    def legs(self, harmonics: FilteredHarmonics) -> FilteredSky:
+        """Do the second half of `filtered`."""
+        groups = zip(self._filters, harmonics.maps, strict=True)
+        return FilteredSky(
+            {engine: tuple(map(engine.legs, maps)) for engine, maps in groups if maps}
+        )
 
     def estimates(self, first: FilteredSky, second: FilteredSky) -> dict[str, Harmonics]:
         """Return the estimates with one leg from each sky, symmetrized over skies and splits."""

@@ -32,6 +32,10 @@ class CMBBandpowers:
         self._missing = self._decoupling.expected(missing)
         self.noise_is_sampled = len(settings.splits) == 1 and settings.has_simulation_files
         """Whether the noise bias is the simulations' mean excess over the fiducial signal."""
+        self.windows = {
+            n: single_precision(rows[n]) for n, rows in self._decoupling.windows.items()
+        }
+        """Each spectrum's windows on itself."""
 
     def of_skies(self, skies: Stack, simulations: Stack, *, ours: bool) -> dict[str, Array]:
         """Return each spectrum's bandpowers, with a row for each of ``skies``.
@@ -75,7 +79,7 @@ class CMBBandpowers:
             leaks = {
                 n: single_precision(rows) for n, rows in windows.items() if n != name and rows.any()
             }
-            own = single_precision(windows[name])
+            own = self.windows[name]
             blocks[name] = Bandpowers(
                 bins=self._bins[name], values=values[name], windows=own, corrections=leaks
             )

@@ -19,6 +19,7 @@ from cmblenslike.dataset import DataSet
 from cmblenslike.experiment.analytic import LensingModel
 from cmblenslike.maps.grids import Maps
 from cmblenslike.maps.pseudo_covariance import edge_noise_covariance
+from cmblenslike.theory.cosmology import Fiducial
 from cmblenslike.theory.covariance import SkyCoverage, lensing_induced_terms
 from cmblenslike.theory.response import n0_bias
 from cmblenslike.theory.spectra import Array
@@ -39,38 +40,50 @@ def sky_coverage(instrument: Instrument, reconstruction: Reconstruction) -> SkyC
     return SkyCoverage(cmb, lensing, scale * cmb * lensing)
 
 
-def analytic_terms(
-    dataset: DataSet,
-    cmb: CMBBandpowers | None,
-    lensing: LensingBandpowers | None,
-    instrument: Instrument,
-    sky: SkyCoverage,
-) -> Terms:
-    """Return every analytic term for the windows of ``dataset``."""
-    assert dataset.fiducial is not None
-    windows = {name: block.windows for name, block in dataset.blocks.items() if name != "pp"}
-    groups: list[Terms] = []
-    if cmb:
-        groups.append({"gaussian": cmb.gaussian_covariance()})
-        groups.append(lensing_induced_terms(dataset.fiducial, windows, sky_fraction=sky.cmb))
-    if lensing:
+class AnalyticCovariance:
+    """The analytic terms. Making one does nearly all their work, and needs no simulation."""
+
+    def __init__(
+        self,
+        fiducial: Fiducial,
+        cmb: CMBBandpowers | None,
+        model: LensingModel | None,
+        instrument: Instrument,
+        sky: SkyCoverage,
+    ) -> None:
+        self._instrument, self._sky = instrument, sky
+        windows = cmb.windows if cmb else {}
+        self._of_cmb: list[Terms] = []
+        if cmb:
+            self._of_cmb.append({"gaussian": cmb.gaussian_covariance()})
+            self._of_cmb.append(lensing_induced_terms(fiducial, windows, sky_fraction=sky.cmb))
+        self._of_lensing = model.terms(windows, sky, order="all") if model else {}
+        mask, settings = instrument.apodized, instrument.settings
+        self._edges: tuple[Array, Array] | None = None
+        if model and mask is not None and settings.filter.kind == "isotropic":
+            between_multipoles = edge_noise_covariance(
+                mask, np.eye(len(model.n0)), lmax=settings.lmax, threads=instrument.threads
+            )
+            self._edges = _uneven_n0(model, instrument, mask), between_multipoles
+
+    def terms(self, lensing: LensingBandpowers | None) -> Terms:
+        """Return every term, with the N0 that the simulations have."""
+        if lensing is None:
+            return merged(*self._of_cmb)
         # The noise that counts is what mask and uneven depth really leave.
-        model = lensing.model
+        model, settings = lensing.model, self._instrument.settings
         excess = np.interp(np.arange(len(model.n0)), model.bins.centres, lensing.noise_excess)
-        own = model.terms(windows, sky, order="all", n0_scale=excess)
-        settings, mask = instrument.settings, instrument.apodized
+        noisier = model.terms({}, self._sky, order="all", n0_scale=excess)
+        own = {**self._of_lensing, **{name: noisier[name] for name in ("gaussian", "secondary")}}
         if not settings.is_isotropic:
             # Each side of the spectrum has the mean of half the simulations removed.
             own |= scaled({"mean_field": own["gaussian"]}, 2 / settings.simulations.count)
-        if mask is not None and settings.filter.kind == "isotropic":
+        if self._edges:
             # What uneven depth does not explain has leaked in at the edges, and has few modes.
-            leaked = np.maximum(excess * model.n0 - _uneven_n0(model, instrument, mask), 0)
-            covariance = edge_noise_covariance(
-                mask, model.windows * leaked, lmax=settings.lmax, threads=instrument.threads
-            )
-            own["edge_noise"] = {("pp", "pp"): covariance}
-        groups.append(own)
-    return merged(*groups)
+            uneven_n0, between_multipoles = self._edges
+            leaked = model.windows * np.maximum(excess * model.n0 - uneven_n0, 0)
+            own["edge_noise"] = {("pp", "pp"): leaked @ between_multipoles @ leaked.T}
+        return merged(*self._of_cmb, own)
 
 
 def _uneven_n0(model: LensingModel, instrument: Instrument, mask: Maps) -> Array:

@@ -21,6 +21,42 @@ from cmblenslike.theory.spectra import Array, Matrices, Spectra, binned
 _EXPECTED_MISMATCH = 0.1  # Of the analytic normalization: overall, and again in each bin.
 
 
+@dataclass(frozen=True, eq=False)
+class LensingTheory:
+    """What `LensingBandpowers` needs beyond the `LensingModel`, and can have before any sky."""
+
+    model: LensingModel
+    reconstruction: Reconstruction
+
+    @cached_property
+    def scale(self) -> Array:
+        """The analytic normalization of the power, as (row, L)."""
+        return self.reconstruction.power_normalization("lensing")[:, : self.model.bins.lmax + 1]
+
+    @cached_property
+    def n1(self) -> Array:
+        """The analytic N1, as (row, L)."""
+        model = self.model
+        curl = n1_bias(model.estimator, model.fiducial.lensed["pp"], model.bins.lmax, curl=True)
+        return np.array([model.n1, curl])
+
+    @cached_property
+    def n0_slopes(self) -> Matrices:
+        """Schmittfull et al. Eq. 31, by the stored spectra: (row, bin, pair of maps, l, 3, 3)."""
+        estimator = self.model.estimator
+        pairs = list(combinations_with_replacement(range(len(estimator.filters)), 2))
+        rows = []
+        for curl in (False, True):
+            parts = n0_filtered_gradient(estimator, self.model.windows, curl=curl)
+            sums = [np.sum([parts[p] for p in {pair, pair[::-1]}], axis=0) for pair in pairs]
+            rows.append(np.stack(sums, axis=1))
+        # The optimal filter's spectra also hold the modes that the estimator leaves out.
+        used = np.einsum("lii->li", estimator.filters[0]) > 0
+        slopes = np.array(rows) * (used[:, :, None] & used[:, None, :])
+        # A mask lowers the filtered power of a sky by the mean of the response's pattern.
+        return np.asarray(slopes / self.reconstruction.pattern_moment(1))
+
+
 class LensingBandpowers:
     """Debiases and normalizes the lensing power of any sky.
 
@@ -36,25 +72,21 @@ class LensingBandpowers:
     def __init__(
         self,
         settings: BuildSettings,
-        model: LensingModel,
-        reconstruction: Reconstruction,
+        theory: LensingTheory,
         simulations: Stack,
         n1_pairs: Sequence[Array],
         missing: Spectra,
     ) -> None:
         """``missing`` is the power that the skies that we simulate lack."""
         assert settings.lensing is not None
+        model, self._theory = theory.model, theory
         self.model, self._settings = model, settings.lensing
-        self._reconstruction, self._simulations = reconstruction, simulations
+        self._reconstruction, self._simulations = theory.reconstruction, simulations
         self._analytic_n0 = settings.has_analytic_n0
         self._simulations_are_ours = not settings.has_simulation_files
         self._end = model.bins.lmax + 1
-        self._scale = reconstruction.power_normalization("lensing")[:, : self._end]
-        estimator, potential = model.estimator, model.fiducial.lensed["pp"]
-        if n1_pairs:
-            self.n1 = self.normalized(np.mean(n1_pairs, axis=0))
-        else:
-            self.n1 = np.array([model.n1, n1_bias(estimator, potential, self._end - 1, curl=True)])
+        self._scale, estimator = theory.scale, model.estimator
+        self.n1 = self.normalized(np.mean(n1_pairs, axis=0)) if n1_pairs else theory.n1
         if self._analytic_n0:
             self.n0 = np.array([model.n0, n0_bias(estimator, self._end - 1, curl=True)])
             maps = combinations_with_replacement(range(len(estimator.filters)), 2)
@@ -135,7 +167,7 @@ class LensingBandpowers:
 
         The shape is (sky, bin, 4).
         """
-        by_field = [self._n0_changes(filtered)[0] for filtered in skies["filtered"]]
+        by_field = self._n0_changes(skies)[:, 0]
         crossed = self._binned(skies["with_mean_field"][:, : self._end] * self._scale[0])
         return np.concatenate([by_field, crossed[..., None]], axis=-1)
 
@@ -152,29 +184,26 @@ class LensingBandpowers:
     def _debiased(self, skies: Stack) -> Array:
         values = self._binned(self.normalized(skies["power"]["lensing"]) - self.n0 - self.n1)
         if self._settings.follows_realization:
-            values -= np.sum([self._n0_changes(filtered) for filtered in skies["filtered"]], -1)
+            values -= self._n0_changes(skies).sum(axis=-1)
         return np.asarray(values)
 
-    def _n0_changes(self, filtered: Matrices) -> Array:
-        """Return how one sky's T, E and B move its N0 in Eq. 17, as (row, bin, field)."""
-        change = filtered - self._mean_filtered
-        return np.asarray(np.einsum("rbplij,plij->rbi", self._n0_slopes, change, optimize=True))
+    def _n0_changes(self, skies: Stack) -> Array:
+        """Return how each sky's T, E and B move its N0 in Eq. 17, as (sky, row, bin, field)."""
+        return self._simulated_changes if skies is self._simulations else self._equation_17(skies)
 
     @cached_property
-    def _n0_slopes(self) -> Matrices:
-        """Schmittfull et al. Eq. 31, by the stored spectra: (row, bin, pair of maps, l, 3, 3)."""
-        estimator = self.model.estimator
-        pairs = list(combinations_with_replacement(range(len(estimator.filters)), 2))
-        rows = []
-        for curl in (False, True):
-            parts = n0_filtered_gradient(estimator, self.model.windows, curl=curl)
-            sums = [np.sum([parts[p] for p in {pair, pair[::-1]}], axis=0) for pair in pairs]
-            rows.append(np.stack(sums, axis=1))
-        # The optimal filter's spectra also hold the modes that the estimator leaves out.
-        used = np.einsum("lii->li", estimator.filters[0]) > 0
-        slopes = np.array(rows) * (used[:, :, None] & used[:, None, :])
-        # A mask lowers the filtered power of a sky by the mean of the response's pattern.
-        return np.asarray(slopes / self._reconstruction.pattern_moment(1))
+    def _simulated_changes(self) -> Array:
+        return self._equation_17(self._simulations)
+
+    def _equation_17(self, skies: Stack) -> Array:
+        slopes, filtered, mean = self._theory.n0_slopes, skies["filtered"], self._mean_filtered
+        by_field = [
+            np.tensordot(
+                filtered[..., i, :] - mean[..., i, :], slopes[..., i, :], ([1, 2, 3], [2, 3, 4])
+            )
+            for i in range(3)
+        ]
+        return np.stack(by_field, axis=-1)
 
     @property
     def normalization(self) -> Array:

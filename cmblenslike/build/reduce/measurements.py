@@ -1,13 +1,15 @@
 """Reading a build's records back as spectra, with the mean field removed."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self, TypeAlias
+from operator import add
+from typing import TypeAlias
 
 import numpy as np
 
 from cmblenslike.build.context import BuildContext
 from cmblenslike.build.estimators.reconstruction import Estimates
+from cmblenslike.build.parallel import Ranks
 from cmblenslike.build.store.records import Record, Task, to_arrays, to_record
 from cmblenslike.build.work import own_spectra
 from cmblenslike.maps.grids import Harmonics
@@ -25,17 +27,19 @@ class MeanField:
     sums: tuple[dict[str, Harmonics], dict[str, Harmonics]]
     counts: tuple[int, int]
 
-    @classmethod
-    def from_records(cls, records: Iterable[Record]) -> Self:
-        """Sum the simulations, holding one at a time."""
-        sums: tuple[dict[str, Harmonics], dict[str, Harmonics]] = ({}, {})
-        counts = [0, 0]
-        for index, record in enumerate(records):
-            half = sums[index % 2]
-            counts[index % 2] += 1
-            for name, estimate in record.get("estimate", {}).items():
-                half[name] = half.get(name, 0) + estimate.astype(complex)
-        return cls(sums, (counts[0], counts[1]))
+    @staticmethod
+    def of(simulation: int, estimates: Estimates) -> "MeanField":
+        """Return the part of one simulation."""
+        own = {name: estimate.astype(complex) for name, estimate in estimates.items()}
+        return MeanField(({}, own), (0, 1)) if simulation % 2 else MeanField((own, {}), (1, 0))
+
+    def __add__(self, other: "MeanField") -> "MeanField":
+        even, odd = (
+            ours | theirs | {name: ours[name] + theirs[name] for name in ours.keys() & theirs}
+            for ours, theirs in zip(self.sums, other.sums, strict=True)
+        )
+        counts = self.counts[0] + other.counts[0], self.counts[1] + other.counts[1]
+        return MeanField((even, odd), counts)
 
     def half(self, which: int) -> Estimates:
         """Return one of the two independent mean fields."""
@@ -54,17 +58,26 @@ class MeanField:
 class Measurements:
     """The spectra of any finished tasks."""
 
-    def __init__(self, context: BuildContext) -> None:
-        """Sum the mean field, if the build has one. The store must hold every simulation."""
+    def __init__(self, context: BuildContext, ranks: Ranks) -> None:
+        """Read a full store. Each rank reads its share, holding one sky's harmonics at a time."""
         self._store, self._reconstruction = context.store, context.reconstruction
+        plan = context.plan
         self.mean_field: MeanField | None = None
         if not context.settings.is_isotropic:
-            records = map(self._store.read, context.plan.simulations)
-            self.mean_field = MeanField.from_records(records)
+            parts = (
+                MeanField.of(task.index, self._store.read(task).get("estimate", {}))
+                for task in ranks.share(plan.simulations)
+            )
+            self.mean_field = ranks.combined(sum(parts, MeanField(({}, {}), (0, 0))), add)
+        self.simulations, *self.held_out = (
+            _joined(ranks.gathered(self.of(ranks.share(tasks))))
+            for tasks in (plan.simulations, *plan.held_out)
+        )
+        """The spectra of those skies, on the first rank alone."""
 
     def of(self, tasks: Sequence[Task]) -> Stack:
         """Return the spectra of the data, of simulations, or of held-out skies."""
-        columns: dict[str, list[Array]] = {}
+        skies = []
         for task in tasks:
             record = self._store.read(task)
             if self.mean_field:
@@ -78,16 +91,24 @@ class Measurements:
                     record["with_mean_field"] = (
                         cross_spectrum(one, whole - other) + cross_spectrum(other, whole - one)
                     ) / 2
-            for name, values in to_arrays(record).items():
-                if not np.iscomplexobj(values):
-                    columns.setdefault(name, []).append(values)
-        return to_record({name: np.array(columns.pop(name)) for name in list(columns)})
+            arrays = to_arrays(record).items()
+            skies.append(to_record({n: a[None] for n, a in arrays if not np.iscomplexobj(a)}))
+        return _joined(skies)
 
     def mean_field_power(self, source: str) -> Array | None:
         """Return the unnormalized power of the mean field, between its two halves."""
         if self.mean_field is None:
             return None
         return self._reconstruction.spectra[source].between(*map(self.mean_field.half, (0, 1)))
+
+
+def _joined(stacks: list[Stack]) -> Stack:
+    """Move the rows of ``stacks`` into one, an array at a time."""
+    columns: dict[str, list[Array]] = {}
+    while stacks:
+        for name, rows in to_arrays(stacks.pop(0)).items():
+            columns.setdefault(name, []).append(rows)
+    return to_record({name: np.concatenate(columns.pop(name)) for name in list(columns)})
 
 
 def monte_carlo_n0(simulations: Stack, source: str) -> Array:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from cmblenslike.build.context import BuildContext
 from cmblenslike.build.reduce import covariance
 from cmblenslike.build.reduce.amplitude_check import AmplitudeCheck
 from cmblenslike.build.reduce.cmb import CMBBandpowers
-from cmblenslike.build.reduce.lensing import LensingBandpowers
+from cmblenslike.build.reduce.lensing import LensingBandpowers, LensingTheory
 from cmblenslike.build.reduce.measurements import Measurements, Stack
 from cmblenslike.build.reduce.modulation import ModulationSpectrum
 from cmblenslike.build.reduce.sample_size import require_enough_simulations
@@ -53,7 +54,7 @@ class Reduction:
         require_enough_simulations(context.settings)
         self.settings, self.fiducial, self.plan = context.settings, context.fiducial, context.plan
         self.reconstruction, self.store = context.reconstruction, context.store
-        self.instrument, self._context = context.instrument, context
+        self.instrument = context.instrument
         self._sky = covariance.sky_coverage(context.instrument, context.reconstruction)
         require_gaussian_bins(self.settings.cmb, self.settings.lensing, self._sky)
         last_input = input_lmax(self.settings, self.fiducial)
@@ -65,12 +66,37 @@ class Reduction:
         self.lensing: LensingBandpowers | None = None
         self.modulation: ModulationSpectrum | None = None
 
-    def run(self) -> BuildResult:
-        """Read the store, which must hold every task of the plan."""
-        settings, plan = self.settings, self.plan
-        self.measurements = Measurements(self._context)
-        self.data = self.measurements.of([plan.data])
-        self._simulations = self.measurements.of(plan.simulations)
+    def prepare(self) -> None:
+        """Do now the analytic work, which needs no sky. Otherwise `run` does it."""
+        _ = self._covariance
+        if theory := self.lensing_theory:
+            _ = theory.scale, theory.n1, theory.n0_slopes, theory.model.corrections
+
+    @cached_property
+    def lensing_theory(self) -> LensingTheory | None:
+        """The lensing estimator's analytic biases and windows, if there is one."""
+        wanted = self.settings.lensing
+        if wanted is None:
+            return None
+        model = LensingModel.from_estimator(
+            self.reconstruction.estimators["lensing"],
+            self.fiducial,
+            wanted.bins.bins,
+            realization_dependent=wanted.follows_realization,
+        )
+        return LensingTheory(model, self.reconstruction)
+
+    @cached_property
+    def _covariance(self) -> covariance.AnalyticCovariance:
+        model = self.lensing_theory.model if self.lensing_theory else None
+        parts = self.fiducial, self._cmb, model, self.instrument, self._sky
+        return covariance.AnalyticCovariance(*parts)
+
+    def run(self, measurements: Measurements) -> BuildResult:
+        """Combine the spectra of every task of the plan."""
+        settings, self.measurements = self.settings, measurements
+        self.data = measurements.of([self.plan.data])
+        self._simulations = measurements.simulations
         self.simulations = to_arrays(self._simulations)
         """Their spectra by the names in a record's file, with a row for each."""
         self._prepare_sources()
@@ -85,9 +111,7 @@ class Reduction:
             check = AmplitudeCheck.of(dataset, rows)
             check.require_passed(settings.covariance)
             dataset = self._with_monte_carlo_errors(dataset)
-        held_out = [
-            self._datasets_of(self.measurements.of(tasks), dataset) for tasks in plan.held_out
-        ]
+        held_out = [self._datasets_of(skies, dataset) for skies in measurements.held_out]
         dataset = with_lensing_alone(dataset, self.fiducial.lensed)
         if self.modulation:
             block = self.modulation.block(self.data, settings.covariance)
@@ -97,20 +121,10 @@ class Reduction:
 
     def _prepare_sources(self) -> None:
         settings, reconstruction = self.settings, self.reconstruction
-        if wanted := settings.lensing:
-            model = LensingModel.from_estimator(
-                reconstruction.estimators["lensing"],
-                self.fiducial,
-                wanted.bins.bins,
-                realization_dependent=wanted.follows_realization,
-            )
+        if theory := self.lensing_theory:
+            pairs = [self.store.read(task)["n1"] for task in self.plan.n1_pairs]
             self.lensing = LensingBandpowers(
-                settings,
-                model,
-                reconstruction,
-                self._simulations,
-                [self.store.read(task)["n1"] for task in self.plan.n1_pairs],
-                self.missing,
+                settings, theory, self._simulations, pairs, self.missing
             )
         if settings.tau_nl:
             modulated = map(self.store.read, self.plan.modulated)
@@ -134,17 +148,13 @@ class Reduction:
             gradient = self.lensing.of_data(self.data)[0]
             blocks["pp"] = self.lensing.model.block(gradient, corrected=corrected)
         record = provenance("build", settings.model_dump(mode="json", exclude_none=True))
-        dataset = DataSet(
+        return DataSet(
             blocks=blocks,
-            terms={},
+            terms=self._covariance.terms(self.lensing),
             fiducial=self.fiducial,
             simulated=not settings.has_data,
             provenance=record,
         )
-        terms = covariance.analytic_terms(
-            dataset, self._cmb, self.lensing, self.instrument, self._sky
-        )
-        return replace(dataset, terms=terms)
 
     def _with_monte_carlo_errors(self, dataset: DataSet) -> DataSet:
         """Add the errors of the biases that were taken from finitely many simulations."""

@@ -2,7 +2,9 @@
 
 A store has a subfolder for each choice of settings, named by the digest of its
 ``settings.json``, and in it a file for each task. `cmblenslike.build.store.records` lists what
-those files hold.
+those files hold. Only the first hundred tasks of each kind lie in that subfolder itself. Each
+further hundred have a folder in it, named by their first number, so that hundreds of ranks do not
+all write to one. Format version 1 had no such folders, and its records are read where they are.
 
 One rule keeps the records of different versions apart: **a record's name stands for its numbers
 for good.** So any version reads the records of an earlier one, and finishes its build with more
@@ -20,7 +22,7 @@ its records with the user's files.
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -35,7 +37,8 @@ from cmblenslike.base.files import (
 )
 from cmblenslike.build.store.records import Record, Task, to_arrays, to_record
 
-_FORMAT: dict[str, Any] = {"kind": "build record", "version": 1}
+_FORMAT: dict[str, Any] = {"kind": "build record", "version": 2}
+_TASKS_IN_A_FOLDER = 100
 
 
 def file_digest(path: Path) -> str:
@@ -72,12 +75,24 @@ class Store:
         require_writable(store.folder / "settings.json")
         return store
 
+    def path(self, task: Task) -> Path:
+        """Return the file that holds the record of ``task``, or that will."""
+        first = task.index - task.index % _TASKS_IN_A_FOLDER
+        unsorted = self.folder / task.file_name
+        if first == 0 or unsorted.is_file():
+            return unsorted
+        return self.folder / f"{first:05d}" / task.file_name
+
     def __contains__(self, task: Task) -> bool:
-        return (self.folder / task.file_name).is_file()
+        return self.path(task).is_file()
+
+    def lacking(self, tasks: Iterable[Task]) -> list[Task]:
+        """Return those of ``tasks`` that have no record."""
+        return [task for task in tasks if task not in self]
 
     def write(self, task: Task, record: Record) -> None:
         """Keep the result of ``task``."""
-        path, note = self.folder / task.file_name, self.folder / "settings.json"
+        path, note = self.path(task), self.folder / "settings.json"
         try:
             if not note.exists():
                 with atomic_write(note) as stream:
@@ -92,6 +107,6 @@ class Store:
     def read(self, task: Task) -> Record:
         """Return the result of a finished ``task``."""
         try:
-            return to_record(read_archive(self.folder / task.file_name, **_FORMAT)[0])
+            return to_record(read_archive(self.path(task), **_FORMAT)[0])
         except InputError as error:
             raise InputError(f"{error}. Delete that file, and it will be made again") from error

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from operator import or_
 from pathlib import Path
 from typing import Self
 
@@ -34,11 +35,9 @@ class Contents:
         stamps, known = ranks.on_first(lambda: ({p: _stamp(p) for p in paths}, _known(store)))
         digests = {path: known[stamp] for path, stamp in stamps.items() if stamp in known}
         mine = ranks.share([path for path in stamps if path not in digests])
-        shown = progress and bool(mine) and ranks.rank == 0
+        shown = progress and bool(mine) and ranks.rank == ranks.size - 1
         found = {p: file_digest(p) for p in progress_bar(mine, "files", unit="file", shown=shown)}
-        for part in ranks.gathered(found):
-            digests |= part
-        return cls(digests, stamps)
+        return cls(digests | ranks.combined(found, or_), stamps)
 
     def remember(self, store: Store) -> None:
         """Add the digests to those in ``store``."""

@@ -4,7 +4,6 @@ That version knew a simulation's files only by name, size and date. It also left
 dipole in harmonics, where a mask spreads them, and its records' names do not show that.
 """
 
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -37,17 +36,12 @@ def _same_large_scales(record: Record, sky: Sky) -> bool:
     return np.allclose(stored[_LARGE_SCALES], found[_LARGE_SCALES], rtol=1e-2)
 
 
-def _by_date(path: Path) -> tuple[str, int, int]:
-    status = path.stat()
-    return path.name, status.st_size, status.st_mtime_ns
-
-
 class DatedRecords:
     """Serves a record named by dates, if the files of each sky behind it still give its spectra."""
 
     def __init__(self, context: BuildContext, files: FileSkies) -> None:
         self._store, self._files = context.store, files
-        self._dated = Plan(context.settings, context.store, _by_date)
+        self._dated = context.dated_plan
         self._counterparts = dict(zip(_tasks(context.plan), _tasks(self._dated), strict=True))
         self._verified: dict[int, Record | None] = {}
 
