@@ -7,6 +7,7 @@ from pydantic import Field, model_validator
 from cmblenslike.base.limits import MAX_BANDPOWERS, require_at_most, require_memory
 from cmblenslike.base.settings import LowerCase, ParameterName, Settings
 from cmblenslike.experiment import Cosmology
+from cmblenslike.experiment.calibration import CalibrationSettings, ExperimentName
 from cmblenslike.experiment.noise import NoiseSettings
 from cmblenslike.experiment.settings import (
     BinSettings,
@@ -16,6 +17,7 @@ from cmblenslike.experiment.settings import (
     ModulationSettings,
     SkySettings,
 )
+from cmblenslike.experiment.sky import ExperimentSky, OverlapSettings
 from cmblenslike.theory.cosmology import LENSING_MARGIN
 from cmblenslike.theory.lensed import Order
 
@@ -32,15 +34,9 @@ class ForecastModulationSettings(ModulationSettings):
     """The tau_NL of the simulated sky."""
 
 
-class ForecastSettings(Settings):
-    """An experiment's numbers. At least one of ``cmb``, ``lensing`` and ``tau_nl`` is needed."""
+class _Measured(Settings):
+    """What an experiment measures. At least one of ``cmb``, ``lensing`` and ``tau_nl``."""
 
-    cosmology: Cosmology | None = None
-    """Arguments of ``camb.set_params``, or files of spectra. By default, Planck's of 2018."""
-    noise: NoiseSettings
-    """The noise of the map from which everything is measured."""
-    sky_fraction: SkySettings
-    """One number, or one for each part. tau_NL has that of lensing."""
     cmb: dict[CMBName, BinSettings] = Field(default_factory=dict)
     """The bins of any of ``tt``, ``te``, ``ee`` and ``bb``."""
     lensing: LensingSettings | None = None
@@ -53,6 +49,74 @@ class ForecastSettings(Settings):
     ``point_sources`` is TT with D_3000 = 1 uK^2. For ``beam``, the parameter is the fraction by
     which the true FWHM is larger.
     """
+
+    def _require_consistent(self, noise: NoiseSettings) -> None:
+        if not (self.cmb or self.lensing or self.tau_nl):
+            raise ValueError("give at least one of cmb, lensing and tau_nl")
+        if "point_sources" in self.templates.values() and "tt" not in self.cmb:
+            raise ValueError("templates: point_sources needs tt under cmb")
+        if "beam" in self.templates.values() and not (self.cmb and noise.beam):
+            raise ValueError("templates: beam needs bandpowers under cmb, and noise.beam")
+
+
+class ForecastExperiment(_Measured):
+    """One of a forecast's ``experiments``, with the keys ``cmb`` to ``templates`` too."""
+
+    name: ExperimentName
+    """What its blocks are called, as in ``NAME.tt``."""
+    noise: NoiseSettings
+    """The noise of the map from which everything is measured. It is independent of the others'."""
+    sky: ExperimentSky
+    """A fraction or a mask, or one for each part. tau_NL has that of lensing."""
+    calibration: CalibrationSettings | None = None
+    """The names of its calibration parameters. By default, ``A_NAME`` and ``P_NAME``."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        self._require_consistent(self.noise)
+        return self
+
+    @property
+    def calibrated_by(self) -> CalibrationSettings:
+        """The stated ``calibration``, or else the default."""
+        return self.calibration or CalibrationSettings.named_after(self.name)
+
+    @property
+    def parameters(self) -> list[str]:
+        """The names of its calibrations and templates."""
+        return [*filter(None, self.calibrated_by.model_dump().values()), *self.templates]
+
+    @property
+    def binnings(self) -> dict[str, BinSettings]:
+        """The bins of each Gaussian block, by spectrum."""
+        lensing = {"pp": self.lensing.bins} if self.lensing else {}
+        return {str(name): bins for name, bins in self.cmb.items()} | lensing
+
+    @property
+    def estimators(self) -> list[EstimatorSettings]:
+        """The reconstructions that are asked for."""
+        return [part for part in (self.lensing, self.tau_nl) if part]
+
+    @property
+    def cmb_lmax(self) -> int:
+        """The highest CMB multipole that anything uses."""
+        ends = [bins.bins.lmax for bins in self.cmb.values()]
+        return max(ends + [part.cmb_lmax for part in self.estimators])
+
+
+class ForecastSettings(_Measured):
+    """The numbers of one experiment, or a list of ``experiments`` that see one sky."""
+
+    cosmology: Cosmology | None = None
+    """Arguments of ``camb.set_params``, or files of spectra. By default, Planck's of 2018."""
+    noise: NoiseSettings | None = None
+    """The noise of the map from which everything is measured."""
+    sky_fraction: SkySettings | None = None
+    """One number, or one for each part. tau_NL has that of lensing."""
+    experiments: list[ForecastExperiment] = Field(default_factory=list)
+    """Named experiments, in place of ``noise``, ``sky_fraction`` and ``cmb`` to ``templates``."""
+    overlaps: list[OverlapSettings] = Field(default_factory=list)
+    """How much sky each two of them share, where masks or a full sky do not say."""
     derivative_order: Annotated[Order, LowerCase] = "all"
     """``first`` gives the paper's covariance: first order in C^phiphi, and no higher-order term."""
     seed: Annotated[int, Field(ge=0)] | None = None
@@ -60,20 +124,63 @@ class ForecastSettings(Settings):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if not (self.cmb or self.lensing or self.tau_nl):
-            raise ValueError("give at least one of cmb, lensing and tau_nl")
+        if self.experiments:
+            self._check_several()
+        elif self.noise is None or self.sky_fraction is None:
+            raise ValueError("give noise and sky_fraction, or a list of experiments")
+        elif self.overlaps:
+            raise ValueError("overlaps needs a list of experiments")
+        else:
+            self._require_consistent(self.noise)
         require_at_most("the number of bandpowers", self.size, MAX_BANDPOWERS)
-        if "point_sources" in self.templates.values() and "tt" not in self.cmb:
-            raise ValueError("templates: point_sources needs tt under cmb")
-        if "beam" in self.templates.values() and not (self.cmb and self.noise.beam):
-            raise ValueError("templates: beam needs bandpowers under cmb, and noise.beam")
         return self
+
+    def _check_several(self) -> None:
+        for key in ("noise", "sky_fraction", *_Measured.model_fields):
+            if getattr(self, key):
+                own = key.removesuffix("_fraction")
+                raise ValueError(f"{key}: with a list of experiments, give each its own {own}")
+        names = [experiment.name for experiment in self.experiments]
+        if repeated := [name for name in names if names.count(name) > 1]:
+            raise ValueError(f"experiments: two are named {repeated[0]}")
+        parameters = [name for each in self.experiments for name in each.parameters]
+        if repeated := [name for name in parameters if parameters.count(name) > 1]:
+            raise ValueError(
+                f"experiments: two calibrations or templates are named {repeated[0]}. Give each a "
+                "name of its own: a run can still tie the two under params"
+            )
+        if len(modulated := [each.name for each in self.experiments if each.tau_nl]) > 1:
+            raise ValueError(
+                f"tau_nl: a data set has one modulation spectrum, but {' and '.join(modulated)} "
+                "each ask for one. Keep it for the experiment that measures it best"
+            )
+
+    @property
+    def parts(self) -> list[ForecastExperiment]:
+        """Each experiment. Without a list there is one, whose name is an empty string."""
+        if self.experiments:
+            return self.experiments
+        measured = {key: getattr(self, key) for key in _Measured.model_fields}
+        return [
+            ForecastExperiment.model_construct(
+                name="", noise=self.noise, sky=self.sky_fraction, **measured
+            )
+        ]
 
     @property
     def size(self) -> int:
         """The number of Gaussian bandpowers."""
-        binned = [*self.cmb.values(), *([self.lensing.bins] if self.lensing else [])]
-        return sum(len(binning.bins) for binning in binned)
+        return sum(len(each.bins) for part in self.parts for each in part.binnings.values())
+
+    @property
+    def cmb_lmax(self) -> int:
+        """The highest CMB multipole that anything uses."""
+        return max(part.cmb_lmax for part in self.parts)
+
+    @property
+    def estimators(self) -> list[EstimatorSettings]:
+        """The reconstructions that are asked for."""
+        return [estimator for part in self.parts for estimator in part.estimators]
 
     @property
     def peak_memory(self) -> float:
@@ -86,14 +193,3 @@ class ForecastSettings(Settings):
         """Refuse a forecast that this process has no room for."""
         what = f"a forecast of {self.size} bandpowers to l = {self.cmb_lmax}"
         require_memory(what, self.peak_memory, "use wider bins")
-
-    @property
-    def estimators(self) -> list[EstimatorSettings]:
-        """The reconstructions that are asked for."""
-        return [part for part in (self.lensing, self.tau_nl) if part]
-
-    @property
-    def cmb_lmax(self) -> int:
-        """The highest CMB multipole that anything uses."""
-        ends = [bins.bins.lmax for bins in self.cmb.values()]
-        return max(ends + [part.cmb_lmax for part in self.estimators])

@@ -15,6 +15,7 @@ from cmblenslike.theory.covariance import SkyCoverage, cross_terms, reconstructi
 from cmblenslike.theory.estimator import QuadraticEstimator
 from cmblenslike.theory.lensed import Order
 from cmblenslike.theory.n1 import n1_bias
+from cmblenslike.theory.pairs import Reconstruction
 from cmblenslike.theory.response import n0_bias
 from cmblenslike.theory.secondary import secondary_covariance
 from cmblenslike.theory.spectra import Array, ell_factor
@@ -110,24 +111,7 @@ class LensingModel:
             The real reconstruction noise over this model's N0: one number, or one for each L. It
             enters the terms ``gaussian`` and ``secondary``.
         """
-        potential, n0 = self.fiducial.lensed["pp"], self.n0 * n0_scale
-        corrections = self._response_and_n1 if order == "all" else None
-        own = reconstruction_terms(
-            self.estimator,
-            self.windows,
-            potential=potential,
-            bias=n0 + self.n1,
-            n1=self.n1 if order == "all" else None,
-            realization_dependent=self.realization_dependent,
-            sky_fraction=sky.lensing,
-        )
-        if corrections is not None:
-            slopes = corrections["pp"]
-            secondary = secondary_covariance(
-                self.estimator, self.windows, potential=potential, n0=n0, n1_slopes=slopes
-            )
-            own["secondary"] = {("pp", "pp"): secondary / sky.lensing}
-        return own | cross_terms(
+        return self.own_terms(sky.lensing, order=order, n0_scale=n0_scale) | cross_terms(
             self.fiducial,
             self.estimator,
             cmb_windows,
@@ -135,5 +119,35 @@ class LensingModel:
             sky=sky,
             order=order,
             realization_dependent=self.realization_dependent,
-            corrections=corrections,
+            corrections=self.reconstruction(order).corrections,
         )
+
+    def reconstruction(self, order: Order) -> Reconstruction:
+        """Return what `terms_between` needs. At ``first`` order it has no linear corrections."""
+        corrections = self._response_and_n1 if order == "all" else None
+        return Reconstruction(
+            self.windows, self.estimator, corrections, self.realization_dependent, self.n1
+        )
+
+    def own_terms(
+        self, sky_fraction: float, *, order: Order, n0_scale: Array | float = 1.0
+    ) -> Terms:
+        """Return those of `terms` that `terms_between` does not give."""
+        potential, n0 = self.fiducial.lensed["pp"], self.n0 * n0_scale
+        corrections = self.reconstruction(order).corrections
+        own = reconstruction_terms(
+            self.estimator,
+            self.windows,
+            potential=potential,
+            bias=n0 + self.n1,
+            n1=self.n1 if order == "all" else None,
+            realization_dependent=self.realization_dependent,
+            sky_fraction=sky_fraction,
+        )
+        if corrections is not None:
+            slopes = corrections["pp"]
+            secondary = secondary_covariance(
+                self.estimator, self.windows, potential=potential, n0=n0, n1_slopes=slopes
+            )
+            own["secondary"] = {("pp", "pp"): secondary / sky_fraction}
+        return own

@@ -11,9 +11,8 @@ from pydantic import Field, model_validator
 from cmblenslike.base.errors import InputError
 from cmblenslike.base.limits import MAX_ELL
 from cmblenslike.base.settings import EllRange, LowerCase, Settings, SkyFraction
-from cmblenslike.experiment.sky import OverlapSettings, is_possible_overlap
+from cmblenslike.experiment.sky import ExperimentSky, Overlap, is_possible_overlap
 from cmblenslike.theory.binning import Bins
-from cmblenslike.theory.block_names import block_name
 from cmblenslike.theory.cosmology import ZETA_LMAX, Fiducial
 from cmblenslike.theory.covariance import SkyCoverage
 from cmblenslike.theory.estimator import Fields, QuadraticEstimator, field_ranges
@@ -145,7 +144,7 @@ class EstimatorSettings(Settings):
         )
 
 
-class SkySettings(Settings):
+class SkySettings(ExperimentSky):
     """The sky fractions of the CMB spectra, of the reconstructions, and of their overlap.
 
     One number stands for all three.
@@ -153,13 +152,7 @@ class SkySettings(Settings):
 
     cmb: SkyFraction
     lensing: SkyFraction
-    overlap: Annotated[float, Field(ge=0, le=1)]
-
-    @model_validator(mode="before")
-    @classmethod
-    def _from_one_number(cls, value: object) -> object:
-        is_number = isinstance(value, int | float | str)
-        return dict.fromkeys(cls.model_fields, value) if is_number else value
+    overlap: Overlap
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -171,12 +164,6 @@ class SkySettings(Settings):
     def coverage(self) -> SkyCoverage:
         """The same fractions, for the covariance."""
         return SkyCoverage(self.cmb, self.lensing, self.overlap)
-
-    def footprints(self, experiment: str = "") -> tuple[dict[str, float], list[OverlapSettings]]:
-        """Return the same as the two arguments of `Footprints.from_settings`."""
-        cmb, lensing = block_name(experiment, "cmb"), block_name(experiment, "lensing")
-        overlap = OverlapSettings(between=(cmb, lensing), fraction=self.overlap)
-        return {cmb: self.cmb, lensing: self.lensing}, [overlap]
 
 
 class LensingSettings(EstimatorSettings):

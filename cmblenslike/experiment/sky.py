@@ -20,7 +20,7 @@ from pydantic import Discriminator, Field, Tag, model_validator
 
 from cmblenslike.base.errors import InputError, require_choice
 from cmblenslike.base.settings import ExistingPath, LowerCase, Settings, SkyFraction
-from cmblenslike.theory.block_names import experiment_of, spectrum_of
+from cmblenslike.theory.block_names import block_name, experiment_of, spectrum_of
 
 _ROUNDING = 1e-9
 _POWER_OF_MASK = {"cmb": 2, "lensing": 4}  # That which weights a spectrum.
@@ -60,6 +60,7 @@ Sky = Annotated[
     Discriminator(_kind_of_sky),
 ]
 """A sky fraction, or a mask."""
+Overlap = Annotated[float, Field(ge=0, le=1)]
 _Name = Annotated[str, LowerCase]
 
 
@@ -68,7 +69,37 @@ class OverlapSettings(Settings):
 
     between: tuple[_Name, _Name]
     """Each is a footprint, such as ``act.cmb``, or an experiment, which stands for both of its."""
-    fraction: Annotated[float, Field(ge=0, le=1)]
+    fraction: Overlap
+
+
+class ExperimentSky(Settings):
+    """Where an experiment measures the CMB spectra and its reconstructions.
+
+    One fraction or one mask stands for both, which then overlap wholly.
+    """
+
+    cmb: Sky
+    lensing: Sky
+    overlap: Overlap | None = None
+    """The fraction of the whole sky in both. Two masks give their own."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_one_sky(cls, value: object) -> object:
+        if isinstance(value, Mapping) and "file" not in map(str.lower, map(str, value)):
+            return value
+        overlap = value if _kind_of_sky(value) == "fraction" else None
+        return {"cmb": value, "lensing": value, "overlap": overlap}
+
+    def footprints(
+        self, experiment: str = ""
+    ) -> tuple[dict[str, float | MaskFile], list[OverlapSettings]]:
+        """Return the same as the two arguments of `Footprints.from_settings`."""
+        cmb, lensing = block_name(experiment, "cmb"), block_name(experiment, "lensing")
+        skies = {cmb: self.cmb, lensing: self.lensing}
+        if self.overlap is None:
+            return skies, []
+        return skies, [OverlapSettings(between=(cmb, lensing), fraction=self.overlap)]
 
 
 @dataclass(frozen=True)

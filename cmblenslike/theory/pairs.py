@@ -26,6 +26,7 @@ from cmblenslike.theory.cosmology import Fiducial
 from cmblenslike.theory.estimator import QuadraticEstimator
 from cmblenslike.theory.higher_order import higher_order_terms
 from cmblenslike.theory.lensed import Order, lensed_spectra_derivative
+from cmblenslike.theory.n1 import shared_n1
 from cmblenslike.theory.realized_power import RealizedPower
 from cmblenslike.theory.response import n0_derivatives, shared_n0
 from cmblenslike.theory.secondary import secondary_leaks
@@ -83,7 +84,7 @@ def terms_between(
     - Two experiments' CMB blocks have ``shared_sky``, which is Eq. 20 without noise, and the terms
       of `covariance.lensing_induced_terms`.
     - Two experiments' lensing blocks have ``shared_sky``: 2 (C_L^phiphi + N0_L + N1_L)^2 / (2L+1),
-      with the `response.shared_n0`, and N1 in the same proportion. They also share the
+      with the `response.shared_n0` and the `n1.shared_n1`. They also share the
       ``response_variance``, ``n0_variance`` and ``secondary`` of `covariance.reconstruction_terms`
       and `secondary.secondary_covariance`.
 
@@ -276,7 +277,10 @@ class _Lensing:
         shared, parts = up_to(self.fiducial.unlensed["pp"], lmax, "pp"), {}
         if all(side.estimator for side in both):
             n0 = shared_n0(self.estimator, other.estimator, lmax)
-            shared = shared + n0 + self._shared_n1(other, n0)
+            shared = shared + n0
+            if self.given.n1 is not None and other.given.n1 is not None:
+                estimators = self.estimator, other.estimator
+                shared += shared_n1(estimators, (self.given.n1, other.given.n1), n0)
             parts["response_variance"] = self._following.covariance_with(other._following)
             if not any(side.realization_dependent for side in both):
                 parts["n0_variance"] = self._in_n0.covariance_with(other._in_n0)
@@ -285,20 +289,6 @@ class _Lensing:
                 parts["secondary"] = self._leaks(n0) @ theirs.T + ours @ other._leaks(n0).T
         variance = 2 * shared**2 / (2 * np.arange(lmax + 1) + 1)
         return {"shared_sky": (ours * variance) @ theirs.T} | parts
-
-    def _shared_n1(self, other: Self, n0: Array) -> Array:
-        """Return the geometric mean of the two N1, times the correlation of the two weightings.
-
-        That correlation is the one of the estimates' Gaussian parts on a sky without noise.
-        """
-        if self.given.n1 is None or other.given.n1 is None:
-            return np.zeros(len(n0))
-        lmax = len(n0) - 1
-        n1 = np.array([padded(n1[: lmax + 1], lmax) for n1 in (self.given.n1, other.given.n1)])
-        alone = np.prod([shared_n0(s.estimator, s.estimator, lmax) for s in (self, other)], axis=0)
-        squared = np.divide(np.maximum(n1, 0).prod(axis=0), alone, where=alone > 0, out=0 * n0)
-        # Where an N1 is negative, its whole is taken as shared, which keeps the variances positive.
-        return np.asarray(n0 * np.sqrt(squared) + np.minimum(n1.min(axis=0), 0))
 
     def _leaks(self, n0: Array) -> Array:
         assert self.given.corrections is not None

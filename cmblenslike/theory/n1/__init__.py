@@ -23,8 +23,9 @@ from cmblenslike.theory.estimator import QuadraticEstimator
 from cmblenslike.theory.n1.integral import N1Integral
 from cmblenslike.theory.n1.plane import MAX_STEP, MIN_POINTS, Plane, Tables
 from cmblenslike.theory.n1.point_sources import source_kernels
+from cmblenslike.theory.response import shared_n0
 from cmblenslike.theory.sources import POINT_SOURCES
-from cmblenslike.theory.spectra import CMB_SPECTRA, Array
+from cmblenslike.theory.spectra import CMB_SPECTRA, Array, padded
 from cmblenslike.theory.threads import default_threads, single_threaded_blas
 
 _SMOOTHING_DEGREE = 5
@@ -95,6 +96,32 @@ def n1_bias(
     ells, spline = _spline(Tables.from_estimator(estimator).lmax, lmax)
     matrix = n1_matrix(estimator, ells, lmax_phi=len(clpp) - 1, curl=curl, threads=threads)
     return spline @ (matrix @ clpp)
+
+
+def shared_n1(
+    estimators: tuple[QuadraticEstimator, QuadraticEstimator], n1: tuple[Array, Array], n0: Array
+) -> Array:
+    """Approximate the N1 in the cross-power of two estimates of one sky.
+
+    N1 holds no noise, so two estimators with the same weights share the whole of it. Otherwise it
+    is taken as the geometric mean of their N1, times the correlation that their Gaussian parts
+    would have without noise.
+
+    Parameters
+    ----------
+    estimators
+        Two estimators of lensing.
+    n1
+        The `n1_bias` of each. It counts as zero past its end.
+    n0
+        Their `response.shared_n0`, whose length the result has.
+    """
+    lmax = len(n0) - 1
+    both = np.array([padded(each[: lmax + 1], lmax) for each in n1])
+    noiseless = np.prod([shared_n0(each, each, lmax) for each in estimators], axis=0)
+    squared = np.divide(np.maximum(both, 0).prod(axis=0), noiseless, 0 * n0, where=noiseless > 0)
+    # Where an N1 is negative the lower one is taken, which keeps the covariance positive definite.
+    return np.asarray(n0 * np.sqrt(squared) + np.minimum(both.min(axis=0), 0))
 
 
 def n1_derivatives(
