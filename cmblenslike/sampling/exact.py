@@ -1,6 +1,7 @@
 """The run as its input gives it, with exact CAMB. Every call is stored as it finishes."""
 
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -38,16 +39,30 @@ class ExactRun:
         self.calls: list[Call] = mpi.share(store.calls() if mpi.is_main_process() else None)
         self.reused = len(self.calls)
         self.attempts = 0
+        self.on_same_transfers = 0
+        """Those of the attempts that needed no new transfer functions."""
         model.add_requirements(store.setup.request.requirements())
+        transfers = model.theory["camb.transfers"]
+        self.moves_transfers = np.array(
+            [transfers in parts for parts in model.sampled_dependence.values()]
+        )
+        """For each sampled parameter, whether CAMB's transfer functions depend on it."""
 
     def inputs(self, points: Array) -> Array:
         """Return CAMB's varied inputs at each point of sampled parameters."""
-        values = map(self.model.parameterization.to_input, points)
-        return np.array([[row[name] for name in self.store.setup.varied] for row in values])
+        varied, values = self.store.setup.varied, map(self.model.parameterization.to_input, points)
+        return np.reshape([[row[name] for name in varied] for row in values], (-1, len(varied)))
 
     def evaluate(self, points: Array, purpose: str) -> Evaluations:
-        """Evaluate ``points``, sharing them between MPI ranks. Every rank must pass the same."""
-        own = range(mpi.rank(), len(points), mpi.size())
+        """Evaluate ``points``, sharing them between MPI ranks. Every rank must pass the same.
+
+        Neighbours with the same transfer functions go to one rank, where cobaya computes those
+        once. That is exact with non-linear lensing too: cobaya then keeps only the sources in
+        time, and CAMB works out the non-linear growth anew for each primordial spectrum.
+        """
+        alike = groupby(range(len(points)), lambda row: points[row, self.moves_transfers].tolist())
+        groups = [list(rows) for _, rows in alike]
+        own = [index for group in groups[mpi.rank() :: mpi.size()] for index in group]
         shown = mpi.is_main_process() and len(points) > 0
         bar = progress_bar(own, f"CAMB: {purpose}", unit="call", shown=shown)
         done = {index: self._evaluate_one(points[index]) for index in bar}
@@ -56,6 +71,7 @@ class ExactRun:
         ordered = [done[index] for index in range(len(points))]
         self.calls += [call for _, call in ordered if call]
         self.attempts += len(points)
+        self.on_same_transfers += len(points) - len(groups)
         return Evaluations.from_results([result for result, _ in ordered], self.model)
 
     def _evaluate_one(self, point: Array) -> tuple[Any, Call | None]:

@@ -10,6 +10,7 @@ from cobaya.input import load_input
 from cmblenslike.base.errors import InputError
 from cmblenslike.cobaya_input import read_run
 from cmblenslike.likelihood.cobaya_base import CobayaLikelihood
+from cmblenslike.sampling.jumps import with_jumps
 from cmblenslike.sampling.outputs import ChainFiles
 from cmblenslike.sampling.setup import CambSetup
 from cmblenslike.theory.spectra import Array
@@ -74,5 +75,5 @@ def _on_surrogate(
     return replace_camb(info, THEORY, block) | {
         "params": {**(info.get("params") or {}), **started},
         # Dragging pays only when the theory is slow.
-        "sampler": {"mcmc": {**(info["sampler"]["mcmc"] or {}), "drag": False}},
+        "sampler": {"mcmc": with_jumps(info["sampler"]["mcmc"] or {}) | {"drag": False}},
     }

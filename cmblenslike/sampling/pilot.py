@@ -16,6 +16,7 @@ from cmblenslike.base.errors import InputError
 from cmblenslike.cobaya_input import model_input
 from cmblenslike.sampling.exact import Evaluations
 from cmblenslike.sampling.inputs import replace_camb
+from cmblenslike.sampling.jumps import with_jumps
 from cmblenslike.sampling.provider import SurrogateProvider
 from cmblenslike.sampling.surrogate import Surrogate
 from cmblenslike.theory.spectra import Array
@@ -76,9 +77,9 @@ class Pilot:
             "covmat_params": names,
             "proposal_scale": 1.9,
             "learn_proposal_Rminus1_max": np.inf,
+            "learn_every": "50d",
             # A shorter chain misses the tails, and the real one then calls CAMB there.
-            "learn_every": "200d",
-            "Rminus1_stop": 0.25,
+            "Rminus1_stop": 0.1,
             "Rminus1_cl_stop": np.inf,
             "max_samples": _STEPS_PER_PARAMETER * len(names),
             "max_tries": "1000d",
@@ -88,7 +89,7 @@ class Pilot:
         }
         try:
             with _alone_and_quietly():
-                sampler = get_sampler({"mcmc": options}, self.model)
+                sampler = get_sampler({"mcmc": with_jumps(options)}, self.model)
                 sampler.run()
         except LoggedError as error:
             raise InputError(

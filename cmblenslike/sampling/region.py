@@ -1,6 +1,6 @@
 """Where CAMB calls are wanted, and where those already made pin a fit down."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -105,38 +105,42 @@ class Region:
         return np.maximum(leverage**0.25, self.frame.extent(coordinates))
 
 
-def gaps(frame: Frame, cloud: Array, called: Array, *, degree: int) -> list[int]:
-    """Pick the points at which to call CAMB, to fix a polynomial over a whole cloud.
+class Plan:
+    """Picks the points at which to call CAMB, to fix a polynomial over a whole cloud.
 
     This is a sequential D-optimal design. The leverage at x is f(x)^T (F^T F)^-1 f(x), where f
-    holds the monomials and F has a weighted row of them for each call. The point of highest
-    leverage is picked and added to F, by the Sherman-Morrison formula, until none is above 3.
+    holds the weighted monomials and F has a row of them for each call, made or picked.
 
     Parameters
     ----------
     frame
         The coordinates of the cloud.
-    cloud
-        CAMB's varied inputs at the candidate points, of shape (points, inputs).
     called
-        The same for the calls made so far, which may be none.
+        CAMB's varied inputs at the calls made so far, of shape (calls, inputs). There may be none.
     degree
         The polynomial's degree.
-
-    Returns
-    -------
-    list[int]
-        Rows of ``cloud``.
     """
-    powers = all_powers(len(frame.centre), degree)
-    design = _design(frame, powers, cloud)
-    projected, picked = design @ _covariance(frame, powers, called), []
-    while (leverage := np.vecdot(projected, design)).max() > _PLANNED_LEVERAGE:
-        worst = int(np.argmax(leverage))
-        picked.append(worst)
-        overlap = design @ projected[worst]
-        projected = projected - np.outer(overlap, projected[worst]) / (1 + leverage[worst])
-    return picked
+
+    def __init__(self, frame: Frame, called: Array, *, degree: int) -> None:
+        self._frame, self._powers = frame, all_powers(len(frame.centre), degree)
+        self._covariance = _covariance(frame, self._powers, called)
+
+    def picks(self, candidates: Array) -> Iterator[int]:
+        """Yield the row of ``candidates`` of highest leverage, until none is above 3.
+
+        Each joins F at once, so that picks from other candidates may come in between.
+        """
+        rows = np.flatnonzero(self._frame.holds(candidates))
+        design = _weighted_design(self._frame, self._powers, candidates[rows])
+        while True:
+            projected = design @ self._covariance
+            leverage = np.vecdot(projected, design)
+            if leverage.max(initial=0) <= _PLANNED_LEVERAGE:
+                return
+            worst = np.argmax(leverage)
+            # The Sherman-Morrison formula.
+            self._covariance -= np.outer(projected[worst], projected[worst]) / (1 + leverage[worst])
+            yield int(rows[worst])
 
 
 def _transformed(inputs: Array, exponents: Array) -> Array:
@@ -147,11 +151,14 @@ def _design(frame: Frame, powers: Powers, inputs: Array) -> Array:
     return monomials(frame.coordinates(inputs) @ frame.whitening, powers)
 
 
+def _weighted_design(frame: Frame, powers: Powers, inputs: Array) -> Array:
+    return _design(frame, powers, inputs) * frame.weights(frame.coordinates(inputs))[:, None]
+
+
 def _covariance(frame: Frame, powers: Powers, called: Array) -> Array:
     """Return the covariance of a polynomial's coefficients, for calls of unit variance."""
     information = 1e-6 * np.eye(len(powers))  # Invertible even with too few calls.
     if len(called):
-        called = called[frame.holds(called)]
-        design = _design(frame, powers, called) * frame.weights(frame.coordinates(called))[:, None]
+        design = _weighted_design(frame, powers, called[frame.holds(called)])
         information += design.T @ design
     return np.asarray(np.linalg.inv(information), float)

@@ -15,15 +15,13 @@ from cobaya.log import LoggedError
 from cmblenslike.base.errors import InputError
 from cmblenslike.base.files import require_writable, user_path
 from cmblenslike.cobaya_input import model_input
-from cmblenslike.sampling.check import BURN_IN, Check, check_chain
+from cmblenslike.sampling.check import BURN_IN, FEWEST_POINTS, Check, check_chain
 from cmblenslike.sampling.exact import ExactRun
 from cmblenslike.sampling.inputs import THEORY, new_chain, read_input, resumed_chain
 from cmblenslike.sampling.outputs import ChainFiles
 from cmblenslike.sampling.setup import CambSetup
 from cmblenslike.sampling.store import CallStore
 from cmblenslike.sampling.training import SurrogateError, Trainer, announce
-
-_FEWEST_CHECK_POINTS = 20
 
 
 @dataclass(frozen=True)
@@ -37,8 +35,8 @@ class _Goal:
     def __post_init__(self) -> None:
         if not 0 < self.tolerance <= 1:
             raise InputError(f"tolerance is {self.tolerance}; it must be above 0 and at most 1")
-        if self.check_points < _FEWEST_CHECK_POINTS:
-            raise InputError(f"check_points must be at least {_FEWEST_CHECK_POINTS}")
+        if self.check_points < FEWEST_POINTS:
+            raise InputError(f"check_points must be at least {FEWEST_POINTS}")
         if self.max_calls < 1:
             raise InputError("max_calls must be at least 1")
 
@@ -81,7 +79,8 @@ def sample(
         The limit on the scatter and the mean of the surrogate's error in chi^2: above 0, and at
         most 1.
     check_points
-        How many points of the chain the check draws. At least 20.
+        How many points of the chain the check draws. At least 20. It stops early once the rest
+        would not change its verdict.
     max_calls
         The number of new CAMB calls after which fitting gives up.
 
@@ -126,7 +125,7 @@ def _sample_until_checked(
     rng = mpi.share(np.random.default_rng(seed))
     setup = exact.store.setup
     if exact.reused:
-        announce(f"Found {exact.reused} stored CAMB calls in {exact.store.folder}.")
+        announce(f"Found {exact.reused} stored CAMB calls that serve this run.")
     if mpi.share(bool(info.get("resume")) and files.has_samples()):
         check = _run_and_check(resumed_chain(info, setup, exact.model), exact, goal, rng)
         if faults := check.faults(goal.tolerance):
@@ -163,11 +162,18 @@ def _run_and_check(
     chain = pd.concat(mpi.allgather(rows.iloc[int(BURN_IN * len(rows)) :]))
     theory = sampler.model.theory[THEORY]
     in_chain = sum(mpi.allgather(theory.camb_calls))
-    check = check_chain(chain, exact, theory.surrogate, points=goal.check_points, rng=rng)
+    check = check_chain(
+        chain, exact, theory.surrogate, points=goal.check_points, rng=rng, tolerance=goal.tolerance
+    )
     announce(check.summary())
     if mpi.is_main_process():
         faults = check.faults(goal.tolerance)
-        calls = {"reused": exact.reused, "new": exact.attempts, "in_chain": in_chain}
+        calls = {
+            "reused": exact.reused,
+            "new": exact.attempts,
+            "on_same_transfers": exact.on_same_transfers,
+            "in_chain": in_chain,
+        }
         report = {"passed": not faults, "faults": faults, "tolerance": goal.tolerance}
         ChainFiles(info["output"]).write_check(report | asdict(check) | {"camb_calls": calls})
     return check

@@ -10,6 +10,8 @@ from cmblenslike.sampling.products import Request
 
 ANGULAR_SCALES = frozenset({"cosmomc_theta", "thetastar"})
 """Inputs from which CAMB solves for H0, and fails if that is outside ``theta_H0_range``."""
+_DEFAULTS = {"Alens": 1.0}
+"""Inputs that CAMB treats exactly alike whether they are left out or given these values."""
 _WITHOUT_EFFECT = {"speed", "stop_at_error", "version", "input_params", "output_params"}
 
 
@@ -76,6 +78,19 @@ class CambSetup:
     def from_dict(cls, values: Mapping[str, Any]) -> Self:
         """Undo `dataclasses.asdict`."""
         return cls(**{**values, "request": Request(**values["request"])})
+
+    def is_slice_of(self, other: "CambSetup") -> bool:
+        """Say whether this is ``other`` with some of its varied inputs, or none, held fixed."""
+        held = {name: value for name, value in self.held().items() if name not in other.varied}
+        return (self.version, self.options, held) == (
+            other.version,
+            other.options,
+            other.held(),
+        ) and {*self.varied, *self.held()} == {*other.varied, *other.held()}
+
+    def held(self) -> dict[str, float]:
+        """Return the inputs that do not vary, with any known default of CAMB's among them."""
+        return {n: value for n, value in (_DEFAULTS | self.fixed).items() if n not in self.varied}
 
     def setting(self, name: str, default: Any) -> Any:
         """Return a fixed argument of ``camb.set_params``."""

@@ -35,27 +35,31 @@ class CallStore:
 
     folder: Path
     setup: CambSetup
+    slices: tuple["CallStore", ...] = ()
+    """Other stores whose calls serve too, since they only held some of the inputs fixed."""
 
     @classmethod
     def open(cls, root: Path, setup: CambSetup) -> "CallStore":
-        """Return the fullest store under ``root`` that can serve ``setup``, or else a new one.
+        """Return the store under ``root`` that has most calls for ``setup``, or else a new one.
 
         Its request may be wider than that of ``setup``. New calls must then answer the wider
         one, since CAMB's sampling follows the request and a fit needs calls that are alike.
         """
-        family = root / _digest({**asdict(setup), "request": None})
-        stores = []
-        for path in sorted(family.glob(f"*/{_SETUP}")):
+        usable = []
+        for path in sorted(root.glob(f"*/*/{_SETUP}")):
             _, header = read_archive(path, kind="call store", version=_VERSION)
-            request = CambSetup.from_dict(header["setup"]).request
-            if not request.lacks(setup.request):
-                stores.append(cls(path.parent, replace(setup, request=request)))
-        if stores:
-            return max(stores, key=lambda store: len(list(store.folder.glob(_CALLS))))
-        folder = family / _digest(asdict(setup))
-        header = {"setup": asdict(setup)}
-        write_archive(folder / _SETUP, {}, header, kind="call store", version=_VERSION)
-        return cls(folder, setup)
+            stored = CambSetup.from_dict(header["setup"])
+            if stored.is_slice_of(setup) and not stored.request.lacks(setup.request):
+                usable.append(cls(path.parent, stored))
+        if usable:
+            fullest = max(usable, key=lambda store: len(store._paths()))
+            setup = replace(setup, request=fullest.setup.request)
+        folder = root / _digest({**asdict(setup), "request": None}) / _digest(asdict(setup))
+        if not (folder / _SETUP).exists():
+            header = {"setup": asdict(setup)}
+            write_archive(folder / _SETUP, {}, header, kind="call store", version=_VERSION)
+        alike = (store for store in usable if store.setup.request == setup.request)
+        return cls(folder, setup, tuple(store for store in alike if store.folder != folder))
 
     def add(self, call: Call) -> None:
         """Save a call. Any number of processes may do so at once."""
@@ -64,9 +68,16 @@ class CallStore:
         write_archive(path, arrays, {}, kind="CAMB call", version=_VERSION, compress=False)
 
     def calls(self) -> list[Call]:
-        """Read every call."""
-        paths = sorted(self.folder.glob(_CALLS))
-        files = (read_archive(path, kind="CAMB call", version=_VERSION)[0] for path in paths)
-        return [
-            Call(np.asarray(arrays["inputs"]), unprefixed("products", arrays)) for arrays in files
-        ]
+        """Read every call, those of the slices included."""
+        calls = []
+        for store in (self, *self.slices):
+            for path in store._paths():
+                arrays, _ = read_archive(path, kind="CAMB call", version=_VERSION)
+                varied = dict(zip(store.setup.varied, arrays["inputs"], strict=True))
+                values = store.setup.held() | varied
+                inputs = np.array([values[name] for name in self.setup.varied])
+                calls.append(Call(inputs, unprefixed("products", arrays)))
+        return calls
+
+    def _paths(self) -> list[Path]:
+        return sorted(self.folder.glob(_CALLS))

@@ -1,6 +1,7 @@
 """Finding the posterior, and calling CAMB there until a surrogate predicts new points well."""
 
 from collections.abc import Mapping
+from math import ceil
 from typing import Any
 
 import numpy as np
@@ -10,12 +11,13 @@ from cobaya.log import get_logger
 from cmblenslike.base.errors import InputError
 from cmblenslike.sampling.exact import Evaluations, ExactRun
 from cmblenslike.sampling.pilot import Cloud, Pilot
-from cmblenslike.sampling.region import Frame, gaps
+from cmblenslike.sampling.region import Frame, Plan
 from cmblenslike.sampling.surrogate import Surrogate
 from cmblenslike.theory.spectra import Array
 
-_FEWEST_PROBES = 8
+_FEWEST_PROBES = 6
 _FREE_MOVES = 2
+_VARIANTS = 100
 _PATIENCE = 8
 _PROBES_PER_CALL = 0.15
 _LOCATED_SCATTER = 30.0
@@ -98,15 +100,33 @@ class Trainer:
         return Surrogate.fit(exact.store.setup, exact.inputs(self.cloud.points), exact.calls)
 
     def _gaps(self, *, degree: int) -> Array:
-        inputs = self._exact.inputs(self.cloud.points)
-        frame = Frame.around(self._exact.store.setup.varied, inputs)
-        rows = gaps(frame, inputs, np.array([c.inputs for c in self._exact.calls]), degree=degree)
+        """Return the points that a polynomial lacks, each followed by its cheap variants."""
+        exact, cloud = self._exact, self.cloud.points
+        inputs = exact.inputs(cloud)
+        frame = Frame.around(exact.store.setup.varied, inputs)
+        plan = Plan(frame, np.array([call.inputs for call in exact.calls]), degree=degree)
+        points = []
+        for row in plan.picks(inputs):
+            variants = self._variants(cloud[row])
+            points += [cloud[row], *variants[list(plan.picks(exact.inputs(variants)))]]
         # Ranks on unlike machines round differently, but must take the same steps.
-        return self.cloud.points[list(mpi.share(rows))]
+        shared: Array = mpi.share(np.array(points))
+        return shared
+
+    def _variants(self, point: Array) -> Array:
+        """Return points that spread as the cloud does at the transfer functions of ``point``."""
+        cloud, slow = self.cloud.points, self._exact.moves_transfers
+        centred = cloud - cloud.mean(axis=0)
+        scale = cloud[:, slow].std(axis=0)
+        slopes = np.linalg.lstsq(centred[:, slow] / scale, centred)[0]
+        others = cloud[:: ceil(len(cloud) / _VARIANTS)]
+        moved = np.where(slow, point, others + (point - others)[:, slow] / scale @ slopes)
+        return moved[[self._exact.model.logprior(row) > -np.inf for row in moved]]
 
     def _probe(self) -> float:
         """Call CAMB at random points of the cloud, and return the scatter of the fit's chi^2."""
-        count = max(_FEWEST_PROBES, int(_PROBES_PER_CALL * self._exact.attempts))
+        full_calls = self._exact.attempts - self._exact.on_same_transfers
+        count = max(_FEWEST_PROBES, int(_PROBES_PER_CALL * full_calls))
         count = min(count, len(self.cloud.points))
         points = self._rng.choice(self.cloud.points, count, replace=False)
         exact = self._call(points, "new points")

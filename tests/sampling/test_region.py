@@ -4,12 +4,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cmblenslike.base.errors import InputError
-from cmblenslike.sampling.region import Frame, Region, gaps
+from cmblenslike.sampling.region import Frame, Plan, Region
 
 
 def covered(cloud):
     frame = Frame.around(["a"] * cloud.shape[1], cloud)
-    picks = gaps(frame, cloud, np.empty(0), degree=2)
+    picks = list(Plan(frame, np.empty(0), degree=2).picks(cloud))
     return Region.around(frame, cloud, cloud[picks]), picks
 
 
@@ -21,7 +21,7 @@ def test_the_planned_calls_cover_the_cloud_and_little_else(variables, seed):
     assert len(region.powers) <= len(picks) <= 2 * len(region.powers)
     assert region.reach(region.frame.coordinates(cloud)).max() < 1
     assert region.reach(region.frame.coordinates(4 * cloud[picks])).max() > 1
-    assert gaps(region.frame, cloud, cloud[picks], degree=2) == []
+    assert list(Plan(region.frame, cloud[picks], degree=2).picks(cloud)) == []
 
 
 def test_many_calls_do_not_carry_the_region_beyond_their_cloud():

@@ -5,6 +5,7 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
+import camb
 import cobaya
 import numpy as np
 import pytest
@@ -14,8 +15,11 @@ from cobaya.yaml import yaml_load_file
 import cmblenslike
 from cmblenslike.base.errors import InputError
 from cmblenslike.plots.chains import load_chain
+from cmblenslike.sampling.exact import ExactRun
 from cmblenslike.sampling.inputs import THEORY
 from cmblenslike.sampling.run import sample
+from cmblenslike.sampling.setup import CambSetup
+from cmblenslike.sampling.store import CallStore
 from cmblenslike.sampling.surrogate import Surrogate
 from cmblenslike.sampling.training import SurrogateError, Trainer
 
@@ -46,7 +50,7 @@ def test_the_chain_is_the_posterior_that_a_grid_of_camb_gives(finished, distance
         assert abs(chain.mean(name) - np.average(values, weights=weights)) < 4 * noise * sigma
         assert chain.std(name) == pytest.approx(sigma, rel=4 * noise / np.sqrt(2))
     check = report(finished)
-    assert check["passed"] and check["points"] == 100 and 0 < check["chi2_scatter"] < 0.1
+    assert check["passed"] and check["points"] == 20 and 0 < check["chi2_scatter"] < 0.1
     assert set(check["mean_shifts"]) == {"H0", "omch2", "omegam"}
 
 
@@ -93,7 +97,7 @@ def test_a_poor_surrogate_is_caught_and_leaves_no_chain(
     copy_store(finished, tmp_path)
     spoil(monkeypatch, product, times=100)
     with pytest.raises(SurrogateError, match="cobaya-run"):
-        sample(write_run(tmp_path, distances | {"sampler": QUICK}), check_points=20, max_calls=30)
+        sample(write_run(tmp_path, distances | {"sampler": QUICK}), max_calls=30)
     assert not report(tmp_path)["passed"]
     assert any(line.startswith(fault) for line in report(tmp_path)["faults"])
     assert [path.name for path in tmp_path.glob("chain.*")] == ["chain.check.yaml"]
@@ -115,8 +119,8 @@ def test_stored_calls_serve_another_likelihood_whose_chain_resumes(
     likelihood["external"] = likelihood["external"].replace("[30, 40, 3]", "[20, 30, 3]")
     sample(write_run(tmp_path, distances | {"sampler": QUICK}), check_points=20)
     calls, before = report(tmp_path)["camb_calls"], np.loadtxt(tmp_path / "chain.1.txt")
-    assert calls["reused"] == len(list(finished.rglob("call-*"))) > 100
-    assert calls["new"] - 24 < 0.7 * (calls["reused"] - 104)  # Less the checks' own calls.
+    assert calls["reused"] == len(list(finished.rglob("call-*"))) > 30
+    assert calls["new"] - 24 < 0.7 * (calls["reused"] - 24)  # Less the checks' own calls.
 
     longer = {"mcmc": QUICK["mcmc"] | {"max_samples": 600}}
     sample(write_run(tmp_path, distances | {"sampler": longer}), resume=True, check_points=20)
@@ -180,6 +184,32 @@ def test_mpi_ranks_share_the_calls_and_run_a_chain_each(distances, write_run, tm
     assert report(tmp_path)["passed"]
     # Both ranks' calls are stored. A tail point may be among the check's other points.
     assert len(list(tmp_path.rglob("call-*"))) >= report(tmp_path)["camb_calls"]["new"] - 4
+
+
+def test_calls_on_the_same_transfer_functions_are_exact_and_cheap(tmp_path, monkeypatch):
+    """Non-linear lensing makes the usual transfer functions depend on the primordial spectrum."""
+    coarse = {"lens_potential_accuracy": 1, "lens_k_eta_reference": 1500, "AccuracyBoost": 0.5}
+    block = {"extra_args": coarse | {"halofit_version": "takahashi"}}
+    flat = {"external": lambda _self: 0.0, "requires": {"Cl": {"tt": 300, "pp": 300}}}
+    params = {
+        "H0": {"prior": [60, 70], "proposal": 1},
+        "As": {"prior": [1e-9, 4e-9], "proposal": 2e-10},
+        "ns": {"prior": [0.8, 1.1], "proposal": 0.02},
+    }
+    info = {"theory": {"camb": block}, "likelihood": {"flat": flat}, "params": params}
+    model, computed, compute = cobaya.get_model(info), [], camb.get_transfer_functions
+    monkeypatch.setattr(
+        camb, "get_transfer_functions", lambda *a, **k: computed.append(a) or compute(*a, **k)
+    )
+    setup = CambSetup.from_model(model, block)
+    exact = ExactRun(model, CallStore.open(tmp_path, setup))
+    Trainer(exact, info, max_calls=10, rng=np.random.default_rng(0))
+    assert len(computed) == exact.attempts - exact.on_same_transfers <= 3
+    second = exact.calls[1]
+    assert second.inputs[1] == exact.calls[0].inputs[1] and setup.varied[1] == "H0"
+    model.logposterior(dict(zip(setup.varied, second.inputs, strict=True)), cached=False)
+    afresh = setup.request.read(model.theory["camb"])
+    np.testing.assert_allclose(second.products["Cl/pp"], afresh["Cl/pp"], rtol=1e-10)
 
 
 def test_a_fixed_cosmology_runs_on_camb_itself(distances, write_run, tmp_path):

@@ -1,5 +1,6 @@
 from dataclasses import replace
 
+import camb
 import numpy as np
 import pytest
 
@@ -33,7 +34,11 @@ def test_a_narrower_request_shares_the_calls_and_keeps_their_request(root):
         {"version": "2.1"},
         {"options": {"extra_args": {"nnu": 3.046}}},
         {"fixed": {"mnu": 0.1}},
+        {"fixed": {"mnu": 0.06, "Alens": 1.2}},
+        {"fixed": {}},
+        {"fixed": {"mnu": 0.06, "ns": 0.96}, "varied": ["As"]},
         {"varied": ["As", "nrun"]},
+        {"varied": ["As", "nrun", "ns"]},
         {"request": replace(REQUEST, lmax=2501)},
         {"request": replace(REQUEST, spectra={"unlensed_Cl": ["tt"]})},
         {"request": replace(REQUEST, redshifts={"Hubble": [0.6]})},
@@ -42,6 +47,20 @@ def test_a_narrower_request_shares_the_calls_and_keeps_their_request(root):
 )
 def test_any_other_set_up_starts_afresh(root, change):
     assert CallStore.open(root, replace(SETUP, **change)).calls() == []
+
+
+def test_a_run_with_more_varied_inputs_gets_the_calls_but_gives_none_back(root):
+    wider = replace(SETUP, fixed={}, varied=["Alens", "As", "mnu", "ns"])
+    store = CallStore.open(root, wider)
+    store.add(Call(np.array([1.1, 2e-9, 0.1, 0.96]), {"derived/sigma8": np.array([0.7])}))
+    own, borrowed = CallStore.open(root, wider).calls()
+    assert own.inputs[0] == 1.1 and borrowed.inputs.tolist() == [1, 2e-9, 0.06, 0.96]
+    assert borrowed.products["derived/sigma8"] == 0.8
+    assert len(CallStore.open(root, SETUP).calls()) == 1
+
+
+def test_alens_is_held_at_cambs_own_default():
+    assert SETUP.held()["Alens"] == camb.set_params(H0=67).Alens
 
 
 def test_a_damaged_call_is_named(root):
