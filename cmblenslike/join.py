@@ -101,7 +101,8 @@ def join_parts(
         for part in parts
         for name in part.dataset.lensing_names
     }
-    fiducial = fiducial_for(cosmology, _reach(parts, lensing, is_lensed=bool(unknown)))
+    reach = _reach(parts, lensing, is_lensed=bool(unknown))
+    fiducial = fiducial_for(cosmology, reach, long_run=True)
     if check_conventions:
         for part in parts:
             require_plausible(part.dataset, fiducial.lensed, part.label)

@@ -32,6 +32,17 @@ def test_a_data_set_of_version_1_is_saved_again_unchanged(tmp_path):
             np.testing.assert_array_equal(new[name], old[name])
 
 
+def test_a_data_set_of_version_2_gives_the_likelihood_that_it_gave():
+    dataset = cmblenslike.load(FIRST.with_name("2") / "dataset.npz")
+    assert dataset.experiments == ["wide", "deep"]
+    assert list(map(str, dataset.priors)) == ["A_deep = 1 +- 0.003"]
+    spectra = dataset.fiducial.lensed
+    parameters = {"A_wide": 1.004, "P_wide": 0.99, "A_deep": 0.995, "P_deep": 1.02, "A_ps": 20}
+    joint = cmblenslike.JointLikelihood(dataset).chi_squared(spectra, **parameters)
+    alone = cmblenslike.JointLikelihood(dataset, use="pp", cmb_marginalized=True)
+    assert [joint, alone.chi_squared(spectra)] == pytest.approx([104.28404, 3.93908], abs=1e-4)
+
+
 def test_only_the_kinds_that_have_changed_are_outdated():
     def faults(name, version):
         dataset = cmblenslike.load(name)

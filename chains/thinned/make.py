@@ -18,6 +18,7 @@ HERE = Path(__file__).resolve().parent
 ROWS = 3000
 PLANCK = "cmblenslike.Planck"
 STAND_IN = "lognormal_tt.LognormalTT"
+ACT_CUTS = {"planck.tt": [30, 1000], "planck.te": [30, 600], "planck.ee": [30, 600]}
 # Each chain's input, and the options of our likelihood that differ from it.
 CHAINS = {
     "planck_lcdm": ("planck_lcdm", {}),
@@ -26,6 +27,11 @@ CHAINS = {
     "planck_lensing": ("planck_lensing", {}),
     "planck_lensing_2018": ("planck_lensing", {"lensing": 2018}),
     "planck_like_tau_nl": ("planck_like_tau_nl", {"tau_nl_debiased": False}),
+    "planck_act_desi": ("planck_act_desi", {}),
+    "planck_act_desi_cut": ("planck_act_desi", {"ell_range": ACT_CUTS, "cross_covariance": []}),
+    "planck_act_spt": ("planck_act_spt", {}),
+    "joint_lensing": ("joint_lensing", {}),
+    "joint_amplitudes": ("joint_amplitudes", {}),
 }
 # Reweighting the same rows shows changes that the noise of a second chain would hide.
 WITHOUT_CROSS_TERMS = {"planck_lcdm_no_cross": "planck_lcdm"}
@@ -38,8 +44,8 @@ def read_input(name, lognormal):
     source, options = CHAINS[name]
     info = yaml_load_file(str(HERE.parents[1] / "yaml" / f"{source}.yaml"))
     likelihoods = info["likelihood"]
-    if options:
-        likelihoods[PLANCK if PLANCK in likelihoods else "cmblenslike.CMBLensLike"] |= options
+    (ours,) = (name for name in likelihoods if name.startswith("cmblenslike."))
+    likelihoods[ours] |= options
     if lognormal and "planck_2018_lowl.TT" in likelihoods:
         del likelihoods["planck_2018_lowl.TT"]
         likelihoods[STAND_IN] = {"python_path": str(HERE), "path": str(lognormal)}
@@ -99,12 +105,16 @@ def run_chain(name, options):
         shutil.copyfile(f"{prefix}.check.yaml", HERE / f"{name}.check.yaml")
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="+", choices=[*CHAINS, *WITHOUT_CROSS_TERMS])
+def add_folders(parser):
     parser.add_argument("--packages-path", type=Path, help="where cobaya-install put the data")
     parser.add_argument("--lognormal", type=Path, help="folder of the log-normal low-l TT bins")
     parser.add_argument("--work", type=Path, default=HERE.parent, help="folder for the full chains")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="+", choices=[*CHAINS, *WITHOUT_CROSS_TERMS])
+    add_folders(parser)
     parser.add_argument("--force", action="store_true", help="replace full chains that exist")
     options = parser.parse_args()
     for name in options.names:

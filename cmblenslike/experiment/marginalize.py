@@ -57,7 +57,7 @@ def cmb_transfer(dataset: DataSet, fiducial: Spectra) -> Array:
 
     T takes changes in the CMB bandpowers to the linear corrections that they imply. Its columns
     for the lensing bandpowers are zero. Each spectrum is taken from the reconstruction's own
-    experiment, or else from the first that has measured it.
+    experiment, and from the others at the multipoles that its own has not measured.
     """
     slices, rows = dataset.slices, []
     for name in dataset.lensing_names:
@@ -65,21 +65,24 @@ def cmb_transfer(dataset: DataSet, fiducial: Spectra) -> Array:
         transfer = np.zeros((len(lensing), dataset.size))
         for spectrum, corrections in lensing.corrections.items():
             measured = [n for n in dataset.cmb_names if dataset.blocks[n].spectrum == spectrum]
-            own = [n for n in measured if dataset.blocks[n].experiment == lensing.experiment]
-            for source in (own or measured)[:1]:
-                transfer[:, slices[source]] = _per_bandpower(
-                    corrections, dataset.blocks[source].windows, spectrum_scale(spectrum, fiducial)
-                )
+            measured.sort(key=lambda n: dataset.blocks[n].experiment != lensing.experiment)
+            left = corrections
+            for source in measured:
+                windows = dataset.blocks[source].windows
+                lmax = max(left.shape[1], windows.shape[1]) - 1
+                left, windows = padded(left, lmax), padded(windows, lmax)
+                part = _per_bandpower(left, windows, spectrum_scale(spectrum, fiducial))
+                transfer[:, slices[source]] = part
+                left = left - part @ windows
         rows.append(transfer)
     return np.vstack(rows)
 
 
 def _per_bandpower(corrections: Array, windows: Array, scale: Array) -> Array:
-    """Return the combination of ``windows`` that acts most like ``corrections``.
+    """Return the combination of ``windows`` that acts most like ``corrections``, of its length.
 
     The fit is to changes of the spectrum in proportion to ``scale``.
     """
-    lmax = max(corrections.shape[1], windows.shape[1]) - 1
-    basis, target = (padded(rows, lmax) * scale[: lmax + 1] for rows in (windows, corrections))
+    basis, target = (rows * scale[: rows.shape[1]] for rows in (windows, corrections))
     sizes = np.linalg.norm(basis, axis=1)
     return np.asarray(np.linalg.lstsq(basis.T / sizes, target.T)[0].T / sizes)
