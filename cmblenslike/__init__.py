@@ -7,6 +7,7 @@ from typing import Any
 _MODULES = {
     "CMBLensLike": "likelihood.cobaya_dataset",
     "Planck": "likelihood.cobaya_planck",
+    "Published": "likelihood.cobaya_published",
     "JointLikelihood": "likelihood.joint",
     "DataSet": "dataset",
     "InputError": "base.errors",

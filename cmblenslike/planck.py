@@ -1,36 +1,18 @@
-"""Planck's public bandpowers: where they are installed, and the settings that join them."""
+"""Planck's public bandpowers: the published releases, with the choices fixed."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-from cobaya.install import download_github_release
-from cobaya.likelihoods import planck_2018_lensing
-from cobaya.likelihoods.base_classes import PlanckPlikLite
-from cobaya.tools import resolve_packages_path
-
-from cmblenslike.base.errors import InputError, require_choice
+from cmblenslike.base.errors import InputError
 from cmblenslike.base.files import user_path
 from cmblenslike.dataset import DataSet
-from cmblenslike.dataset.calibration import calibrated
-from cmblenslike.formats.cmblikes import MARGINALIZED
-from cmblenslike.join import join
-from cmblenslike.join_settings import JoinSettings
+from cmblenslike.published import installation, planck_2018, planck_pr4
+from cmblenslike.published.choice import Choice
 
-_PLIK_LITE = "planck_2018_pliklite_native/plik_lite_v22.dataset"
-_RELEASES = {
-    "2018": "planck_supp_data_and_covmats/lensing/2018/"
-    "smicadx12_Dec5_ftl_mv2_ndclpp_p_teb_consext8.dataset",
-    "pr4": "planck_PR4_lensing/planckpr4lensing/data_pr4/"
-    "pp_consext8_npipe_smicaed_TiPi_jTP_pre30T_kfilt_rdn0cov_PS1.dataset",
-}
-_PR4_SOURCE = ("carronj/planck_PR4_lensing", "d0e89baf8f32bec9aab25a4486d31b20ff59f51f")
-# The CMB masks lie inside the lensing mask, so only the latter's sky fraction matters.
-_SKY = {"cmb": 0.57, "lensing": 0.67, "overlap": 0.57}
-_RECONSTRUCTION = {
-    "noise": {"temperature": 35, "polarization": 55, "beam": 5},
-    "cmb_range": [100, 2048],
-}
+_LENSING = {"2018": planck_2018.LENSING, "pr4": planck_pr4.LENSING}
+RELEASES = (planck_2018.CMB, *_LENSING.values())
+"""What ``cobaya-install cmblenslike.Planck`` installs."""
 
 
 def planck_dataset(
@@ -66,67 +48,42 @@ def planck_dataset(
     InputError
         If a file that is needed is not installed, or ``lensing`` names a marginalized one.
     """
-    blocks = ("tt", "te", "ee", "pp")
-    for name in use or ():
-        require_choice("use", name, blocks)
-    wanted = set(use or blocks)
-    settings: dict[str, Any] = {"sky_fraction": _SKY, "cross_terms": cross_terms}
-    if wanted - {"pp"}:
-        settings["cmb"] = {"plik_lite": _installed(packages_path, _PLIK_LITE)}
-    if "pp" in wanted:
-        settings["lensing"] = _lensing_part(packages_path, str(lensing))
-    joined = join(JoinSettings.from_dict(settings)).of_experiment("planck").with_plain_names()
-    return calibrated(joined, "A_planck")
+    choice = planck_choice(lensing)
+    return choice.holding(choice.blocks(use or None)).dataset(
+        packages_path, cross_terms=cross_terms
+    )
 
 
-def _lensing_part(packages_path: Path | str | None, name: str) -> dict[str, Any]:
-    if name.lower() in _RELEASES:
-        path = _installed(packages_path, _RELEASES[name.lower()])
-    elif not (path := user_path(name).absolute()).is_file():
-        raise InputError(f"lensing: {name!r} is not 2018 or pr4, and there is no file {path}")
-    if path.stem.endswith(MARGINALIZED):
-        plain = path.with_stem(path.stem.removesuffix(MARGINALIZED))
-        raise InputError(
-            f"lensing: {path.name} is marginalized over the CMB. Name {plain.name}, and set "
-            "cmb_marginalized: true for lensing alone"
-        )
-    marginalized = path.with_stem(path.stem + MARGINALIZED)
-    return {
-        "cmblikes": path,
-        "marginalized": {"cmblikes": marginalized} if marginalized.exists() else None,
-        "reconstruction": _RECONSTRUCTION,
-        "compute_corrections": False,
-    }
+def planck_choice(lensing: str | int | Path) -> Choice:
+    """Return plik_lite and a lensing release, which is named as for `planck_dataset`."""
+    name = str(lensing)
+    if name.lower() in _LENSING:
+        return Choice((planck_2018.CMB, _LENSING[name.lower()]))
+    path = user_path(name).absolute()
 
+    def read(_: Path) -> DataSet:
+        if not path.is_file():
+            raise InputError(f"lensing: {name!r} is not 2018 or pr4, and there is no file {path}")
+        return planck_2018.read_lensing(path)
 
-def _installed(packages_path: Path | str | None, name: str) -> Path:
-    folder = packages_path or resolve_packages_path()
-    remedy = "Run `cobaya-install cmblenslike.Planck --packages-path DIR`, and give that DIR"
-    if not folder:
-        raise InputError(
-            "the Planck data were not found: no packages path is set in the run, on the command "
-            f"line, in COBAYA_PACKAGES_PATH or in cobaya's config file. {remedy}"
-        )
-    path = user_path(folder).absolute() / "data" / name
-    if not path.is_file():
-        raise InputError(f"the Planck data were not found: there is no {path}. {remedy}")
-    return path
+    # Either release may be the file's origin.
+    citations = tuple(key for release in _LENSING.values() for key in release.citations)
+    own = replace(
+        planck_2018.LENSING,
+        name=str(path),
+        title="Planck lensing",
+        citations=citations,
+        sources=(),
+        read=read,
+    )
+    return Choice((planck_2018.CMB, own))
 
 
 def is_installed(packages_path: Path) -> bool:
     """Tell whether plik_lite and both lensing releases are in ``packages_path``."""
-    return all((packages_path / "data" / n).is_file() for n in (_PLIK_LITE, *_RELEASES.values()))
+    return installation.is_installed(RELEASES, packages_path)
 
 
 def install(packages_path: Path, *, force: bool = False, quiet: bool = False) -> bool:
     """Download what is missing, or all with ``force``. Return whether that worked."""
-    data = packages_path / "data"
-    options = {"path": str(packages_path), "no_progress_bars": quiet}
-    downloads: dict[str, Callable[[], bool]] = {
-        _PLIK_LITE: lambda: PlanckPlikLite.install(**options),
-        _RELEASES["2018"]: lambda: planck_2018_lensing.native.install(**options),
-        _RELEASES["pr4"]: lambda: download_github_release(
-            str(data), *_PR4_SOURCE, no_progress_bars=quiet
-        ),
-    }
-    return all(fetch() for name, fetch in downloads.items() if force or not (data / name).is_file())
+    return installation.install(RELEASES, packages_path, force=force, quiet=quiet)

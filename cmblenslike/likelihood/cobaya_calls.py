@@ -40,3 +40,12 @@ def likelihood_blocks(model: Any) -> dict[str, Any]:
     """
     post = _variables_of("cobaya.post", "post") or {}
     return {**post.get("out_combined", {}).get("likelihood", {}), **model.info()["likelihood"]}
+
+
+def options_being_handled() -> Mapping[str, Any] | None:
+    """Return the run's options for the component that cobaya is installing or citing, if any."""
+    if install := _variables_of("cobaya.install", "install"):
+        return dict(install["info"])
+    if bib := _variables_of("cobaya.bib", "get_bib_info"):
+        return dict(bib["component_infos"].get(bib["component"], {}))
+    return None

@@ -1,24 +1,22 @@
 """Telling whether two likelihoods hold the same data."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from itertools import permutations
-from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
+from cobaya.component import get_component_class
 
 from cmblenslike.base.errors import InputError
 from cmblenslike.dataset import DataSet
+from cmblenslike.dataset.bandpowers import Bandpowers
+from cmblenslike.likelihood.other_likelihoods import blocks_of
+from cmblenslike.theory.block_names import experiment_of, spectrum_of
 from cmblenslike.theory.spectra import Array
 
 _SAME = 1e-5  # Copies in text or in single precision agree to this.
-_CMB = ("tt", "te", "ee")
-# Parts of the class and file names of other people's likelihoods of Planck's data. PR4's
-# ISW-lensing likelihoods are not among them, since they subtract the TT and lensing that they use.
-_PLANCK_LENSING = ("planck_2018_lensing", "planckpr4lensing.planckpr4lensing", "consext8")
-_PLANCK_HIGH_ELL = ("planck_2018_highl", "planck_npipe_highl", "planck_pliklite", "hillipop")
-_OUR_PLANCK = ("cmblenslike.planck", "cmblenslike.likelihood.cobaya_planck")
+_TITLES = {"planck": "Planck", "act": "ACT", "spt3g": "SPT-3G"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,12 +86,30 @@ def _fiducial_bandpowers(dataset: DataSet, name: str) -> Array | float:
     return dataset.blocks[name].predict(name, dataset.fiducial.lensed)
 
 
+def same_sky(first: DataSet, second: DataSet) -> list[str]:
+    """Name the blocks of ``first`` whose experiment, spectrum and multipoles are in ``second``."""
+
+    def overlap(one: Bandpowers, other: Bandpowers) -> bool:
+        # Some releases give one multipole to both of two neighbouring bins.
+        starts = np.maximum.outer(one.bins.ell_min, other.bins.ell_min)
+        ends = np.minimum.outer(one.bins.ell_max, other.bins.ell_max)
+        is_same = (one.experiment, one.spectrum) == (other.experiment, other.spectrum)
+        return is_same and bool((starts < ends).any())
+
+    return [
+        name
+        for name, block in first.blocks.items()
+        if any(overlap(block, other) for other in second.blocks.values())
+    ]
+
+
 def published_bandpowers(likelihood: Any) -> Array:
-    """Return the data of cobaya's plik_lite or CMBlikes, or of ACT's lensing likelihoods."""
+    """Return the data of cobaya's plik_lite or CMBlikes, of ACT's likelihoods, or of candl's."""
     data = getattr(likelihood, "data", None)
-    arrays = [getattr(likelihood, name, None) for name in ("X_data", "bandpowers")]
+    arrays = [getattr(likelihood, name, None) for name in ("X_data", "bandpowers", "data_vec")]
+    arrays.append(getattr(getattr(likelihood, "candl_like", None), "data_bandpowers", None))
     arrays.append(data.get("data_binned_clkk") if isinstance(data, Mapping) else None)
-    return np.concatenate([[], *(a.ravel() for a in arrays if isinstance(a, np.ndarray))])
+    return np.concatenate([[], *(np.asarray(a).ravel() for a in arrays if hasattr(a, "__array__"))])
 
 
 def counted_twice(first: str, second: str, data: str) -> InputError:
@@ -105,40 +121,32 @@ def counted_twice(first: str, second: str, data: str) -> InputError:
 
 
 def require_planck_once(blocks: Mapping[str, Any], classes: Mapping[str, type]) -> None:
-    """Refuse our Planck likelihood beside another analysis of the same Planck maps.
+    """Refuse `Published` or `Planck` beside another author's analysis of the same maps.
 
-    ``blocks`` is the ``likelihood`` block of a cobaya input. A likelihood that is not in
-    ``classes`` is known by its names alone, so that nothing is imported.
+    ``blocks`` is the ``likelihood`` block of a cobaya input. Another author's likelihood that is
+    not in ``classes`` is known by its names alone, so that nothing of it is imported.
     """
     options = {name: block if isinstance(block, Mapping) else {} for name, block in blocks.items()}
-    origins = {name: _origin(name, options[name], classes.get(name)) for name in blocks}
-    ours = {name for name in blocks if any(mark in origins[name].lower() for mark in _OUR_PLANCK)}
+    found = {name: classes.get(name) or _class_of(name, options[name]) for name in blocks}
     for first, second in permutations(blocks, 2):
-        if first in ours and second not in ours:
-            theirs = _planck_blocks(origins[second], options[second])
-            use = str(options[first].get("use") or (*_CMB, "pp")).lower()
-            if shared := [block for block in theirs if block in use]:
-                raise counted_twice(first, second, f"Planck's {', '.join(shared)}")
+        if counted_blocks := getattr(found[first], "counted_blocks", None):
+            theirs = blocks_of(found[second], options[second])
+            if shared := [block for block in counted_blocks(options[first]) if block in theirs]:
+                raise counted_twice(first, second, _in_words(shared))
 
 
-def _origin(name: str, options: Mapping[str, Any], cls: type | None) -> str:
-    """Return the full names of a likelihood's class, last, and of its bases."""
-    cls = cls or options.get("external")
-    if isinstance(cls, type):
-        return " ".join(f"{base.__module__}.{base.__name__}" for base in reversed(cls.__mro__))
-    return str(options.get("class") or name)
+def _class_of(name: str, options: Mapping[str, Any]) -> type | str:
+    """Return a likelihood's class if that is given or is one of ours, and else its name."""
+    if isinstance(external := options.get("external"), type):
+        return external
+    name = str(options.get("class") or name)
+    if name.startswith("cmblenslike."):
+        return get_component_class(name, kind="likelihood")  # type: ignore[no-any-return]
+    return name
 
 
-def _planck_blocks(origin: str, options: Mapping[str, Any]) -> list[str]:
-    """Return the blocks of Planck's data that another author's likelihood holds."""
-    names = f"{origin} {Path(str(options.get('dataset_file'))).name}".lower()
-    # The likelihoods of ACT's lensing, alone or with SPT's, add PR4's in these variants.
-    with_act = "actplanck" in str(options.get("variant")).lower()
-    if with_act or any(mark in names for mark in _PLANCK_LENSING):
-        return ["pp"]
-    if not any(mark in names for mark in _PLANCK_HIGH_ELL):
-        return []
-    chosen = (options.get("dataset_params") or {}).get("use_cl")
-    # plik_lite may be told its spectra. Otherwise they are in the name of the class, as in TTTEEE.
-    stated = str(chosen).upper() if chosen and "lite" in names else origin.rpartition(".")[2]
-    return [block for block in _CMB if block.upper() in stated] or list(_CMB)
+def _in_words(blocks: Collection[str]) -> str:
+    spectra: dict[str, list[str]] = {}
+    for block in blocks:
+        spectra.setdefault(_TITLES[experiment_of(block)], []).append(spectrum_of(block))
+    return " and ".join(f"{title}'s {', '.join(names)}" for title, names in spectra.items())

@@ -1,23 +1,22 @@
-import io
 import shutil
-import tarfile
-import zipfile
 
 import numpy as np
 import pytest
 from amplitudes import amplitude_statistics
 from cobaya import get_model
-from cobaya.install import install
 from cobaya.likelihoods import planck_2018_lensing
 from cobaya.likelihoods.base_classes import CMBlikes
 from cobaya.likelihoods.planck_2018_highl_plik.TTTEEE_lite_native import TTTEEE_lite_native
 from cobaya.log import LoggedError
+from perturbed_spectra import perturbed, scaled
 from stored_theory import stored_theory
 
 from cmblenslike import Planck, planck
-from cmblenslike.theory.spectra import ell_factor, raw_per_scaled
+from cmblenslike.published import planck_2018, planck_pr4
+from cmblenslike.theory.spectra import raw_per_scaled
 
 A_PLANCK = 1.00044
+LENSING_FILES = {"2018": planck_2018.LENSING_FILE, "pr4": planck_pr4.LENSING_FILE}
 
 
 @pytest.fixture(scope="module")
@@ -41,18 +40,8 @@ def model_of(packages, spectra, likelihoods, params=None):
 
 
 def cobayas_lensing(packages, release, suffix=""):
-    path = packages / "data" / planck._RELEASES[release]
+    path = packages / "data" / LENSING_FILES[release]
     return CMBlikes({"dataset_file": str(path.with_stem(path.stem + suffix))})
-
-
-def perturbed(spectra, seed):
-    rng = np.random.default_rng(seed)
-    wave = np.arange(2509) / 100
-    return {n: cl * (1 + 0.02 * np.sin(rng.normal() * wave + 1)) for n, cl in spectra.items()}
-
-
-def scaled(spectra):
-    return {name: cl * ell_factor(name, 2508) for name, cl in spectra.items()}
 
 
 @pytest.mark.parametrize("release", ["2018", "pr4"])
@@ -98,7 +87,7 @@ def test_e8_correlates_the_two_amplitudes(packages, release, correlation):
 
 
 def test_a_lensing_dataset_by_path(packages, best_fit):
-    path = packages / "data" / planck._RELEASES["2018"]
+    path = packages / "data" / LENSING_FILES["2018"]
     by_name, by_path = (
         model_of(packages, best_fit, {"cmblenslike.Planck": {"lensing": lensing}}).loglike([1.0])[0]
         for lensing in (2018, str(path))
@@ -160,40 +149,3 @@ def test_missing_data_name_the_place_and_the_remedy(tmp_path):
 def test_the_calibration_prior_is_cobayas_own():
     defaults = Planck.get_modified_defaults(Planck.get_defaults())
     assert defaults["params"] == planck_2018_lensing.native.get_defaults()["params"]
-
-
-class MockDownload:
-    """Stands in for GitHub, serving placeholder files in the layout of the real archives."""
-
-    def __init__(self, url, **_):
-        self.headers, self._stream = {}, io.BytesIO()
-        filler = np.random.default_rng(0).bytes(4096)
-        if url.endswith(".zip"):
-            with zipfile.ZipFile(self._stream, "w") as archive:
-                archive.writestr(planck._PLIK_LITE.split("/", 1)[1], filler)
-            return
-        repository, _, file_name = url.split("/")[-3:]
-        name = next(name for name in planck._RELEASES.values() if name.startswith(repository))
-        folder = f"{repository}-{file_name.removesuffix('.tar.gz')}"
-        member = tarfile.TarInfo(name.replace(repository, folder, 1))
-        member.size = len(filler)
-        with tarfile.open(fileobj=self._stream, mode="w:gz") as archive:
-            archive.addfile(member, io.BytesIO(filler))
-
-    def iter_content(self, chunk_size):
-        return [self._stream.getvalue()]
-
-
-def test_cobaya_install_fetches_each_release_once(tmp_path, monkeypatch):
-    urls = []
-    monkeypatch.setattr("requests.get", lambda url, **_: urls.append(url) or MockDownload(url))
-    options = {"path": str(tmp_path), "no_set_global": True, "no_progress_bars": True}
-    assert not Planck.is_installed(str(tmp_path))
-    for _ in range(2):
-        assert install({"likelihood": {"cmblenslike.Planck": None}}, **options)
-    assert Planck.is_installed(str(tmp_path))
-    assert [url.split("/")[4] for url in urls] == [
-        "planck_native_data",
-        "planck_supp_data_and_covmats",
-        "planck_PR4_lensing",
-    ]

@@ -15,7 +15,7 @@ from cmblenslike.formats.candl.prediction import LinearModel, ours_per_theirs, s
 from cmblenslike.formats.candl.selection import selected
 from cmblenslike.formats.published import SpectrumUnits, converted
 from cmblenslike.formats.table import read_table
-from cmblenslike.theory.spectra import Array
+from cmblenslike.theory.spectra import Array, Spectra, raw_per_scaled
 from cmblenslike.theory.terms import block_slices
 
 
@@ -49,6 +49,19 @@ def read_candl(path: Path | str) -> DataSet:
         return _dataset(description)
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
+
+
+def read_candl_spectra(path: Path) -> Spectra:
+    """Read one of candl's test spectra, as raw C_l from l = 0.
+
+    Its columns are l, TT, TE, EE, BB, PP and KK, and either of the last two may be all zeros.
+    """
+    columns = read_by_multipole(path)
+    require_array(f"{path} without its multipoles", columns.T, (None, 6))
+    *cmb, phi, kappa = columns
+    scaled = dict(zip(("tt", "te", "ee", "bb"), cmb, strict=True))
+    scaled["pp"] = phi if phi.any() else kappa * ours_per_theirs("kk")
+    return {name: dl * raw_per_scaled(name, len(dl) - 1) for name, dl in scaled.items()}
 
 
 def _dataset(description: Description) -> DataSet:

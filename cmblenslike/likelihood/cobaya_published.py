@@ -1,0 +1,153 @@
+"""The cobaya likelihood of the published CMB and lensing bandpowers of several experiments."""
+
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from cmblenslike.base.errors import InputError
+from cmblenslike.dataset import DataSet
+from cmblenslike.likelihood import cobaya_calls, overlap
+from cmblenslike.likelihood.cobaya_base import CobayaLikelihood, logged_errors
+from cmblenslike.likelihood.joint import LikelihoodOptions
+from cmblenslike.published import installation
+from cmblenslike.published.choice import RELEASES, Choice
+from cmblenslike.published.release import Publication
+from cmblenslike.theory.block_names import is_lensing
+
+
+class ReleasesLikelihood(CobayaLikelihood):
+    """What `Published` and `Planck` share. They differ in how the run chooses the releases."""
+
+    use: Any
+    ell_range: Any
+
+    @classmethod
+    @abstractmethod
+    def choice(cls, options: Mapping[str, Any]) -> Choice:
+        """Return the releases that a run's options choose."""
+
+    @classmethod
+    def counted_blocks(cls, options: Mapping[str, Any]) -> list[str]:
+        """Return the full names of the blocks whose probability a run's options ask for."""
+        common = _common_options(options)
+        blocks = cls.choice(options).blocks(common.use)
+        return [block for block in blocks if is_lensing(block) or not common.conditional]
+
+    @classmethod
+    def in_use(cls, options: Mapping[str, Any] | None) -> Choice:
+        """Return the chosen releases that ``use`` leaves."""
+        options = options or {}
+        choice = cls.choice(options)
+        return choice.holding(choice.blocks(_common_options(options).use))
+
+    @classmethod
+    def to_install(cls) -> Sequence[Publication]:
+        """Return what the run that cobaya-install was given needs."""
+        return cls.in_use(cobaya_calls.options_being_handled()).publications
+
+    @classmethod
+    def get_modified_defaults(
+        cls, defaults: dict[str, Any], input_options: Mapping[str, Any] | None = None
+    ) -> dict[str, Any]:
+        options = input_options or {}
+        # `initialize` reports a bad option, and cobaya would bury the message here.
+        with suppress(InputError):
+            parameters = cls.choice(options).parameters(
+                cls.counted_blocks(options),
+                cmb_marginalized=bool(_common_options(options).cmb_marginalized),
+            )
+            renamed = options.get("parameter_names")
+            renamed = renamed if isinstance(renamed, Mapping) else {}
+            defaults["params"] = {str(renamed.get(n, n)): info for n, info in parameters.items()}
+        return defaults
+
+    @classmethod
+    def get_desc(cls, info: Mapping[str, Any] | None = None) -> str:
+        choice = cls.in_use(info)
+        data = ", ".join(f"{each.title} {_cite(each)}" for each in choice.releases)
+        joint = "".join(
+            f" The covariance between the lensing spectra is from {_cite(each)}."
+            for each in choice.publications
+            if each not in choice.releases
+        )
+        return rf"{data}, with their cross-covariance \cite{{Schmittfull:2013uea}}.{joint}"
+
+    @classmethod
+    def get_bibtex(cls) -> str:
+        publications = cls.in_use(cobaya_calls.options_being_handled()).publications
+        keys = ["Schmittfull:2013uea", *(key for each in publications for key in each.citations)]
+        files = (
+            each.get_associated_file_content(".bibtex") for each in (CobayaLikelihood, Published)
+        )
+        entries = "\n".join(files).split("\n\n")
+        by_key = {entry.partition("{")[2].partition(",")[0]: entry.strip() for entry in entries}
+        return "\n\n".join(by_key[key] for key in dict.fromkeys(keys)) + "\n"
+
+    @classmethod
+    def is_installed(cls, path: str, data: bool = True, **_: Any) -> bool:
+        return not data or installation.is_installed(cls.to_install(), Path(path))
+
+    @classmethod
+    def install(
+        cls,
+        path: str,
+        data: bool = True,
+        force: bool = False,
+        no_progress_bars: bool = False,
+        **_: Any,
+    ) -> bool:
+        return not data or installation.install(
+            cls.to_install(), Path(path), force=force, quiet=no_progress_bars
+        )
+
+    def initialize(self) -> None:
+        with logged_errors(self.log):
+            choice, common = self.choice(vars(self)), _common_options(vars(self))
+            # From here on, they are options that any data set understands.
+            self.use = choice.blocks(common.use)
+            self.ell_range = _by_experiment(choice, common.ell_range or {})
+        super().initialize()
+
+    def read_dataset(self, options: LikelihoodOptions) -> DataSet:
+        cross_terms = bool(options.cross_covariance)
+        return self.in_use(vars(self)).dataset(self.packages_path, cross_terms=cross_terms)
+
+    def shared_blocks(self, other: Any) -> list[str]:
+        if not isinstance(other, ReleasesLikelihood):
+            return super().shared_blocks(other)
+        # Two releases of one experiment differ in their values, but see the same sky.
+        return overlap.same_sky(self.joint.counted, other.joint.counted)
+
+
+class Published(ReleasesLikelihood):
+    """Any of the public CMB and lensing bandpowers of Planck, ACT and SPT-3G."""
+
+    cmb: Any
+    lensing: Any
+
+    @classmethod
+    def choice(cls, options: Mapping[str, Any]) -> Choice:
+        return Choice.named(cmb=options.get("cmb"), lensing=options.get("lensing"))
+
+    @classmethod
+    def in_use(cls, options: Mapping[str, Any] | None) -> Choice:
+        # Given only the class's name, cobaya-install and cobaya-bib are asked for everything.
+        return super().in_use(options) if options else Choice(RELEASES)
+
+
+def _common_options(options: Mapping[str, Any]) -> LikelihoodOptions:
+    given = {name: options[name] for name in LikelihoodOptions.model_fields if name in options}
+    return LikelihoodOptions.from_dict(given, name="options")
+
+
+def _by_experiment(choice: Choice, ell_range: Mapping[str, Any]) -> dict[str, Any]:
+    ranges = {choice.with_experiment(name): ends for name, ends in ell_range.items()}
+    if len(ranges) < len(ell_range):
+        raise InputError(f"ell_range: two of {', '.join(ell_range)} are the same block")
+    return ranges
+
+
+def _cite(publication: Publication) -> str:
+    return rf"\cite{{{','.join(publication.citations)}}}"

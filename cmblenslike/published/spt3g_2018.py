@@ -1,0 +1,94 @@
+"""SPT-3G's 2018 data: lite TT, TE, EE (arXiv:2212.05642, 2412.00826), and lensing (2308.11608)."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from cmblenslike.dataset import DataSet
+from cmblenslike.join_settings import ReconstructionSettings
+from cmblenslike.published.checks import Check, on_candl_spectra
+from cmblenslike.published.release import (
+    TT_TE_EE,
+    Parameter,
+    Release,
+    calibration,
+    near_one,
+    read_cmb_files,
+    read_lensing_files,
+)
+from cmblenslike.published.sources import CANDL
+
+MAIN_FIELD = 0.036
+"""The fraction of the sky in SPT-3G's main field, of 1,500 square degrees."""
+
+
+def _read_cmb(data: Path) -> DataSet:
+    return read_cmb_files(
+        "candl", data / CANDL.folder / "data/SPT3G_2018_TTTEEE_v0/SPT3G_2018_TTTEEE_lite.yaml"
+    )
+
+
+def _cmb_checks(data: Path) -> Iterator[Check]:
+    spectra = data / CANDL.folder / "tests/SPT3G_2018_TTTEEE_lite_test_spec.txt"
+    found = on_candl_spectra(_read_cmb(data), spectra, Tcal=1.001, Ecal=1.001)
+    yield Check("TT, TE and EE", 141.7400, found)
+
+
+def _read_lensing(data: Path) -> DataSet:
+    folder = data / CANDL.folder / "data/SPT3G_2018_Lens_v0"
+    return read_lensing_files(
+        "candl", folder / "SPT3G_2018_PP_lens_and_CMB.yaml", folder / "SPT3G_2018_PP_lens_only.yaml"
+    )
+
+
+def _lensing_checks(data: Path) -> Iterator[Check]:
+    dataset, tests = _read_lensing(data), data / CANDL.folder / "tests"
+    spectra = tests / "SPT3G_2018_Lens_and_CMB_test_spec.txt"
+    found = on_candl_spectra(dataset, spectra, A_fg=1.6788166)
+    yield Check("lensing with CMB corrections", 20.7735, found)
+    spectra = tests / "SPT3G_2018_Lens_test_spec.txt"
+    found = on_candl_spectra(dataset.marginalized(), spectra, A_fg=0.1859125)
+    yield Check("lensing alone", 13.6901, found)
+
+
+CMB = Release(
+    name="spt3g_2018",
+    experiment="spt3g",
+    spectra=TT_TE_EE,
+    title="SPT-3G 2018 foreground-marginalized TT, TE and EE",
+    citations=("Balkenhol:2022spt", "Balkenhol:2024lite", "Balkenhol:2024candl"),
+    sources=(CANDL,),
+    read=_read_cmb,
+    checks=_cmb_checks,
+    sky=MAIN_FIELD,
+    # The published prior correlates the two by 0.19. A prior under `params` cannot, and one under
+    # `prior` would stay in force when a run gives either parameter another.
+    parameters={
+        "Tcal": calibration(r"T_\mathrm{cal}", ["tt", "te"], near_one(0.004493)),
+        "Ecal": calibration(r"E_\mathrm{cal}", ["te", "ee"], near_one(0.007274)),
+    },
+)
+_FOREGROUND = {
+    "prior": {"min": 0, "max": 3},
+    "ref": {"dist": "norm", "loc": 1, "scale": 0.1},
+    "proposal": 0.3,
+    "latex": r"A_\mathrm{fg}",
+}
+LENSING = Release(
+    name="spt3g_2018",
+    experiment="spt3g",
+    spectra=("pp",),
+    title="SPT-3G 2018 lensing",
+    citations=("Pan:2023spt", "Balkenhol:2024candl"),
+    sources=(CANDL,),
+    read=_read_lensing,
+    checks=_lensing_checks,
+    sky=MAIN_FIELD,
+    parameters={"A_fg": Parameter(_FOREGROUND, ["pp"], is_template=True)},
+    reconstruction=ReconstructionSettings.from_dict(
+        {
+            "estimator": "temperature",
+            "cmb_range": [300, 3000],
+            "noise": {"temperature": 20, "beam": 1.4},
+        }
+    ),
+)
