@@ -25,7 +25,7 @@ TEMPERATURE = 2.5
 """Widens a Gaussian posterior 1.6 times, so that the fit reaches into its tails."""
 _KEPT_SHARE = 0.99
 _CLOUD_SIZE = 2000
-_STEPS_PER_PARAMETER = 1000
+_STEPS_PER_PARAMETER = 500
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,9 +77,9 @@ class Pilot:
             "covmat_params": names,
             "proposal_scale": 1.9,
             "learn_proposal_Rminus1_max": np.inf,
-            "learn_every": "50d",
+            "learn_every": "60d",
             # A shorter chain misses the tails, and the real one then calls CAMB there.
-            "Rminus1_stop": 0.1,
+            "Rminus1_stop": 0.3,
             "Rminus1_cl_stop": np.inf,
             "max_samples": _STEPS_PER_PARAMETER * len(names),
             "max_tries": "1000d",

@@ -16,7 +16,6 @@ from cmblenslike.sampling.surrogate import Surrogate
 from cmblenslike.theory.spectra import Array
 
 _FEWEST_PROBES = 6
-_FREE_MOVES = 2
 _VARIANTS = 100
 _PATIENCE = 8
 _PROBES_PER_CALL = 0.15
@@ -53,8 +52,7 @@ class Trainer:
         self._pilot = Pilot(info, self._fit())
         # Stored calls may lie at the posterior already, so move there before testing a fit.
         if exact.reused:
-            for _ in range(_FREE_MOVES):
-                self._explore()
+            self._explore()
 
     def train(self, tolerance: float) -> Surrogate:
         """Return a fit that covers the posterior and is likely to pass the check.
