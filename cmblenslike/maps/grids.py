@@ -123,15 +123,18 @@ class Grid:
         return maps
 
     def gradient(self, harmonics: Harmonics, *, threads: int) -> Maps:
-        """Return the gradient of one scalar row: the spin-1 maps of sqrt(l(l+1)) times it.
+        """Return the covariant gradient of one scalar row, or of the Q and U of rows E and B.
 
-        Rounding errors are those of the field itself, times lmax.
+        The rows along theta come first, and then those along phi. For a scalar they are the spin-1
+        maps of sqrt(l(l+1)) times it. Rounding errors are those of the field itself, times lmax.
         """
         return self.transform(lmax_of(harmonics), harmonics.dtype).gradient(
             harmonics, threads=threads
         )
 
-    def analyze(self, maps: Maps, *, spin: int, lmax: int, threads: int) -> Harmonics:
+    def analyze(
+        self, maps: Maps, *, spin: int, lmax: int, weights: Maps | None = None, threads: int
+    ) -> Harmonics:
         """Integrate maps of one spin against the harmonics, with each pixel's area as weight.
 
         This undoes `synthesize` on a Gauss-Legendre grid of high enough degree. On HEALPix's it is
@@ -145,6 +148,8 @@ class Grid:
             Zero or more.
         lmax
             The last multipole wanted.
+        weights
+            A factor on each pixel of every row, such as a mask.
         threads
             How many to use.
 
@@ -153,11 +158,17 @@ class Grid:
         Harmonics
             One row for spin 0, and otherwise the gradient and the curl.
         """
+
+        def weighted(pixels: slice) -> Maps:
+            if weights is None:
+                return maps[:, pixels]
+            return np.multiply(maps[:, pixels], weights[..., pixels], dtype=maps.dtype)
+
         if self._has_surplus_rings(lmax):
             transform = self.transform(lmax, maps.dtype)
-            return transform.analyze(lambda zone: maps[:, zone.pixels], spin=spin, threads=threads)
+            return transform.analyze(lambda zone: weighted(zone.pixels), spin=spin, threads=threads)
         harmonics: Harmonics = ducc0.sht.adjoint_synthesis(
-            map=maps,
+            map=weighted(slice(None)),
             lmax=lmax,
             spin=spin,
             ringfactor=self.pixel_area,
@@ -172,14 +183,18 @@ class Grid:
 
     def synthesize_stokes(self, harmonics: Harmonics, *, threads: int) -> Maps:
         """Return T, or T, Q and U in HEALPix's convention."""
-        parts = _by_spin(harmonics)
+        parts = by_spin(harmonics)
         return np.concatenate([self.synthesize(p, spin=s, threads=threads) for s, p in parts])
 
-    def analyze_stokes(self, maps: Maps, *, lmax: int, threads: int) -> Harmonics:
+    def analyze_stokes(
+        self, maps: Maps, *, lmax: int, weights: Maps | None = None, threads: int
+    ) -> Harmonics:
         """Return T, or T, E and B, by `analyze`."""
-        parts = _by_spin(maps)
         return np.concatenate(
-            [self.analyze(p, spin=s, lmax=lmax, threads=threads) for s, p in parts]
+            [
+                self.analyze(rows, spin=spin, lmax=lmax, weights=weights, threads=threads)
+                for spin, rows in by_spin(maps)
+            ]
         )
 
     def cosine_from(self, longitude: float, latitude: float) -> Maps:
@@ -199,5 +214,6 @@ def dipole(longitude: float, latitude: float) -> Harmonics:
     return np.asarray(np.sqrt(4 * np.pi / 3) * np.array([[0, np.sin(latitude), across]]))
 
 
-def _by_spin(rows: NDArray[Any]) -> list[tuple[int, NDArray[Any]]]:
+def by_spin(rows: NDArray[Any]) -> list[tuple[int, NDArray[Any]]]:
+    """Return the spin and the rows of T, and those of polarization if there are any."""
     return [(0, rows)] if len(rows) == 1 else [(0, rows[:1]), (2, rows[1:])]

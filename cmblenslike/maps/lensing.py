@@ -9,6 +9,8 @@ import numpy as np
 from cmblenslike.base.errors import InputError
 from cmblenslike.maps.grids import Grid, Harmonics, Maps, dipole, lmax_of, with_curl
 from cmblenslike.maps.harmonics import extend
+from cmblenslike.maps.rings import PIXELS_IN_CACHE, Zone, in_order
+from cmblenslike.theory.spectra import Array
 
 # Lensing moves power up by phi's band limit, and a little more at second order. The grid
 # resolves all of that, but for what the smallest lenses move further than _WIDEST_SPREAD.
@@ -88,8 +90,8 @@ class LensedSky:
         The modulated sky (1 + a f) X is ``harmonics() + a * modulation(f)``, for any a.
         """
         single = np.atleast_2d(field).astype(np.complex64)
-        product = self.maps * self.grid.synthesize(single, spin=0, threads=threads)
-        return self.grid.analyze_stokes(product, lmax=self.lmax, threads=threads)
+        factor = self.grid.synthesize(single, spin=0, threads=threads)
+        return self.grid.analyze_stokes(self.maps, lmax=self.lmax, weights=factor, threads=threads)
 
 
 def remap(
@@ -133,27 +135,54 @@ def remap(
         velocity = doppler.beta * dipole(doppler.longitude, doppler.latitude)
         phi = phi - extend(velocity, lmax_of(phi))
     polarized = len(unlensed) > 1
-    angles = ducc0.misc.get_deflected_angles(
-        # In double precision, since phi's largest scales dwarf its change from pixel to pixel.
-        deflect=grid.gradient(phi.astype(complex), threads=threads).T,
-        calc_rotation=polarized,
-        nthreads=threads,
-        **grid.rings,
-    )
+    places, rotation = _moved_points(phi, grid, polarized=polarized, threads=threads)
     maps = np.empty((3 if polarized else 1, grid.npix), np.float32)
     single = unlensed.astype(np.complex64, copy=False)
-    options = {"lmax": lmax_of(single), "epsilon": accuracy, "nthreads": threads}
-    ducc0.sht.synthesis_general(alm=single[:1], map=maps[:1], spin=0, loc=angles[:, :2], **options)
+    options = {"lmax": lmax_of(single), "loc": places, "epsilon": accuracy, "nthreads": threads}
     if polarized:
-        stokes = np.empty(grid.npix, np.complex64)
-        # Q and U as two rows, in the memory of the Q + iU that is then rotated.
-        parts = stokes.view(np.float32).reshape(-1, 2).T
-        ducc0.sht.synthesis_general(
-            alm=with_curl(single[1:], 2), map=parts, spin=2, loc=angles[:, :2], **options
-        )
-        ducc0.misc.lensing_rotate(stokes, angles[:, 2].astype(np.float32), 2, threads)
-        maps[1:] = parts
+        ducc0.sht.synthesis_general(alm=with_curl(single[1:], 2), map=maps[1:], spin=2, **options)
+        _rotate(maps[1:], rotation, threads)
+    ducc0.sht.synthesis_general(alm=single[:1], map=maps[:1], spin=0, **options)
     if doppler:
         cosine = grid.cosine_from(doppler.longitude, doppler.latitude)
         maps *= 1 + doppler.boost_factor * doppler.beta * cosine
     return maps
+
+
+def _moved_points(
+    phi: Harmonics, grid: Grid, *, polarized: bool, threads: int
+) -> tuple[Array, Maps]:
+    """Return the colatitude and longitude of each n + grad phi, and any turn of its basis."""
+    # In double precision, since phi's largest scales dwarf its change from pixel to pixel.
+    transform = grid.transform(lmax_of(phi), float)
+    modes = transform.modes(phi.astype(complex), spin=0, threads=threads)
+    places = np.empty((grid.npix, 2))
+    rotation = np.empty(grid.npix if polarized else 0, np.float32)
+
+    def move(zone: Zone) -> None:
+        deflection = np.empty((2, len(places[zone.pixels])))
+        transform.gradient_in(modes, zone, deflection)
+        angles = ducc0.misc.get_deflected_angles(
+            theta=grid.theta[zone.rings],
+            deflect=deflection.T,
+            calc_rotation=polarized,
+            **zone.geometry,
+        )
+        places[zone.pixels] = angles[:, :2]
+        if polarized:
+            rotation[zone.pixels] = angles[:, 2]
+
+    list(transform.each_zone(move, threads))
+    return places, rotation
+
+
+def _rotate(stokes: Maps, angles: Maps, threads: int) -> None:
+    """Multiply Q + iU by exp(2i angle), in place."""
+
+    def turn(start: int) -> None:
+        piece = slice(start, start + PIXELS_IN_CACHE)
+        (q, u), twice = stokes[:, piece], 2 * angles[piece]
+        cosine, sine = np.cos(twice), np.sin(twice)
+        stokes[:, piece] = q * cosine - u * sine, q * sine + u * cosine
+
+    list(in_order(turn, range(0, len(angles), PIXELS_IN_CACHE), threads))

@@ -110,11 +110,17 @@ class Noise:
         white = grid.analyze_stokes(self._white_maps(rng), lmax=lmax, threads=threads)
         return white if self.colour is None else multiply(white, np.sqrt(self.colour))
 
+    def scale(self, unit: Maps, field: int, pixels: slice = slice(None)) -> None:
+        """Give unit normal numbers, in place, the white variance of these pixels of T, Q or U."""
+        unit *= np.sqrt(self._mean_variance[field])
+        if self.relative_variance is not None:
+            rows = np.atleast_2d(self.relative_variance)
+            unit *= np.sqrt(rows[field % len(rows), pixels])
+
     def _white_maps(self, rng: np.random.Generator) -> Maps:
         maps = rng.standard_normal((len(self._white_power), 12 * self.nside**2), dtype=np.float32)
-        maps *= np.sqrt(self._mean_variance)
-        if self.relative_variance is not None:
-            maps *= np.sqrt(self.relative_variance)
+        for field, row in enumerate(maps):
+            self.scale(row, field)
         return maps
 
 

@@ -60,8 +60,8 @@ def masked_harmonics(maps: Maps, mask: Maps | None, *, lmax: int, threads: int) 
     Harmonics
         The rows T, or T, E and B.
     """
-    masked = maps if mask is None else np.multiply(maps, mask, dtype=maps.dtype)
-    return Grid.healpix(nside_of(maps)).analyze_stokes(masked, lmax=lmax, threads=threads)
+    grid = Grid.healpix(nside_of(maps))
+    return grid.analyze_stokes(maps, lmax=lmax, weights=mask, threads=threads)
 
 
 def coupling_kernel(

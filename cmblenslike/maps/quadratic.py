@@ -10,7 +10,6 @@ over both orders. These real-space legs cost more than all else, so they are mad
 """
 
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
@@ -18,12 +17,12 @@ import numpy as np
 
 from cmblenslike.maps.grids import Grid, Harmonics, Maps
 from cmblenslike.maps.harmonics import mix, multiply, truncate
+from cmblenslike.maps.rings import PIXELS_IN_CACHE, in_order
 from cmblenslike.theory.estimator import QuadraticEstimator
-from cmblenslike.theory.sources import Change, Source
+from cmblenslike.theory.sources import LENSING, Change, Source
 from cmblenslike.theory.spectra import Matrices
 
 _ROWS_OF_SPIN = {0: slice(0, 1), 2: slice(1, 3)}
-_PIXELS_IN_CACHE = 2**15
 
 _Product: TypeAlias = tuple[Maps, Maps]
 
@@ -153,10 +152,6 @@ class QuadraticEngine:
         ]
 
     def _synthesize(self, harmonics: Harmonics, spin: int) -> Maps:
-        if spin == 1 and len(harmonics) == 1:
-            ell = np.arange(self.cmb_lmax + 1.0)
-            scalar = multiply(harmonics, np.maximum(ell * (ell + 1), 1) ** -0.5)
-            return self.grid.gradient(scalar, threads=self.threads)
         return self.grid.synthesize(harmonics, spin=spin, threads=self.threads)
 
     def _spin_field(self, harmonics: Harmonics, spin: int) -> Maps:
@@ -176,6 +171,10 @@ class QuadraticEngine:
         The components are the maps that a transform makes of field_weight(L) a_LM. With spin,
         they are the real and imaginary parts of minus the rho = +r sum that defines a Source.
         """
+        if source == LENSING:
+            # Its weights make a gradient, which takes half the sums over l of the general form.
+            gradient = self.grid.gradient(-2 * wiener, threads=self.threads)
+            return gradient.reshape(2, len(wiener), -1)
         ell = np.arange(self.cmb_lmax + 1.0)
         sign = (-1) ** source.spin
         if source.spin == 0:
@@ -200,12 +199,11 @@ def _sum_of_products(products: list[_Product], threads: int) -> Maps:
     total = np.zeros((components, npix), np.float32)
 
     def add_piece(start: int) -> None:
-        piece = slice(start, start + _PIXELS_IN_CACHE)
+        piece = slice(start, start + PIXELS_IN_CACHE)
         for stokes, change in products:
             total[:, piece] += np.einsum("sp,csp->cp", stokes[:, piece], change[..., piece])
 
-    with ThreadPoolExecutor(threads) as pool:
-        list(pool.map(add_piece, range(0, npix, _PIXELS_IN_CACHE)))
+    list(in_order(add_piece, range(0, npix, PIXELS_IN_CACHE), threads))
     return total
 
 

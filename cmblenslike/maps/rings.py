@@ -5,10 +5,11 @@ are nearly all the cost, are done on just enough evenly spaced rings. A windowed
 the field, or its slope, on any other ring. Pixels are visited a zone of rings at a time, in cache.
 """
 
-from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from math import ceil, floor, pi
 from typing import Any, TypeAlias, TypeVar
 
@@ -21,14 +22,36 @@ from cmblenslike.theory.threads import single_threaded_blas
 
 Modes: TypeAlias = NDArray[Any]
 """Real and imaginary parts of the Fourier modes: (component, even ring, 2 m + part)."""
+_Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 
+PIXELS_IN_CACHE = 2**15
+"""The length of the pieces in which arithmetic on maps is done."""
 _OVERSAMPLING = 1.15
 _RINGS_IN_A_ZONE = 64
 # The interpolation's error is about exp(-steepness), by the size of a float in bytes.
 _STEEPNESS = {4: 15, 8: 28}
 # Y_lm is far below rounding once m passes l sin(theta) by this much.
 _ORDERS_PAST_TURNING = 160
+
+
+def in_order(
+    work: Callable[[_Item], _Result], items: Iterable[_Item], threads: int
+) -> Iterator[_Result]:
+    """Yield the result of ``work`` for each item. Only a few items are taken ahead of their turn.
+
+    The calling thread takes the items, so making them overlaps with the work on earlier ones.
+    """
+    with single_threaded_blas(), ThreadPoolExecutor(threads) as pool:
+        if threads == 1:
+            yield from map(work, items)
+            return
+        pending: deque[Future[_Result]] = deque()
+        for item in items:
+            pending.append(pool.submit(work, item))
+            if len(pending) > 2 * threads:
+                yield pending.popleft().result()
+        yield from (future.result() for future in pending)
 
 
 def _half_width(precision: np.dtype[Any]) -> int:
@@ -141,23 +164,32 @@ class RingTransform:
         flipped = self._is_opposite[:, None] & ((m + spin) % 2 == 1)
         return np.where(flipped, -1, 1).astype(self._precision)
 
-    def _zeros(self, spin: int) -> tuple[Modes, dict[str, Any]]:
-        """Return empty modes, and the arguments by which ducc0 reads or fills them."""
-        modes = np.zeros((2 if spin else 1, self._length, 2 * self._lmax + 2), self._precision)
+    def zeros(self, rows: int) -> Modes:
+        """Return empty modes, to which `Zone.analyze` of each zone is added at its ``sources``."""
+        return np.zeros((rows, self._length, 2 * self._lmax + 2), self._precision)
+
+    def _for_ducc(self, modes: Modes, spin: int) -> dict[str, Any]:
+        """Return the arguments by which ducc0 reads or fills ``modes``."""
         legs = modes[:, self._inner].view(np.result_type(modes, 1j))
-        return modes, {"leg": legs, "lmax": self._lmax, "theta": self._even_theta, "spin": spin}
+        return {"leg": legs, "lmax": self._lmax, "theta": self._even_theta, "spin": spin}
 
     def modes(self, harmonics: NDArray[Any], *, spin: int, threads: int) -> Modes:
         """Sum over l."""
-        modes, arguments = self._zeros(spin)
-        ducc0.sht.alm2leg(alm=harmonics, nthreads=threads, **arguments)
+        modes = self.zeros(2 if spin else 1)
+        ducc0.sht.alm2leg(alm=harmonics, nthreads=threads, **self._for_ducc(modes, spin))
         modes[:, self._margins] = modes[:, self._mirrors] * self._margin_signs(spin)
         return modes
 
+    def harmonics(self, modes: Modes, *, spin: int, threads: int) -> NDArray[Any]:
+        """Return the adjoint of `modes`. The input is overwritten."""
+        folded = modes[:, self._margins] * self._margin_signs(spin)
+        for mirror, part in zip(self._mirrors, folded.swapaxes(0, 1), strict=True):
+            modes[:, mirror] += part
+        return np.asarray(ducc0.sht.leg2alm(nthreads=threads, **self._for_ducc(modes, spin)))
+
     def each_zone(self, work: Callable[[Zone], _Result], threads: int) -> Iterator[_Result]:
         """Yield the result of ``work`` for each zone, in order."""
-        with single_threaded_blas(), ThreadPoolExecutor(threads) as pool:
-            yield from pool.map(work, self.zones) if threads > 1 else map(work, self.zones)
+        return in_order(work, self.zones, threads)
 
     def _filled(
         self, rows: int, fill: Callable[[Zone, NDArray[Any]], object], threads: int
@@ -172,17 +204,23 @@ class RingTransform:
         return self._filled(len(modes), lambda zone, out: zone.synthesize(modes, out), threads)
 
     def gradient(self, harmonics: NDArray[Any], *, threads: int) -> NDArray[Any]:
-        """Return the gradient of one scalar field, along theta and phi, for one sum over l."""
-        modes = self.modes(harmonics, spin=0, threads=threads)
+        """Return `Grid.gradient`, for one sum over l."""
+        modes = self.modes(harmonics, spin=2 * (len(harmonics) - 1), threads=threads)
+        return self._filled(2 * len(modes), partial(self.gradient_in, modes), threads)
 
-        def fill(zone: Zone, out: NDArray[Any]) -> None:
-            zone.to_pixels(zone.interpolate(zone.slopes / self._spacing, modes), out[:1])
-            sines = np.sin(self._theta[zone.rings, None]).astype(self._precision)
-            by_phi = zone.interpolate(zone.values / sines, modes)
-            by_phi *= 1j * np.arange(by_phi.shape[-1], dtype=self._precision)
-            zone.to_pixels(by_phi, out[1:])
-
-        return self._filled(2, fill, threads)
+    def gradient_in(self, modes: Modes, zone: Zone, out: NDArray[Any]) -> None:
+        """Fill ``out`` with one zone's part of `gradient`."""
+        by_theta, by_phi = np.split(out, 2)
+        zone.to_pixels(zone.interpolate(zone.slopes / self._spacing, modes), by_theta)
+        theta = self._theta[zone.rings, None]
+        over_sine = zone.interpolate(zone.values / np.sin(theta).astype(self._precision), modes)
+        change = over_sine * (1j * np.arange(over_sine.shape[-1], dtype=self._precision))
+        if len(modes) == 2:
+            # The basis of Q and U turns along a ring, which adds 2i cot(theta) (Q + iU).
+            over_sine *= 2 * np.cos(theta).astype(self._precision)
+            change[0] -= over_sine[1]
+            change[1] += over_sine[0]
+        zone.to_pixels(change, by_phi)
 
     def analyze(
         self, pixels_in: Callable[[Zone], NDArray[Any] | None], *, spin: int, threads: int
@@ -193,11 +231,8 @@ class RingTransform:
             pixels = pixels_in(zone)
             return None if pixels is None else zone.analyze(pixels, self._areas[zone.rings])
 
-        modes, arguments = self._zeros(spin)
+        modes = self.zeros(2 if spin else 1)
         for zone, part in zip(self.zones, self.each_zone(share, threads), strict=True):
             if part is not None:
                 modes[zone.sources] += part
-        folded = modes[:, self._margins] * self._margin_signs(spin)
-        for mirror, part in zip(self._mirrors, folded.swapaxes(0, 1), strict=True):
-            modes[:, mirror] += part
-        return np.asarray(ducc0.sht.leg2alm(nthreads=threads, **arguments))
+        return self.harmonics(modes, spin=spin, threads=threads)

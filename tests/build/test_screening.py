@@ -164,8 +164,8 @@ def test_sharp_masks_and_steep_spectra_raise_no_false_alarm(fiducial, mask, spli
     bb = coupling["++"] @ beamed[:, 2, 2] + coupling["--"] @ beamed[:, 1, 1]
     np.testing.assert_allclose(stated.signals[0, 0][2:, 2, 2], bb[2:], rtol=1e-3)
     for _ in range(50):
-        splits = instrument.noisy([draw(fiducial.lensed, "teb", 95, rng)], instrument.noises, [rng])
-        skies.append(to_matrices(instrument.observe(splits).spectra, 64))
+        sky, noise = draw(fiducial.lensed, "teb", 95, rng), (instrument.noises[0], rng)
+        skies.append(to_matrices(instrument.noisy([sky], [noise]).spectra, 64))
         assert not find_mismatch(stated, {(0, 0): skies[-1]}, (0, 0), replace(REAL_SKY, noise=0.01))
     mean = {(0, 0): np.mean(skies, axis=0)}
     assert not find_mismatch(stated, mean, (0, 0), replace(SIMULATED_SKY, noise=0.07), skies=50)

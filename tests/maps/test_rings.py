@@ -52,6 +52,19 @@ def test_the_gradient_equals_the_spin_transform(precision, tolerance, grid, lmax
     assert error.std() < tolerance * expected.std()
 
 
+@given(grids, st.integers(3, 300))
+def test_the_gradient_of_polarization_raises_and_lowers_its_spin(grid, lmax):
+    harmonics, ell = white(2, lmax, np.complex64), np.arange(lmax + 1.0)
+    by_theta, by_phi = np.array([1, 1j]) @ grid.gradient(harmonics, threads=1).reshape(2, 2, -1)
+    for spin, found, factor in (
+        (3, -by_theta - 1j * by_phi, (ell - 2) * (ell + 3)),
+        (1, by_theta - 1j * by_phi, (ell + 2) * (ell - 1)),
+    ):
+        weighted = multiply(harmonics.astype(complex), np.sqrt(factor.clip(0)) * (ell >= 2))
+        expected = np.array([1, 1j]) @ on_every_ring(grid, weighted, spin)
+        assert np.std(found - expected) < 3e-5 * expected.std()
+
+
 def test_no_order_that_matters_is_dropped_near_the_poles():
     grid, harmonics = Grid.gauss_legendre(degree=4400), white(1, 1200, np.complex128)
     found = grid.synthesize(harmonics, spin=2, threads=1)

@@ -148,18 +148,21 @@ class Reconstruction:
         wanted = {name: s for name, s in self.spectra.items() if name in estimates}
         return {name: spectrum.between(estimates, estimates) for name, spectrum in wanted.items()}
 
-    @cached_property
+    @property
     def response_pattern(self) -> Maps | None:
         """The response at each pixel, relative to the full sky's, as far as the mask sets it."""
         instrument = self._instrument
-        if instrument.apodized is None or instrument.settings.filter.kind == "optimal":
-            return instrument.mask
-        return instrument.apodized**2
+        if instrument.apodized is None:
+            return None
+        is_optimal = instrument.settings.filter.kind == "optimal"
+        return instrument.mask if is_optimal else instrument.apodized**2
 
     def pattern_moment(self, power: int) -> float:
         """Return the sky's mean of a power of `response_pattern`."""
-        pattern = self.response_pattern
-        return 1.0 if pattern is None else float(np.mean(pattern**power, dtype=float))
+        instrument = self._instrument
+        if instrument.settings.filter.kind == "isotropic" or instrument.mask is None:
+            return instrument.mask_moment(2 * power)
+        return float(np.mean(instrument.mask**power, dtype=float))
 
     @cached_property
     def sky_fraction(self) -> float:

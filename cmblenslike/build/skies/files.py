@@ -177,7 +177,7 @@ class FileSkies:
             harmonics[0, multipoles(lmax) < 2] = 0
             return harmonics
         sky = fits.read_map(file, polarized=settings.polarized, stated=stated)
-        kept = sky.valid if instrument.mask is None else sky.valid[instrument.mask > 0]
+        kept = sky.valid if instrument.apodized is None else sky.valid[instrument.apodized > 0]
         if not kept.all():
             raise InputError(f"{path} has NaN or UNSEEN pixels that the mask does not cut")
         sky.maps[0] -= self._dipole(sky.maps[0])

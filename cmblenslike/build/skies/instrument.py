@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
-from itertools import cycle
+from functools import cached_property, reduce
+from itertools import chain, cycle, starmap
 from pathlib import Path
 from typing import Any, Self
 
@@ -17,10 +17,11 @@ from cmblenslike.formats import spectrum_table
 from cmblenslike.maps import fits, masks
 from cmblenslike.maps.fits.beam import read_beam
 from cmblenslike.maps.frames import from_galactic
-from cmblenslike.maps.grids import Grid, Harmonics, Maps
+from cmblenslike.maps.grids import Grid, Harmonics, Maps, lmax_of
 from cmblenslike.maps.harmonics import cmb_spectra, multiply, truncate
 from cmblenslike.maps.healpix import pixel_window
 from cmblenslike.maps.noise import ECLIPTIC_POLE, Noise, knee_colour, scan_variance
+from cmblenslike.maps.observing import NoiseDraw, observed_harmonics
 from cmblenslike.maps.pseudo_cl import masked_harmonics
 from cmblenslike.theory.spectra import Array, Spectra, gaussian_beam, polarization_level
 
@@ -56,8 +57,6 @@ class Instrument:
     transfers: tuple[Array, ...]
     """Each split's beam times pixel window, with a row for each field."""
     noises: tuple[Noise, ...]
-    mask: Maps | None
-    """The mask before apodization."""
     apodized: Maps | None
     threads: int
     _moments: dict[int, float] = field(default_factory=dict, init=False, repr=False)
@@ -72,7 +71,13 @@ class Instrument:
         # Splits with one noise description share its maps.
         distinct = {noise: _noise(settings, noise) for noise in {s.noise for s in settings.splits}}
         noises = tuple(distinct[split.noise] for split in settings.splits)
-        return cls(settings, transfers, noises, *_masks(settings, noises), threads)
+        return cls(settings, transfers, noises, _apodized(settings, noises), threads)
+
+    @cached_property
+    def mask(self) -> Maps | None:
+        """The mask before apodization, which only the optimal filter needs to hold."""
+        cuts = [cut for cut, _ in _cuts(self.settings, self.noises)]
+        return reduce(np.multiply, cuts) if cuts else None
 
     @cached_property
     def grid(self) -> Grid:
@@ -133,35 +138,42 @@ class Instrument:
             return self.grid.synthesize_stokes(part, threads=self.threads)
         return part
 
-    def beamed(self, skies: Sequence[Harmonics]) -> Iterator[Maps | Harmonics]:
-        """Yield what each split sees without noise, of one sky for all or of its own.
+    def noiseless(self, sky: Harmonics) -> Observation:
+        """Observe a sky through the beams and the mask."""
+        beamed = self._beamed([sky])
+        seen, copies = self.observe(beamed), len(self.transfers) // len(beamed)
+        return Observation(seen.harmonics * copies, seen.maps * copies)
 
-        One sky through equal beams gives one shared result.
-        """
-        seen: Maps | Harmonics
-        for index, (transfer, sky) in enumerate(zip(self.transfers, cycle(skies))):
-            if index == 0 or len(skies) > 1 or not np.array_equal(transfer, self.transfers[0]):
-                seen = multiply(sky, transfer)
-                seen = seen if self.apodized is None else self.to_pixels(seen)
-            yield seen
+    def noisy(self, skies: Sequence[Harmonics], draws: Sequence[NoiseDraw]) -> Observation:
+        """Observe one sky for all splits, or each split's own, with a draw of each one's noise."""
+        beamed, mask = self._beamed(skies), self.apodized
+        share = len(draws) // len(beamed)
+        groups = [(sky, draws[i * share : (i + 1) * share]) for i, sky in enumerate(beamed)]
+        is_white = all(noise.colour is None for noise, _ in draws)
+        if mask is None or not is_white or self.settings.filter.kind == "optimal":
+            return self.observe(chain.from_iterable(starmap(self._with_noise, groups)))
+        options = {"lmax": self.settings.lmax, "threads": self.threads}
+        harmonics = (observed_harmonics(sky, own, mask, **options) for sky, own in groups)
+        return Observation(tuple(chain.from_iterable(harmonics)), ())
 
-    def noisy(
-        self,
-        skies: Sequence[Harmonics],
-        noises: Sequence[Noise],
-        rngs: Iterable[np.random.Generator],
-    ) -> Iterator[Maps | Harmonics]:
-        """Add noise to each split of `beamed`. An even, whole sky needs no pixels."""
-        for seen, noise, rng in zip(self.beamed(skies), noises, rngs, strict=False):
-            if self.apodized is None and self.settings.filter.kind == "isotropic":
-                yield seen + noise.draw_harmonics(
-                    rng, lmax=self.settings.sky_lmax, threads=self.threads
-                )
-            else:
-                maps = noise.draw_maps(rng, threads=self.threads)
-                maps += self.to_pixels(seen)
-                yield maps
-                del maps
+    def _beamed(self, skies: Sequence[Harmonics]) -> list[Harmonics]:
+        """Return what each split sees, or one result for all if they share a sky and a beam."""
+        if len(skies) == 1 and np.array_equal(self.transfers[0], self.transfers[-1]):
+            return [multiply(skies[0], self.transfers[0])]
+        return list(map(multiply, cycle(skies), self.transfers))
+
+    def _with_noise(self, sky: Harmonics, draws: Sequence[NoiseDraw]) -> Iterator[Maps | Harmonics]:
+        """Yield a sky plus each noise. An even, whole sky needs no pixels."""
+        if self.apodized is None and self.settings.filter.kind == "isotropic":
+            for noise, rng in draws:
+                yield sky + noise.draw_harmonics(rng, lmax=lmax_of(sky), threads=self.threads)
+            return
+        signal = self.to_pixels(sky)
+        for noise, rng in draws:
+            maps = noise.draw_maps(rng, threads=self.threads)
+            maps += signal
+            yield maps
+            del maps
 
 
 def scan_depth(settings: BuildSettings, contrast: float) -> Maps:
@@ -210,8 +222,8 @@ def _noise(settings: BuildSettings, noise: MapNoiseSettings) -> Noise:
     return Noise(nside, levels, depth, colour)
 
 
-def _masks(settings: BuildSettings, noises: Sequence[Noise]) -> tuple[Maps | None, Maps | None]:
-    """Return the mask before and after apodization. It also cuts what the data do not cover."""
+def _cuts(settings: BuildSettings, noises: Sequence[Noise]) -> Iterator[tuple[Maps, float]]:
+    """Yield the mask's factors, each with its taper's width. They cut what no data cover, too."""
     nside, wanted = settings.nside, settings.mask
     covered = np.ones(12 * nside**2 if settings.has_data or wanted else 1, bool)
     for split, noise in zip(settings.splits, noises, strict=True):
@@ -228,17 +240,23 @@ def _masks(settings: BuildSettings, noises: Sequence[Noise]) -> tuple[Maps | Non
                 f"{np.count_nonzero(~covered)} pixels of the data or their variance have no value. "
                 "To cut them, give mask.apodization"
             )
-        return None, None
+        return
     mask = masks.galactic_cut(nside, sky_fraction=wanted.sky_fraction, frame=settings.frame)
     mask = mask * covered
     if source := wanted.map:
         mask *= fits.read_mask(source.file, column=source.column, stated=source.stated)
-    apodized = masks.apodize(mask, width_arcmin=wanted.apodization)
+    yield mask, wanted.apodization
     if holes := wanted.holes:
         rng = np.random.default_rng(_HOLES_SEED)
         cut = masks.source_holes(nside, count=holes.count, radius_arcmin=holes.radius, rng=rng)
-        mask *= cut
-        apodized *= masks.apodize(cut, width_arcmin=holes.apodization)
+        yield cut, holes.apodization
+
+
+def _apodized(settings: BuildSettings, noises: Sequence[Noise]) -> Maps | None:
+    tapered = [masks.apodize(cut, width_arcmin=width) for cut, width in _cuts(settings, noises)]
+    if not tapered:
+        return None
+    apodized: Maps = reduce(np.multiply, tapered)
     if not apodized.any():
         raise InputError("mask: it keeps no sky")
-    return mask, apodized
+    return apodized

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from enum import IntEnum
-from itertools import count
 
 import numpy as np
 
@@ -106,22 +105,18 @@ class SimulatedSkies:
         if truth.noise_contrast:
             depth = scan_depth(instrument.settings, truth.noise_contrast)
             noises = [replace(noise, relative_variance=depth) for noise in noises]
-        rngs = (self.rng(stream, index, part) for part in count(Part.NOISE))
+        draws = [(noise, self.rng(stream, index, Part.NOISE + i)) for i, noise in enumerate(noises)]
         return Sky(
-            instrument.observe(instrument.noisy(signals, noises, rngs)),
+            instrument.noisy(signals, draws),
             potential,
-            lambda field: self.noiseless(lensed.modulation(field, threads=threads)),
+            lambda field: instrument.noiseless(lensed.modulation(field, threads=threads)),
             inputs,
         )
 
     def lensed_by(self, cmb: Stream, lenses: Stream, index: int) -> Observation:
         """Return, without noise, the CMB of one stream lensed by the potential of another."""
         lensed, *_ = self._lensed(cmb, lenses, index, 1.0)
-        return self.noiseless(lensed.harmonics(threads=self.instrument.threads))
-
-    def noiseless(self, signal: Harmonics) -> Observation:
-        """Observe harmonics through the beams and the mask."""
-        return self.instrument.observe(self.instrument.beamed([signal]))
+        return self.instrument.noiseless(lensed.harmonics(threads=self.instrument.threads))
 
     def modulation_field(self, stream: Stream, index: int, tau_nl: float) -> Harmonics:
         """Draw f, with the spectrum tau_NL C_L^zeta*."""
@@ -154,12 +149,13 @@ class SimulatedSkies:
             ]
         )
         unlensed = correlate(spectra, fields, unit)
-        potential = unlensed[:1] * amplitude**0.5
+        del unit
+        unlensed[0] *= amplitude**0.5
         lensed = LensedSky.from_unlensed(
             unlensed[1:],
-            potential,
+            unlensed[:1],
             lmax=settings.sky_lmax,
             doppler=simulated_motion(settings),
             threads=self.instrument.threads,
         )
-        return lensed, potential, unlensed[1:]
+        return lensed, unlensed[:1].copy(), unlensed[1:]
