@@ -13,6 +13,7 @@ from cmblenslike.build.plan import Plan, by_date
 from cmblenslike.build.screening.observer import require_stated_motion
 from cmblenslike.build.screening.repeats import require_distinct_files
 from cmblenslike.build.settings import BuildSettings
+from cmblenslike.build.skies.band_limit import sufficient_input_lmax
 from cmblenslike.build.skies.files import check_headers, common_frame, compared_files
 from cmblenslike.build.skies.instrument import Instrument
 from cmblenslike.build.store import Store
@@ -56,20 +57,20 @@ class BuildContext:
         """
         headers = ranks.on_first(partial(check_headers, settings))
         settings = settings.model_copy(update={"coordinates": common_frame(settings, headers)})
-        work = settings.work()
+        model: dict[str, object]
         if fiducial is None:
             lmax = max(settings.lensed_lmax, settings.lensing.lmax if settings.lensing else 0)
             fiducial = fiducial_for(settings.cosmology, max(lmax, LENSES_REACH))
-            work["camb"] = fiducial.origin.get("camb")
+            model = {"camb": fiducial.origin.get("camb")}
         else:
             spectra = b"".join(array.tobytes() for array in fiducial_arrays(fiducial).values())
-            work["cosmology"] = hashlib.sha256(spectra).hexdigest()
+            model = {"cosmology": hashlib.sha256(spectra).hexdigest()}
+        # One rank asks the file system, for all.
+        settings, records = ranks.on_first(partial(_with_store, settings, fiducial, store, model))
         instrument = Instrument.from_settings(settings, threads=ranks.threads)
         reconstruction = Reconstruction(instrument, fiducial)
         if ranks.rank == 0:
             require_stated_motion(settings, reconstruction, fiducial.zeta)
-        # One rank asks the file system, for all.
-        records = ranks.on_first(partial(Store.for_work, store, work))
         contents = Contents.of(compared_files(settings), records, ranks, progress=progress)
         if settings.has_simulation_files and ranks.rank == 0:
             require_distinct_files(settings, contents.digests)
@@ -78,3 +79,24 @@ class BuildContext:
         return cls(
             settings, fiducial, instrument, reconstruction, plan, dated, records, contents, headers
         )
+
+
+def _with_store(
+    settings: BuildSettings, fiducial: Fiducial, root: Path, model: Mapping[str, object]
+) -> tuple[BuildSettings, Store]:
+    """Return the settings that the skies get, and their records. ``model`` names the fiducial.
+
+    Records that were begun under version 0.1's defaults are finished with those. Otherwise today's
+    defaults are written into the settings, and so into the records' name.
+    """
+    records = Store.for_work(root, {**settings.work(), **model})
+    if records.folder.exists() or (current := _with_new_defaults(settings, fiducial)) == settings:
+        return settings, records
+    return current, Store.for_work(root, {**current.work(), **model})
+
+
+def _with_new_defaults(settings: BuildSettings, fiducial: Fiducial) -> BuildSettings:
+    if last := sufficient_input_lmax(settings, fiducial):
+        simulations = settings.simulations.model_copy(update={"input_lmax": last})
+        settings = settings.model_copy(update={"simulations": simulations})
+    return settings

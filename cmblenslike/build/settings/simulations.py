@@ -49,7 +49,10 @@ class SimulationSettings(Settings):
     power_matching: Count = 0
     """On how many simulations their power is matched with the data's (Marzouk et al. App. A)."""
     input_lmax: Multipole | None = None
-    """Where the unlensed sky and phi end. Unset, it is 1000 past ``lmax``, and further with BB."""
+    """Where the unlensed sky and phi end.
+
+    Unset, it is 1000 past ``lmax``: further with BB, and less for T alone where that suffices.
+    """
 
     @property
     def potential_files(self) -> PotentialFiles | None:
