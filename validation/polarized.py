@@ -1,6 +1,7 @@
-"""A polarized experiment of 1 uK-arcmin, 1.4 arcmin and l <= 3000, in the small universe."""
+"""A polarized experiment of 1 uK-arcmin, 1.4 arcmin and l <= 3000, in a universe of any size."""
 
 from collections import defaultdict
+from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
@@ -17,6 +18,7 @@ from lensed_skies import (
 )
 from small_universe import ZOOM, small_universe
 
+from cmblenslike.analysis.amplitudes import lensing_estimator
 from cmblenslike.build.run import build
 from cmblenslike.build.settings import BuildSettings
 from cmblenslike.forecast import forecast
@@ -26,51 +28,85 @@ from cmblenslike.theory.sources import LENSING
 from cmblenslike.theory.spectra import CMB_SPECTRA
 
 SKIES = 3000
-LMAX, LAST_UNLENSED = 375, 500
-NOISE = {"temperature": 1.0 * ZOOM}
-BEAM = 1.4 * ZOOM
-BANDPOWERS = {
-    "cmb": {name: {"range": [4, LMAX], "width": 6} for name in ("tt", "te", "ee", "bb")},
-    "lensing": {
-        "cmb_range": [4, LMAX],
-        "bins": {"edges": [2, 4, 7, 11, 16, 24, 36, 55, 85, 130, 190, 251], "fewest_modes": 12},
-    },
-}
+# In the small universe, where the real sky's multipoles are ZOOM times smaller.
+_LENSING_EDGES = [2, 4, 7, 11, 16, 24, 36, 55, 85, 130, 190, 251]
 
 
-def fiducial():
-    return small_universe(LAST_UNLENSED)
+@dataclass(frozen=True)
+class Experiment:
+    name: str
+    """That of its compact results."""
+    zoom: int
+    """How many times larger than ours the angles of its universe are."""
+
+    @property
+    def lmax(self):
+        return 3000 // self.zoom
+
+    @property
+    def last_input(self):
+        return 4000 // self.zoom
+
+    @property
+    def fiducial(self):
+        """None is the default, Planck's."""
+        return small_universe(self.last_input) if self.zoom == ZOOM else None
+
+    @property
+    def noise(self):
+        return {"temperature": 1.0 * self.zoom}
+
+    @property
+    def beam(self):
+        return 1.4 * self.zoom
+
+    def bandpowers(self, **lensing):
+        scale = ZOOM // self.zoom
+        ells = [4 * scale, self.lmax]
+        bins = {"edges": [scale * edge for edge in _LENSING_EDGES], "fewest_modes": 12}
+        return {
+            "cmb": {name: {"range": ells, "width": 6 * scale} for name in ("tt", "te", "ee", "bb")},
+            "lensing": {"cmb_range": ells, "bins": bins, **lensing},
+        }
+
+    def build_settings(self, count):
+        return self.bandpowers(n0="empirical", monte_carlo_normalization=False) | {
+            "nside": 2048 // self.zoom,
+            "lmax": self.lmax,
+            "splits": [{"beam": self.beam, "noise": self.noise}],
+            "covariance": "analytic",
+            "simulations": {"count": count, "input_lmax": self.last_input},
+        }
+
+    @property
+    def skies(self):
+        return results.load(self.name)
 
 
-def build_settings(count):
-    lensing = BANDPOWERS["lensing"] | {"n0": "empirical", "monte_carlo_normalization": False}
-    return BANDPOWERS | {
-        "nside": 256,
-        "lmax": LMAX,
-        "splits": [{"beam": BEAM, "noise": NOISE}],
-        "lensing": lensing,
-        "covariance": "analytic",
-        "simulations": {"count": count},
-    }
+SMALL, REAL_SIZE = Experiment("polarized", ZOOM), Experiment("real_size_polarized", 1)
 
 
 def simulate(store, ranks):
-    settings = BuildSettings.from_dict(build_settings(SKIES))
-    if result := build(settings, store, fiducial=fiducial(), ranks=ranks):
-        results.save("polarized", skies=per_sky(result))
+    settings = BuildSettings.from_dict(SMALL.build_settings(SKIES))
+    if result := build(settings, store, fiducial=SMALL.fiducial, ranks=ranks):
+        results.save(SMALL.name, skies=per_sky(result))
+
+
+def model(experiment=SMALL, n0="realization_dependent"):
+    """Return the forecast of this experiment, which holds the covariance that is tested."""
+    return _forecast(experiment, n0)
 
 
 @cache
-def model(n0="realization_dependent"):
-    """Return the forecast of this experiment, which holds the covariance that is tested."""
-    noise, lensing = NOISE | {"beam": BEAM}, BANDPOWERS["lensing"] | {"n0": n0}
-    values = BANDPOWERS | {"noise": noise, "sky_fraction": 1, "lensing": lensing}
-    return forecast(ForecastSettings.from_dict(values), fiducial=fiducial())
+def _forecast(experiment, n0):
+    noise = experiment.noise | {"beam": experiment.beam}
+    values = experiment.bandpowers(n0=n0) | {"noise": noise, "sky_fraction": 1}
+    return forecast(ForecastSettings.from_dict(values), fiducial=experiment.fiducial)
 
 
-def measurements():
+def measurements(experiment=SMALL):
     """Return each test's name, and for each CMB spectrum a value and its error."""
-    skies, dataset, fixed = results.load("polarized"), model(), model("analytic")
+    skies, dataset, fixed = experiment.skies, model(experiment), model(experiment, "analytic")
     beyond_input, found = skies["pp"] - skies["input"], defaultdict(dict)
     for name in CMB_SPECTRA:
         cmb, smoothing = skies[name], skies[f"smoothing/{name}"]
@@ -104,64 +140,82 @@ def papers_terms(dataset):
     return dataset.with_terms(dataset.terms.keys() - {"E8_response", "D4_n1", "D4_e_modes", "D2"})
 
 
-def response_to_lenses():
+def response_to_lenses(experiment=SMALL):
     """Measure how the power beyond the input follows the input: what ``E8_response`` rests on."""
-    skies, dataset = results.load("polarized"), model()
+    skies, dataset = experiment.skies, model(experiment)
     block, unlensed = dataset.blocks["pp"], dataset.fiducial.unlensed
     ell = np.arange(block.windows.shape[1])
     changes = {"pp": block.windows * 2 * unlensed["pp"][ell] ** 2 / (2 * ell + 1)}
-    changes |= lensed_spectra_derivative(unlensed, changes["pp"], LMAX)
+    changes |= lensed_spectra_derivative(unlensed, changes["pp"], experiment.lmax)
     term = sum(m[:, : changes[n].shape[1]] @ changes[n].T for n, m in block.corrections.items())
     return term_amplitude(skies["input"], skies["pp"] - skies["input"], term)
 
 
-def response():
+def response(experiment=SMALL):
     """Return :func:`lensed_skies.response_shortfall` for these skies."""
-    settings = ForecastSettings.from_dict(model().provenance["settings"])
+    settings = ForecastSettings.from_dict(model(experiment).provenance["settings"])
     estimator = settings.lensing.quadratic_estimator(
-        LENSING, fiducial(), settings.noise.spectra(LMAX)
+        LENSING, model(experiment).fiducial, settings.noise.spectra(experiment.lmax)
     )
-    return response_shortfall(results.load("polarized"), model(), estimator, LAST_UNLENSED)
+    return response_shortfall(experiment.skies, model(experiment), estimator, experiment.last_input)
 
 
-def lensing_misfit(*, without=()):
+def lensing_misfit(experiment, *, without=()):
     """Return chi^2 per element of the lensing block's covariance, and its error."""
-    dataset = model().select(["pp"])
+    dataset = model(experiment).select(["pp"])
     root = np.linalg.cholesky(dataset.covariance(dataset.terms.keys() - set(without)))
-    rows = results.load("polarized")["pp"]
+    rows = experiment.skies["pp"]
     excess = np.cov(np.linalg.solve(root, rows.T)) - np.eye(len(root))
     elements = len(root) * (len(root) + 1) / 2
     return np.sum(excess**2) * len(rows) / 2 / elements, np.sqrt(2 / elements)
 
 
-def variance_ratio(lowest, highest):
+def variance_ratio(experiment, lowest, highest):
     """Return the skies' variance of some lensing bandpowers over the model's, and its error."""
-    bins, rows = model().blocks["pp"].bins, results.load("polarized")["pp"]
-    ratios = rows.var(axis=0, ddof=1) / np.diag(model().select(["pp"]).covariance())
-    chosen = ratios[(ZOOM * bins.centres > lowest) & (ZOOM * bins.centres < highest)]
+    bins, rows = model(experiment).blocks["pp"].bins, experiment.skies["pp"]
+    ratios = rows.var(axis=0, ddof=1) / np.diag(model(experiment).select(["pp"]).covariance())
+    chosen = ratios[
+        (experiment.zoom * bins.centres > lowest) & (experiment.zoom * bins.centres < highest)
+    ]
     return chosen.mean(), np.sqrt(2 / len(rows) / len(chosen))
 
 
-def table():
+def amplitude_scatter(experiment):
+    """Return the skies' scatter in the lensing amplitude over the model's error, and its error."""
+    fit, rows = lensing_estimator(model(experiment).select(["pp"])), experiment.skies["pp"]
+    return np.std(rows @ fit.weights, ddof=1) / fit.error, (2 * len(rows) - 2) ** -0.5
+
+
+def table(experiment=SMALL):
     """Return the lines of the page's tables."""
 
     def line(test, figures, form=".2f"):
         return f"| {test} | {' | '.join(f'{v:{form}} +- {e:{form}}' for v, e in figures)} |"
 
-    measured, error, predicted = response()
+    measured, error, predicted = response(experiment)
 
-    lines = ["| Test | TT | TE | EE | BB |", "|---|---|---|---|---|"]
-    lines += [line(test, figures.values()) for test, figures in measurements().items()]
+    lines = [
+        f"| Test on {len(experiment.skies['pp'])} skies | TT | TE | EE | BB |",
+        "|---|---|---|---|---|",
+    ]
+    lines += [line(test, figures.values()) for test, figures in measurements(experiment).items()]
     return [
         *lines,
         "",
         "| Lensing bandpowers alone | Skies over model |",
         "|---|---|",
-        line("Mean amplitude", [mean_amplitude(results.load("polarized"), model())], ".4f"),
+        line("Mean amplitude", [mean_amplitude(experiment.skies, model(experiment))], ".4f"),
+        line("Scatter of the amplitude", [amplitude_scatter(experiment)]),
         line("Mean response to the input phi", [(1 + predicted - measured, error)], ".4f"),
-        line("chi^2 per element of their covariance", [lensing_misfit()]),
-        line("chi^2 without the term `secondary`", [lensing_misfit(without=["secondary"])]),
-        line("Change of the response and N1 with the realized lenses", [response_to_lenses()]),
-        line("Variance at L < 440 on the real sky", [variance_ratio(0, 440)]),
-        line("Variance from there to L = 2000", [variance_ratio(440, 2000)]),
+        line("chi^2 per element of their covariance", [lensing_misfit(experiment)]),
+        line(
+            "chi^2 without the term `secondary`",
+            [lensing_misfit(experiment, without=["secondary"])],
+        ),
+        line(
+            "Change of the response and N1 with the realized lenses",
+            [response_to_lenses(experiment)],
+        ),
+        line("Variance at L < 440 on the real sky", [variance_ratio(experiment, 0, 440)]),
+        line("Variance from there to L = 2000", [variance_ratio(experiment, 440, 2000)]),
     ]

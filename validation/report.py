@@ -8,6 +8,7 @@ import masked
 import modulation
 import planck_chains
 import polarized
+import real_size
 import temperature_figures as figures
 import temperature_rows as schmittfull
 from results import HERE
@@ -66,6 +67,7 @@ def main():
         "polarized": polarized.table,
         "errors": error_bars.table,
         "stand-in": masked.table,
+        **real_size.tables(),
     }
     for name, table in tables.items():
         start, end = f"<!-- {name} -->\n", "<!-- end -->"

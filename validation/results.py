@@ -12,6 +12,10 @@ HERE = Path(__file__).parent
 _FORMAT = {"kind": "validation result", "version": 1}
 
 
+def path_of(name):
+    return HERE / "compact" / f"{name}.npz"
+
+
 def save(name, *, skies=None, exact=None):
     """Keep ``exact`` arrays whole, and ``skies``, which have a row a sky, to 0.05% of a sigma."""
     arrays = prefixed("exact", exact or {})
@@ -19,13 +23,13 @@ def save(name, *, skies=None, exact=None):
         mean, scatter = rows.mean(axis=0), rows.std(axis=0)
         arrays[f"moments/{label}"] = np.array([mean, scatter])
         arrays[f"deviations/{label}"] = ((rows - mean) / scatter).astype(np.float16)
-    write_archive(HERE / "compact" / f"{name}.npz", arrays, {}, **_FORMAT)
+    write_archive(path_of(name), arrays, {}, **_FORMAT)
 
 
 @cache
 def load(name):
     """Return all that :func:`save` was given."""
-    arrays = read_archive(HERE / "compact" / f"{name}.npz", **_FORMAT)[0]
+    arrays = read_archive(path_of(name), **_FORMAT)[0]
     deviations, moments = unprefixed("deviations", arrays), unprefixed("moments", arrays)
     skies = {n: mean + scatter * deviations[n] for n, (mean, scatter) in moments.items()}
     return skies | unprefixed("exact", arrays)

@@ -38,10 +38,11 @@ class PreparedSky:
 class Worker:
     """Carries out tasks. It keeps the legs of the data and of the last simulation, and no more."""
 
-    def __init__(self, context: BuildContext) -> None:
+    def __init__(self, context: BuildContext, simulated: SimulatedSkies | None = None) -> None:
+        """``simulated`` can give the build's own skies from elsewhere, to share them."""
         self._context, self._settings = context, context.settings
         self._reconstruction = context.reconstruction
-        self._simulated = SimulatedSkies(context.instrument, context.fiducial)
+        self._simulated = simulated or SimulatedSkies(context.instrument, context.fiducial)
         self._files = sky_files.FileSkies(context.instrument, context.fiducial, context.headers)
         self._matching = PowerMatching(context.instrument, context.fiducial)
         self._last: tuple[int, FilteredSky] | None = None
