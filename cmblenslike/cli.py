@@ -33,6 +33,9 @@ _path_option = partial(typer.Option, callback=_expanded)
 SettingsFile = Annotated[Path, _path_argument(help="A YAML settings file.")]
 DataSetName = Annotated[str, typer.Argument(help="A bundled name, or the path of a data set.")]
 DataSetOutput = Annotated[Path, _path_option("--output", "-o", help="The data set to write.")]
+DataFolder = Annotated[
+    Path | None, _path_option(help="Where relative paths start, if not at the settings file.")
+]
 PackagesPath = Annotated[
     Path | None, _path_option("--packages-path", "-p", help="Where cobaya-install put the data.")
 ]
@@ -40,25 +43,22 @@ Force = Annotated[bool, typer.Option("--force", "-f", help="Replace what is alre
 
 
 @app.command()
-def forecast(settings: SettingsFile, output: DataSetOutput, force: Force = False) -> None:
+def forecast(
+    settings: SettingsFile, output: DataSetOutput, data: DataFolder = None, force: Force = False
+) -> None:
     """Make a simulated data set from an experiment's numbers."""
     from cmblenslike.base.files import require_writable
     from cmblenslike.forecast import forecast
     from cmblenslike.forecast_settings import ForecastSettings
 
     require_writable(output, replace=force)
-    forecast(ForecastSettings.from_file(settings)).save(output)
+    forecast(ForecastSettings.from_file(settings, folder=data)).save(output)
     print(f"Wrote {output}")
 
 
 @app.command()
 def join(
-    settings: SettingsFile,
-    output: DataSetOutput,
-    data: Annotated[
-        Path | None, _path_option(help="Where relative paths start, if not at the settings file.")
-    ] = None,
-    force: Force = False,
+    settings: SettingsFile, output: DataSetOutput, data: DataFolder = None, force: Force = False
 ) -> None:
     """Make a data set from published bandpowers."""
     from cmblenslike.base.files import require_writable
@@ -166,29 +166,49 @@ def info(
 
 @app.command()
 def plot(
-    inputs: Annotated[list[str], typer.Argument(help="One data set, or the prefixes of chains.")],
+    inputs: Annotated[
+        list[str],
+        typer.Argument(help="Data sets and cobaya inputs, or chains and Fisher forecasts."),
+    ],
     output: Annotated[Path, _path_option("--output", "-o", help="A .png or .pdf file to write.")],
+    label: Annotated[
+        list[str] | None, typer.Option(help="The name of each chain or experiment; repeatable.")
+    ] = None,
+    panel: Annotated[
+        list[str] | None,
+        typer.Option(help="tt, te, ee, bb, pp, correlation or tau_nl; repeatable."),
+    ] = None,
+    bin_width: Annotated[
+        int | None, typer.Option(help="Average narrower CMB bins to this width. [default: 30]")
+    ] = None,
+    lmax: Annotated[int | None, typer.Option(help="Leave out bandpowers past this.")] = None,
+    best_fit: Annotated[
+        bool, typer.Option("--best-fit", help="Draw a chain's bandpowers over its best fit.")
+    ] = False,
+    packages_path: PackagesPath = None,
     param: Annotated[
         list[str] | None, typer.Option(help="A parameter to show; repeatable.")
     ] = None,
     burn_in: Annotated[float, typer.Option(help="The fraction of each chain to drop.")] = 0.3,
+    table: Annotated[Path | None, _path_option(help="A LaTeX file to write the limits to.")] = None,
     force: Force = False,
 ) -> None:
-    """Draw a data set's bandpowers and correlations, or a triangle of chains with its limits."""
-    from cmblenslike.dataset.file import is_dataset, load
-    from cmblenslike.plots.figure import require_own_picture
+    """Draw bandpowers over a model, or a triangle of chains with their limits."""
+    from cmblenslike.plots.command import PlotCommand
 
-    if not force:
-        require_own_picture(output)
-    if len(inputs) == 1 and is_dataset(inputs[0]):
-        from cmblenslike.plots.dataset import plot_dataset
-
-        plot_dataset(load(inputs[0]), output)
-    else:
-        from cmblenslike.plots.chains import plot_chains
-
-        print(plot_chains([Path(root) for root in inputs], output, params=param, burn_in=burn_in))
-    print(f"Wrote {output}")
+    command = PlotCommand(
+        inputs=inputs,
+        labels=label,
+        panels=panel,
+        bin_width=bin_width,
+        lmax=lmax,
+        best_fit=best_fit,
+        packages_path=packages_path,
+        params=param,
+        burn_in=burn_in,
+        table=table,
+    )
+    print(command.run(output, replace=force))
 
 
 @app.command()

@@ -28,6 +28,11 @@ _POST = ".post."
 _FILE_ENDING = r"(^|\.)(\d+\.txt|(input|updated)\.yaml)$|\.txt$"
 
 
+def is_chain_file(path: Path) -> bool:
+    """Tell whether a name ends as those of a chain's files do."""
+    return bool(re.search(_FILE_ENDING, path.name))
+
+
 @contextlib.contextmanager
 def quiet_getdist() -> Iterator[None]:
     """Hold back getdist's running commentary, which it prints and logs."""
@@ -79,9 +84,25 @@ class StoredChain:
         except (OSError, ValueError, LookupError, AttributeError, WeightedSampleError) as error:
             raise InputError(f"cannot read the chain {self.prefix}: {error}") from error
 
+    def best_point(self) -> dict[str, float]:
+        """Return the sampled parameters at a minimum found for this chain, or at its best row."""
+        chain = self.samples(burn_in=0)
+        names, best = chain.paramNames.getRunningNames(), np.argmin(chain.loglikes)
+        if (path := self._file("minimum.txt")).is_file():
+            try:
+                header = path.read_text().partition("\n")[0].removeprefix("#").split()
+                minimum = dict(zip(header, np.loadtxt(path).tolist(), strict=True))
+                gain = chain.loglikes[best] - minimum["minuslogpost"]
+            except (ValueError, KeyError) as error:
+                raise InputError(f"cannot read {path}: {error}") from error
+            # A chain comes closer than this to its own minimum, so any other is an older run's.
+            if minimum.keys() >= set(names) and 0 < gain < len(names):
+                return {name: minimum[name] for name in names}
+        return {name: float(chain.samples[best, chain.index[name]]) for name in names}
+
     def warning(self) -> str | None:
         """Say so if the chain was sampled on a surrogate that has not passed its check."""
-        info = self._info
+        info = self.info
         if not any(name.endswith("CambSurrogate") for name in info.get("theory") or ()):
             return None
         for chain in self._lineage():
@@ -91,13 +112,13 @@ class StoredChain:
                 faults = "; ".join(map(str, check.get("faults") or ()))
                 return f"it FAILED its check against CAMB, so do not use it: {faults}"
         # A reweighted chain need not lie beside the one that was checked.
-        if "post" in info or not self._lineage()[-1]._info.get("sampler"):
+        if "post" in info or not self._lineage()[-1].info.get("sampler"):
             return None
         return "its surrogate is UNCHECKED against CAMB: run `cmblenslike sample` with --resume"
 
     def _read(self, burn_in: float, needed: Collection[str]) -> MCSamples:
         # This comes first, since getdist's YAML reader would run Python tags.
-        info = self._info
+        info = self.info
         require_planck_once(info["likelihood"], {})
         # What cobaya-post did, and to which sampler's chain, is only in the inputs.
         history = [info, *(chain._yaml("input.yaml") for chain in self._lineage())]
@@ -155,7 +176,8 @@ class StoredChain:
         return self._file("updated.yaml").is_file() and bool(self._row_files())
 
     @cached_property
-    def _info(self) -> Mapping[str, Any]:
+    def info(self) -> Mapping[str, Any]:
+        """The run's input, with all its defaults."""
         return self._yaml("updated.yaml")
 
     def _yaml(self, ending: str) -> Mapping[str, Any]:

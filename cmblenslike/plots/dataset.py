@@ -1,76 +1,150 @@
-"""A data set's bandpowers, residuals and correlations on one page."""
+"""The figure of data sets: bandpowers over a model, their correlations, and tau_NL."""
 
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from math import ceil
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.figure import SubFigure
+from matplotlib.figure import Figure
 
-from cmblenslike.base.errors import InputError
+from cmblenslike.base.errors import InputError, require_choice
 from cmblenslike.dataset import DataSet
 from cmblenslike.dataset.bandpowers import SPECTRA, TauNLSpectrum
 from cmblenslike.likelihood.hamimeche_lewis import TauNLLikelihood
-from cmblenslike.plots.figure import LABELS, draw_correlation, figure_in, logarithmic_multipoles
-from cmblenslike.theory.block_names import spectrum_of
-from cmblenslike.theory.spectra import Array
+from cmblenslike.plots.bandpowers import draw_legend, draw_spectrum
+from cmblenslike.plots.figure import (
+    COLUMN_WIDTH,
+    PAGE_WIDTH,
+    draw_correlation,
+    journal_style,
+    logarithmic_multipoles,
+    save_figure,
+)
+from cmblenslike.plots.points import (
+    BIN_WIDTH,
+    Model,
+    default_labels,
+    experiments_of,
+    fiducial_model,
+)
+from cmblenslike.plots.text import one_label_each
 
-_COLUMNS = 3
-_POINTS: dict[str, Any] = {"fmt": ".", "markersize": 4, "elinewidth": 0.8}
+_ROW_HEIGHT, _LEGEND_HEIGHT = 2.55, 0.3  # In inches.
+_POSTERIOR = "tau_nl posterior"
 
 
-def plot_dataset(dataset: DataSet, output: Path) -> None:
-    """Draw a data set on one page.
-
-    Each spectrum has a panel, with every experiment's bandpowers and their residuals from the
-    fiducial model. Their correlation matrix follows, and then the spectrum and posterior of
-    tau_NL, if the data set has them.
+def plot_dataset(
+    dataset: DataSet | Sequence[DataSet] | Mapping[str, DataSet],
+    output: Path | None = None,
+    *,
+    model: Model | None = None,
+    panels: Sequence[str] | None = None,
+    labels: Sequence[str] | None = None,
+    bin_width: int = BIN_WIDTH,
+    lmax: int | None = None,
+) -> Figure:
+    """Draw bandpowers over a model's smooth spectra, with their residuals below.
 
     Parameters
     ----------
     dataset
-        The data set.
+        A data set, or several to overlay. The keys of a mapping name experiments that have no name.
     output
-        The picture to write or replace. Its suffix, such as ``.png`` or ``.pdf``, sets the format.
+        The picture to write or replace, if any. Its suffix, such as ``.pdf``, sets the format.
+    model
+        The spectra to compare with. By default, the first fiducial ones that reach far enough.
+    panels
+        Any of ``tt``, ``te``, ``ee``, ``bb`` and ``pp`` and, for a single data set,
+        ``correlation`` and ``tau_nl``, in the order wanted. By default, all that there are.
+    labels
+        A name for each experiment, data set by data set. Mathematics goes between dollar signs.
+    bin_width
+        Neighbouring CMB bandpowers are averaged until they span this many multipoles, or an
+        octave. With 1, each is drawn as it is.
+    lmax
+        Bandpowers that reach past this multipole are left out.
+
+    Returns
+    -------
+    Figure
+        One column of a journal wide for a single panel, and otherwise two. Each of its axes has a
+        label, such as ``tt`` or ``tt residuals``.
+
+    Raises
+    ------
+    InputError
+        If a panel has no data, the labels are too few or too many, or the model ends too early.
     """
-    spectra = [name for name in SPECTRA if name in map(spectrum_of, dataset.blocks)]
-    count = len(spectra)
-    if dataset.blocks:
-        count += 1  # The correlation matrix.
-    if dataset.tau_nl is not None:
-        count += 2  # Its spectrum and its posterior.
-    columns, rows = min(count, _COLUMNS), ceil(count / _COLUMNS)
-    title = "Simulated data" if dataset.simulated else "Measured data"
-    with figure_in(output, size=(5 * columns, 4.2 * rows), title=title) as figure:
-        panels = iter(figure.subfigures(rows, columns, squeeze=False).flat)
-        covariance = dataset.covariance()
-        for spectrum in spectra:
-            _draw_spectrum(next(panels), dataset, spectrum, np.sqrt(np.diag(covariance)))
-        if dataset.blocks:
-            draw_correlation(next(panels).subplots(), covariance, dataset.slices, "Correlation")
-        if dataset.tau_nl is not None:
-            draw_tau_nl_spectrum(next(panels).subplots(), dataset.tau_nl)
-            draw_tau_nl_posterior(next(panels).subplots(), dataset.tau_nl)
+    given = [dataset] if isinstance(dataset, DataSet) else dataset
+    datasets = list(given.values() if isinstance(given, Mapping) else given)
+    names = list(given) if isinstance(given, Mapping) else [""] * len(given)
+    if lmax is not None:
+        datasets = [_up_to(each, lmax) for each in datasets]
+    chosen = _chosen_panels(datasets, panels)
+    model = model or fiducial_model(datasets)
+    titles = one_label_each(labels, default_labels(datasets, names), "experiment")
+    experiments = experiments_of(datasets, model, titles, bin_width)
+    with journal_style():
+        figure, axes = _laid_out(chosen, residuals=model is not None)
+        for name in (name for name in chosen if name in SPECTRA):
+            draw_spectrum(axes[name], axes.get(f"{name} residuals"), name, experiments, model)
+        first = datasets[0]
+        if "correlation" in chosen:
+            draw_correlation(axes["correlation"], first.covariance(), first.slices, "Correlation")
+            axes["correlation"].set_anchor("W")
+        if first.tau_nl is not None and "tau_nl" in chosen:
+            draw_tau_nl_spectrum(axes["tau_nl"], first.tau_nl)
+            draw_tau_nl_posterior(axes[_POSTERIOR], first.tau_nl)
+        if set(chosen) & set(SPECTRA):
+            draw_legend(figure, experiments, model, columns=2 if len(chosen) == 1 else 4)
+        elif first.simulated:
+            figure.suptitle("Simulated data")
+        figure.align_ylabels()
+    if output is not None:
+        save_figure(figure, output)
+    return figure
 
 
-def _draw_spectrum(panel: SubFigure, dataset: DataSet, spectrum: str, all_errors: Array) -> None:
-    upper, lower = panel.subplots(2, sharex=True, height_ratios=[5, 2])
-    blocks = {name: block for name, block in dataset.blocks.items() if block.spectrum == spectrum}
-    for name, block in blocks.items():
-        ell, errors = block.bins.centres, all_errors[dataset.slices[name]]
-        style = _POINTS | {"color": f"C{dataset.experiments.index(block.experiment)}"}
-        upper.errorbar(ell, block.values, errors, label=block.experiment or "bandpowers", **style)
-        if dataset.fiducial is not None:
-            model = block.predict(name, dataset.fiducial.lensed)
-            label = "fiducial" if name == next(iter(blocks)) else None
-            upper.plot(ell, model, "k", linewidth=0.8, label=label)
-            lower.errorbar(ell, (block.values - model) / errors, 1, **style)
-    upper.set(ylabel=LABELS[spectrum])
-    upper.legend()
-    lower.axhline(0, color="k", linewidth=0.8)
-    lower.set(xlabel="$L$" if spectrum == "pp" else r"$\ell$", ylabel=r"residual / $\sigma$")
+def _up_to(dataset: DataSet, lmax: int) -> DataSet:
+    kept = {name: np.flatnonzero(part.bins.ell_max <= lmax) for name, part in dataset.parts.items()}
+    if not any(map(len, kept.values())):
+        raise InputError(f"lmax: {lmax} leaves no bandpower of {', '.join(kept)}")
+    return dataset.take({name: indices for name, indices in kept.items() if len(indices)})
+
+
+def _chosen_panels(datasets: Sequence[DataSet], wanted: Sequence[str] | None) -> list[str]:
+    held = {block.spectrum for each in datasets for block in each.blocks.values()}
+    possible = [name for name in SPECTRA if name in held]
+    if len(datasets) == 1:
+        if held:
+            possible.append("correlation")
+        if datasets[0].tau_nl is not None:
+            possible.append("tau_nl")
+    if not possible:
+        raise InputError("there are no CMB or lensing bandpowers to overlay")
+    chosen = list(dict.fromkeys(name.lower() for name in wanted or possible))
+    for name in chosen:
+        require_choice("panel", name, possible)
+    if "tau_nl" in chosen:
+        chosen.insert(chosen.index("tau_nl") + 1, _POSTERIOR)
+    return chosen
+
+
+def _laid_out(panels: Sequence[str], *, residuals: bool) -> tuple[Figure, dict[str, Axes]]:
+    """Return a figure with two panels in a row, each spectrum above a strip for its residuals."""
+    rows = [panels] if len(panels) == 1 else zip_longest(panels[::2], panels[1::2], fillvalue=".")
+    strips = {name: f"{name} residuals" for name in SPECTRA} if residuals else {}
+    mosaic: list[Any] = []
+    for row in rows:
+        mosaic += [list(row), [strips.get(name, name) for name in row]]
+    count = len(mosaic) // 2
+    width = COLUMN_WIDTH if len(panels) == 1 else PAGE_WIDTH
+    figure = Figure(figsize=(width, count * _ROW_HEIGHT + _LEGEND_HEIGHT))
+    figure.set_layout_engine("constrained", h_pad=0.025, hspace=0)
+    return figure, figure.subplot_mosaic(mosaic, height_ratios=[3, 1] * count)
 
 
 def draw_tau_nl_spectrum(axes: Axes, spectrum: TauNLSpectrum) -> None:

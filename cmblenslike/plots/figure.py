@@ -1,11 +1,12 @@
 """What our figures share."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.backend_bases import FigureCanvasBase
 from matplotlib.colors import SymLogNorm
@@ -19,6 +20,29 @@ from cmblenslike.theory.spectra import Array
 
 LABELS = {name: rf"$D_\ell^{{{name.upper()}}}$ [$\mu$K$^2$]" for name in ("tt", "te", "ee", "bb")}
 LABELS["pp"] = r"$[L(L+1)]^2 C_L^{\phi\phi} / 2\pi$"
+COLUMN_WIDTH, PAGE_WIDTH = 3.4, 7.1
+"""Those of a journal with two columns, in inches."""
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#666666")
+"""Okabe and Ito's, which readers who are colour-blind can tell apart."""
+_JOURNAL_STYLE: dict[Any, Any] = {
+    "figure.dpi": 200,
+    "font.family": "STIXGeneral",  # It comes with matplotlib, and matches Times.
+    "mathtext.fontset": "stix",
+    "font.size": 9,
+    "legend.frameon": False,
+    "axes.titlesize": "medium",
+    "lines.linewidth": 1,
+    "axes.linewidth": 0.6,
+    "xtick.direction": "in",
+    "ytick.direction": "in",
+    "xtick.top": True,
+    "ytick.right": True,
+}
+
+
+def journal_style() -> AbstractContextManager[None]:
+    """Return a context in which new figures have a journal's fonts and ticks."""
+    return rc_context(_JOURNAL_STYLE)
 
 
 def image_format(output: Path) -> str:
@@ -39,14 +63,25 @@ def figure_in(output: Path, *, size: tuple[float, float], title: str) -> Iterato
     save_figure(figure, output)
 
 
-def save_figure(figure: Figure, output: Path, **options: Any) -> None:
-    """Write ``figure`` atomically, signed as ours. ``options`` are those of ``savefig``."""
+def save_figure(figure: Figure, output: Path | str, **options: Any) -> None:
+    """Write a figure atomically, with its fonts embedded as TrueType, which journals ask for.
+
+    Parameters
+    ----------
+    figure
+        The figure.
+    output
+        The file to write or replace. Its suffix, such as ``.png`` or ``.pdf``, sets the format.
+    **options
+        Those of matplotlib's ``savefig``, such as ``dpi``.
+    """
+    output = user_path(output)
     suffix, signature = image_format(output), _signature(output)
     if suffix in ("png", "pdf", "svg", "ps", "eps"):
         options["metadata"] = {"Creator": signature}
     elif suffix in ("jpg", "jpeg", "gif", "tif", "tiff"):
         options["pil_kwargs"] = {"comment": signature, "software": signature}
-    with atomic_write(output) as stream:
+    with atomic_write(output) as stream, rc_context({"pdf.fonttype": 42, "ps.fonttype": 42}):
         figure.savefig(stream, format=suffix, **options)
 
 
@@ -93,4 +128,4 @@ def draw_correlation(axes: Axes, covariance: Array, slices: dict[str, slice], ti
     if any(map(experiment_of, slices)):
         axes.tick_params(axis="x", labelrotation=90)
     axes.set(title=title, aspect="equal", ylim=(len(slices), 0))
-    axes.figure.colorbar(image, ax=axes, shrink=0.8)
+    axes.figure.colorbar(image, cax=axes.inset_axes((1.04, 0.1, 0.04, 0.8)))

@@ -6,7 +6,9 @@ import pytest
 
 from cmblenslike.base.errors import InputError
 from cmblenslike.base.yaml_text import read_yaml, yaml_text
-from cmblenslike.plots.chains import load_chain, plot_chains
+from cmblenslike.plots.chains import load_chain, plot_chains, triangle
+from cmblenslike.plots.limits import limits_latex
+from cmblenslike.plots.posteriors import load_posteriors
 
 ROWS = 10_000
 
@@ -52,6 +54,21 @@ def test_table_matches_the_distributions_drawn_from(tmp_path):
     assert noise == pytest.approx(np.sqrt(2 / ROWS), rel=0.2)
     assert shift == pytest.approx(0.5, abs=4 * noise)
     assert change == pytest.approx(20, abs=4)
+
+
+def test_labels_stay_text_in_the_latex_table_and_the_legend(tmp_path):
+    roots = [write_chain(tmp_path / "a"), write_chain(tmp_path / "b", scale=2, extra="more")]
+    labels = [r"_5% & $\Lambda$", r"$\input{x}$"]
+    posteriors = load_posteriors(roots, labels=labels, burn_in=0)
+    lines = [line for line in limits_latex(posteriors).splitlines() if " & " in line]
+    head, x, y, amplitude, more = (line.removesuffix(r" \\").split(" & ") for line in lines)
+    assert head == ["Parameter", r"\_5\% \& $\Lambda$", r"\$\textbackslash{}input\{x\}\$"]
+    assert (x[0], x[2]) == (r"$\mathrm{x}$", r"$0.0 \pm 2.0$")
+    assert re.fullmatch(r"\$\(-?0\.\d+ \\pm (1\.0.*-9|9\.\d.*-10)\}\$", y[1])
+    assert re.fullmatch(r"\$< (19|20)\d\$ \(95\\%\)", amplitude[1])
+    assert more[1] == "--"
+    legend = triangle(posteriors, ["x", "more"]).legends[0]
+    assert [text.get_text() for text in legend.get_texts()] == [labels[0], r"\$\input{x}\$"]
 
 
 def test_one_parameter_of_a_chain_named_by_its_file(tmp_path):

@@ -1,0 +1,110 @@
+"""What ``cmblenslike plot`` makes of its arguments."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from cmblenslike.base.errors import InputError
+from cmblenslike.base.files import atomic_write, require_writable
+from cmblenslike.dataset import DataSet
+from cmblenslike.dataset.file import is_dataset, load
+from cmblenslike.plots import runs
+from cmblenslike.plots.chain_files import StoredChain, is_chain_file
+from cmblenslike.plots.chains import triangle
+from cmblenslike.plots.dataset import plot_dataset
+from cmblenslike.plots.figure import image_format, require_own_picture, save_figure
+from cmblenslike.plots.limits import limits_latex, limits_text
+from cmblenslike.plots.points import BIN_WIDTH
+from cmblenslike.plots.posteriors import distinct_names, load_posteriors
+
+
+@dataclass(frozen=True, kw_only=True)
+class PlotCommand:
+    """The command's inputs and options. docs/figures.md describes each."""
+
+    inputs: Sequence[str]
+    labels: Sequence[str] | None
+    panels: Sequence[str] | None
+    bin_width: int | None
+    lmax: int | None
+    best_fit: bool
+    packages_path: Path | None
+    params: Sequence[str] | None
+    burn_in: float
+    table: Path | None
+
+    def run(self, output: Path, *, replace: bool) -> str:
+        """Write the figure, and return what is to be printed."""
+        image_format(output)
+        if not replace:
+            require_own_picture(output)
+        data = [name for name in self.inputs if is_dataset(name) or _is_run(name)]
+        if self.best_fit and (data or len(self.inputs) > 1):
+            raise InputError("--best-fit takes one chain, and draws that chain's own data")
+        if data and len(data) < len(self.inputs):
+            other = next(name for name in self.inputs if name not in data)
+            raise InputError(f"{data[0]} holds bandpowers, but {other} is no data set or input")
+        if data or self.best_fit:
+            _refuse({"--param": self.params, "--table": self.table}, "bandpowers")
+            lines = self._bandpowers(output)
+        else:
+            options = {"--panel": self.panels, "--bin-width": self.bin_width, "--lmax": self.lmax}
+            _refuse(options, "a triangle")
+            lines = self._posteriors(output, replace=replace)
+        return "\n".join([*lines, f"Wrote {output}"])
+
+    def _bandpowers(self, output: Path) -> list[str]:
+        datasets: list[DataSet] | dict[str, DataSet]
+        model = warning = None
+        if self.best_fit:
+            root = Path(self.inputs[0])
+            datasets, model = runs.best_fit(root, packages_path=self.packages_path)
+            warning = StoredChain.at(root).warning()
+        else:
+            datasets = self._datasets()
+        plot_dataset(
+            datasets,
+            output,
+            model=model,
+            panels=self.panels,
+            labels=self.labels,
+            bin_width=BIN_WIDTH if self.bin_width is None else self.bin_width,
+            lmax=self.lmax,
+        )
+        return [f"WARNING: {self.inputs[0]}: {warning}"] if warning else []
+
+    def _datasets(self) -> list[DataSet] | dict[str, DataSet]:
+        found = {}
+        titles = distinct_names([Path(name) for name in self.inputs])
+        for name, title in zip(self.inputs, titles, strict=True):
+            if _is_run(name):
+                own = runs.run_datasets(Path(name), packages_path=self.packages_path)
+                for number, dataset in enumerate(own, 1):
+                    found[f"{title}, {number}" if len(own) > 1 else title] = dataset
+            else:
+                found[title] = load(name)
+        return found if len(found) > 1 else list(found.values())  # A lone one needs no name.
+
+    def _posteriors(self, output: Path, *, replace: bool) -> list[str]:
+        if self.table:
+            require_writable(self.table, replace=replace)
+        posteriors = load_posteriors(
+            self.inputs, labels=self.labels, burn_in=self.burn_in, needed=self.params or ()
+        )
+        lines = [limits_text(posteriors, self.params)]
+        save_figure(triangle(posteriors, self.params), output, bbox_inches="tight")
+        if self.table:
+            with atomic_write(self.table) as stream:
+                stream.write(limits_latex(posteriors, self.params).encode())
+            lines.append(f"Wrote {self.table}")
+        return lines
+
+
+def _is_run(name: str) -> bool:
+    return Path(name).suffix in (".yaml", ".yml") and not is_chain_file(Path(name))
+
+
+def _refuse(options: Mapping[str, object], figure: str) -> None:
+    for option, value in options.items():
+        if value:
+            raise InputError(f"{option} does not apply to {figure}, which these inputs give")

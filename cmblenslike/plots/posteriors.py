@@ -1,0 +1,134 @@
+"""Chains and Fisher forecasts, in the one form that figures and tables take."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from getdist import MCSamples
+from getdist.gaussian_mixtures import GaussianND
+from scipy.stats import norm
+
+from cmblenslike.base.errors import InputError, require_choice
+from cmblenslike.formats.getdist_gaussian import is_gaussian, read_gaussian
+from cmblenslike.plots.chain_files import StoredChain, quiet_getdist
+from cmblenslike.plots.text import one_label_each, parameter_label
+from cmblenslike.theory.spectra import Array
+
+Interval = tuple[float | None, float | None]
+"""The lower and upper limit. One is None where the posterior runs into its prior."""
+_LEVELS = (0.68, 0.95)
+
+
+@dataclass(frozen=True)
+class Marginal:
+    """The posterior of one parameter."""
+
+    mean: float
+    error: float
+    limits: Sequence[Interval]
+    """At 68% and at 95%."""
+
+
+@dataclass(frozen=True, eq=False)
+class Posterior:
+    """A chain or a Fisher forecast, with its label."""
+
+    label: str
+    """Its name in legends and tables. Mathematics goes between dollar signs."""
+    distribution: MCSamples | GaussianND
+    """getdist's samples of a chain, or its Gaussian for a forecast."""
+    warning: str | None = None
+    """Why it should not be trusted."""
+
+    @property
+    def names(self) -> list[str]:
+        """Its sampled and derived parameters."""
+        return list(self.distribution.paramNames.list())
+
+    def marginal(self, name: str) -> Marginal:
+        """Return one parameter's mean, error and limits."""
+        if isinstance(self.distribution, GaussianND):
+            mean = self.distribution.means[0][self.names.index(name)]
+            error = np.sqrt(self.covariance([name])[0, 0])
+            return Marginal(mean, error, [norm.interval(level, mean, error) for level in _LEVELS])
+        with quiet_getdist():
+            found = self.distribution.getMargeStats().parWithName(name)
+        limits = [
+            (
+                limit.lower if limit.twotail or limit.onetail_lower else None,
+                limit.upper if limit.twotail or limit.onetail_upper else None,
+            )
+            for limit in found.limits[: len(_LEVELS)]
+        ]
+        return Marginal(found.mean, found.err, limits)
+
+    def covariance(self, names: Sequence[str]) -> Array:
+        """Return the covariance of some of its parameters."""
+        indices = [self.names.index(name) for name in names]
+        if isinstance(self.distribution, GaussianND):
+            return np.asarray(self.distribution.covs[0][np.ix_(indices, indices)])
+        return np.asarray(self.distribution.cov(indices))
+
+    def independent_samples(self, name: str) -> float:
+        """Return how many independent samples of a parameter it is worth."""
+        if isinstance(self.distribution, GaussianND):
+            return np.inf
+        return float(self.distribution.getEffectiveSamples(self.names.index(name)))
+
+
+def load_posteriors(
+    roots: Sequence[Path | str],
+    *,
+    labels: Sequence[str] | None = None,
+    burn_in: float = 0.3,
+    needed: Sequence[str] = (),
+) -> list[Posterior]:
+    """Read chains, and forecasts that ``cmblenslike fisher --output`` saved.
+
+    Parameters
+    ----------
+    roots
+        A chain's prefix, its folder or one of its files, or a forecast's prefix.
+    labels
+        A name for each. By default, its prefix.
+    burn_in
+        The fraction to drop from the start of each chain file, unless ``cobaya-post`` has dropped
+        one already or a nested sampler wrote the chain.
+    needed
+        Parameters whose columns must be finite. Any other that holds NaN or inf is left out.
+
+    Raises
+    ------
+    InputError
+        If one is missing, damaged or too short, or counts Planck's data twice.
+    """
+    if not roots:
+        raise InputError("no chain was given")
+    sources = [path if is_gaussian(path) else StoredChain.at(path) for path in map(Path, roots)]
+    prefixes = [each if isinstance(each, Path) else Path(each.prefix) for each in sources]
+    titles = one_label_each(labels, distinct_names(prefixes), "chain")
+    return [
+        Posterior(title, read_gaussian(source))
+        if isinstance(source, Path)
+        else Posterior(title, source.samples(burn_in=burn_in, needed=needed), source.warning())
+        for title, source in zip(titles, sources, strict=True)
+    ]
+
+
+def distinct_names(paths: Sequence[Path]) -> list[str]:
+    """Return the last part of each path, or all of it if two of those are the same."""
+    names = [path.name for path in paths]
+    return names if len(set(names)) == len(names) else [str(path) for path in paths]
+
+
+def chosen_parameters(
+    posteriors: Sequence[Posterior], params: Sequence[str] | None
+) -> dict[str, str]:
+    """Return the symbol of each of ``params``, or else of every sampled parameter, by name."""
+    described = [p for each in posteriors for p in each.distribution.paramNames.names]
+    labels = {p.name: p.label for p in reversed(described)}  # The first to have it names it.
+    for name in params or ():
+        require_choice("parameter", name, dict.fromkeys(p.name for p in described))
+    names = params or [p.name for p in described if not p.isDerived]
+    return {name: parameter_label(name, labels[name]) for name in names}

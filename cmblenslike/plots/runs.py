@@ -1,0 +1,140 @@
+"""The data of a cobaya run, and the best fit of its chain, ready for `plot_dataset`."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cmblenslike.base.errors import InputError
+from cmblenslike.cobaya_input import read_run
+from cmblenslike.dataset import DataSet
+from cmblenslike.likelihood.cobaya_base import CobayaLikelihood
+from cmblenslike.likelihood.cobaya_models import opened_model, with_gaussian_blocks
+from cmblenslike.likelihood.parameters import DEFAULTS, LENSING_PIVOT, smoothed
+from cmblenslike.plots.chain_files import StoredChain
+from cmblenslike.plots.points import Model
+from cmblenslike.theory.spectra import Array, Spectra, padded
+
+# cobaya adds these to a stored input, and they would not hold for a part of the run.
+_RECORDED = ("input_params", "output_params")
+
+
+def run_datasets(run: Path, *, packages_path: Path | None = None) -> list[DataSet]:
+    """Return the data set of each of our likelihoods in a cobaya input, after its cuts.
+
+    Parameters
+    ----------
+    run
+        The input. Its theory is not run.
+    packages_path
+        Where ``cobaya-install`` put the data, if the input does not say.
+    """
+    info = read_run(run, packages_path=packages_path)
+    with opened_model(_our_part(info, {})) as model:
+        return [each.joint.dataset for each in with_gaussian_blocks(model)]
+
+
+def best_fit(root: Path, *, packages_path: Path | None = None) -> tuple[list[DataSet], Model]:
+    """Return a chain's data sets, and the spectra at its best fit.
+
+    That is the minimum in ``PREFIX.minimum.txt``, or else the chain's row of highest posterior.
+    This runs the chain's theory once, and so the formulae in its input, as ``cobaya-post`` would.
+    CAMB itself takes the place of a surrogate.
+
+    Parameters
+    ----------
+    root
+        The chain's prefix, its folder, or one of its files.
+    packages_path
+        Where ``cobaya-install`` put the data, if the chain's input does not say.
+
+    Returns
+    -------
+    datasets : list[DataSet]
+        The data of each of our likelihoods, less what that point's calibrations and templates add
+        to the model. Their residuals from the model are those of the likelihood.
+    model : Model
+        The spectra, which include ``A_phiphi``, ``n_phiphi`` and ``A_smooth``.
+
+    Raises
+    ------
+    InputError
+        If the chain cannot be read, or cobaya cannot evaluate its input.
+    """
+    stored = StoredChain.at(root)
+    info = _our_part(stored.info, stored.best_point())
+    if packages_path is not None:
+        info["packages_path"] = str(packages_path)
+    with opened_model(info) as model:
+        likelihoods = with_gaussian_blocks(model)
+        if not np.isfinite(model.logposterior({}).logpost):
+            raise InputError(f"the theory fails at the best point of {stored.prefix}")
+        inputs = model.parameterization.to_input({})
+        spectra = _spectra(model.provider, likelihoods, DEFAULTS | inputs)
+        datasets = []
+        for each in likelihoods:
+            dataset = each.joint.dataset
+            residuals = dataset.values - each.predict({n: inputs[n] for n in each.input_params})
+            datasets.append(dataset.with_values(dataset.predict(spectra) + residuals))
+    return datasets, Model("Best fit", spectra)
+
+
+def _spectra(
+    provider: Any, likelihoods: Sequence[CobayaLikelihood], parameters: Mapping[str, float]
+) -> dict[str, Array]:
+    """Return the raw spectra of the sky, and zeros to the end of any window that is padded."""
+    blocks = [item for each in likelihoods for item in each.joint.dataset.blocks.items()]
+    parts = [part for name, block in blocks for part in block.linear_parts(name)]
+    lmax = max(rows.shape[1] for _, rows in parts) - 1
+
+    def to_lmax(spectra: Spectra, name: str) -> Array:
+        return padded(spectra.get(name, np.zeros(1))[: lmax + 1], lmax)
+
+    lensed = provider.get_Cl(ell_factor=False)
+    spectra = {name: to_lmax(lensed, name) for name, _ in parts}
+    for name, spectrum in spectra.items():
+        if name == "pp":
+            tilt = (np.maximum(np.arange(lmax + 1), 1) / LENSING_PIVOT) ** parameters["n_phiphi"]
+            spectra[name] = parameters["A_phiphi"] * tilt * spectrum
+        elif parameters["A_smooth"] != 1:
+            unlensed = to_lmax(provider.get_unlensed_Cl(ell_factor=False), name)
+            spectra[name] = smoothed(spectrum, unlensed, parameters["A_smooth"])
+    return spectra
+
+
+def _our_part(info: Mapping[str, Any], point: Mapping[str, float]) -> dict[str, Any]:
+    """Return the input of our likelihoods alone, on exact theory, fixed at ``point``.
+
+    Other people's likelihoods are left out, so they need not be installed.
+    """
+    ours = {
+        name: _as_given(block)
+        for name, block in (info.get("likelihood") or {}).items()
+        if str(_as_given(block).get("class") or name).startswith("cmblenslike.")
+    }
+    theory = {}
+    for name, block in (info.get("theory") or {}).items():
+        if name.endswith("CambSurrogate"):
+            name, block = "camb", block.get("camb")
+        theory[name] = _as_given(block)
+    params = {name: p for name, p in (info.get("params") or {}).items() if _is_input(p)}
+    for name, value in point.items():
+        params[name] = {"value": value, "drop": bool(params[name].get("drop"))}
+    return {
+        "likelihood": ours | {"one": None},  # It takes the parameters of those that are left out.
+        "theory": theory,
+        "params": params,
+        "packages_path": info.get("packages_path"),
+    }
+
+
+def _as_given(block: Any) -> dict[str, Any]:
+    options = block if isinstance(block, Mapping) else {}
+    return {key: value for key, value in options.items() if key not in _RECORDED}
+
+
+def _is_input(parameter: Any) -> bool:
+    if isinstance(parameter, Mapping):
+        return "prior" in parameter or "value" in parameter
+    return parameter is not None
