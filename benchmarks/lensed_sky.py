@@ -5,7 +5,7 @@ A build needs the lensed harmonics, to apply a beam. The HEALPix map itself is t
 
 import lenspyx
 import numpy as np
-from timing import THREADS, best_time, report
+from timing import THREADS, report, timed
 
 from cmblenslike.dataset.bundled import PLANCK_FIDUCIAL
 from cmblenslike.fiducial import load_fiducial
@@ -14,11 +14,6 @@ from cmblenslike.maps.harmonics import draw, multiply
 from cmblenslike.maps.lensing import LensedSky, remap
 
 LMAX_UNLENSED, LMAX, NSIDE, ACCURACY = 3072, 2048, 2048, 1e-5
-
-
-def timed(work):
-    results = []
-    return best_time(lambda: results.append(work()), repeats=1), results[0]
 
 
 def difference(ours, theirs):

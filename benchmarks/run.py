@@ -1,4 +1,4 @@
-"""Every comparison with a peer, each in a process of its own. It takes a quarter of an hour."""
+"""Every comparison with a peer, each in a process of its own. It takes twenty minutes."""
 
 import subprocess
 import sys
@@ -6,7 +6,17 @@ from pathlib import Path
 
 from timing import yardstick
 
-SCRIPTS = ("likelihood", "n1", "estimators", "lensed_sky", "optimal_filter", "posterior")
+SCRIPTS = (
+    "likelihood",
+    "n1",
+    "estimators",
+    "lensed_sky",
+    "whole_sky",
+    "small_build",
+    "from_files",
+    "optimal_filter",
+    "posterior",
+)
 
 
 def main(names):

@@ -23,6 +23,13 @@ def best_time(work, *, repeats=3, calls=1):
     return min(times)
 
 
+def timed(work):
+    """Return the seconds of one call, and its result."""
+    start = time.perf_counter()
+    result = work()
+    return time.perf_counter() - start, result
+
+
 @cache
 def yardstick():
     """Return U: the seconds of one float64 spin-0 synthesis to nside 2048 at lmax 2048."""

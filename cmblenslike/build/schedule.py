@@ -9,6 +9,7 @@ and the sky before their run, after which no rank needs another until the reduct
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from heapq import heapify, heapreplace
+from itertools import pairwise
 from typing import TypeAlias
 
 from cmblenslike.base.progress import progress_bar
@@ -117,7 +118,10 @@ class Schedule:
             meanwhile()
         for stage, tasks in mine.items():
             shown = self._progress and bool(tasks)
+            following = dict(pairwise(tasks))
             for task in progress_bar(tasks, stage, unit="sky", shown=shown):
+                if task in following:
+                    worker.expect(following[task])
                 # Another build in the same folder may have got there first.
                 if task not in store:
                     store.write(task, worker.run(task))

@@ -64,6 +64,11 @@ class Worker:
         }
         return steps[task.kind](task.index)
 
+    def expect(self, task: Task) -> None:
+        """Have the files of ``task`` read while the one before it is carried out."""
+        if task.inputs and (Stream.SIMULATION, task.index) not in self.ready:
+            self._files.upcoming = task.index
+
     @cached_property
     def _dated(self) -> DatedRecords:
         return DatedRecords(self._context, self._files)

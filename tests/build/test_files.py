@@ -3,6 +3,7 @@
 import hashlib
 import os
 import shutil
+import threading
 
 import healpy
 import numpy as np
@@ -17,6 +18,7 @@ from cmblenslike.build.run import build
 from cmblenslike.build.settings import BuildSettings
 from cmblenslike.build.work import Worker
 from cmblenslike.dataset.bundled import SETTINGS
+from cmblenslike.maps import fits
 from cmblenslike.maps.harmonics import draw, multiply, multipoles, truncate
 from cmblenslike.maps.masks import galactic_cut
 from cmblenslike.theory.spectra import gaussian_beam
@@ -109,6 +111,23 @@ def test_files_give_the_input_spectra_and_count_as_measured(reference):
     assert lensing_estimator(reference).error < 1
     assert not reference.simulated
     assert ("tt", "ee") in reference.terms["monte_carlo"]
+
+
+def test_each_simulation_but_the_first_is_read_once_beside_other_work(
+    reference, skies, tmp_path, monkeypatch
+):
+    reads, read_map = [], fits.read_map
+
+    def noted(file, **options):
+        if isinstance(file, fits.SkyFile) and "sim" in file.path.name:
+            reads.append((file.path.name, threading.current_thread() is threading.main_thread()))
+        return read_map(file, **options)
+
+    monkeypatch.setattr(fits, "read_map", noted)
+    values = written(tmp_path, skies) | {"lensing": None}
+    found = built(tmp_path, values).dataset
+    assert reads == [(f"sim_{10 + index:03d}.fits", index == 0) for index in range(COUNT)]
+    np.testing.assert_array_equal(found.blocks["te"].values, reference.blocks["te"].values)
 
 
 def test_other_conventions_give_the_same_data_set(reference, skies, tmp_path):

@@ -1,12 +1,13 @@
 """The user's data and simulations, from FITS files."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from cmblenslike.base.errors import InputError
 from cmblenslike.build.screening.power_check import (
@@ -104,21 +105,41 @@ def common_frame(settings: BuildSettings, headers: Mapping[Path, fits.SkyFile]) 
     return next(iter(frames), None)
 
 
-@dataclass(frozen=True, eq=False)
+class _Sums(NamedTuple):
+    """What the files of one split hold, added up as far as that needs no transform."""
+
+    maps: Maps | None
+    harmonics: Harmonics | None
+
+
 class FileSkies:
     """Reads skies, and stops at one whose power is far from the fiducial."""
 
-    instrument: Instrument
-    fiducial: Fiducial
-    headers: Mapping[Path, fits.SkyFile]
+    def __init__(
+        self, instrument: Instrument, fiducial: Fiducial, headers: Mapping[Path, fits.SkyFile]
+    ) -> None:
+        self.instrument, self.fiducial, self.headers = instrument, fiducial, headers
+        self.upcoming: int | None = None
+        """A simulation that is read in the background, once the one before it is returned."""
+        self._ahead: dict[int, Future[list[_Sums]]] = {}
 
     def data(self) -> Sky:
         """Return the data."""
-        return self._sky(data_files(self.instrument.settings), None)
+        splits = data_files(self.instrument.settings)
+        return self._sky(splits, map(self._read, splits), None)
 
     def simulation(self, index: int) -> Sky:
         """Return one simulation, counted from zero."""
-        return self._sky(simulation_files(self.instrument.settings, index), self._potential(index))
+        settings = self.instrument.settings
+        splits = simulation_files(settings, index)
+        sums = self._ahead.pop(index).result() if index in self._ahead else map(self._read, splits)
+        sky = self._sky(splits, sums, self._potential(index))
+        del sums  # So that the maps of only one sky are held.
+        if self.upcoming == index + 1:
+            reader, following = ThreadPoolExecutor(1), simulation_files(settings, index + 1)
+            self._ahead = {index + 1: reader.submit(lambda: list(map(self._read, following)))}
+            reader.shutdown(wait=False)
+        return sky
 
     def _potential(self, index: int) -> Harmonics | None:
         settings = self.instrument.settings
@@ -137,9 +158,11 @@ class FileSkies:
             )
         return potential
 
-    def _sky(self, splits: Sequence[SplitFiles], potential: Harmonics | None) -> Sky:
+    def _sky(
+        self, splits: Sequence[SplitFiles], sums: Iterable[_Sums], potential: Harmonics | None
+    ) -> Sky:
         instrument = self.instrument
-        observation = instrument.observe(self._sum(*split) for split in splits)
+        observation = instrument.observe(map(self._total, sums))
         own, inputs = [observation.spectra], Record()
         if len(splits) == 2:
             own = [cmb_spectra(harmonics, harmonics) for harmonics in observation.harmonics]
@@ -154,33 +177,43 @@ class FileSkies:
             # f varies on scales far above the beam, so it may multiply the beamed signal.
             factor = instrument.to_pixels(field)
             for paths, conventions in splits:
-                yield factor * instrument.to_pixels(self._sum(paths[:1], conventions))
+                signal = self._total(self._read(SplitFiles(paths[:1], conventions)))
+                yield factor * instrument.to_pixels(signal)
 
         return Sky(
             observation, potential, lambda field: instrument.observe(modulated(field)), inputs
         )
 
-    def _sum(self, paths: Sequence[Path], conventions: FileConventions) -> Maps | Harmonics:
-        first, *others = (self._read(path, conventions.stated) for path in paths)
-        for other in others:
-            if np.iscomplexobj(first) != np.iscomplexobj(other):
-                first, other = self.instrument.to_pixels(first), self.instrument.to_pixels(other)
-            first = first + other
-        return first
-
-    def _read(self, path: Path, stated: fits.MapConventions) -> Maps | Harmonics:
-        instrument, settings = self.instrument, self.instrument.settings
-        file = self.headers[path]
-        if file.kind == "alm":
-            lmax = settings.sky_lmax
-            harmonics = fits.read_alm(file, polarized=settings.polarized, lmax=lmax, stated=stated)
-            harmonics[0, multipoles(lmax) < 2] = 0
+    def _total(self, sums: _Sums) -> Maps | Harmonics:
+        """Return one split without its monopole and dipole. The input is overwritten."""
+        maps, harmonics = sums
+        if maps is None:
+            assert harmonics is not None
             return harmonics
-        sky = fits.read_map(file, polarized=settings.polarized, stated=stated)
-        kept = sky.valid if instrument.apodized is None else sky.valid[instrument.apodized > 0]
-        if not kept.all():
-            raise InputError(f"{path} has NaN or UNSEEN pixels that the mask does not cut")
-        sky.maps[0] -= self._dipole(sky.maps[0])
+        maps[0] -= self._dipole(maps[0])
+        if harmonics is not None:
+            maps += self.instrument.to_pixels(harmonics)
+        return maps
+
+    def _read(self, split: SplitFiles) -> _Sums:
+        """Read one split. This runs beside other work, so it makes no transform."""
+        files, stated = [self.headers[path] for path in split.paths], split.conventions.stated
+        maps = (self._read_map(file, stated) for file in files if file.kind == "map")
+        harmonics = (self._read_alm(file, stated) for file in files if file.kind == "alm")
+        return _Sums(_added(maps), _added(harmonics))
+
+    def _read_alm(self, file: fits.SkyFile, stated: fits.MapConventions) -> Harmonics:
+        settings = self.instrument.settings
+        lmax = settings.sky_lmax
+        harmonics = fits.read_alm(file, polarized=settings.polarized, lmax=lmax, stated=stated)
+        harmonics[0, multipoles(lmax) < 2] = 0
+        return harmonics
+
+    def _read_map(self, file: fits.SkyFile, stated: fits.MapConventions) -> Maps:
+        mask = self.instrument.apodized
+        sky = fits.read_map(file, polarized=self.instrument.settings.polarized, stated=stated)
+        if not sky.valid.all() and (mask is None or mask[~sky.valid].any()):
+            raise InputError(f"{file.path} has NaN or UNSEEN pixels that the mask does not cut")
         return sky.maps
 
     @cached_property
@@ -188,3 +221,11 @@ class FileSkies:
         """Monopole and dipole can be far above the rest, and a mask would spread them."""
         instrument = self.instrument
         return DipoleFit(instrument.grid, instrument.apodized, threads=instrument.threads)
+
+
+def _added(parts: Iterator[NDArray[Any]]) -> NDArray[Any] | None:
+    """Return the sum, in the memory of the first part, or None if there is none."""
+    total = next(parts, None)
+    for part in parts:
+        total += part
+    return total

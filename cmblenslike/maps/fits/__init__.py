@@ -304,7 +304,8 @@ def _read_columns(file: SkyFile, scales: dict[int, float], stated: MapConvention
             valid &= row != np.float32(marker)
     if not valid.any():
         raise InputError(f"{file.path} has no valid pixel: all are NaN or UNSEEN")
-    maps[:, ~valid] = 0
+    if not valid.all():
+        maps[:, ~valid] = 0
     maps *= np.array(list(scales.values()), np.float32)[:, None]
     return SkyMap(maps, valid)
 
@@ -325,7 +326,9 @@ def _ring_maps(file: SkyFile, table: Any, wanted: list[int], *, nested: bool) ->
             pixels = first + start * per_row + np.arange(len(values[0]))
         if pixels.min() < 0 or pixels.max() >= base.npix():
             raise InputError(f"{file.path} lists pixels that nside {file.nside} does not have")
-        pixels = base.nest2ring(pixels) if nested else pixels
+        places = base.nest2ring(pixels) if nested else pixels
+        if file.first_column == 0 and not nested:
+            places = slice(pixels[0], pixels[-1] + 1)  # Far faster than the same indices.
         for row, part in zip(maps, values, strict=True):
-            row[pixels] = part
+            row[places] = part
     return maps

@@ -1,0 +1,49 @@
+"""One simulation of a small build: nside 128, T alone, and an estimator to l = 64.
+
+The comparison is the same build with its input to l = 1256, as version 0.1 had it.
+"""
+
+import tempfile
+from pathlib import Path
+
+from timing import report, timed
+
+from cmblenslike.build.context import BuildContext
+from cmblenslike.build.parallel import Ranks
+from cmblenslike.build.settings import BuildSettings
+from cmblenslike.build.work import Worker
+
+SKIES = 6
+VALUES = {
+    "nside": 128,
+    "lmax": 256,
+    "splits": [{"beam": 60, "noise": {"temperature": 30}}],
+    "mask": {"sky_fraction": 0.75, "apodization": 120},
+    "tau_nl": {"estimator": "temperature", "cmb_range": [2, 64], "range": [1, 5], "modulated": 2},
+}
+
+
+def seconds_a_sky(kind, **simulations):
+    changes = {"filter": {"kind": kind}, "simulations": {"count": 8, **simulations}}
+    with tempfile.TemporaryDirectory() as folder:
+        settings = BuildSettings.from_dict(VALUES | changes)
+        context = BuildContext.from_settings(settings, Path(folder), None, Ranks())
+        worker, (first, *tasks) = Worker(context), context.plan.simulations[: SKIES + 1]
+        worker.run(first)
+        return timed(lambda: list(map(worker.run, tasks)))[0] / SKIES
+
+
+def main():
+    for kind in "isotropic", "optimal":
+        report(
+            f"A small sky with the {kind} filter",
+            seconds_a_sky(kind),
+            seconds_a_sky(kind, input_lmax=1256),
+            target=5,
+            peer_name="with the long input",
+            accuracy="see validation/short_input.py",
+        )
+
+
+if __name__ == "__main__":
+    main()
