@@ -1,6 +1,7 @@
 """Lensed, boosted and modulated skies, by remapping on the sphere."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Self
 
 import ducc0
@@ -9,7 +10,7 @@ import numpy as np
 from cmblenslike.base.errors import InputError
 from cmblenslike.maps.grids import Grid, Harmonics, Maps, dipole, lmax_of, with_curl
 from cmblenslike.maps.harmonics import extend
-from cmblenslike.maps.rings import PIXELS_IN_CACHE, Zone, in_order
+from cmblenslike.maps.rings import RingTransform, Zone
 from cmblenslike.theory.spectra import Array
 
 # Lensing moves power up by phi's band limit, and a little more at second order. The grid
@@ -135,13 +136,14 @@ def remap(
         velocity = doppler.beta * dipole(doppler.longitude, doppler.latitude)
         phi = phi - extend(velocity, lmax_of(phi))
     polarized = len(unlensed) > 1
-    places, rotation = _moved_points(phi, grid, polarized=polarized, threads=threads)
+    transform = grid.transform(lmax_of(phi), float)  # Phi's large scales dwarf its small ones.
+    places = _moved_points(phi, grid, transform, threads)
     maps = np.empty((3 if polarized else 1, grid.npix), np.float32)
     single = unlensed.astype(np.complex64, copy=False)
     options = {"lmax": lmax_of(single), "loc": places, "epsilon": accuracy, "nthreads": threads}
     if polarized:
         ducc0.sht.synthesis_general(alm=with_curl(single[1:], 2), map=maps[1:], spin=2, **options)
-        _rotate(maps[1:], rotation, threads)
+        list(transform.each_zone(partial(_transport, maps[1:], places, grid), threads))
     ducc0.sht.synthesis_general(alm=single[:1], map=maps[:1], spin=0, **options)
     if doppler:
         cosine = grid.cosine_from(doppler.longitude, doppler.latitude)
@@ -149,40 +151,36 @@ def remap(
     return maps
 
 
-def _moved_points(
-    phi: Harmonics, grid: Grid, *, polarized: bool, threads: int
-) -> tuple[Array, Maps]:
-    """Return the colatitude and longitude of each n + grad phi, and any turn of its basis."""
-    # In double precision, since phi's largest scales dwarf its change from pixel to pixel.
-    transform = grid.transform(lmax_of(phi), float)
+def _moved_points(phi: Harmonics, grid: Grid, transform: RingTransform, threads: int) -> Array:
+    """Return the colatitude and longitude of each n + grad phi, as (npix, 2)."""
     modes = transform.modes(phi.astype(complex), spin=0, threads=threads)
     places = np.empty((grid.npix, 2))
-    rotation = np.empty(grid.npix if polarized else 0, np.float32)
 
     def move(zone: Zone) -> None:
-        deflection = np.empty((2, len(places[zone.pixels])))
+        own = places[zone.pixels]
+        deflection = np.empty(own.shape[::-1])
         transform.gradient_in(modes, zone, deflection)
-        angles = ducc0.misc.get_deflected_angles(
-            theta=grid.theta[zone.rings],
-            deflect=deflection.T,
-            calc_rotation=polarized,
-            **zone.geometry,
+        ducc0.misc.get_deflected_angles(
+            theta=grid.theta[zone.rings], deflect=deflection.T, res=own, **zone.geometry
         )
-        places[zone.pixels] = angles[:, :2]
-        if polarized:
-            rotation[zone.pixels] = angles[:, 2]
 
     list(transform.each_zone(move, threads))
-    return places, rotation
+    return places
 
 
-def _rotate(stokes: Maps, angles: Maps, threads: int) -> None:
-    """Multiply Q + iU by exp(2i angle), in place."""
+def _transport(stokes: Maps, places: Array, grid: Grid, zone: Zone) -> None:
+    """Turn a zone's Q and U, in place, from the bases at ``places`` to those of their pixels.
 
-    def turn(start: int) -> None:
-        piece = slice(start, start + PIXELS_IN_CACHE)
-        (q, u), twice = stokes[:, piece], 2 * angles[piece]
-        cosine, sine = np.cos(twice), np.sin(twice)
-        stokes[:, piece] = q * cosine - u * sine, q * sine + u * cosine
+    By Napier's analogies, along a geodesic the basis turns by an angle with
 
-    list(in_order(turn, range(0, len(angles), PIXELS_IN_CACHE), threads))
+        tan(angle / 2) = tan(half the change in longitude) cos(mean theta) / cos(half its change).
+    """
+    counts, starts = (zone.geometry[key].astype(int) for key in ("nphi", "ringstart"))
+    theta, longitude = places[zone.pixels].T
+    fraction = (np.arange(len(theta)) - starts.repeat(counts)) / counts.repeat(counts)
+    across = longitude - grid.phi0[zone.rings].repeat(counts) - 2 * np.pi * fraction
+    own = grid.theta[zone.rings].repeat(counts)
+    across, mean, down = ((x / 2).astype(np.float32) for x in (across, theta + own, theta - own))
+    twice = 4 * np.arctan2(np.sin(across) * np.cos(mean), np.cos(across) * np.cos(down))
+    (q, u), cosine, sine = stokes[:, zone.pixels], np.cos(twice), np.sin(twice)
+    stokes[:, zone.pixels] = q * cosine - u * sine, q * sine + u * cosine

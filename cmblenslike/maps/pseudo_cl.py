@@ -5,7 +5,8 @@ the beam still in them.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal, Self, TypeAlias
 
 import ducc0
@@ -89,14 +90,20 @@ class Coupling:
     """
 
     mask: Maps | None
-    matrices: Mapping[CoupledSpins, Array]
-    """Each has the shape (lmax + 1, lmax_theory + 1)."""
+    power: Array | None
+    """W_L, or None for the full sky."""
+    lmax: int
+    """The last multipole of the pseudo-spectra."""
+    lmax_theory: int
+    """The last multipole of the true spectra."""
+    polarized: bool
+    threads: int
 
     @classmethod
     def from_mask(
         cls, mask: Maps | None, *, lmax: int, lmax_theory: int, polarized: bool = True, threads: int
     ) -> Self:
-        """Compute the coupling matrices of a mask.
+        """Compute the coupling of a mask.
 
         Parameters
         ----------
@@ -113,26 +120,26 @@ class Coupling:
         """
         if lmax_theory < lmax:
             raise ValueError(f"lmax_theory = {lmax_theory} is below lmax = {lmax}")
-        kernels, shape = _KERNELS if polarized else _KERNELS[:1], (lmax + 1, lmax_theory + 1)
         if mask is None:
-            return cls(None, dict.fromkeys(kernels, np.eye(*shape)) | {"--": np.zeros(shape)})
+            return cls(None, None, lmax, lmax_theory, polarized, threads)
         if not mask.any():
             raise InputError("the mask keeps no sky")
         weights = masked_harmonics(
             mask.reshape(1, -1).astype(float), None, lmax=lmax + lmax_theory, threads=threads
         )
-        power, modes = cross_spectrum(weights, weights), 2 * np.arange(shape[1]) + 1
-        return cls(mask, {k: coupling_kernel(power, k, shape, threads) * modes for k in kernels})
+        return cls(mask, cross_spectrum(weights, weights), lmax, lmax_theory, polarized, threads)
 
-    @property
-    def lmax(self) -> int:
-        """The last multipole of the pseudo-spectra."""
-        return len(self.matrices["00"]) - 1
-
-    @property
-    def lmax_theory(self) -> int:
-        """The last multipole of the true spectra."""
-        return int(self.matrices["00"].shape[1]) - 1
+    @cached_property
+    def matrices(self) -> Mapping[CoupledSpins, Array]:
+        """Each has the shape (lmax + 1, lmax_theory + 1)."""
+        kernels = _KERNELS if self.polarized else _KERNELS[:1]
+        shape, modes = (
+            (self.lmax + 1, self.lmax_theory + 1),
+            2 * np.arange(self.lmax_theory + 1) + 1,
+        )
+        if self.power is None:
+            return dict.fromkeys(kernels, np.eye(*shape)) | {"--": np.zeros(shape)}
+        return {k: coupling_kernel(self.power, k, shape, self.threads) * modes for k in kernels}
 
     def decouple(self, binning: Mapping[str, Array], first: Array, second: Array) -> "Decoupling":
         """Return the estimator of the bandpowers ``binning[name] @ C_l``.
@@ -167,7 +174,8 @@ class Coupling:
             # E and B are solved for together, even if only one is wanted.
             bins = {other: binning.get(other, kept) for other in _COUPLED[name]}
             matrices[name], windows[name] = self._solve(name, bins, transfers)
-        return Decoupling(self, (transfers[0], transfers[1]), matrices, windows)
+        # The copy does not hold the matrices, which are large and seldom needed again.
+        return Decoupling(replace(self), (transfers[0], transfers[1]), matrices, windows)
 
     def _solve(
         self, name: str, binning: Mapping[str, Array], transfers: Sequence[Array]

@@ -17,12 +17,13 @@ import numpy as np
 
 from cmblenslike.maps.grids import Grid, Harmonics, Maps
 from cmblenslike.maps.harmonics import mix, multiply, truncate
-from cmblenslike.maps.rings import PIXELS_IN_CACHE, in_order
+from cmblenslike.maps.rings import in_order
 from cmblenslike.theory.estimator import QuadraticEstimator
 from cmblenslike.theory.sources import LENSING, Change, Source
 from cmblenslike.theory.spectra import Matrices
 
 _ROWS_OF_SPIN = {0: slice(0, 1), 2: slice(1, 3)}
+_PIXELS_IN_CACHE = 2**15
 
 _Product: TypeAlias = tuple[Maps, Maps]
 
@@ -199,11 +200,11 @@ def _sum_of_products(products: list[_Product], threads: int) -> Maps:
     total = np.zeros((components, npix), np.float32)
 
     def add_piece(start: int) -> None:
-        piece = slice(start, start + PIXELS_IN_CACHE)
+        piece = slice(start, start + _PIXELS_IN_CACHE)
         for stokes, change in products:
             total[:, piece] += np.einsum("sp,csp->cp", stokes[:, piece], change[..., piece])
 
-    list(in_order(add_piece, range(0, npix, PIXELS_IN_CACHE), threads))
+    list(in_order(add_piece, range(0, npix, _PIXELS_IN_CACHE), threads))
     return total
 
 

@@ -25,8 +25,6 @@ Modes: TypeAlias = NDArray[Any]
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 
-PIXELS_IN_CACHE = 2**15
-"""The length of the pieces in which arithmetic on maps is done."""
 _OVERSAMPLING = 1.15
 _RINGS_IN_A_ZONE = 64
 # The interpolation's error is about exp(-steepness), by the size of a float in bytes.

@@ -148,14 +148,16 @@ class SimulatedSkies:
                 unit_normal(len(fields) - 1, lmax, self.rng(cmb, index, Part.CMB)),
             ]
         )
-        unlensed = correlate(spectra, fields, unit)
+        # With a last row for B, which is zero, lensing needs no copy of E.
+        rows = np.zeros((4 if settings.polarized else 2, unit.shape[1]), unit.dtype)
+        rows[: len(fields)] = correlate(spectra, fields, unit)
         del unit
-        unlensed[0] *= amplitude**0.5
+        rows[0] *= amplitude**0.5
         lensed = LensedSky.from_unlensed(
-            unlensed[1:],
-            unlensed[:1],
+            rows[1:],
+            rows[:1],
             lmax=settings.sky_lmax,
             doppler=simulated_motion(settings),
             threads=self.instrument.threads,
         )
-        return lensed, unlensed[:1].copy(), unlensed[1:]
+        return lensed, rows[:1].copy(), rows[1 : len(fields)]
