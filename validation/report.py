@@ -11,6 +11,7 @@ import polarized
 import real_size
 import temperature_figures as figures
 import temperature_rows as schmittfull
+import two_experiment_terms
 from results import HERE
 
 PAGE = HERE.parent / "docs" / "validation.md"
@@ -67,6 +68,7 @@ def main():
         "polarized": polarized.table,
         "errors": error_bars.table,
         "stand-in": masked.table,
+        "two experiments": two_experiment_terms.table,
         **real_size.tables(),
     }
     for name, table in tables.items():
