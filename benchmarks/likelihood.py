@@ -2,21 +2,32 @@
 
 import subprocess
 import sys
+import tempfile
+from pathlib import Path
 
+import candl
 import numpy as np
 from camb.correlations import lensed_cl_derivatives
-from cobaya import get_model
+from cobaya import Theory, get_model
 from timing import SHARED, best_time, report, yardstick
 
 from cmblenslike.dataset.bundled import PLANCK_FIDUCIAL
 from cmblenslike.fiducial import load_fiducial
+from cmblenslike.published import planck_pr4
 from cmblenslike.theory.binning import Bins
 from cmblenslike.theory.covariance import cross_terms
 from cmblenslike.theory.estimator import QuadraticEstimator
 from cmblenslike.theory.response import n0_bias, response
 from cmblenslike.theory.sources import LENSING
-from cmblenslike.theory.spectra import ell_factor, raw_per_scaled, white_noise
+from cmblenslike.theory.spectra import ell_factor, padded, raw_per_scaled, white_noise
 
+sys.path.append(str(Path(__file__).parents[1] / "tests"))
+from packages import add_d1_with_top_hats, link_candl, link_public_data
+
+ALL_THREE = {
+    "cmb": ["planck", "act_dr6", "spt3g_d1"],
+    "lensing": ["planck_pr4", "act_dr6", "spt3g_muse"],
+}
 PACKAGES = str(SHARED / "data" / "packages")
 FIDUCIAL = load_fiducial(PLANCK_FIDUCIAL)
 
@@ -49,6 +60,47 @@ def one_logp():
     report("One logp", seconds[0], seconds[2], target=5, peer_name="cobaya", accuracy=accuracy)
 
 
+class StoredSpectra(Theory):
+    """Hands over the fiducial spectra, so that only the likelihoods are timed."""
+
+    params = {"stored": 1.0}  # noqa: RUF012  cobaya wants every theory to have a parameter.
+
+    def initialize(self):
+        lmax = 8501  # The end of candl's windows for ACT, which have no weight past 6325.
+        self.raw = {name: padded(cl, lmax) for name, cl in FIDUCIAL.lensed.items()}
+        self.scaled = {name: cl * ell_factor(name, lmax) for name, cl in self.raw.items()}
+        self.ell = {"ell": np.arange(lmax + 1)}
+
+    def get_Cl(self, ell_factor=False, units=None):
+        return (self.scaled if ell_factor else self.raw) | self.ell
+
+
+def one_published_logp(packages):
+    """Planck, ACT and their lensing, beside cobaya's and candl's likelihoods of each."""
+    in_candl = {"class": "candl.interface.CandlCobayaLikelihood", "feedback": False}
+    pr4 = str(packages / "data" / planck_pr4.LENSING_FILE)
+    ours = {"cmb": ["planck", "act_dr6"], "lensing": ["planck_pr4", "act_dr6"]}
+    theirs = {
+        "planck_2018_highl_plik.TTTEEE_lite_native": None,
+        "planck_2018_lensing.native": {"dataset_file": pr4},
+        "act": in_candl | {"data_set_file": "candl.data.ACT_DR6_TTTEEE"},
+        "act_lensing": in_candl
+        | {"data_set_file": "candl.data.ACT_DR6_Lens_and_CMB", "lensing": True},
+    }
+    point, seconds = {"A_planck": 1.0, "A_act": 1.0, "P_act": 1.0}, {}
+    for likelihoods in ({"cmblenslike.Published": ours}, theirs):
+        params = point | ({"tau": 0.05} if likelihoods is theirs else {})
+        info = {"theory": {"stored": StoredSpectra}, "likelihood": likelihoods, "params": params}
+        model = get_model(info, packages_path=str(packages))
+        model.loglike({})
+        for name, like in model.likelihood.items():
+            seconds[name] = best_time(lambda like=like: like.logp(**point), repeats=5, calls=20)
+    each = ", ".join(f"{name} {1000 * seconds[name]:.2f} ms" for name in theirs)
+    total = sum(seconds[name] for name in theirs)
+    work, peer = "One logp of Planck, ACT and lensing", "the publishers' codes"
+    report(work, seconds["cmblenslike.Published"], total, target=5, peer_name=peer, accuracy=each)
+
+
 def cross_covariance():
     """E8 and D4 of TT, TE, EE and BB in bins of 30 against 20 lensing bins, to l = 3000."""
     names = ("tt", "ee", "bb", "te")
@@ -78,19 +130,30 @@ def response_and_noise():
     report("Response + N0", seconds, yardstick(), target=2, peer_name="1 U", accuracy=accuracy)
 
 
-def start_up():
-    code = f"import cmblenslike; cmblenslike.Planck(packages_path={PACKAGES!r})"
+def start_up(name, options, packages, target):
+    code = f"import cmblenslike; cmblenslike.{name}({options}, packages_path={str(packages)!r})"
     seconds = best_time(
         lambda: subprocess.run([sys.executable, "-c", code], check=True, capture_output=True)
     )
-    print(f"Planck's start-up, with Python's and every import: {seconds:.2f} s (target 3 s)")
+    print(f"{name}'s start-up, with Python's and every import: {seconds:.2f} s (target {target} s)")
+
+
+def published():
+    with tempfile.TemporaryDirectory() as folder:
+        packages = Path(folder)
+        link_candl(packages, Path(candl.__file__).parent)
+        link_public_data(packages, SHARED / "data")
+        add_d1_with_top_hats(packages, SHARED / "data")
+        one_published_logp(packages)
+        start_up("Published", ALL_THREE, packages, target=10)
 
 
 def main():
     one_logp()
     cross_covariance()
     response_and_noise()
-    start_up()
+    start_up("Planck", {}, PACKAGES, target=3)
+    published()
 
 
 if __name__ == "__main__":

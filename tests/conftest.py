@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis import settings
+from packages import add_d1_with_top_hats, link_candl, link_public_data
 
 from cmblenslike.dataset.bundled import PLANCK_FIDUCIAL
 
@@ -25,6 +26,24 @@ def real_data():
 def candl_folder():
     """The installed package candl, whose wheel holds public data and their test values."""
     return Path(find_spec("candl").origin).parent
+
+
+@pytest.fixture(scope="session")
+def candl_packages(tmp_path_factory, candl_folder):
+    """cobaya's packages, with only the releases that candl's wheel holds."""
+    packages = tmp_path_factory.mktemp("candl_packages")
+    link_candl(packages, candl_folder)
+    return packages
+
+
+@pytest.fixture(scope="session")
+def all_packages(tmp_path_factory, candl_folder, real_data):
+    """cobaya's packages with every release. Top hats stand in for SPT-3G D1's windows."""
+    packages = tmp_path_factory.mktemp("all_packages")
+    link_candl(packages, candl_folder)
+    link_public_data(packages, real_data)
+    add_d1_with_top_hats(packages, real_data)
+    return packages
 
 
 @pytest.fixture(scope="session")

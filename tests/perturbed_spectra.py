@@ -18,14 +18,14 @@ def scaled(spectra):
     return {name: cl * ell_factor(name, len(cl) - 1) for name, cl in spectra.items()}
 
 
+def candl_theory(like, spectra):
+    """Return the D_l from l = 2 that a likelihood of candl's takes."""
+    end = like.ell_max
+    theory = {n.upper(): padded(dl[: end + 1], end)[2:] for n, dl in scaled(spectra).items()}
+    lensing = theory.pop("PP")
+    return theory | {"pp": lensing, "kk": lensing * np.pi / 2}
+
+
 def candl_chi_squared(like, spectra, parameters):
     """Return candl's own chi^2, without its priors."""
-    theory = {
-        n: padded(dl[: like.ell_max + 1], like.ell_max)[2:] for n, dl in scaled(spectra).items()
-    }
-    lensing = theory.pop("pp")
-    theory = {n.upper(): dl for n, dl in theory.items()} | {
-        "pp": lensing,
-        "kk": lensing * np.pi / 2,
-    }
-    return float(like.chi_square({"Dl": theory, **parameters}))
+    return float(like.chi_square({"Dl": candl_theory(like, spectra), **parameters}))

@@ -122,8 +122,7 @@ class CobayaLikelihood(Likelihood):  # type: ignore[misc]
         """Return our blocks whose data the likelihood ``other`` uses too."""
         ours = self.measurements
         if isinstance(other, CobayaLikelihood):
-            theirs = other.measurements
-            return [name for name in ours if name in theirs and ours[name].overlaps(theirs[name])]
+            return overlap.same_data(ours, other.measurements)
         bandpowers = overlap.published_bandpowers(other)
         return [name for name in ours if ours[name].is_among(bandpowers)]
 
@@ -215,7 +214,7 @@ def require_counted_once(model: Any) -> None:
     """Refuse a cobaya model that counts data twice, or the cobaya-post run that it is part of."""
     blocks = cobaya_calls.likelihood_blocks(model)
     likelihoods = dict(model.likelihood)
-    overlap.require_planck_once(blocks, {name: type(each) for name, each in likelihoods.items()})
+    overlap.require_published_once(blocks, {name: type(each) for name, each in likelihoods.items()})
     comparable = [
         each
         for each in likelihoods.values()

@@ -6,8 +6,8 @@ from itertools import permutations
 from typing import Any, Self
 
 import numpy as np
-from cobaya.component import get_component_class
 
+import cmblenslike
 from cmblenslike.base.errors import InputError
 from cmblenslike.dataset import DataSet
 from cmblenslike.dataset.bandpowers import Bandpowers
@@ -86,6 +86,19 @@ def _fiducial_bandpowers(dataset: DataSet, name: str) -> Array | float:
     return dataset.blocks[name].predict(name, dataset.fiducial.lensed)
 
 
+def same_data(ours: Mapping[str, Measurement], theirs: Mapping[str, Measurement]) -> list[str]:
+    """Name those of our blocks that are among theirs, under whatever name and labels of bins."""
+
+    def is_in(one: Measurement, other: Measurement) -> bool:
+        return one.overlaps(other) or one.is_among(np.array([other.values[b] for b in other.used]))
+
+    return [
+        name
+        for name, one in ours.items()
+        if any(is_in(one, theirs[n]) for n in theirs if spectrum_of(n) == spectrum_of(name))
+    ]
+
+
 def same_sky(first: DataSet, second: DataSet) -> list[str]:
     """Name the blocks of ``first`` whose experiment, spectrum and multipoles are in ``second``."""
 
@@ -120,7 +133,7 @@ def counted_twice(first: str, second: str, data: str) -> InputError:
     )
 
 
-def require_planck_once(blocks: Mapping[str, Any], classes: Mapping[str, type]) -> None:
+def require_published_once(blocks: Mapping[str, Any], classes: Mapping[str, type]) -> None:
     """Refuse `Published` or `Planck` beside another author's analysis of the same maps.
 
     ``blocks`` is the ``likelihood`` block of a cobaya input. Another author's likelihood that is
@@ -140,9 +153,9 @@ def _class_of(name: str, options: Mapping[str, Any]) -> type | str:
     if isinstance(external := options.get("external"), type):
         return external
     name = str(options.get("class") or name)
-    if name.startswith("cmblenslike."):
-        return get_component_class(name, kind="likelihood")  # type: ignore[no-any-return]
-    return name
+    own_name = name.rpartition(".")[2]
+    is_ours = name.startswith("cmblenslike.") and own_name in cmblenslike.__all__
+    return getattr(cmblenslike, own_name) if is_ours else name
 
 
 def _in_words(blocks: Collection[str]) -> str:

@@ -20,7 +20,7 @@ from ruamel.yaml.error import YAMLError
 from cmblenslike.base.errors import InputError
 from cmblenslike.base.files import user_path
 from cmblenslike.base.yaml_text import read_yaml
-from cmblenslike.likelihood.overlap import require_planck_once
+from cmblenslike.likelihood.overlap import require_published_once
 from cmblenslike.theory.spectra import Array
 
 _FEWEST_ROWS = 20
@@ -119,7 +119,7 @@ class StoredChain:
     def _read(self, burn_in: float, needed: Collection[str]) -> MCSamples:
         # This comes first, since getdist's YAML reader would run Python tags.
         info = self.info
-        require_planck_once(info["likelihood"], {})
+        require_published_once(info["likelihood"], {})
         # What cobaya-post did, and to which sampler's chain, is only in the inputs.
         history = [info, *(chain._yaml("input.yaml") for chain in self._lineage())]
         sampler = next(

@@ -84,11 +84,12 @@ LENSING = Release(
     checks=_lensing_checks,
     sky=MAIN_FIELD,
     parameters={"A_fg": Parameter(_FOREGROUND, ["pp"], is_template=True)},
+    # An effective level, which gives error bars between 0.8 and 1.05 times the published ones.
     reconstruction=ReconstructionSettings.from_dict(
         {
             "estimator": "temperature",
             "cmb_range": [300, 3000],
-            "noise": {"temperature": 20, "beam": 1.4},
+            "noise": {"temperature": 26, "beam": 1.4},
         }
     ),
 )
