@@ -4,7 +4,6 @@ from pathlib import Path
 
 import pytest
 from hypothesis import settings
-from packages import add_d1_with_top_hats, link_candl, link_public_data
 
 from cmblenslike.dataset.bundled import PLANCK_FIDUCIAL
 
@@ -31,6 +30,8 @@ def candl_folder():
 @pytest.fixture(scope="session")
 def candl_packages(tmp_path_factory, candl_folder):
     """cobaya's packages, with only the releases that candl's wheel holds."""
+    from packages import link_candl
+
     packages = tmp_path_factory.mktemp("candl_packages")
     link_candl(packages, candl_folder)
     return packages
@@ -39,6 +40,8 @@ def candl_packages(tmp_path_factory, candl_folder):
 @pytest.fixture(scope="session")
 def all_packages(tmp_path_factory, candl_folder, real_data):
     """cobaya's packages with every release. Top hats stand in for SPT-3G D1's windows."""
+    from packages import add_d1_with_top_hats, link_candl, link_public_data
+
     packages = tmp_path_factory.mktemp("all_packages")
     link_candl(packages, candl_folder)
     link_public_data(packages, real_data)

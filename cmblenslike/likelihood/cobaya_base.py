@@ -80,7 +80,7 @@ class CobayaLikelihood(Likelihood):  # type: ignore[misc]
             self.log.warning("These data are simulated.")
         if used.priors:
             priors = "; ".join(map(str, used.priors))
-            self.log.info("The publishers' priors, which only the run can apply: %s.", priors)
+            self.log.info("The publishers' priors, which act only if under params: %s.", priors)
         instance = self.get_name().rpartition(".")[2]
         self._block_of = {f"chi2_{n.replace('.', '_')}_{instance}": n for n in used.parts}
 

@@ -6,6 +6,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from cobaya.log import get_logger
+
 from cmblenslike.base.errors import InputError
 from cmblenslike.dataset import DataSet
 from cmblenslike.likelihood import cobaya_calls, overlap
@@ -39,8 +41,9 @@ class ReleasesLikelihood(CobayaLikelihood):
     def in_use(cls, options: Mapping[str, Any] | None) -> Choice:
         """Return the chosen releases that ``use`` leaves."""
         options = options or {}
-        choice = cls.choice(options)
-        return choice.holding(choice.blocks(_common_options(options).use))
+        with logged_errors(get_logger("cmblenslike")):
+            choice = cls.choice(options)
+            return choice.holding(choice.blocks(_common_options(options).use))
 
     @classmethod
     def to_install(cls) -> Sequence[Publication]:

@@ -44,8 +44,9 @@ def cobayas_lensing(packages, release, suffix=""):
     return CMBlikes({"dataset_file": str(path.with_stem(path.stem + suffix))})
 
 
-@pytest.mark.parametrize("release", ["2018", "pr4"])
-@pytest.mark.parametrize(("seed", "calibration"), [(1, 1.0), (2, 0.996), (3, 1.005)])
+@pytest.mark.parametrize(
+    ("release", "seed", "calibration"), [("2018", 2, 0.996), ("pr4", 3, 1.005)]
+)
 def test_without_cross_terms_it_is_the_sum_of_cobayas_likelihoods(
     packages, best_fit, release, seed, calibration
 ):

@@ -15,7 +15,7 @@ from stored_theory import stored_theory
 import cmblenslike
 from cmblenslike import InputError, JointLikelihood
 from cmblenslike.likelihood.joint import LikelihoodOptions
-from cmblenslike.likelihood.overlap import require_planck_once
+from cmblenslike.likelihood.overlap import require_published_once
 
 NAME = "cmblenslike.CMBLensLike"
 WHOLE = cmblenslike.load("schmittfull2013")
@@ -106,9 +106,9 @@ def test_other_analyses_of_plancks_maps(name, options, shared):
     blocks = {"cmblenslike.Planck": None, name: options}
     if shared:
         with pytest.raises(InputError, match=f"{name} also holds Planck's {shared},"):
-            require_planck_once(blocks, {})
+            require_published_once(blocks, {})
     else:
-        require_planck_once(blocks, {})
+        require_published_once(blocks, {})
 
 
 def chain_of(dataset, folder, rows=30):
