@@ -18,19 +18,15 @@ def settings(real_data):
 
 @pytest.fixture(scope="module")
 def joined(settings):
-    """The join up to where the stored fiducial spectra suffice, so that CAMB need not run."""
-    cmb = settings.cmb.model_copy(
-        update={"ell_range": dict.fromkeys(["tt", "te", "ee"], (2, 4000))}
-    )
-    return join(settings.model_copy(update={"cmb": cmb}))
+    return join(settings)
 
 
-def test_the_cmb_part_gives_the_published_chi_squared(settings, real_data):
+def test_the_cmb_part_gives_the_published_chi_squared(joined, real_data):
     path = real_data / "act_dr6/cmb_only/test_spectrum.txt"
     spectra = SpectrumTable(file=path, convention="D_l", unit="uK^2").read(
         ["tt", "te", "ee"], 2, 6325
     )
-    likelihood = JointLikelihood(join(settings.model_copy(update={"lensing": None})))
+    likelihood = JointLikelihood(joined, use=["tt", "te", "ee"])
     assert likelihood.chi_squared(spectra) == pytest.approx(177.564, abs=1e-3)
 
 
