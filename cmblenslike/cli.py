@@ -39,6 +39,10 @@ DataFolder = Annotated[
 PackagesPath = Annotated[
     Path | None, _path_option("--packages-path", "-p", help="Where cobaya-install put the data.")
 ]
+CambRun = Annotated[Path, _path_argument(help="A cobaya input that uses CAMB.")]
+Prefix = Annotated[Path | None, _path_option("--output", "-o", help="The output's prefix.")]
+CallFolder = Annotated[Path | None, _path_option(help="Where CAMB's results are kept.")]
+MaxCalls = Annotated[int, typer.Option(help="Give up after this many CAMB calls.")]
 Force = Annotated[bool, typer.Option("--force", "-f", help="Replace what is already there.")]
 
 
@@ -114,13 +118,11 @@ def build(
 
 @app.command()
 def sample(
-    run: Annotated[Path, _path_argument(help="A cobaya input that uses CAMB.")],
-    output: Annotated[
-        Path | None, _path_option("--output", "-o", help="The chain's prefix.")
-    ] = None,
+    run: CambRun,
+    output: Prefix = None,
     packages_path: PackagesPath = None,
-    store: Annotated[Path | None, _path_option(help="Where CAMB's results are kept.")] = None,
-    max_calls: Annotated[int, typer.Option(help="Give up after this many CAMB calls.")] = 1000,
+    store: CallFolder = None,
+    max_calls: MaxCalls = 1000,
     resume: Annotated[bool, typer.Option("--resume", "-r", help="Carry on with a chain.")] = False,
     force: Force = False,
 ) -> None:
@@ -136,6 +138,63 @@ def sample(
         force=force,
         resume=resume,
     )
+
+
+@app.command()
+def best_fit(
+    run: CambRun,
+    output: Prefix = None,
+    packages_path: PackagesPath = None,
+    store: CallFolder = None,
+    max_calls: MaxCalls = 1000,
+    force: Force = False,
+) -> None:
+    """Print a run's best fit and each block's chi^2, found on a surrogate and checked by CAMB."""
+    from cmblenslike.sampling.best_fit import best_fit
+
+    _print_once(
+        best_fit(
+            run,
+            output=output,
+            packages_path=packages_path,
+            store=store,
+            max_calls=max_calls,
+            force=force,
+        )
+    )
+
+
+@app.command()
+def profile(
+    run: CambRun,
+    parameter: Annotated[str, typer.Argument(help="One of the run's sampled parameters.")],
+    output: Prefix = None,
+    packages_path: PackagesPath = None,
+    store: CallFolder = None,
+    max_calls: MaxCalls = 1000,
+    force: Force = False,
+) -> None:
+    """Print a parameter's profile likelihood and its intervals, which allow for its bounds."""
+    from cmblenslike.sampling.best_fit import profile
+
+    _print_once(
+        profile(
+            run,
+            parameter,
+            output=output,
+            packages_path=packages_path,
+            store=store,
+            max_calls=max_calls,
+            force=force,
+        )
+    )
+
+
+def _print_once(result: object) -> None:
+    from cobaya import mpi
+
+    if mpi.is_main_process():
+        print(result)
 
 
 @app.command()

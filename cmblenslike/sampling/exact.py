@@ -1,13 +1,18 @@
 """The run as its input gives it, with exact CAMB. Every call is stored as it finishes."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import groupby
-from typing import Any
+from pathlib import Path
+from typing import Any, Self
 
 import numpy as np
 from cobaya import mpi
 
+from cmblenslike.base.files import require_writable, user_path
 from cmblenslike.base.progress import progress_bar
+from cmblenslike.sampling.outputs import ChainFiles
+from cmblenslike.sampling.setup import CambSetup
 from cmblenslike.sampling.store import Call, CallStore
 from cmblenslike.theory.spectra import Array
 
@@ -18,6 +23,8 @@ class Evaluations:
 
     chi2: Array
     derived: Array
+    results: list[Any]
+    """cobaya's ``LogPosterior`` of each point."""
 
     @classmethod
     def from_results(cls, results: list[Any], model: Any) -> "Evaluations":
@@ -27,7 +34,7 @@ class Evaluations:
         for index, result in enumerate(results):
             if result.logpost > -np.inf:
                 chi2[index], derived[index] = -2 * result.loglike, result.derived
-        return cls(chi2, derived)
+        return cls(chi2, derived, results)
 
 
 class ExactRun:
@@ -48,6 +55,19 @@ class ExactRun:
         )
         """For each sampled parameter, whether CAMB's transfer functions depend on it."""
 
+    @classmethod
+    def open(cls, model: Any, info: Mapping[str, Any], store: Path | None) -> Self | None:
+        """Return the ``model`` of the input ``info``, or None if no input of CAMB varies.
+
+        Its calls are kept in the folder ``store``, or else in ``camb.store`` beside the output.
+        """
+        setup = CambSetup.from_model(model, info["theory"]["camb"])
+        if not setup.varied:
+            return None
+        root = user_path(store or ChainFiles(info["output"]).folder / "camb.store")
+        require_writable(root / "call")
+        return cls(model, mpi.share(CallStore.open(root, setup) if mpi.is_main_process() else None))
+
     def inputs(self, points: Array) -> Array:
         """Return CAMB's varied inputs at each point of sampled parameters."""
         varied, values = self.store.setup.varied, map(self.model.parameterization.to_input, points)
@@ -63,7 +83,7 @@ class ExactRun:
         alike = groupby(range(len(points)), lambda row: points[row, self.moves_transfers].tolist())
         groups = [list(rows) for _, rows in alike]
         own = [index for group in groups[mpi.rank() :: mpi.size()] for index in group]
-        shown = mpi.is_main_process() and len(points) > 0
+        shown = mpi.is_main_process() and len(points) > 1
         bar = progress_bar(own, f"CAMB: {purpose}", unit="call", shown=shown)
         done = {index: self._evaluate_one(points[index]) for index in bar}
         for part in mpi.allgather(done):

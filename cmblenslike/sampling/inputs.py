@@ -1,11 +1,14 @@
 """The user's cobaya input, and the inputs that are derived from it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from cobaya import mpi
 from cobaya.input import load_input
+from cobaya.log import LoggedError
 
 from cmblenslike.base.errors import InputError
 from cmblenslike.cobaya_input import read_run
@@ -20,18 +23,47 @@ THEORY = "cmblenslike.sampling.CambSurrogate"
 
 def read_input(run: Path, output: Path | None, packages_path: Path | None) -> dict[str, Any]:
     """Read a cobaya input, and refuse one that is not an MCMC run with CAMB."""
-    info = read_run(run, output=output, packages_path=packages_path)
-    for block, name in (("theory", "camb"), ("sampler", "mcmc")):
-        if not isinstance(info.get(block), Mapping) or name not in info[block]:
-            raise InputError(f"{run} has no `{name}` under `{block}`: use cobaya-run for it")
-    for key in ("post", "minimize", "test"):
-        if info.get(key):
-            raise InputError(f"{run} sets `{key}`: use cobaya-run for it")
+    info = _read(run, output, packages_path, refused=("post", "minimize", "test"))
+    _require(run, info, "theory", "camb")
+    _require(run, info, "sampler", "mcmc")
     if (info["sampler"]["mcmc"] or {}).get("temperature") not in (None, 1):
         raise InputError(f"{run} sets a `temperature`: use cobaya-run for it")
+    return info
+
+
+def read_minimization(run: Path, output: Path | None, packages_path: Path | None) -> dict[str, Any]:
+    """Read a cobaya input, and refuse one that has a theory but not CAMB."""
+    info = _read(run, output, packages_path, refused=("post", "test"))
+    if info.get("theory"):
+        _require(run, info, "theory", "camb")
+    return info
+
+
+def _read(
+    run: Path, output: Path | None, packages_path: Path | None, *, refused: tuple[str, ...]
+) -> dict[str, Any]:
+    info = read_run(run, output=output, packages_path=packages_path)
+    for key in refused:
+        if info.get(key):
+            raise InputError(f"{run} sets `{key}`: use cobaya-run for it")
     if not info["output"]:
         raise InputError(f"{run} switches its output off: give an output prefix")
     return info
+
+
+def _require(run: Path, info: Mapping[str, Any], block: str, name: str) -> None:
+    if not isinstance(info.get(block), Mapping) or name not in info[block]:
+        raise InputError(f"{run} has no `{name}` under `{block}`: use cobaya-run for it")
+
+
+@contextmanager
+def stopping_together(run: Path) -> Iterator[None]:
+    """Stop every MPI rank if one fails, and report cobaya's errors as faults of ``run``."""
+    try:
+        with mpi.ProcessState("cmblenslike"):
+            yield
+    except LoggedError as error:
+        raise InputError(f"{run}: {error}") from error
 
 
 def replace_camb(info: Mapping[str, Any], name: str, block: Mapping[str, Any]) -> dict[str, Any]:

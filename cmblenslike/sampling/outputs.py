@@ -37,6 +37,14 @@ class ChainFiles:
     def updated_input(self) -> Path:
         return self._named("updated.yaml")
 
+    @property
+    def minimum(self) -> Path:
+        return self._named("minimum.txt")
+
+    def profile(self, parameter: str) -> Path:
+        """Return the table of this parameter's profile likelihood."""
+        return self._named(f"profile_{parameter}.txt")
+
     def has_samples(self) -> bool:
         """Say whether a chain has been written here."""
         return bool(self._matching(r"\d+\.txt"))

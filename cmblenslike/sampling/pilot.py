@@ -61,43 +61,45 @@ class Pilot:
         results = [self.model.logposterior(point, cached=False) for point in points]
         return Evaluations.from_results(results, self.model)
 
-    def explore(self, start: Cloud, rng: np.random.Generator) -> Cloud:
-        """Run cobaya's sampler from ``start`` on the main process, and share its cloud."""
-        seed = int(rng.integers(2**31))
-        cloud: Cloud = mpi.share(self._chain(start, seed) if mpi.is_main_process() else None)
-        return cloud
 
-    def _chain(self, start: Cloud, seed: int) -> Cloud:
-        names = list(self.model.parameterization.sampled_params())
-        finite = (p for p in (start.best, *start.points) if self.model.logpost(p) > -np.inf)
-        self.model.prior.set_reference(dict(zip(names, next(finite, start.best), strict=True)))
-        options = {
-            "temperature": TEMPERATURE,
-            "covmat": start.covariance,
-            "covmat_params": names,
-            "proposal_scale": 1.9,
-            "learn_proposal_Rminus1_max": np.inf,
-            "learn_every": "60d",
-            # A shorter chain misses the tails, and the real one then calls CAMB there.
-            "Rminus1_stop": 0.3,
-            "Rminus1_cl_stop": np.inf,
-            "max_samples": _STEPS_PER_PARAMETER * len(names),
-            "max_tries": "1000d",
-            "blocking": [[1, names]],
-            "measure_speeds": False,
-            "seed": seed,
-        }
-        try:
-            with _alone_and_quietly():
-                sampler = get_sampler({"mcmc": with_jumps(options)}, self.model)
-                sampler.run()
-        except LoggedError as error:
-            raise InputError(
-                "cannot locate the posterior: give each parameter a `ref` near it and a "
-                f"`proposal` near its width, or use cobaya-run. The pilot chain said: {error}"
-            ) from error
-        rows = sampler.collection.data.iloc[: len(sampler.collection)]
-        return _cloud(rows.iloc[len(rows) // 4 :], names)
+def explore(model: Any, start: Cloud, rng: np.random.Generator) -> Cloud:
+    """Run cobaya's sampler from ``start`` on the main process, and share its cloud."""
+    seed = int(rng.integers(2**31))
+    cloud: Cloud = mpi.share(_chain(model, start, seed) if mpi.is_main_process() else None)
+    return cloud
+
+
+def _chain(model: Any, start: Cloud, seed: int) -> Cloud:
+    names = list(model.parameterization.sampled_params())
+    finite = (p for p in (start.best, *start.points) if model.logpost(p) > -np.inf)
+    model.prior.set_reference(dict(zip(names, next(finite, start.best), strict=True)))
+    options = {
+        "temperature": TEMPERATURE,
+        "covmat": start.covariance,
+        "covmat_params": names,
+        "proposal_scale": 1.9,
+        "learn_proposal_Rminus1_max": np.inf,
+        "learn_every": "60d",
+        # A shorter chain misses the tails, and the real one then calls CAMB there.
+        "Rminus1_stop": 0.3,
+        "Rminus1_cl_stop": np.inf,
+        "max_samples": _STEPS_PER_PARAMETER * len(names),
+        "max_tries": "1000d",
+        "blocking": [[1, names]],
+        "measure_speeds": False,
+        "seed": seed,
+    }
+    try:
+        with _alone_and_quietly():
+            sampler = get_sampler({"mcmc": with_jumps(options)}, model)
+            sampler.run()
+    except LoggedError as error:
+        raise InputError(
+            "cannot locate the posterior: give each parameter a `ref` near it and a "
+            f"`proposal` near its width, or use cobaya-run. The pilot chain said: {error}"
+        ) from error
+    rows = sampler.collection.data.iloc[: len(sampler.collection)]
+    return _cloud(rows.iloc[len(rows) // 4 :], names)
 
 
 def _cloud(rows: Any, names: list[str]) -> Cloud:

@@ -10,17 +10,19 @@ import numpy as np
 import pandas as pd
 from cobaya import mpi
 from cobaya.input import update_info
-from cobaya.log import LoggedError
 
 from cmblenslike.base.errors import InputError
-from cmblenslike.base.files import require_writable, user_path
 from cmblenslike.cobaya_input import model_input
 from cmblenslike.sampling.check import BURN_IN, FEWEST_POINTS, Check, check_chain
 from cmblenslike.sampling.exact import ExactRun
-from cmblenslike.sampling.inputs import THEORY, new_chain, read_input, resumed_chain
+from cmblenslike.sampling.inputs import (
+    THEORY,
+    new_chain,
+    read_input,
+    resumed_chain,
+    stopping_together,
+)
 from cmblenslike.sampling.outputs import ChainFiles
-from cmblenslike.sampling.setup import CambSetup
-from cmblenslike.sampling.store import CallStore
 from cmblenslike.sampling.training import SurrogateError, Trainer, announce
 
 
@@ -100,22 +102,15 @@ def sample(
     if force or resume:
         info |= {"force": force, "resume": resume}
     files = ChainFiles(info["output"])
-    try:
-        with mpi.ProcessState("sample"):
-            files.require_usable(force=bool(info.get("force")), resume=bool(info.get("resume")))
-            store = user_path(store or files.folder / "camb.store")
-            require_writable(store / "call")
-            model = cobaya.get_model(model_input(info))
-            update_info({"sampler": info["sampler"]})  # Refuses unknown options.
-            setup = CambSetup.from_model(model, info["theory"]["camb"])
-            if not setup.varied:
-                announce("None of CAMB's inputs varies, so the run needs no surrogate.")
-                cobaya.run(info)
-                return None
-            calls = mpi.share(CallStore.open(store, setup) if mpi.is_main_process() else None)
-            return _sample_until_checked(info, ExactRun(model, calls), files, goal)
-    except LoggedError as error:
-        raise InputError(f"{run}: {error}") from error
+    with stopping_together(run):
+        files.require_usable(force=bool(info.get("force")), resume=bool(info.get("resume")))
+        model = cobaya.get_model(model_input(info))
+        update_info({"sampler": info["sampler"]})  # Refuses unknown options.
+        if exact := ExactRun.open(model, info, store):
+            return _sample_until_checked(info, exact, files, goal)
+        announce("None of CAMB's inputs varies, so the run needs no surrogate.")
+        cobaya.run(info)
+        return None
 
 
 def _sample_until_checked(
@@ -124,8 +119,6 @@ def _sample_until_checked(
     seed = (info["sampler"]["mcmc"] or {}).get("seed")
     rng = mpi.share(np.random.default_rng(seed))
     setup = exact.store.setup
-    if exact.reused:
-        announce(f"Found {exact.reused} stored CAMB calls that serve this run.")
     if mpi.share(bool(info.get("resume")) and files.has_samples()):
         check = _run_and_check(resumed_chain(info, setup, exact.model), exact, goal, rng)
         if faults := check.faults(goal.tolerance):

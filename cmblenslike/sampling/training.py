@@ -10,7 +10,7 @@ from cobaya.log import get_logger
 
 from cmblenslike.base.errors import InputError
 from cmblenslike.sampling.exact import Evaluations, ExactRun
-from cmblenslike.sampling.pilot import Cloud, Pilot
+from cmblenslike.sampling.pilot import Cloud, Pilot, explore
 from cmblenslike.sampling.region import Frame, Plan
 from cmblenslike.sampling.surrogate import Surrogate
 from cmblenslike.theory.spectra import Array
@@ -42,14 +42,16 @@ class Trainer:
         self, exact: ExactRun, info: Mapping[str, Any], *, max_calls: int, rng: np.random.Generator
     ) -> None:
         self._exact, self._max_calls, self._rng = exact, max_calls, rng
-        self.cloud = _starting_cloud(exact.model, rng)
+        if exact.reused:
+            announce(f"Found {exact.reused} stored CAMB calls that serve this run.")
+        self.cloud = starting_cloud(exact.model, rng)
         self._call(self._gaps(degree=1), "first points")
         if len(exact.calls) <= len(exact.store.setup.varied):
             raise InputError(
                 "CAMB or a likelihood fails around the starting point: give each parameter a "
                 "`ref` near the posterior and a `proposal` near its width"
             )
-        self._pilot = Pilot(info, self._fit())
+        self.pilot = Pilot(info, self._fit())
         # Stored calls may lie at the posterior already, so move there before testing a fit.
         if exact.reused:
             self._explore()
@@ -90,8 +92,8 @@ class Trainer:
                 )
 
     def _explore(self) -> None:
-        self._pilot.use(self._fit())
-        self.cloud = self._pilot.explore(self.cloud, self._rng)
+        self.pilot.use(self._fit())
+        self.cloud = explore(self.pilot.model, self.cloud, self._rng)
 
     def _fit(self) -> Surrogate:
         exact = self._exact
@@ -128,7 +130,7 @@ class Trainer:
         count = min(count, len(self.cloud.points))
         points = self._rng.choice(self.cloud.points, count, replace=False)
         exact = self._call(points, "new points")
-        errors = exact.chi2 - self._pilot.evaluate(points).chi2
+        errors = exact.chi2 - self.pilot.evaluate(points).chi2
         errors = errors[np.isfinite(errors)]
         return float(errors.std(ddof=1)) if len(errors) > count / 2 else np.inf
 
@@ -141,7 +143,7 @@ class Trainer:
         return self._exact.evaluate(points, purpose)
 
 
-def _starting_cloud(model: Any, rng: np.random.Generator) -> Cloud:
+def starting_cloud(model: Any, rng: np.random.Generator) -> Cloud:
     """Scatter points about the middle of the reference distribution, by the proposal widths."""
     draws = [model.prior.reference(warn_if_no_ref=False, random_state=rng) for _ in range(50)]
     centre, spread = np.median(draws, axis=0), np.std(draws, axis=0)
