@@ -53,6 +53,19 @@ def test_info_describes_blocks_terms_and_the_limit(command):
     assert "no data set 'missing'" in command("info", "missing")[0]
 
 
+def test_best_fit_and_profile_print_their_results(command):
+    run = {"likelihood": {"unit": "lambda x: -x**2 / 2"}, "params": {"x": {"prior": [0, 9]}}}
+    Path("run.yaml").write_text(yaml_text(run))
+    status, text = command("best-fit", "run.yaml", "--output", "out/x")
+    assert status == 0 and "chi^2 of all the data  0.00" in text
+    assert "95% confidence: 0 to 1.9" in command("profile", "run.yaml", "x", "-o", "out/x")[1]
+    assert sorted(path.name for path in Path("out").iterdir()) == [
+        "x.minimum.txt",
+        "x.profile_x.txt",
+    ]
+    assert "does not sample y" in command("profile", "run.yaml", "y")[0]
+
+
 def test_plot_draws_a_data_set(command):
     assert command("plot", "schmittfull2013", "--output", "figure.png")[0] == 0
     assert imread("figure.png").std() > 0.05

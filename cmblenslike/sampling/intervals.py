@@ -95,12 +95,15 @@ def depth(values: Array, chi2: Array, bounds: tuple[float, float]) -> float:
     It is negative above the upper bound. It is zero for a vertex inside, and for a profile that is
     no parabola: `interval` then keeps the usual thresholds, which are the safe side.
     """
-    parabola = np.polynomial.Polynomial.fit(values, chi2, min(2, len(values) - 1))
-    curvature = parabola.deriv(2)(values[0]) / 2
-    if len(values) < 4 or curvature <= 0 or np.abs(parabola(values) - chi2).max() > _PARABOLA_ERROR:
+    if len(values) < 4:
         return 0.0
-    (vertex,) = parabola.deriv().roots()
-    return float((np.clip(vertex, *bounds) - vertex) * np.sqrt(curvature))
+    centre, scale = values.mean(), values.std()
+    scaled = (values - centre) / scale
+    curvature, slope, _ = parabola = np.polyfit(scaled, chi2, 2)
+    if curvature <= 0 or np.abs(np.polyval(parabola, scaled) - chi2).max() > _PARABOLA_ERROR:
+        return 0.0
+    vertex = centre - scale * slope / (2 * curvature)
+    return float((np.clip(vertex, *bounds) - vertex) / scale * np.sqrt(curvature))
 
 
 def _offset_for(rise: Array, room: Array) -> Array:

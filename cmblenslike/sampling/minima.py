@@ -95,7 +95,9 @@ class Minimizer:
         """Minimize the surrogate's chi^2 plus a plane of this ``slope``."""
         low, high = self._bounds()
         # External priors can rule out the start, and still allow other values of the free ones.
-        starts = (np.where(free, each, start) for each in (start, *self.cloud.points))
+        starts = (
+            np.where(free, each, start) for each in (start.clip(low, high), *self.cloud.points)
+        )
         origin: Array | None = next((p for p in starts if self._chi2(p) < np.inf), None)
         if origin is None or not free.any():
             return start
@@ -110,7 +112,8 @@ class Minimizer:
         point = origin + axes @ steps
         # Rounding must not leave a minimum just off its bound.
         tiny = 1e-9 * np.sqrt(np.diag(self.cloud.covariance))
-        return np.select([point < low + tiny, point > high - tiny], [low, high], point)
+        snapped: Array = np.select([point < low + tiny, point > high - tiny], [low, high], point)
+        return snapped
 
     def _axes(self, origin: Array, free: Mask) -> tuple[Array, Bounds]:
         """Return steps of one sigma as columns, and how many of each stay within the bounds.
