@@ -1,4 +1,4 @@
-"""A polarized experiment of 1 uK-arcmin, 1.4 arcmin and l <= 3000, in a universe of any size."""
+"""A polarized experiment of 1 uK-arcmin and 1.4 arcmin, in a universe of any size."""
 
 from collections import defaultdict
 from dataclasses import dataclass
@@ -38,14 +38,16 @@ class Experiment:
     """That of its compact results."""
     zoom: int
     """How many times larger than ours the angles of its universe are."""
+    reach: int
+    """Its last CMB multipole on the real sky. The unlensed input goes 1000 further."""
 
     @property
     def lmax(self):
-        return 3000 // self.zoom
+        return self.reach // self.zoom
 
     @property
     def last_input(self):
-        return 4000 // self.zoom
+        return (self.reach + 1000) // self.zoom
 
     @property
     def fiducial(self):
@@ -83,7 +85,8 @@ class Experiment:
         return results.load(self.name)
 
 
-SMALL, REAL_SIZE = Experiment("polarized", ZOOM), Experiment("real_size_polarized", 1)
+SMALL = Experiment("polarized", ZOOM, reach=3000)
+REAL_SIZE = Experiment("real_size_polarized", 1, reach=2000)
 
 
 def simulate(store, ranks):

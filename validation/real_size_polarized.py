@@ -1,4 +1,4 @@
-"""The experiment of polarized.py on the real sky: 1 uK-arcmin, 1.4 arcmin and l <= 3000."""
+"""The experiment of polarized.py on the real sky: 1 uK-arcmin, 1.4 arcmin and l <= 2000."""
 
 import polarized
 import results
