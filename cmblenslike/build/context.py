@@ -20,6 +20,7 @@ from cmblenslike.build.store import Store
 from cmblenslike.build.store.contents import Contents
 from cmblenslike.experiment import LENSES_REACH, fiducial_for
 from cmblenslike.fiducial import fiducial_arrays
+from cmblenslike.maps.filter.optimal import DEFAULT_TOLERANCE
 from cmblenslike.maps.fits import SkyFile
 from cmblenslike.theory.cosmology import Fiducial
 
@@ -99,4 +100,7 @@ def _with_new_defaults(settings: BuildSettings, fiducial: Fiducial) -> BuildSett
     if last := sufficient_input_lmax(settings, fiducial):
         simulations = settings.simulations.model_copy(update={"input_lmax": last})
         settings = settings.model_copy(update={"simulations": simulations})
+    if settings.filter.kind == "optimal" and "tolerance" not in settings.filter.model_fields_set:
+        solver = settings.filter.model_copy(update={"tolerance": DEFAULT_TOLERANCE})
+        settings = settings.model_copy(update={"filter": solver})
     return settings

@@ -101,16 +101,11 @@ class Schedule:
         self, stages: Stages, meanwhile: Callable[[], None] | None = None, head_start: int = 0
     ) -> None:
         """Return once the store holds every task of ``stages``."""
-        context, ranks, worker, store = (
-            self._context,
-            self._ranks,
-            self._worker,
-            self._context.store,
-        )
+        ranks, worker, store = self._ranks, self._worker, self._context.store
         left = ranks.on_first(lambda: {name: store.lacking(part) for name, part in stages.items()})
         kinds = {task.kind for tasks in left.values() for task in tasks}
         mine = shares(left, ranks.size, head_start=head_start)[ranks.rank]
-        if ranks.size > 1 and context.plan.power and kinds - {"power"}:
+        if ranks.size > 1 and self._context.plan.power and kinds - {"power"}:
             worker.shortfall = ranks.on_first(lambda: worker.shortfall)
         if ranks.size > 1 and "simulation" in kinds:
             self._open([t for tasks in mine.values() for t in tasks if t.kind == "simulation"])

@@ -7,8 +7,13 @@ from pathlib import Path
 
 import numpy as np
 
+from cmblenslike.base.yaml_text import read_yaml
+from cmblenslike.build.context import BuildContext
+from cmblenslike.build.parallel import Ranks
+from cmblenslike.build.settings import BuildSettings
 from cmblenslike.build.store import Store
 from cmblenslike.build.store.records import Task
+from cmblenslike.maps.filter.optimal import DEFAULT_TOLERANCE
 
 RELEASED = Path(__file__).parents[1] / "released"
 
@@ -34,6 +39,21 @@ def test_version_1_records_past_the_first_hundred_are_found_where_they_lie(tmp_p
     store.write(new, store.read(old))
     assert (store.folder / "00200" / new.file_name).is_file()
     np.testing.assert_array_equal(store.read(new)["filtered"], record["filtered"])
+
+
+def test_a_begun_store_keeps_its_filters_tolerance_and_a_new_one_gets_the_default(tmp_path):
+    def context(**stated):
+        values = read_yaml(RELEASED / "1" / "build.yaml") | {
+            "filter": {"kind": "optimal", **stated}
+        }
+        return BuildContext.from_settings(BuildSettings.from_dict(values), tmp_path, None, Ranks())
+
+    new, begun = context(), context(tolerance=1e-3)
+    assert new.settings.filter.tolerance == DEFAULT_TOLERANCE
+    assert new.store != begun.store
+    begun.store.folder.mkdir()
+    assert context().store == begun.store
+    assert context().settings.filter.tolerance == 1e-3
 
 
 def test_a_store_of_version_2_opens_whole(tmp_path):

@@ -7,7 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cmblenslike.base.errors import InputError
-from cmblenslike.maps.filter.optimal import OptimalFilter
+from cmblenslike.maps.filter.first_guess import FirstGuess
+from cmblenslike.maps.filter.inverse_noise import InverseNoise
+from cmblenslike.maps.filter.optimal import DEFAULT_TOLERANCE, OptimalFilter
 from cmblenslike.maps.filter.wiener import ConvergenceError
 from cmblenslike.maps.grids import Grid
 from cmblenslike.maps.harmonics import cross_spectrum, draw, mix, multiply, multipoles
@@ -106,6 +108,7 @@ def test_equals_dense_linear_algebra(fields, joint, tolerance):
 def test_coloured_noise_and_optional_dipole_match_dense_linear_algebra(seed, project_dipole):
     options, maps = tiny_case(seed)
     extra = {"tt": 5 / (1 + ELL), "ee": 2 * SHAPE, "bb": 3 * SHAPE}
+    options |= {"tolerance": 1e-3}
     optimal = OptimalFilter(SIGNAL, extra_noise=extra, project_dipole=project_dipole, **options)
     ignored = DIPOLE if project_dipole else []
     expected = dense_filter(
@@ -135,6 +138,7 @@ def test_full_sky_with_even_noise_is_the_isotropic_filter(fiducial, joint):
 
 def test_projected_maps_and_masked_pixels_have_no_effect():
     options, maps = tiny_case()
+    options |= {"tolerance": 1e-5}
     redundant = [*TEMPLATES, 2 * TEMPLATES[0] + 5, np.zeros(NPIX)]
     dirty = np.where(options["mask"] > 0, maps, [[np.nan], [hp.UNSEEN], [np.inf]])
     dirty[0] += 2.7e6 + 3e3 * VECTORS[1] + 1e4 * TEMPLATES[0]
@@ -162,7 +166,7 @@ def test_empty_maps_give_zero():
 
 
 @pytest.mark.parametrize(
-    ("fields", "level", "most_iterations"), [("temperature", 35, 90), ("polarization", 3, 200)]
+    ("fields", "level", "most_iterations"), [("temperature", 35, 40), ("polarization", 3, 140)]
 )
 def test_default_tolerance_bounds_the_true_error(fiducial, fields, level, most_iterations):
     """Planck's sky at 32 times its angular size, with the same signal-to-noise in each mode."""
@@ -178,10 +182,27 @@ def test_default_tolerance_bounds_the_true_error(fiducial, fields, level, most_i
     quick = OptimalFilter(signal, **options)
     found, exact = quick(maps), OptimalFilter(signal, tolerance=1e-6, **options)(maps)
     for error, row in zip(found - exact, exact, strict=True):
-        assert np.all(cross_spectrum(error, error)[2:] <= 2e-3**2 * cross_spectrum(row, row)[2:])
-    assert_close(found, exact, 1e-3)
+        allowed = (2 * DEFAULT_TOLERANCE) ** 2 * cross_spectrum(row, row)
+        assert np.all(cross_spectrum(error, error)[2:] <= allowed[2:])
+    assert_close(found, exact, DEFAULT_TOLERANCE)
     assert quick.iterations[0] <= most_iterations
     assert not found[:, multipoles(lmax) < 2].any()
+
+
+@pytest.mark.parametrize("fields", ["temperature", "polarization"])
+def test_the_first_guess_fills_a_hole_and_ignores_a_blind_patch(fields):
+    """A large-scale sky is known inside a small hole. Leaving that empty would give about 0.1."""
+    nside, lmax, rng = 32, 48, np.random.default_rng(0)
+    rows = slice(0, 1) if fields == "temperature" else slice(1, 3)
+    power = 1.0 * (np.arange(lmax + 1) >= 2) * (np.arange(lmax + 1) <= 5)
+    sky = draw({"tt": power, "ee": power, "bb": power}, "teb", lmax, rng)
+    maps = Grid.healpix(nside).synthesize_stokes(sky, threads=1)[rows]
+    x, y, _ = hp.pix2vec(nside, np.arange(12 * nside**2))
+    weights = np.select([x > 0.99, y > 0.99], [0, 1e-6], 1)
+    maps = np.select([x > 0.99, y > 0.99], [np.nan, 100], maps)
+    noise, fields_count = InverseNoise([weights] * len(maps), lmax, threads=1), len(maps)
+    everything = np.tile(np.eye(fields_count), (lmax + 1, 1, 1))
+    assert_close(FirstGuess(noise, everything, np.ones(fields_count))(maps), sky[rows], 0.03)
 
 
 def test_an_unfinished_solve_is_an_error():

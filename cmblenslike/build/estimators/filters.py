@@ -17,6 +17,9 @@ from cmblenslike.theory.spectra import Array, Matrices, Spectra
 
 Filter: TypeAlias = Callable[[Observation], Harmonics]
 
+# Version 0.1 went far past a loose tolerance, and its records may be mixed with today's.
+_LOOSEST_TOLERANCE = 1e-2
+
 
 @dataclass(frozen=True, eq=False)
 class CombinedSplits:
@@ -92,7 +95,7 @@ class CombinedSplits:
             joint=joint,
             extra_noise=extra,
             templates=instrument.templates(),
-            tolerance=settings.filter.tolerance,
+            tolerance=min(settings.filter.tolerance, _LOOSEST_TOLERANCE),
             threads=instrument.threads,
         )
 

@@ -11,6 +11,8 @@ from cmblenslike.maps.harmonics import mix, multiply
 from cmblenslike.theory.estimator import FIELDS_OF, Fields
 from cmblenslike.theory.spectra import Array, Matrices, Spectra, to_matrices, up_to
 
+DEFAULT_TOLERANCE = 3e-3
+"""It moves no bandpower, mean field or covariance by 0.01 sigma (validation/filters.py)."""
 _STOKES = "TQU"
 
 
@@ -49,7 +51,7 @@ class OptimalFilter:
         Whether the same holds for T's monopole and dipole.
     tolerance
         The rms error allowed in Xbar, relative to its size, in each field and each octave of
-        multipoles. At least 1e-6.
+        multipoles. At least 1e-6. The error that is left is usually a few times smaller.
     max_iterations
         After these, a solve raises `ConvergenceError`.
     threads
@@ -69,7 +71,7 @@ class OptimalFilter:
         extra_noise: Spectra | None = None,
         templates: Rows = (),
         project_dipole: bool = True,
-        tolerance: float = 1e-3,
+        tolerance: float = DEFAULT_TOLERANCE,
         max_iterations: int = 2000,
         threads: int,
     ) -> None:

@@ -20,10 +20,10 @@ from cmblenslike.theory.spectra import Array, Matrices
 
 # These set only the speed. They were tuned on masks with holes, at 1 to 35 uK-arcmin.
 _SCALE_RATIO_BY_SPIN = {0: 3, 2: 2}
-_GAIN_BY_SPIN = {0: 3, 2: 1}
+_GAIN_BY_SPIN = {0: 4, 2: 1}
 _COARSEST_LMAX = 6
 _LEAST_SIGNAL_TO_NOISE = 10
-_DATA_PENALTY = 4
+_DATA_PENALTY_BY_SPIN = {0: 9, 2: 4}
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,7 +104,7 @@ def _level(
     power = (2 * np.arange(lmax + 1) + 1) / (4 * np.pi) * bump**2
     seen = multiply(truncate(depth, 2 * lmax), _squared_profile(bump, spin))
     from_data = np.maximum(grid.synthesize(seen, spin=0, threads=threads), 0)
-    diagonal = np.sum(power * stiffness[: lmax + 1]) + _DATA_PENALTY * from_data
+    diagonal = np.sum(power * stiffness[: lmax + 1]) + _DATA_PENALTY_BY_SPIN[spin] * from_data
     gain = _GAIN_BY_SPIN[spin] * power.sum() / diagonal
     return _Level(row, bump, grid, gain.astype(np.float32))
 

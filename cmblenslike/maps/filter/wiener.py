@@ -16,6 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cmblenslike.base.errors import InputError
+from cmblenslike.maps.filter.first_guess import FirstGuess
 from cmblenslike.maps.filter.inverse_noise import InverseNoise, Rows
 from cmblenslike.maps.filter.preconditioner import Preconditioner
 from cmblenslike.maps.grids import Harmonics, lmax_of
@@ -62,6 +63,9 @@ class WienerSystem:
         if free_dipole and noise.spins[0] == 0:
             self.inverse_prior[:2, 0, :] = self.inverse_prior[:2, :, 0] = 0
         self.preconditioner = Preconditioner(self.inverse_prior, noise)
+        self.first_guess = FirstGuess(
+            noise, self.preconditioner.isotropic, self.preconditioner.depths
+        )
         # The inverse of the power of C^-1 s on an even sky.
         self._whitening = np.einsum("lii->il", floored + np.diag(1 / self.preconditioner.depths))
 
@@ -100,8 +104,9 @@ class WienerSystem:
         self, maps: Rows, precondition: Callable[[Harmonics], Harmonics]
     ) -> Iterator[tuple[Harmonics, Harmonics, bool]]:
         """Yield the sky, the residual, and whether only rounding is left of the residual."""
-        residual = self.noise.from_maps(maps)
-        sky, direction = np.zeros_like(residual), precondition(residual)
+        sky = self.first_guess(maps)
+        residual = self.noise.from_maps(maps, less=sky) - mix(self.inverse_prior, sky)
+        direction = precondition(residual)
         size = harmonic_dot(residual, direction)
         negligible = size * 1e-40
         while True:
