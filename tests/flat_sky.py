@@ -18,3 +18,9 @@ def pair_response(spectra, first, second, *, curl=False):
     part = np.imag if curl else np.real
     one, two = (part(np.conj(first + second) * leg)[:, None, None] for leg in (first, second))
     return one * look_up(spectra, first) @ turn + two * turn @ look_up(spectra, second)
+
+
+def source_response(source, lmax, first, second):
+    """The same for unpolarized sources: their profile at both wavevectors, in the TT element."""
+    profile = source.profile_to(lmax)[:, None, None]
+    return look_up(profile, first) * look_up(profile, second) * np.diag([1.0, 0, 0])

@@ -45,6 +45,36 @@ def test_a_seeded_draw_repeats_and_scatters_as_its_covariance_says(scatter_free)
     assert 0.001 < stats.chi2.cdf(chi_squared, first.size) < 0.999
 
 
+def hardened_against(sources):
+    lensing = SMALL["lensing"] | {"hardened_against": sources}
+    return small(lensing=lensing, tau_nl=None, cmb={}).covariance()
+
+
+def test_a_profile_is_a_width_or_the_root_of_a_table_and_a_narrow_one_is_a_point(tmp_path):
+    ell = np.arange(20, 700)
+    squared = ell * (ell + 1.0)
+    power = 7 * squared * np.exp(-squared * np.radians(20 / 60) ** 2 / (8 * np.log(2)))
+    np.savetxt(tmp_path / "tsz.txt", np.transpose([ell, power]), header="l tt")
+    table = {"file": tmp_path / "tsz.txt", "convention": "D_l", "unit": "uK^2"}
+    wide, point = hardened_against({"Profile": 20}), hardened_against("Point_Sources")
+    np.testing.assert_allclose(hardened_against({"profile": table}), wide, rtol=1e-5)
+    np.testing.assert_allclose(hardened_against({"profile": 0.01}), point, rtol=1e-5)
+    assert np.abs(np.diag(wide) / np.diag(point) - 1).max() > 5e-3
+
+
+@pytest.mark.parametrize(
+    ("sources", "message"),
+    [
+        ({"profile": 200}, "under 0.001 of its peak at l = 154"),
+        ({"profile": 0}, "hardened_against.*profile.*greater than 0"),
+        ("clusters", "hardened_against.*'point_sources', or .*profile"),
+    ],
+)
+def test_a_profile_that_cannot_be_used_is_refused(sources, message):
+    with pytest.raises(InputError, match=message):
+        hardened_against(sources)
+
+
 def test_fixed_n0_brings_equations_30_and_36(scatter_free):
     fixed = small(lensing=SMALL["lensing"] | {"n0": "analytic"}, tau_nl=None)
     assert fixed.terms.keys() - scatter_free.terms.keys() == {

@@ -11,12 +11,13 @@ from pydantic import Field, model_validator
 from cmblenslike.base.errors import InputError
 from cmblenslike.base.limits import MAX_ELL
 from cmblenslike.base.settings import EllRange, LowerCase, Settings, SkyFraction
+from cmblenslike.experiment.profiles import Hardening, hardening_source
 from cmblenslike.experiment.sky import ExperimentSky, Overlap, is_possible_overlap
 from cmblenslike.theory.binning import Bins
 from cmblenslike.theory.cosmology import ZETA_LMAX, Fiducial
 from cmblenslike.theory.covariance import SkyCoverage
 from cmblenslike.theory.estimator import Fields, QuadraticEstimator, field_ranges
-from cmblenslike.theory.sources import POINT_SOURCES, Source
+from cmblenslike.theory.sources import Source
 from cmblenslike.theory.spectra import Spectra
 
 CMBName = Annotated[Literal["tt", "te", "ee", "bb"], LowerCase]
@@ -96,15 +97,13 @@ class EstimatorSettings(Settings):
     """False leaves B out of a polarized estimator (Marzouk et al., footnote 4)."""
     weights: Annotated[Literal["gradient", "lensed"], LowerCase] = "gradient"
     """The spectra in lensing's weights. Other sources always take the lensed ones."""
-    hardened_against: Annotated[Literal["point_sources"], LowerCase] | None = None
-    """A source to which the estimator is made blind."""
+    hardened_against: Hardening | None = None
+    """What the estimator is made blind to: ``point_sources``, or sources with a ``profile``."""
 
     @model_validator(mode="after")
     def _check_hardening(self) -> Self:
         if self.hardened_against and self.estimator == "polarization":
-            raise ValueError(
-                "hardened_against: point sources do not bias polarization; leave it out"
-            )
+            raise ValueError("hardened_against: sources do not bias polarization; leave it out")
         return self
 
     @property
@@ -119,6 +118,13 @@ class EstimatorSettings(Settings):
     def cmb_lmax(self) -> int:
         """The highest CMB multipole that the estimator uses."""
         return max(highest for _, highest in self.ranges.values())
+
+    @property
+    def blind_to(self) -> Source | None:
+        """The source that ``hardened_against`` describes."""
+        if self.hardened_against is None:
+            return None
+        return hardening_source(self.hardened_against, self.cmb_range, self.cmb_lmax)
 
     def require_reach(self, lmax: int) -> None:
         """Refuse a reconstruction up to an ``lmax`` that no pair of CMB multipoles reaches."""
@@ -139,7 +145,7 @@ class EstimatorSettings(Settings):
             fields=self.estimator,
             joint=self.joint_filter,
             weights=fiducial.gradient if gradient else None,
-            hardened_against=POINT_SOURCES if self.hardened_against else None,
+            hardened_against=self.blind_to,
             b_modes="b" in self.ranges,
         )
 

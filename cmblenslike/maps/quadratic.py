@@ -19,8 +19,8 @@ from cmblenslike.maps.grids import Grid, Harmonics, Maps
 from cmblenslike.maps.harmonics import mix, multiply, truncate
 from cmblenslike.maps.rings import in_order
 from cmblenslike.theory.estimator import QuadraticEstimator
-from cmblenslike.theory.sources import LENSING, Change, Source
-from cmblenslike.theory.spectra import Matrices
+from cmblenslike.theory.sources import LENSING, Change, Profile, Source
+from cmblenslike.theory.spectra import Matrices, padded
 
 _ROWS_OF_SPIN = {0: slice(0, 1), 2: slice(1, 3)}
 _PIXELS_IN_CACHE = 2**15
@@ -33,8 +33,8 @@ class Legs:
     """The real-space legs of one filtered map. Only the engine that made them can pair them."""
 
     engine: "QuadraticEngine"
-    stokes: dict[int, Maps]
-    """Xbar by spin: T for 0, Q and U for 2."""
+    stokes: dict[tuple[int, Profile | None], Maps]
+    """Xbar by spin (T for 0, Q and U for 2), and by the profile that it is convolved with."""
     changes: dict[Change, dict[int, Maps]]
     """By part of the weights and spin, the change in C Xbar: (component, Stokes, pixel)."""
 
@@ -88,10 +88,15 @@ class QuadraticEngine:
             raise ValueError(f"harmonics of shape {filtered.shape} lack the rows {'TEB'[:rows]}")
         single = truncate(filtered[:rows], self.cmb_lmax).astype(np.complex64, copy=False)
         kept = multiply(single, self._kept.T[:rows])
-        stokes = {s: self._synthesize(kept[_ROWS_OF_SPIN[s]], s) for s in self._stokes_spins}
-        changes = {}
+        stokes, changes = {}, {}
         for part, spins in self._spins.items():
-            wiener = mix(part.spectra, kept)
+            seen, profile = kept, part.source.profile
+            if profile:
+                seen = multiply(kept, padded(profile.values[: self.cmb_lmax + 1], self.cmb_lmax))
+            for s in spins:
+                if (s, profile) not in stokes:
+                    stokes[s, profile] = self._synthesize(seen[_ROWS_OF_SPIN[s]], s)
+            wiener = mix(part.spectra, seen)
             changes[part] = {
                 s: self._change(part.source, s, wiener[_ROWS_OF_SPIN[s]]) for s in spins
             }
@@ -132,7 +137,7 @@ class QuadraticEngine:
     def _estimate(self, part: Change, lmax: int, orders: list[tuple[Legs, Legs]]) -> Harmonics:
         source = part.source
         products = [
-            (first.stokes[spin], second.changes[part][spin])
+            (first.stokes[spin, source.profile], second.changes[part][spin])
             for first, second in orders
             for spin in self._spins[part]
         ]

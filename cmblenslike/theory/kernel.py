@@ -64,14 +64,15 @@ def _terms(change: Change, field_spin: int) -> list[_Term]:
     ell = np.arange(len(spectra), dtype=float)
     direction = -1 if field_spin < 0 else 1
     by_sense = {1: spectra, -1: np.where(_PARITY_EVEN, spectra, -spectra)}
+    profile = source.profile_to(len(ell) - 1)[:, None]
 
     def changed(spin: int, helicity: int, sense: int) -> _Leg:
-        unit = source.leg_weight(sense * helicity, ell)[:, None] * HELICITY[helicity]
+        unit = source.leg_weight(sense * helicity, ell)[:, None] * profile * HELICITY[helicity]
         return _Leg(spin, _apply(by_sense[sense], unit), unit)
 
     terms = []
     for helicity, combination in HELICITY.items():
-        plain = np.broadcast_to(combination, (len(ell), 3))
+        plain = profile * combination
         on_right = changed(field_spin - helicity, helicity, direction)
         on_left = changed(field_spin + helicity, helicity, -direction)
         if on_right.vector.any():

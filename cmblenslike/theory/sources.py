@@ -5,15 +5,25 @@ A source with harmonics a_LM and spin r changes the spin-s field, of harmonics X
     delta X_s = sum over rho = +r, -r of  (sum of field_weight(L) a_LM  {rho}Y_LM)
                 times  (sum of leg_weight(s sign(rho), l) X_lm  {s - rho}Y_lm),
 
-with a single term when r = 0. Theory and maps both build on this one description.
+with a single term when r = 0. A source with a profile u_l changes a field that is then convolved
+with it, so its change in the covariance of l and l' gains the factor u_l u_l'. Theory and maps both
+build on this one description.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cmblenslike.theory.spectra import Array, Matrices
+from cmblenslike.theory.spectra import Array, Matrices, up_to
+
+
+@dataclass(frozen=True, eq=False)
+class Profile:
+    """The shape of an extended source."""
+
+    values: Array
+    """Its Legendre transform u_l from l = 0, like a beam's. Any normalization will do."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +40,14 @@ class Source:
     """Takes the spin s and an array of l to the factor on X_lm."""
     acts_on: Callable[[Matrices], Matrices] = lambda cmb: cmb
     """The spectra of the X that it changes, given those of the CMB."""
+    profile: Profile | None = None
+    """What the changed field is convolved with, if anything."""
+
+    def profile_to(self, lmax: int) -> Array:
+        """Return u_l for l = 0..lmax, which is one for a source without a profile."""
+        if self.profile is None:
+            return np.ones(lmax + 1)
+        return up_to(self.profile.values, lmax, f"the profile of {self.name}")
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,3 +90,21 @@ MODULATION = Source("modulation", 0, np.ones_like, _one)
 
 POINT_SOURCES = Source("point_sources", 0, np.ones_like, _one, _white_temperature)
 """The local power of unresolved, unpolarized sources, as a C_l in uK^2: white noise, modulated."""
+
+
+def extended_sources(profile: Array) -> Source:
+    """Return the local power of unpolarized sources that all have one shape, such as clusters.
+
+    Where that power is s, on the flat sky they add
+
+        <T(l) T(l')> = u_l u_l' s(l + l')
+
+    to the covariance (Sailer, Schaan and Ferraro, arXiv:2007.04325).
+
+    Parameters
+    ----------
+    profile
+        u_l from l = 0, as far as the last multipole of any estimator that uses it. Sources at
+        random places have a power spectrum in proportion to its square.
+    """
+    return replace(POINT_SOURCES, name="extended sources", profile=Profile(profile))

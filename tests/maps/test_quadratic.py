@@ -19,7 +19,7 @@ from cmblenslike.maps.harmonics import (
 from cmblenslike.maps.quadratic import QuadraticEngine
 from cmblenslike.theory.estimator import QuadraticEstimator
 from cmblenslike.theory.response import n0_bias, normalization, response
-from cmblenslike.theory.sources import LENSING, MODULATION, POINT_SOURCES, Source
+from cmblenslike.theory.sources import LENSING, MODULATION, POINT_SOURCES, Source, extended_sources
 
 FIELDS = ["temperature", "polarization", "minimum_variance"]
 ELL = np.arange(200.0)
@@ -159,9 +159,10 @@ def test_simulated_skies_give_back_their_source(source, row, fields):
 
 
 @pytest.mark.parametrize("fields", ["temperature", "minimum_variance"])
-def test_one_point_source_is_seen_as_the_responses_say_and_not_at_all_after_hardening(fields):
+@pytest.mark.parametrize("kind", [POINT_SOURCES, extended_sources(np.exp(-ELL / 30))])
+def test_one_source_is_seen_as_the_responses_say_and_not_at_all_after_hardening(fields, kind):
     source = poisson_sources(1, 1.0, 48, np.random.default_rng(0), threads=1)
-    sky = np.pad(source[None], ((0, 2), (0, 0)))
+    sky = np.pad(multiply(source, kind.profile_to(48))[None], ((0, 2), (0, 0)))
     # Its power is 4 pi times a delta function, whose harmonics are its own over sqrt(4 pi).
     local_power = source * np.sqrt(4 * np.pi)
 
@@ -169,10 +170,10 @@ def test_one_point_source_is_seen_as_the_responses_say_and_not_at_all_after_hard
         filtered = mix(estimator.filters[0], sky)
         return estimate(engine_of(estimator, 48), filtered, filtered)[0, 1:]
 
-    for estimator in (describe(s, 48, fields=fields) for s in (POINT_SOURCES, LENSING)):
-        expected = multiply(local_power, response(estimator, 48, to=POINT_SOURCES))[1:]
+    for estimator in (describe(s, 48, fields=fields) for s in (kind, LENSING)):
+        expected = multiply(local_power, response(estimator, 48, to=kind))[1:]
         assert_close(found(estimator), expected, 1e-4)
-    hardened = describe(LENSING, 48, fields=fields, hardened_against=POINT_SOURCES)
+    hardened = describe(LENSING, 48, fields=fields, hardened_against=kind)
     assert np.abs(found(hardened)).max() < 1e-4 * np.abs(expected).max()
 
 

@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from flat_sky import look_up, pair_response
+from flat_sky import look_up, pair_response, source_response
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.ndimage import maximum_filter1d
@@ -12,10 +12,11 @@ from scipy.stats import qmc
 from cmblenslike.theory.estimator import QuadraticEstimator
 from cmblenslike.theory.n1 import n1_bias, n1_derivatives, n1_matrix
 from cmblenslike.theory.n1 import plane as n1_plane
-from cmblenslike.theory.sources import LENSING, MODULATION, POINT_SOURCES
+from cmblenslike.theory.sources import LENSING, MODULATION, POINT_SOURCES, extended_sources
 from cmblenslike.theory.spectra import CMB_SPECTRA, raw_per_scaled, to_matrices, white_noise
 
 FIELDS = ("temperature", "polarization", "minimum_variance")
+CLUSTERS = extended_sources(np.exp(-((np.arange(401) / 250) ** 2)))
 
 
 def experiment(lensed, ell_range, levels=(5.0,), *, source=LENSING, **options):
@@ -61,8 +62,8 @@ def direct_n1(estimator, clpp, ell, *, curl=False, sky=None, seed=0, points=2**1
         f = pair_response(estimator.weights, first, second, curl=curl)
         weight = filtered(f)
         if estimator.hardened_against:
-            point = filtered(np.diag([1.0, 0, 0]))
-            weight -= point * weight[:, 0, 0].sum() / point[:, 0, 0].sum()
+            shape = source_response(estimator.hardened_against, estimator.lmax, first, second)
+            weight -= filtered(shape) * np.vdot(weight, shape) / np.vdot(filtered(shape), shape)
         return weight / np.vdot(weight, f) * points
 
     def contraction(weight, third, fourth):
@@ -123,6 +124,7 @@ def test_agrees_with_the_exact_sum_on_the_sphere():
         (700, False, {"fields": "temperature"}),
         (150, False, {"fields": "temperature", "hardened_against": POINT_SOURCES}),
         (300, False, {"levels": (30.0,), "hardened_against": POINT_SOURCES}),
+        (100, False, {"fields": "temperature", "hardened_against": CLUSTERS}),
         (120, False, {"fields": "polarization"}),
         (150, False, {"levels": (30.0,)}),
         (150, True, {"levels": (30.0,)}),

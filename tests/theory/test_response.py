@@ -5,11 +5,18 @@ import numpy as np
 import pytest
 
 from cmblenslike.theory.estimator import QuadraticEstimator
-from cmblenslike.theory.response import n0_bias, n0_derivatives, response, response_derivatives
-from cmblenslike.theory.sources import LENSING, MODULATION, POINT_SOURCES
+from cmblenslike.theory.response import (
+    n0_bias,
+    n0_derivatives,
+    normalization,
+    response,
+    response_derivatives,
+)
+from cmblenslike.theory.sources import LENSING, MODULATION, POINT_SOURCES, extended_sources
 from cmblenslike.theory.spectra import CMB_SPECTRA, raw_per_scaled, to_matrices, white_noise
 
 FIELDS = ("temperature", "polarization", "minimum_variance")
+CLUSTERS = extended_sources(1 / (1 + np.arange(301) / 40))
 
 
 def noise(level, lmax):
@@ -43,23 +50,25 @@ def test_response_and_n0_match_direct_sums(fiducial, source, fields, splits, joi
 
 @pytest.mark.parametrize("fields", ["temperature", "minimum_variance"])
 @pytest.mark.parametrize(("splits", "joint"), [(False, True), (True, False)])
-def test_hardening_matches_direct_sums(fiducial, fields, splits, joint):
+@pytest.mark.parametrize("source", [POINT_SOURCES, CLUSTERS], ids=lambda source: source.name)
+def test_hardening_matches_direct_sums(fiducial, fields, splits, joint, source):
     options = {"splits": splits, "joint": joint, "fields": fields}
     plain = small(fiducial, **options)
-    hardened = small(fiducial, hardened_against=POINT_SOURCES, **options)
+    hardened = small(fiducial, hardened_against=source, **options)
+    profiles = np.outer(source.profile_to(60), source.profile_to(60))
     a, b = plain.leg_maps
     filters, filtered = [plain.filters[a], plain.filters[b]], plain.filtered
     for L in (2, 37, 110):
         lens = direct_sums.covariance_change(L, plain.response)
         point = np.zeros_like(lens)
-        point[..., 0, 0] = direct_sums.coupling(L, 60, 0, "modulation")
+        point[..., 0, 0] = profiles * direct_sums.coupling(L, 60, 0, "modulation")
         leak = direct_sums.contract(L, lens, point, *filters)
         weights = lens - leak / direct_sums.contract(L, point, point, *filters) * point
         expected = direct_sums.contract(L, weights, lens, *filters) / 2
         power = direct_sums.contract(L, weights, weights, filtered(a, a), filtered(b, b))
         power += direct_sums.contract(L, weights, weights, filtered(a, b), filtered(b, a))
-        assert response(plain, 120, to=POINT_SOURCES)[L] == pytest.approx(leak / 2, rel=1e-8)
-        assert abs(response(hardened, 120, to=POINT_SOURCES)[L]) < 1e-8 * abs(leak)
+        assert response(plain, 120, to=source)[L] == pytest.approx(leak / 2, rel=1e-8)
+        assert abs(response(hardened, 120, to=source)[L]) < 1e-8 * abs(leak)
         assert response(hardened, 120)[L] == pytest.approx(expected, rel=1e-7)
         assert n0_bias(hardened, 120)[L] == pytest.approx(power / 4 / expected**2, rel=1e-7, abs=0)
 
@@ -89,6 +98,21 @@ def test_curl_noise_matches_tempura(fiducial):
     gradient, curl = pytempura.norm_lens.qtt(200, 4, 300, signal, signal, observed)
     np.testing.assert_allclose(n0_bias(estimator, 200)[2:], gradient[2:], rtol=1e-6)
     np.testing.assert_allclose(n0_bias(estimator, 200, curl=True)[2:], curl[2:], rtol=1e-6)
+
+
+def test_hardening_against_a_profile_matches_tempura(fiducial):
+    """Its hardened normalization is A / (1 - A A_s R^2), for the cross response R."""
+    pytempura = pytest.importorskip("pytempura")
+    estimator = small(fiducial, lmax=300, fields="temperature", hardened_against=CLUSTERS)
+    signal, total = {"TT": estimator.signal[:, 0, 0]}, {"TT": estimator.observed(0, 0)[:, 0, 0]}
+    profile = CLUSTERS.profile_to(300)
+    norms = pytempura.get_norms(["TT", "SRC"], signal, signal, total, 4, 300, profile=profile)
+    cross = pytempura.get_cross("SRC", "TT", signal, total, 4, 300, profile=profile)
+    plain = norms["TT"][0]
+    expected = plain / (1 - plain * norms["SRC"] * cross**2)
+    assert (expected[2:] / plain[2:]).max() > 1.2
+    # The two differ only at the last L that tempura is asked for.
+    np.testing.assert_allclose(normalization(estimator, 299)[2:], expected[2:-1], rtol=1e-6)
 
 
 @pytest.mark.parametrize("blind_to", [None, POINT_SOURCES])

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from flat_sky import look_up, pair_response
+from flat_sky import look_up, pair_response, source_response
 from scipy.stats import qmc
 
 from cmblenslike.theory.binning import Bins
@@ -10,10 +10,11 @@ from cmblenslike.theory.estimator import QuadraticEstimator
 from cmblenslike.theory.n1 import n1_derivatives
 from cmblenslike.theory.response import n0_bias, normalization
 from cmblenslike.theory.secondary import secondary_covariance
-from cmblenslike.theory.sources import LENSING, POINT_SOURCES
+from cmblenslike.theory.sources import LENSING, POINT_SOURCES, extended_sources
 from cmblenslike.theory.spectra import white_noise
 
 LMAX, LOWEST, HIGHEST = 2000, 200, 1200
+CLUSTERS = extended_sources(np.exp(-((np.arange(LMAX + 1) / 1500) ** 2)))
 
 
 def direct_variance(estimator, window, potential, points=2**16):
@@ -30,7 +31,7 @@ def direct_variance(estimator, window, potential, points=2**16):
         ell = np.abs(one + other).astype(int)
         change = pair_response(estimator.weights, one, other)
         for part in parts[1:]:
-            change[:, 0, 0] += part.scale[ell]
+            change += part.scale[ell, None, None] * source_response(part.source, LMAX, one, other)
         return amplitude[ell, None, None] * change
 
     def between(matrices, one, other):
@@ -60,11 +61,12 @@ def direct_variance(estimator, window, potential, points=2**16):
         (1, {"joint": False}, 0.08),
         (1, {"fields": "temperature", "hardened_against": POINT_SOURCES}, 0.02),
         (1, {"hardened_against": POINT_SOURCES}, 0.02),
+        (1, {"fields": "temperature", "hardened_against": CLUSTERS}, 0.02),
     ],
-    ids=["optimal", "two splits", "separate filters", "hardened", "hardened and polarized"],
+    ids=["optimal", "two splits", "separate", "hardened", "hardened and polarized", "profile"],
 )
 def test_it_is_the_integral_over_all_four_legs(fiducial, splits, options, tolerance):
-    """Without its source terms, the two hardened cases are 10% and 3% high."""
+    """Without its source terms, the first two hardened cases are 10% and 3% high."""
     noise = white_noise(temperature=10, polarization=14, fwhm_arcmin=4, lmax=LMAX)
     estimator = QuadraticEstimator.from_spectra(
         LENSING, fiducial.lensed, [noise] * splits, ell_range=(100, LMAX), **options

@@ -166,13 +166,14 @@ def n1_derivatives(
 
 
 def n1_source_derivatives(estimator: QuadraticEstimator, windows: Array) -> Array:
-    """Return d(``windows`` @ N1)/dC_K with point sources at one vertex, and at both.
+    """Return d(``windows`` @ N1)/dC_K with sources at one vertex, and at both.
 
-    The estimator must be hardened against point sources. The result has the shape
-    (2, bandpower, K), with K as long as the windows.
+    The estimator must be hardened against sources, with or without a profile. The result has the
+    shape (2, bandpower, K), with K as long as the windows.
     """
-    if estimator.hardened_against != POINT_SOURCES:
-        raise ValueError("this needs an estimator that is hardened against point sources")
+    other = estimator.hardened_against
+    if other is None or other.acts_on != POINT_SOURCES.acts_on:
+        raise ValueError("this needs an estimator that is hardened against sources")
     tables, lmax = Tables.from_estimator(estimator), windows.shape[-1] - 1
     ells, spline = _spline(tables.lmax, lmax)
 

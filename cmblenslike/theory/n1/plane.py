@@ -61,6 +61,8 @@ class Tables:
     """Which of T, Q and U are in use."""
     hardening: Array | None
     """The spectra that are modulated by the source against which the estimator is hardened."""
+    profile: Array
+    """That source's profile, as one row."""
 
     @classmethod
     def from_estimator(cls, estimator: QuadraticEstimator) -> Self:
@@ -79,7 +81,9 @@ class Tables:
         tt, _, ee, bb = kept.any(axis=(0, 2))
         fields = slice(0 if tt else 1, 3 if ee or bb else 1)
         hardening = _continued(estimator.change_by(other).spectra) if other else None
-        return cls(_continued(estimator.weights), filters, tuple(edges.tolist()), fields, hardening)
+        profile = np.pad((other or LENSING).profile_to(estimator.lmax), (0, MARGIN), mode="edge")
+        spectra = _continued(estimator.weights)
+        return cls(spectra, filters, tuple(edges.tolist()), fields, hardening, profile)
 
     @property
     def lmax(self) -> int:
@@ -122,10 +126,14 @@ class Leg:
         cos, sin = (x**2 - y**2) / squared, 2 * x * y / squared
         return cls(x, y, below, ell - below, cos, sin, tables.fields)
 
+    def interpolated(self, table: Array) -> Array:
+        """Return a row over multipoles, or each of several, at the wavevectors."""
+        slopes = np.diff(table).take(self.below, axis=-1)
+        return np.asarray(table.take(self.below, axis=-1) + self.fraction * slopes)
+
     def matrix(self, table: Array) -> Array:
         """Interpolate TT, TE, EE and BB rows, and rotate them to T, Q, U."""
-        values = table.take(self.below, axis=1)
-        tt, te, ee, bb = values + self.fraction * np.diff(table).take(self.below, axis=1)
+        tt, te, ee, bb = self.interpolated(table)
         tq, tu = te * self.cos, te * self.sin
         qq, qu = bb + (ee - bb) * self.cos**2, (ee - bb) * self.cos * self.sin
         matrix = np.array([[tt, tq, tu], [tq, qq, qu], [tu, qu, ee + bb - qq]])
@@ -178,6 +186,7 @@ class Plane:
         weight = filtered(response)
         if tables.hardening is not None and not curl:
             unwanted = first.matrix(tables.hardening) + second.matrix(tables.hardening)
+            unwanted *= first.interpolated(tables.profile) * second.interpolated(tables.profile)
             its_weight = filtered(unwanted)
             if its_response := np.vdot(its_weight, unwanted):
                 weight -= np.vdot(weight, unwanted) / its_response * its_weight

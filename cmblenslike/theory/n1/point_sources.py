@@ -1,10 +1,10 @@
-"""N1's double integral with point sources in place of one or both of its lenses.
+"""N1's double integral with sources in place of one or both of its lenses.
 
-In the notation of ``integral.py``, a source turns f(l, -l') into the matrix s whose TT element
-is one. The sums over q at a fixed lag K are then two plain correlations:
+In the notation of ``integral.py``, a source with the profile u turns f(l, -l') into the matrix s
+whose TT element is u_l u_l'. The sums over q at a fixed lag K are then two plain correlations:
 
-    one source:  4 K_a sum over fields i of (l1_a C_l1 W)_iT * W_iT
-    two sources: 2 W_TT * W_TT
+    one source:  4 K_a sum over fields i of (l1_a C_l1 W u_l2)_iT * (W u_l2)_iT
+    two sources: 2 (u_l1 W u_l2)_TT * (u_l1 W u_l2)_TT
 """
 
 import numpy as np
@@ -20,13 +20,15 @@ def source_kernels(plane: Plane, tables: Tables, lmax: int) -> Array:
     x, y = (plane.step * (np.arange(size) - (size - 1) / 2) for size in weight.shape[-2:])
     half = (plane.legs[0].x + plane.legs[1].x).mean() / 2
     leg = Leg.at(half + x[:, None], y[None, :], tables)
+    on_first = leg.interpolated(tables.profile)
+    weight = weight * on_first[::-1, ::-1]  # The second leg is the first at -q.
     lensed = product(leg.matrix(tables.spectra), weight)[:, 0]
 
     lag_x, lag_y = (plane.step * np.arange(1 - size, size) for size in weight.shape[-2:])
     lag_x, lag_y = lag_x[:, None], lag_y[None, :]
     one = 4 * lag_x * _correlation(leg.x * lensed, weight[:, 0])
     one += 4 * lag_y * _correlation(leg.y * lensed, weight[:, 0])
-    two = 2 * _correlation(weight[:1, 0], weight[:1, 0])
+    two = 2 * _correlation(on_first * weight[:1, 0], on_first * weight[:1, 0])
 
     radius, ell = np.hypot(lag_x, lag_y), np.arange(lmax + 1.0)
     length = np.sqrt(ell * (ell + 1))
