@@ -49,6 +49,7 @@ nav:
       - Data sets: docs/datasets.md
       - Forecasts: docs/forecast.md
       - Building from maps: docs/build.md
+      - Maps from the ground: docs/ground.md
       - Joining: docs/join.md
       - Exporting: docs/export.md
       - Text inputs: docs/tables.md

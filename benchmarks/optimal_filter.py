@@ -11,6 +11,7 @@ from timing import THREADS, best_time, report, yardstick
 from cmblenslike.dataset.bundled import PLANCK_FIDUCIAL
 from cmblenslike.fiducial import load_fiducial
 from cmblenslike.maps.filter.optimal import OptimalFilter
+from cmblenslike.maps.geometry.healpix import Healpix
 from cmblenslike.maps.grids import Grid
 from cmblenslike.maps.harmonics import cross_spectrum, draw, multiply
 from cmblenslike.maps.masks import source_holes
@@ -25,11 +26,11 @@ def simulated_case(signal):
     rng, grid = np.random.default_rng(0), Grid.healpix(NSIDE)
     beam = gaussian_beam(5, LMAX)
     mask = np.abs(grid.cosine_from(0, 90)) >= 0.3
-    mask = mask * source_holes(NSIDE, count=1000, radius_arcmin=15, rng=rng)
+    mask = mask * source_holes(Healpix(NSIDE), count=1000, radius_arcmin=15, rng=rng)
     variance = np.full(grid.npix, (35 * ARCMIN) ** 2 / hp.nside2pixarea(NSIDE))
     sky = grid.synthesize(multiply(draw(signal, "t", LMAX, rng), beam), spin=0, threads=THREADS)
     options = {"transfer": beam, "noise_variance": variance, "mask": mask, "lmax": LMAX}
-    options |= {"fields": "temperature", "threads": THREADS}
+    options |= {"geometry": Healpix(NSIDE), "fields": "temperature", "threads": THREADS}
     return options, sky + np.sqrt(variance) * rng.normal(size=sky.shape)
 
 

@@ -15,6 +15,7 @@ from cmblenslike.dataset.bundled import PLANCK_FIDUCIAL
 from cmblenslike.fiducial import load_fiducial
 from cmblenslike.maps.filter.inverse_noise import InverseNoise
 from cmblenslike.maps.filter.wiener import WienerSystem
+from cmblenslike.maps.geometry.healpix import Healpix
 from cmblenslike.maps.grids import Grid, lmax_of
 from cmblenslike.maps.harmonics import cross_spectrum, draw, extend, mix, multipoles, truncate
 from cmblenslike.maps.masks import source_holes
@@ -38,11 +39,13 @@ def simulated_case(rows, level, contrast):
     signal = {name: ZOOM**2 * cl[::ZOOM][: LMAX + 1] * beam**2 for name, cl in lensed.items()}
     signal = {name: cl * (np.arange(LMAX + 1) >= 2) for name, cl in signal.items()}
     mask = np.abs(grid.cosine_from(0, 90)[0]) >= 0.3
-    mask = mask * source_holes(NSIDE, count=1000 // ZOOM**2, radius_arcmin=15 * ZOOM, rng=rng)
-    power = (ZOOM * level * ARCMIN) ** 2 * scan_variance(NSIDE, contrast=contrast)[0]
+    mask = mask * source_holes(
+        Healpix(NSIDE), count=1000 // ZOOM**2, radius_arcmin=15 * ZOOM, rng=rng
+    )
+    power = (ZOOM * level * ARCMIN) ** 2 * scan_variance(Healpix(NSIDE), contrast=contrast)[0]
     maps = grid.synthesize_stokes(draw(signal, "teb", LMAX, rng), threads=1)[rows]
     maps = maps + np.sqrt(power / hp.nside2pixarea(NSIDE)) * rng.normal(size=maps.shape)
-    noise = InverseNoise([mask / power] * len(maps), LMAX, threads=1)
+    noise = InverseNoise(Healpix(NSIDE), [mask / power] * len(maps), LMAX, threads=1)
     covariance = to_matrices(signal, LMAX)[:, rows, rows]
     return WienerSystem(
         covariance, noise, free_dipole=True, tolerance=1e-5, max_iterations=3000
@@ -57,7 +60,10 @@ def pseudo_inverse(system, ours):
     """That of Seljebotn et al. (arXiv:1710.00621), with ten times the noise under the mask."""
     depth = ours.depths[0]
     inverse = InverseNoise(
-        [depth**2 / np.maximum(row, depth / 10) for row in system.noise.weights], LMAX, threads=1
+        Healpix(NSIDE),
+        [depth**2 / np.maximum(row, depth / 10) for row in system.noise.weights],
+        LMAX,
+        threads=1,
     )
 
     def apply(residual):

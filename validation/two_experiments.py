@@ -12,6 +12,7 @@ import results
 from small_universe import small_universe
 
 from cmblenslike.base.files import prefixed, read_archive, write_archive
+from cmblenslike.maps.geometry.healpix import Healpix
 from cmblenslike.maps.grids import Grid
 from cmblenslike.maps.harmonics import cmb_spectra, cross_spectrum, draw, mix, multiply, truncate
 from cmblenslike.maps.lensing import LensedSky
@@ -69,8 +70,10 @@ class Experiment:
     def windows(self):
         """Those of its binned pseudo-spectra. The deflection is weighted by the mask's square."""
         mask, reach = self.mask(Grid.healpix(128)), {"lmax": LAST_SEEN, "lmax_theory": LAST_SEEN}
-        cmb = Coupling.from_mask(mask, **reach, threads=1).matrices
-        lenses = Coupling.from_mask(mask**2, **reach, polarized=False, threads=1).matrices["00"]
+        cmb = Coupling.from_mask(Healpix(128), mask, **reach, threads=1).matrices
+        lenses = Coupling.from_mask(
+            Healpix(128), mask**2, **reach, polarized=False, threads=1
+        ).matrices["00"]
         gradient = np.maximum(np.arange(LAST_LENS + 1) * np.arange(1, LAST_LENS + 2), 1)
         lenses = lenses[: LAST_LENS + 1, : LAST_LENS + 1] * gradient / gradient[:, None]
         couplings = {"tt": cmb["00"], "te": cmb["02"], "ee": cmb["++"], "pp": lenses}

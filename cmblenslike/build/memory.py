@@ -25,7 +25,7 @@ def peak_memory(settings: BuildSettings) -> float:
     Maps and masks grow with the number of pixels, and lensing and the estimators' legs with lmax^2.
     """
     fields, splits = 3 if settings.polarized else 1, len(settings.splits)
-    pixels = 12 * settings.nside**2
+    pixels = settings.geometry.npix
     total = _held_throughout(settings)
     if settings.mask or settings.has_data or settings.has_uneven_noise:
         total += _MAP_PER_PIXEL * fields * pixels
@@ -44,7 +44,7 @@ def require_room(settings: BuildSettings, store: Path, *, processes: int = 1) ->
     """Refuse a build that cannot fit, if this machine runs ``processes`` of it."""
     # A store from a larger machine may hold every sky, and leave only the reduction.
     size = _held_throughout(settings) if any(store.rglob("*.npz")) else peak_memory(settings)
-    what = f"each process of a build at nside {settings.nside} and lmax {settings.lmax}"
+    what = f"each process of a build at {settings.geometry} and lmax {settings.lmax}"
     require_memory(what, size, "lower those, or ask for more memory", processes=processes)
 
 
@@ -60,4 +60,4 @@ def describe_cost(settings: BuildSettings, measure: Callable[[], object]) -> str
 
 
 def _held_throughout(settings: BuildSettings) -> float:
-    return _PROGRAM + (_MASK_PER_PIXEL * 12 * settings.nside**2 if settings.mask else 0)
+    return _PROGRAM + (_MASK_PER_PIXEL * settings.geometry.npix if settings.mask else 0)

@@ -9,7 +9,8 @@ import numpy as np
 from cmblenslike.base.errors import InputError
 from cmblenslike.maps import fits
 from cmblenslike.maps.frames import HEALPIX_LETTERS, Frame
-from cmblenslike.maps.grids import Maps, nside_of
+from cmblenslike.maps.geometry.healpix import Healpix
+from cmblenslike.maps.grids import Maps
 
 if TYPE_CHECKING:
     from cmblenslike.experiment.sky import MaskFile
@@ -29,7 +30,7 @@ def on_one_grid(files: Sequence["MaskFile"]) -> dict["MaskFile", Maps]:
         return masks
     frames = {file: _frame(file) for file in files}
     finest = max(files, key=lambda file: len(masks[file]))
-    nside = nside_of(masks[finest])
+    nside = Healpix.of(masks[finest]).nside
     return {file: _resampled(masks[file], frames[file], nside, frames[finest]) for file in files}
 
 
@@ -49,12 +50,13 @@ def _frame(mask: "MaskFile") -> Frame:
 
 def _resampled(mask: Maps, frame: Frame, nside: int, new_frame: Frame) -> Maps:
     """Return the mask's value at the centre of each pixel of another grid."""
-    if (nside_of(mask), frame) == (nside, new_frame):
+    own_nside = Healpix.of(mask).nside
+    if (own_nside, frame) == (nside, new_frame):
         return mask
     rotation = healpy.Rotator(coord=[HEALPIX_LETTERS[new_frame], HEALPIX_LETTERS[frame]]).mat
     resampled = np.empty(12 * nside**2, mask.dtype)
     for start in range(0, len(resampled), _PIXELS_AT_ONCE):
         pixels = np.arange(start, min(start + _PIXELS_AT_ONCE, len(resampled)))
         directions = rotation @ healpy.pix2vec(nside, pixels)
-        resampled[pixels] = mask[healpy.vec2pix(nside_of(mask), *directions)]
+        resampled[pixels] = mask[healpy.vec2pix(own_nside, *directions)]
     return resampled

@@ -33,14 +33,6 @@ def with_curl(harmonics: Harmonics, spin: int) -> Harmonics:
     return np.pad(harmonics, ((0, 1), (0, 0))) if spin and len(harmonics) == 1 else harmonics
 
 
-def nside_of(maps: NDArray[Any]) -> int:
-    """Return the HEALPix resolution that the length of the last axis implies."""
-    nside = isqrt(maps.shape[-1] // 12)
-    if 12 * nside**2 != maps.shape[-1]:
-        raise ValueError(f"no HEALPix map has {maps.shape[-1]} pixels")
-    return nside
-
-
 @dataclass(frozen=True, eq=False)
 class Grid:
     """Rings of equally spaced pixels, in ducc0's terms, with the area of each ring's pixels."""

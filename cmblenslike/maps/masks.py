@@ -1,9 +1,8 @@
-"""Masks: one HEALPix map in RING order, 1 where the sky is kept and 0 where it is not.
+"""Masks: one map, 1 where the sky is kept and 0 where it is not.
 
 For holes with a narrower taper than the galaxy's, apodize the two masks and multiply them.
 """
 
-from collections.abc import Iterator
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -13,42 +12,47 @@ from scipy.spatial import KDTree
 
 from cmblenslike.base.errors import InputError
 from cmblenslike.maps.frames import Frame, from_galactic
-from cmblenslike.maps.grids import Grid, nside_of
+from cmblenslike.maps.geometry import Geometry, Region, in_chunks
 from cmblenslike.theory.spectra import ARCMIN, Array
 
 Mask: TypeAlias = NDArray[np.floating[Any]]
-_Pixels: TypeAlias = NDArray[np.int64]
-_CHUNK = 2**20
 
 
-def galactic_cut(nside: int, *, sky_fraction: float, frame: Frame = "galactic") -> Mask:
+def galactic_cut(geometry: Geometry, *, sky_fraction: float, frame: Frame = "galactic") -> Mask:
     """Cut the galactic plane: widest at the centre, and half as wide opposite it.
 
     Parameters
     ----------
-    nside
-        The resolution.
+    geometry
+        The pixels.
     sky_fraction
-        How much is kept: the pixels with the largest |sin b| / (3 + cos b cos l).
+        How much of the whole sky is kept: the pixels with the largest |sin b| / (3 + cos b cos l).
     frame
         The coordinates of the map.
     """
     if not 0 < sky_fraction <= 1:
         raise InputError(f"the sky fraction must be above 0 and at most 1, not {sky_fraction}")
-    grid = Grid.healpix(nside)
-    height = np.abs(grid.cosine_from(*from_galactic((0, 90), frame))[0])
-    height /= 3 + grid.cosine_from(*from_galactic((0, 0), frame))[0]
-    threshold = np.quantile(height, 1 - sky_fraction, method="lower")
+
+    def height_on(pixels: Geometry) -> Mask:
+        height: Mask = np.abs(pixels.grid.cosine_from(*from_galactic((0, 90), frame))[0])
+        height /= 3 + pixels.grid.cosine_from(*from_galactic((0, 0), frame))[0]
+        return height
+
+    height = height_on(geometry)
+    everywhere = height if geometry.whole_sky == geometry else height_on(geometry.whole_sky)
+    threshold = np.quantile(everywhere, 1 - sky_fraction, method="lower") if sky_fraction < 1 else 0
     return np.asarray(height >= threshold, dtype=np.float32)
 
 
-def source_holes(nside: int, *, count: int, radius_arcmin: float, rng: np.random.Generator) -> Mask:
+def source_holes(
+    geometry: Geometry, *, count: int, radius_arcmin: float, rng: np.random.Generator
+) -> Mask:
     """Cut discs at random places. Each has at least one pixel.
 
     Parameters
     ----------
-    nside
-        The resolution, on which the places do not depend.
+    geometry
+        The pixels, on which the places do not depend.
     count
         How many discs there are on the whole sky. They may overlap.
     radius_arcmin
@@ -61,13 +65,11 @@ def source_holes(nside: int, *, count: int, radius_arcmin: float, rng: np.random
             f"source holes need a count of 0 or more and a positive radius, "
             f"not {count} and {radius_arcmin}"
         )
-    base, centres = Healpix_Base(nside, "RING"), vec2ang(rng.standard_normal((count, 3)))
-    cut = _within(base, centres, radius_arcmin * ARCMIN)
-    cut[base.ang2pix(centres)] = True
+    cut = geometry.discs(vec2ang(rng.standard_normal((count, 3))), radius_arcmin * ARCMIN)
     return np.asarray(~cut, dtype=np.float32)
 
 
-def apodize(mask: Mask, *, width_arcmin: float) -> Mask:
+def apodize(geometry: Geometry, mask: Mask, *, width_arcmin: float) -> Mask:
     """Taper a mask. Where the nearest zero is at a distance d < width, it is multiplied by
 
         (1 - cos(pi d / width)) / 2.
@@ -77,6 +79,8 @@ def apodize(mask: Mask, *, width_arcmin: float) -> Mask:
 
     Parameters
     ----------
+    geometry
+        The pixels. What lies outside them counts as a zero of the mask.
     mask
         One map, which is not changed.
     width_arcmin
@@ -90,43 +94,19 @@ def apodize(mask: Mask, *, width_arcmin: float) -> Mask:
     if not 0 <= width_arcmin <= 10800:
         raise InputError(f"the apodization must be 0 to 10800 arcmin wide, not {width_arcmin}")
     tapered, width = mask.astype(np.float32).reshape(-1), width_arcmin * ARCMIN
-    base, kept = Healpix_Base(nside_of(mask), "RING"), tapered > 0
-    if width == 0 or kept.all() or not kept.any():
+    kept = tapered > 0
+    if width == 0 or not len(rim := geometry.rim(kept)):
         return tapered.reshape(mask.shape)
-    rim = _rim(base, kept)
-    tree = KDTree(base.pix2vec(rim), leafsize=32)
-    for pixels in _chunks(_around(base, rim, width) & kept):
-        chord, _ = tree.query(base.pix2vec(pixels), distance_upper_bound=width)
+    tree = KDTree(rim, leafsize=32)
+    for pixels in in_chunks(_around(geometry, rim, width) & kept):
+        chord, _ = tree.query(geometry.directions(pixels), distance_upper_bound=width)
         distance = 2 * np.arcsin(np.minimum(chord / 2, 1))
         tapered[pixels] *= np.sin(np.pi / 2 * np.minimum(distance / width, 1)) ** 2
     return tapered.reshape(mask.shape)
 
 
-def _chunks(chosen: NDArray[np.bool_]) -> Iterator[_Pixels]:
-    for start in range(0, len(chosen), _CHUNK):
-        if len(pixels := np.flatnonzero(chosen[start : start + _CHUNK])):
-            yield start + pixels
-
-
-def _rim(base: Healpix_Base, kept: NDArray[np.bool_]) -> _Pixels:
-    """Return the masked pixels that touch a kept one."""
-    rim = []
-    for pixels in _chunks(~kept):
-        neighbours = base.neighbors(pixels)
-        rim.append(pixels[(kept[neighbours] & (neighbours >= 0)).any(axis=1)])
-    return np.concatenate(rim)
-
-
-def _around(base: Healpix_Base, pixels: _Pixels, radius: float) -> NDArray[np.bool_]:
-    """Mark everything within ``radius`` of ``pixels``, and a little more, with few discs."""
-    coarse = Healpix_Base(int(np.clip(3 / radius, 1, base.nside())), "RING")
-    centres = coarse.pix2ang(np.unique(coarse.vec2pix(base.pix2vec(pixels))))
-    return _within(base, centres, radius + coarse.max_pixrad())
-
-
-def _within(base: Healpix_Base, centres: Array, radius: float) -> NDArray[np.bool_]:
-    inside = np.zeros(base.npix(), bool)
-    for centre in centres:
-        for start, stop in base.query_disc(centre, radius).tolist():
-            inside[start:stop] = True
-    return inside
+def _around(geometry: Geometry, directions: Array, radius: float) -> Region:
+    """Mark everything within ``radius`` of ``directions``, and a little more, with few discs."""
+    coarse = Healpix_Base(max(int(min(3 / radius, geometry.band_limit / 3)), 1), "RING")
+    centres = coarse.pix2ang(np.unique(coarse.vec2pix(directions)))
+    return geometry.discs(centres, radius + coarse.max_pixrad())

@@ -10,7 +10,8 @@ from typing import Self
 import numpy as np
 
 from cmblenslike.base.errors import InputError
-from cmblenslike.maps.grids import Grid, Harmonics, Maps, nside_of
+from cmblenslike.maps.geometry import Geometry
+from cmblenslike.maps.grids import Harmonics, Maps
 from cmblenslike.maps.harmonics import multiply, unit_normal
 from cmblenslike.theory.spectra import ARCMIN, Array, up_to
 
@@ -20,17 +21,17 @@ ECLIPTIC_POLE = (96.384, 29.811)
 
 @dataclass(frozen=True, eq=False)
 class Noise:
-    """The noise of one HEALPix map, independent between T, Q and U.
+    """The noise of one map, independent between T, Q and U.
 
     White noise of each pixel's variance is drawn in pixels. Colour then multiplies its
     harmonics, so it leaves the pattern of depth in place.
     """
 
-    nside: int
+    geometry: Geometry
     levels: tuple[float, ...]
     """uK-arcmin of T, or of T and of each of Q and U, from the sky's mean variance."""
     relative_variance: Maps | None = None
-    """Variance over its mean, in RING order: one row for all fields, or rows for T, Q and U."""
+    """Variance times pixel area, over its mean: one row for all fields, or rows for T, Q and U."""
     colour: Array | None = None
     """N_l over the white level: one row for all fields, or rows for T, E and B."""
 
@@ -45,44 +46,50 @@ class Noise:
             if rows is not None and len(np.atleast_2d(rows)) not in (1, len(self._white_power)):
                 raise InputError(f"the noise has {len(rows)} rows for the levels {self.levels}")
         pattern = self.relative_variance
-        if pattern is not None and pattern.shape[-1] != 12 * self.nside**2:
+        if pattern is not None and pattern.shape[-1] != self.geometry.npix:
             raise InputError(
-                f"the noise variance has {pattern.shape[-1]} pixels, but a map of nside "
-                f"{self.nside} has {12 * self.nside**2}"
+                f"the noise variance has {pattern.shape[-1]} pixels, but a map of "
+                f"{self.geometry} has {self.geometry.npix}"
             )
 
     @classmethod
-    def from_variance(cls, variance: Maps, *, colour: Array | None = None) -> Self:
+    def from_variance(
+        cls, geometry: Geometry, variance: Maps, *, colour: Array | None = None
+    ) -> Self:
         """Describe noise by the variance of each pixel.
 
         Parameters
         ----------
+        geometry
+            The pixels.
         variance
-            In uK^2 and RING order. Shape (1, npix) for T, or (3, npix) for T, Q and U.
+            In uK^2. Shape (1, npix) for T, or (3, npix) for T, Q and U.
         colour
             N_l over the white level, from l = 0: one row for all fields, or rows for T, E and B.
         """
-        nside = nside_of(variance)
-        means = variance.mean(axis=1, dtype=float)
+        # In units of one pixel's area, so that equal pixels leave the variance as it is.
+        unit = float(np.max(geometry.areas()))
+        power = variance * (geometry.areas() / unit)
+        means = geometry.mean(power)
         # Q and U share one level.
         means[1:] = means[1:].sum() / 2
-        levels = np.sqrt(means[:2] * np.pi / 3) / (nside * ARCMIN)
-        scale = np.where(means > 0, means, 1).astype(np.float32)
-        return cls(nside, tuple(levels.tolist()), variance / scale[:, None], colour)
+        levels = np.sqrt(means[:2] * unit) / ARCMIN
+        power /= np.where(means > 0, means, 1).astype(np.float32)[:, None]
+        return cls(geometry, tuple(levels.tolist()), power, colour)
 
     @cached_property
     def _white_power(self) -> Array:
         return np.array([[(level * ARCMIN) ** 2] for level in (*self.levels, *self.levels[1:])])
 
-    @cached_property
-    def _mean_variance(self) -> Maps:
-        return (self._white_power * 3 * self.nside**2 / np.pi).astype(np.float32)
+    def _even_variance(self, fields: slice, pixels: slice = slice(None)) -> Maps:
+        return np.asarray(self._white_power[fields] / self.geometry.areas(pixels), np.float32)
 
     def variance(self) -> Maps:
         """Return the white variance of each pixel in uK^2, with the rows T, or T, Q and U."""
-        if self.relative_variance is None:
-            return np.repeat(self._mean_variance, 12 * self.nside**2, axis=1)
-        return np.multiply(self._mean_variance, self.relative_variance, dtype=np.float32)
+        relative = self.relative_variance
+        if relative is None:
+            relative = np.broadcast_to(np.float32(1), self.geometry.npix)
+        return np.multiply(self._even_variance(slice(None)), relative, dtype=np.float32)
 
     def spectra(self, lmax: int) -> dict[str, Array]:
         """Return the whole sky's mean N_l: ``tt``, and with polarization ``ee`` and ``bb``."""
@@ -93,7 +100,10 @@ class Noise:
         """Draw single-precision maps. Past the last multipole of ``colour`` they are white."""
         maps = self._white_maps(rng)
         if self.colour is not None:
-            grid, lmax = Grid.healpix(self.nside), min(self.colour.shape[-1], 3 * self.nside) - 1
+            grid, lmax = (
+                self.geometry.grid,
+                min(self.colour.shape[-1] - 1, self.geometry.band_limit),
+            )
             white = grid.analyze_stokes(maps, lmax=lmax, threads=threads)
             excess = multiply(white, np.sqrt(self.colour) - 1)
             maps += grid.synthesize_stokes(excess, threads=threads)
@@ -106,19 +116,18 @@ class Noise:
             harmonics = multiply(unit_normal(len(power), lmax, rng), np.sqrt(power))
             harmonics[1:, [0, 1, lmax + 1]] = 0  # E and B have no l < 2.
             return harmonics
-        grid = Grid.healpix(self.nside)
-        white = grid.analyze_stokes(self._white_maps(rng), lmax=lmax, threads=threads)
+        white = self.geometry.harmonics(self._white_maps(rng), None, lmax=lmax, threads=threads)
         return white if self.colour is None else multiply(white, np.sqrt(self.colour))
 
     def scale(self, unit: Maps, field: int, pixels: slice = slice(None)) -> None:
         """Give unit normal numbers, in place, the white variance of these pixels of T, Q or U."""
-        unit *= np.sqrt(self._mean_variance[field])
+        unit *= np.sqrt(self._even_variance(slice(field, field + 1), pixels)[0])
         if self.relative_variance is not None:
             rows = np.atleast_2d(self.relative_variance)
             unit *= np.sqrt(rows[field % len(rows), pixels])
 
     def _white_maps(self, rng: np.random.Generator) -> Maps:
-        maps = rng.standard_normal((len(self._white_power), 12 * self.nside**2), dtype=np.float32)
+        maps = rng.standard_normal((len(self._white_power), self.geometry.npix), dtype=np.float32)
         for field, row in enumerate(maps):
             self.scale(row, field)
         return maps
@@ -130,7 +139,7 @@ def knee_colour(*, knee: float, slope: float, lmax: int) -> Array:
 
 
 def scan_variance(
-    nside: int, *, contrast: float, pole: tuple[float, float] = ECLIPTIC_POLE
+    geometry: Geometry, *, contrast: float, pole: tuple[float, float] = ECLIPTIC_POLE
 ) -> Maps:
     """Return the pattern of variance of a scan in circles through two poles.
 
@@ -141,8 +150,8 @@ def scan_variance(
 
     Parameters
     ----------
-    nside
-        The resolution.
+    geometry
+        The pixels.
     contrast
         The variance on the scan's equator over that at its poles, at least 1.
     pole
@@ -151,13 +160,18 @@ def scan_variance(
     Returns
     -------
     Maps
-        Shape (1, npix), in RING order, with a mean of 1.
+        Shape (1, npix), with a mean of 1 over the whole sky.
     """
     if not 1 <= contrast < np.inf:
         raise InputError(f"the noise contrast must be at least 1, not {contrast}")
-    variance = Grid.healpix(nside).cosine_from(*pole)
-    variance **= 2
-    variance *= contrast**-2 - 1
-    np.sqrt(np.maximum(variance + 1, contrast**-2), out=variance)
-    variance /= float(variance.mean(dtype=float))
+
+    def pattern_on(pixels: Geometry) -> Maps:
+        variance = pixels.grid.cosine_from(*pole)
+        variance **= 2
+        variance *= contrast**-2 - 1
+        return np.sqrt(np.maximum(variance + 1, contrast**-2), out=variance)
+
+    variance = pattern_on(geometry)
+    everywhere = variance if geometry.whole_sky == geometry else pattern_on(geometry.whole_sky)
+    variance /= float(everywhere.mean(dtype=float))
     return variance

@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from cmblenslike.maps.grids import Grid, Harmonics, Maps, by_spin, lmax_of, nside_of
+from cmblenslike.maps.grids import Harmonics, Maps, by_spin, lmax_of
 from cmblenslike.maps.noise import Noise
 from cmblenslike.maps.rings import Modes, Zone, in_order
 
@@ -29,7 +29,7 @@ class _Piece(NamedTuple):
 def observed_harmonics(
     sky: Harmonics, draws: Sequence[NoiseDraw], mask: Maps, *, lmax: int, threads: int
 ) -> list[Harmonics]:
-    """Return the harmonics of mask (sky + noise) on HEALPix's pixels, for each of several noises.
+    """Return the harmonics of mask (sky + noise), for each of several noises.
 
     Parameters
     ----------
@@ -38,7 +38,7 @@ def observed_harmonics(
     draws
         The noises, which have no ``colour``, each with a generator of its own.
     mask
-        The weight of each pixel, in RING order.
+        The weight of each pixel of the noises' geometry.
     lmax
         The last multipole wanted.
     threads
@@ -51,7 +51,7 @@ def observed_harmonics(
     """
     if any(noise.colour is not None for noise, _ in draws):
         raise ValueError("coloured noise needs whole maps")
-    grid = Grid.healpix(nside_of(mask))
+    grid = draws[0][0].geometry.grid
     synthesis, analysis = (grid.transform(end, np.float32) for end in (lmax_of(sky), lmax))
 
     def pieces() -> Iterator[_Piece]:

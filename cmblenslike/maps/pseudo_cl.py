@@ -1,6 +1,6 @@
 """CMB bandpowers from a cut sky (Hivon et al., astro-ph/0105302; Alonso et al., arXiv:1809.09603).
 
-Pseudo-spectra are ``cmb_spectra`` of two results of `masked_harmonics`: unbinned, with
+Pseudo-spectra are ``cmb_spectra`` of two results of `Geometry.harmonics`: unbinned, with
 the beam still in them.
 """
 
@@ -14,7 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cmblenslike.base.errors import InputError
-from cmblenslike.maps.grids import Grid, Harmonics, Maps, nside_of
+from cmblenslike.maps.geometry import Geometry
+from cmblenslike.maps.grids import Maps
 from cmblenslike.maps.harmonics import cross_spectrum
 from cmblenslike.theory.spectra import (
     Array,
@@ -42,29 +43,6 @@ _COUPLED: dict[str, dict[str, CoupledSpins]] = {
 _MAX_CONDITION = 1e6
 
 
-def masked_harmonics(maps: Maps, mask: Maps | None, *, lmax: int, threads: int) -> Harmonics:
-    """Return the harmonics of masked maps: plain sums over pixels, as `Coupling` assumes.
-
-    Parameters
-    ----------
-    maps
-        The rows T, or T, Q and U, in HEALPix's RING order.
-    mask
-        The weight of each pixel, or None for the full sky.
-    lmax
-        The last multipole wanted.
-    threads
-        How many to use.
-
-    Returns
-    -------
-    Harmonics
-        The rows T, or T, E and B.
-    """
-    grid = Grid.healpix(nside_of(maps))
-    return grid.analyze_stokes(maps, lmax=lmax, weights=mask, threads=threads)
-
-
 def coupling_kernel(
     power: Array, kernel: CoupledSpins, shape: tuple[int, int], threads: int
 ) -> Array:
@@ -89,6 +67,7 @@ class Coupling:
     then keep E and B apart, and the odd ones swap them.
     """
 
+    geometry: Geometry
     mask: Maps | None
     power: Array | None
     """W_L, or None for the full sky."""
@@ -101,14 +80,23 @@ class Coupling:
 
     @classmethod
     def from_mask(
-        cls, mask: Maps | None, *, lmax: int, lmax_theory: int, polarized: bool = True, threads: int
+        cls,
+        geometry: Geometry,
+        mask: Maps | None,
+        *,
+        lmax: int,
+        lmax_theory: int,
+        polarized: bool = True,
+        threads: int,
     ) -> Self:
         """Compute the coupling of a mask.
 
         Parameters
         ----------
+        geometry
+            The pixels.
         mask
-            One HEALPix map of weights, or None for the full sky.
+            One map of weights, or None for the full sky.
         lmax
             The last multipole of the pseudo-spectra.
         lmax_theory
@@ -121,13 +109,14 @@ class Coupling:
         if lmax_theory < lmax:
             raise ValueError(f"lmax_theory = {lmax_theory} is below lmax = {lmax}")
         if mask is None:
-            return cls(None, None, lmax, lmax_theory, polarized, threads)
+            return cls(geometry, None, None, lmax, lmax_theory, polarized, threads)
         if not mask.any():
             raise InputError("the mask keeps no sky")
-        weights = masked_harmonics(
+        weights = geometry.harmonics(
             mask.reshape(1, -1).astype(float), None, lmax=lmax + lmax_theory, threads=threads
         )
-        return cls(mask, cross_spectrum(weights, weights), lmax, lmax_theory, polarized, threads)
+        power = cross_spectrum(weights, weights)
+        return cls(geometry, mask, power, lmax, lmax_theory, polarized, threads)
 
     @cached_property
     def matrices(self) -> Mapping[CoupledSpins, Array]:

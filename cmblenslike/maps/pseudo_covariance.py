@@ -19,7 +19,8 @@ from typing import TypeAlias
 
 import numpy as np
 
-from cmblenslike.maps.grids import Grid, Harmonics, Maps, nside_of
+from cmblenslike.maps.geometry import Geometry
+from cmblenslike.maps.grids import Harmonics, Maps
 from cmblenslike.maps.harmonics import cross_spectrum, extend, multiply
 from cmblenslike.maps.noise import Noise
 from cmblenslike.maps.pseudo_cl import (
@@ -27,7 +28,6 @@ from cmblenslike.maps.pseudo_cl import (
     CoupledSpins,
     Decoupling,
     coupling_kernel,
-    masked_harmonics,
 )
 from cmblenslike.theory.spectra import CMB_SPECTRA, FIELDS, Array, Spectra, up_to
 from cmblenslike.theory.terms import Term
@@ -45,37 +45,41 @@ class _Pattern:
     on_edge: bool = False
 
     @classmethod
-    def of(cls, variance: Maps | None, lmax: int, threads: int) -> "_Pattern":
+    def of(cls, geometry: Geometry, variance: Maps | None, lmax: int, threads: int) -> "_Pattern":
         """Describe a map of variance. None stands for one that is 1 everywhere."""
         if variance is None or not variance.any():
             even = extend(np.array([[np.sqrt(4 * np.pi) + 0j]]), lmax)
             return cls(1.0 if variance is None else 0.0, even)
-        mean = float(variance.mean(dtype=float))
+        mean = float(geometry.mean(variance.ravel()))
         relative = np.asarray(variance / mean, np.float32).reshape(1, -1)
-        return cls(mean, masked_harmonics(relative, None, lmax=lmax, threads=threads))
+        return cls(mean, geometry.harmonics(relative, None, lmax=lmax, threads=threads))
 
 
 _Parts: TypeAlias = list[tuple[_Pattern, Array]]
 
 
-def _edge(mask: Maps, lmax: int, threads: int) -> _Pattern:
+def _edge(geometry: Geometry, mask: Maps, lmax: int, threads: int) -> _Pattern:
     """Return the mask's squared gradient, as multipoles up to ``lmax`` see it."""
     ell = np.arange(lmax + 1.0)
-    weights = masked_harmonics(mask.reshape(1, -1), None, lmax=lmax, threads=threads)
-    gradient = Grid.healpix(nside_of(mask)).synthesize(
+    weights = geometry.harmonics(mask.reshape(1, -1), None, lmax=lmax, threads=threads)
+    gradient = geometry.grid.synthesize(
         multiply(weights, np.sqrt(ell * (ell + 1))), spin=1, threads=threads
     )
     variance = np.square(gradient, out=gradient).sum(axis=0)
-    return replace(_Pattern.of(variance, 2 * lmax, threads), on_edge=True)
+    return replace(_Pattern.of(geometry, variance, 2 * lmax, threads), on_edge=True)
 
 
-def edge_noise_covariance(mask: Maps, weights: Array, *, lmax: int, threads: int) -> Array:
+def edge_noise_covariance(
+    geometry: Geometry, mask: Maps, weights: Array, *, lmax: int, threads: int
+) -> Array:
     """Return the covariance of bandpowers of a Gaussian noise that lies along the mask's edges.
 
     Parameters
     ----------
+    geometry
+        The pixels.
     mask
-        One HEALPix map of weights. The noise's variance follows its squared gradient.
+        One map of weights. The noise's variance follows its squared gradient.
     weights
         A row over L from 0 for each bandpower: its window times the noise's mean spectrum.
     lmax
@@ -88,7 +92,7 @@ def edge_noise_covariance(mask: Maps, weights: Array, *, lmax: int, threads: int
     Array
         Shape (bandpowers, bandpowers).
     """
-    harmonics, size = _edge(mask, lmax, threads).harmonics, weights.shape[1]
+    harmonics, size = _edge(geometry, mask, lmax, threads).harmonics, weights.shape[1]
     kernel = coupling_kernel(cross_spectrum(harmonics, harmonics), "00", (size, size), threads)
     return np.asarray(2 * weights @ kernel @ weights.T)
 
@@ -140,9 +144,11 @@ class _MaskedSky:
         self._coupling, self._transfers = decoupling.coupling, decoupling.transfers
         self._signal, self._noise, self._threads = signal, noise, threads
         self._lmax = self._coupling.lmax
-        mask = self._coupling.mask
+        geometry, mask = self._coupling.geometry, self._coupling.mask
         self._bulk = self._pattern(None if mask is None else mask**2)
-        self._edge = cache(lambda: self._bulk if mask is None else _edge(mask, self._lmax, threads))
+        self._edge = cache(
+            lambda: self._bulk if mask is None else _edge(geometry, mask, self._lmax, threads)
+        )
         self._depths: list[tuple[Maps, _Pattern]] = []
         self._kernel = cache(self._compute_kernel)
 
@@ -223,7 +229,7 @@ class _MaskedSky:
         return [(self._bulk, coupled("++", a, a)), (self._edge(), coupled("--", "e", "e"))]
 
     def _pattern(self, variance: Maps | None) -> _Pattern:
-        return _Pattern.of(variance, 2 * self._lmax, self._threads)
+        return _Pattern.of(self._coupling.geometry, variance, 2 * self._lmax, self._threads)
 
     def _depth(self, noise: Noise, field: str) -> _Pattern:
         """Return the pattern of one field's masked noise, computed once if maps share it."""

@@ -19,13 +19,14 @@ from cmblenslike.build.settings import BuildSettings
 from cmblenslike.build.work import Worker
 from cmblenslike.dataset.bundled import SETTINGS
 from cmblenslike.maps import fits
+from cmblenslike.maps.geometry.healpix import Healpix
 from cmblenslike.maps.harmonics import draw, multiply, multipoles, truncate
 from cmblenslike.maps.masks import galactic_cut
 from cmblenslike.theory.spectra import gaussian_beam
 
 NSIDE, LMAX, COUNT, BEAM, LEVEL = 32, 64, 8, 120, 60
 SKY_LMAX = 3 * NSIDE - 1
-MASK = galactic_cut(NSIDE, sky_fraction=0.8)
+MASK = galactic_cut(Healpix(NSIDE), sky_fraction=0.8)
 BINS = {"range": [8, 57], "width": 10}
 
 

@@ -159,7 +159,9 @@ def test_sharp_masks_and_steep_spectra_raise_no_false_alarm(fiducial, mask, spli
     )
     instrument, rng = Instrument.from_settings(settings, threads=1), np.random.default_rng(0)
     stated, skies = StatedSpectra(instrument, fiducial), []
-    coupling = Coupling.from_mask(instrument.apodized, lmax=64, lmax_theory=95, threads=1).matrices
+    coupling = Coupling.from_mask(
+        instrument.geometry, instrument.apodized, lmax=64, lmax_theory=95, threads=1
+    ).matrices
     beamed = to_matrices(fiducial.lensed, 95) * instrument.transfers[0][0, :, None, None] ** 2
     bb = coupling["++"] @ beamed[:, 2, 2] + coupling["--"] @ beamed[:, 1, 1]
     np.testing.assert_allclose(stated.signals[0, 0][2:, 2, 2], bb[2:], rtol=1e-3)

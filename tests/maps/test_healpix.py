@@ -5,7 +5,7 @@ import pytest
 from astropy.table import Table
 
 from cmblenslike.base.errors import InputError
-from cmblenslike.maps.healpix import pixel_window
+from cmblenslike.maps.geometry.healpix import pixel_window
 
 DOWNLOAD = "astropy.utils.data.get_pkg_data_filename"
 STORED = np.linspace([1, 0.9], [0.5, 0.4], 17).T

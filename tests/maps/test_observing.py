@@ -2,6 +2,7 @@ import healpy
 import numpy as np
 import pytest
 
+from cmblenslike.maps.geometry.healpix import Healpix
 from cmblenslike.maps.harmonics import unit_normal
 from cmblenslike.maps.noise import Noise, knee_colour
 from cmblenslike.maps.observing import observed_harmonics
@@ -20,7 +21,10 @@ def roughest_mask():
 def draws(rows):
     """One even noise, and one whose depth jumps between pixels and between T, Q and U."""
     variance = 10 ** np.random.default_rng(1).uniform(1, 5, (rows, PIXELS))
-    noises = Noise(NSIDE, (3000, 5000)[:rows]), Noise.from_variance(variance)
+    noises = (
+        Noise(Healpix(NSIDE), (3000, 5000)[:rows]),
+        Noise.from_variance(Healpix.of(variance), variance),
+    )
     return [(noise, np.random.default_rng(seed)) for seed, noise in enumerate(noises)]
 
 
@@ -38,7 +42,7 @@ def test_zones_give_what_healpy_makes_of_whole_maps(rows):
 
 
 def test_coloured_noise_is_refused():
-    noise = Noise(NSIDE, (30,), colour=knee_colour(knee=20, slope=2, lmax=LMAX))
+    noise = Noise(Healpix(NSIDE), (30,), colour=knee_colour(knee=20, slope=2, lmax=LMAX))
     sky, rng = np.zeros((1, 6), np.complex64), np.random.default_rng(0)
     with pytest.raises(ValueError, match="coloured"):
         observed_harmonics(sky, [(noise, rng)], roughest_mask(), lmax=2, threads=1)

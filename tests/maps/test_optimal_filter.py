@@ -11,6 +11,7 @@ from cmblenslike.maps.filter.first_guess import FirstGuess
 from cmblenslike.maps.filter.inverse_noise import InverseNoise
 from cmblenslike.maps.filter.optimal import DEFAULT_TOLERANCE, OptimalFilter
 from cmblenslike.maps.filter.wiener import ConvergenceError
+from cmblenslike.maps.geometry.healpix import Healpix
 from cmblenslike.maps.grids import Grid
 from cmblenslike.maps.harmonics import cross_spectrum, draw, mix, multiply, multipoles
 from cmblenslike.theory.estimator import QuadraticEstimator
@@ -31,6 +32,7 @@ def tiny_case(seed=0):
     rng = np.random.default_rng(seed)
     mask = (np.abs(VECTORS[2] + 0.2 * VECTORS[0]) > 0.3) & (rng.random((3, NPIX)) > 0.1)
     options = {
+        "geometry": Healpix(NSIDE),
         "transfer": TRANSFER,
         "noise_variance": rng.uniform(0.3, 3, (3, NPIX)),
         "mask": mask * rng.choice([0.5, 1], NPIX),
@@ -127,7 +129,13 @@ def test_full_sky_with_even_noise_is_the_isotropic_filter(fiducial, joint):
     maps = Grid.healpix(nside).synthesize_stokes(multiply(sky, beam), threads=1)
     variance = np.ones_like(maps) * levels**2 / hp.nside2pixarea(nside)
     optimal = OptimalFilter(
-        fiducial.lensed, transfer=beam, noise_variance=variance, lmax=lmax, joint=joint, threads=1
+        fiducial.lensed,
+        geometry=Healpix(nside),
+        transfer=beam,
+        noise_variance=variance,
+        lmax=lmax,
+        joint=joint,
+        threads=1,
     )
     estimator = QuadraticEstimator.from_spectra(
         LENSING, fiducial.lensed, noise, ell_range=(2, lmax), joint=joint
@@ -177,7 +185,12 @@ def test_default_tolerance_bounds_the_true_error(fiducial, fields, level, most_i
     variance = (level * ARCMIN) ** 2 / hp.nside2pixarea(nside) * (1.2 - y**2)
     maps = Grid.healpix(nside).synthesize_stokes(draw(signal, "teb", lmax, rng), threads=1)
     maps = maps + np.sqrt(variance) * rng.normal(size=maps.shape)
-    options = {"transfer": np.ones(lmax + 1), "noise_variance": variance, "mask": mask}
+    options = {
+        "geometry": Healpix(nside),
+        "transfer": np.ones(lmax + 1),
+        "noise_variance": variance,
+        "mask": mask,
+    }
     options |= {"lmax": lmax, "fields": fields, "threads": 1}
     quick = OptimalFilter(signal, **options)
     found, exact = quick(maps), OptimalFilter(signal, tolerance=1e-6, **options)(maps)
@@ -200,7 +213,10 @@ def test_the_first_guess_fills_a_hole_and_ignores_a_blind_patch(fields):
     x, y, _ = hp.pix2vec(nside, np.arange(12 * nside**2))
     weights = np.select([x > 0.99, y > 0.99], [0, 1e-6], 1)
     maps = np.select([x > 0.99, y > 0.99], [np.nan, 100], maps)
-    noise, fields_count = InverseNoise([weights] * len(maps), lmax, threads=1), len(maps)
+    noise, fields_count = (
+        InverseNoise(Healpix.of(weights), [weights] * len(maps), lmax, threads=1),
+        len(maps),
+    )
     everything = np.tile(np.eye(fields_count), (lmax + 1, 1, 1))
     assert_close(FirstGuess(noise, everything, np.ones(fields_count))(maps), sky[rows], 0.03)
 

@@ -6,10 +6,11 @@ from hypothesis import strategies as st
 
 from cmblenslike.base.errors import InputError
 from cmblenslike.maps.fits import MapConventions, read_map, read_mask
+from cmblenslike.maps.geometry.healpix import Healpix
 from cmblenslike.maps.grids import Grid
 from cmblenslike.maps.harmonics import cmb_spectra, correlate, multiply, multipoles
 from cmblenslike.maps.masks import galactic_cut, source_holes
-from cmblenslike.maps.pseudo_cl import Coupling, masked_harmonics
+from cmblenslike.maps.pseudo_cl import Coupling
 from cmblenslike.theory.spectra import CMB_SPECTRA, ell_factor, gaussian_beam, raw_per_scaled
 
 NSIDE, LMAX, LMAX_THEORY = 8, 14, 18
@@ -26,9 +27,9 @@ def top_hats(edges, lmax=LMAX):
 
 @pytest.fixture(scope="module")
 def coupling():
-    holes = source_holes(NSIDE, count=8, radius_arcmin=400, rng=np.random.default_rng(0))
-    mask = holes * galactic_cut(NSIDE, sky_fraction=0.75)
-    return Coupling.from_mask(mask, lmax=LMAX, lmax_theory=LMAX_THEORY, threads=1)
+    holes = source_holes(Healpix(NSIDE), count=8, radius_arcmin=400, rng=np.random.default_rng(0))
+    mask = holes * galactic_cut(Healpix(NSIDE), sky_fraction=0.75)
+    return Coupling.from_mask(Healpix(NSIDE), mask, lmax=LMAX, lmax_theory=LMAX_THEORY, threads=1)
 
 
 def unit_modes():
@@ -52,7 +53,7 @@ def test_windows_give_the_exact_mean_over_skies(coupling):
     for mode in unit_modes():
         sky = correlate(spectra, "teb", mode)
         maps = [grid.synthesize_stokes(multiply(sky, t), threads=1) for t in (FIRST, SECOND)]
-        masked = [masked_harmonics(m, coupling.mask, lmax=LMAX, threads=1) for m in maps]
+        masked = [Healpix.of(m).harmonics(m, coupling.mask, lmax=LMAX, threads=1) for m in maps]
         for name, pseudo in cmb_spectra(*masked).items():
             total[name] += pseudo
     for name, mean in decoupling.bandpowers(total).items():
@@ -81,7 +82,7 @@ def test_the_last_bin_allows_for_power_past_lmax(coupling):
 
 
 def test_full_sky_windows_are_the_bins():
-    full = Coupling.from_mask(None, lmax=LMAX, lmax_theory=LMAX_THEORY, threads=1)
+    full = Coupling.from_mask(Healpix(NSIDE), None, lmax=LMAX, lmax_theory=LMAX_THEORY, threads=1)
     windows = full.decouple({"ee": top_hats([3, 6, 12], 11)}, FIRST, SECOND).windows["ee"]
     np.testing.assert_allclose(windows["ee"], top_hats([3, 6, 12], LMAX_THEORY), atol=1e-12)
     assert not windows["bb"].any()
@@ -90,8 +91,8 @@ def test_full_sky_windows_are_the_bins():
 def test_what_cannot_be_decoupled_is_refused(coupling):
     sizes = {"lmax": LMAX, "lmax_theory": LMAX_THEORY, "threads": 1}
     with pytest.raises(InputError, match="no sky"):
-        Coupling.from_mask(np.zeros(768), **sizes)
-    patch = Coupling.from_mask(1.0 * (np.arange(768) < 4), **sizes)
+        Coupling.from_mask(Healpix(8), np.zeros(768), **sizes)
+    patch = Coupling.from_mask(Healpix(8), 1.0 * (np.arange(768) < 4), **sizes)
     with pytest.raises(InputError, match="too narrow"):
         patch.decouple({"tt": top_hats(range(2, 15))}, FIRST, FIRST)
     with pytest.raises(InputError, match="l = 9, where the beam is zero"):
@@ -113,11 +114,11 @@ def test_wmap_pseudo_spectra_are_healpixs(real_data, stored, other):
         path = folder / f"wmap_band_iqumap_r9_7yr_{band}_v4_udgraded32.fits"
         maps = read_map(path, polarized=True, stated=stated).maps
         maps[0] -= np.average(maps[0], weights=mask)
-        alm = masked_harmonics(maps, mask, lmax=64, threads=1)
+        alm = Healpix.of(maps).harmonics(maps, mask, lmax=64, threads=1)
         np.testing.assert_allclose(alm, healpy.map2alm(maps * mask, 64, iter=0), atol=1e-4)
         for _ in range(3):
             residual = maps * mask - grid.synthesize_stokes(alm, threads=1)
-            alm += masked_harmonics(residual, None, lmax=64, threads=1)
+            alm += Healpix.of(residual).harmonics(residual, None, lmax=64, threads=1)
         return alm
 
     ours = cmb_spectra(harmonics("W"), harmonics(other))

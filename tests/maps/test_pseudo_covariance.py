@@ -1,11 +1,12 @@
 import numpy as np
 import pytest
 
+from cmblenslike.maps.geometry.healpix import Healpix
 from cmblenslike.maps.grids import Grid
 from cmblenslike.maps.harmonics import cmb_spectra, draw, multiply
 from cmblenslike.maps.masks import apodize, galactic_cut
 from cmblenslike.maps.noise import Noise, scan_variance
-from cmblenslike.maps.pseudo_cl import Coupling, masked_harmonics
+from cmblenslike.maps.pseudo_cl import Coupling
 from cmblenslike.maps.pseudo_covariance import bandpower_covariance
 from cmblenslike.theory.cmb_covariance import gaussian_covariance
 from cmblenslike.theory.spectra import CMB_SPECTRA, ell_factor, gaussian_beam
@@ -19,17 +20,18 @@ BINS = (ELL[: LMAX + 1] // 8 == np.arange(1, 6)[:, None]) * ell_factor("tt", LMA
 
 def decouple(mask, beams, names=CMB_SPECTRA):
     sizes = {"lmax": LMAX, "lmax_theory": LMAX_THEORY, "polarized": len(names) > 1}
-    coupling = Coupling.from_mask(mask, **sizes, threads=1)
+    coupling = Coupling.from_mask(Healpix(NSIDE), mask, **sizes, threads=1)
     return coupling.decouple(dict.fromkeys(names, BINS), *beams)
 
 
 @pytest.fixture(scope="module")
 def simulated():
     """Auto- and cross-spectra on a cut sky, with a different uneven noise in each map."""
-    mask = apodize(galactic_cut(NSIDE, sky_fraction=0.75), width_arcmin=1200)
+    cut = galactic_cut(Healpix(NSIDE), sky_fraction=0.75)
+    mask = apodize(Healpix(NSIDE), cut, width_arcmin=1200)
     noise = [
-        Noise(NSIDE, (1200, 800), scan_variance(NSIDE, contrast=6) ** 4 / 1.5),
-        Noise(NSIDE, (900, 600), scan_variance(NSIDE, contrast=3, pole=(0, 90))),
+        Noise(Healpix(NSIDE), (1200, 800), scan_variance(Healpix(NSIDE), contrast=6) ** 4 / 1.5),
+        Noise(Healpix(NSIDE), (900, 600), scan_variance(Healpix(NSIDE), contrast=3, pole=(0, 90))),
     ]
     rng, grid, auto, cross = np.random.default_rng(0), Grid.healpix(NSIDE), [], []
     for _ in range(SKIES):
@@ -37,7 +39,7 @@ def simulated():
         for beam, split in zip(BEAMS, noise, strict=True):
             maps = grid.synthesize_stokes(multiply(sky, beam), threads=1)
             maps += split.draw_maps(rng, threads=1)
-            masked.append(masked_harmonics(maps, mask, lmax=LMAX, threads=1))
+            masked.append(Healpix.of(maps).harmonics(maps, mask, lmax=LMAX, threads=1))
         auto.append(cmb_spectra(masked[0], masked[0]))
         cross.append(cmb_spectra(*masked))
     stacked = [{n: np.array([s[n] for s in kind]) for n in CMB_SPECTRA} for kind in (auto, cross)]
@@ -70,7 +72,7 @@ def test_covariance_is_that_of_simulations(simulated, maps):
 
 @pytest.mark.parametrize("names", [CMB_SPECTRA, ("tt",)])
 def test_the_full_sky_gives_the_exact_covariance(names):
-    noise = Noise(NSIDE, (1200, 800)[: len(names)])
+    noise = Noise(Healpix(NSIDE), (1200, 800)[: len(names)])
     term = bandpower_covariance(decouple(None, BEAMS[:1] * 2, names), SIGNAL, [noise], threads=1)
     power = noise.spectra(LMAX_THEORY)
     observed = {n: SIGNAL[n] + power.get(n, 0) / BEAMS[0] ** 2 for n in names}

@@ -87,6 +87,7 @@ class CombinedSplits:
                     extra[name] = extra.get(name, 0) + share * spectrum
         solver = OptimalFilter(
             signal,
+            geometry=instrument.geometry,
             transfer=transfer,
             noise_variance=_weighted_sum([w**2 for w in weights], (n.variance() for n in noises)),
             lmax=settings.sky_lmax,

@@ -60,7 +60,7 @@ class PowerMatching:
         pairs = [(0, 0), (0, 1), (1, 1)][: len(data)]
         gain = np.array([gains[a] * gains[b] for a, b in pairs])
         if instrument.settings.filter.kind == "optimal" and instrument.mask is not None:
-            gain *= np.mean(instrument.mask, dtype=float)
+            gain *= instrument.geometry.mean(instrument.mask)
         else:
             gain *= instrument.mask_moment(2)
         # In units of the two maps' mean power the difference is smooth enough to interpolate.

@@ -65,6 +65,7 @@ class Reconstruction:
     def __init__(self, instrument: Instrument, fiducial: Fiducial) -> None:
         settings = instrument.settings
         self._instrument, self._fiducial = instrument, fiducial
+        self.geometry = instrument.geometry
         self._estimators: dict[str, QuadraticEstimator] = {}
         self.lmax: dict[str, int] = {}
         # Estimators share their filters if they agree on: across splits, joint, ranges and B modes.
@@ -162,7 +163,7 @@ class Reconstruction:
         instrument = self._instrument
         if instrument.settings.filter.kind == "isotropic" or instrument.mask is None:
             return instrument.mask_moment(2 * power)
-        return float(np.mean(instrument.mask**power, dtype=float))
+        return float(self.geometry.mean(instrument.mask**power))
 
     @cached_property
     def sky_fraction(self) -> float:

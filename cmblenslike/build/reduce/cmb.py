@@ -19,6 +19,7 @@ class CMBBandpowers:
         self._instrument, self._lensed = instrument, lensed
         self._bins = {str(name): bins.bins for name, bins in settings.cmb.items()}
         coupling = Coupling.from_mask(
+            instrument.geometry,
             instrument.apodized,
             lmax=settings.lmax,
             lmax_theory=settings.sky_lmax,

@@ -35,7 +35,7 @@ def sky_coverage(instrument: Instrument, reconstruction: Reconstruction) -> SkyC
         return SkyCoverage()
     cmb = instrument.mask_moment(2) ** 2 / instrument.mask_moment(4)
     lensing = reconstruction.sky_fraction
-    together = float(np.mean((mask * pattern) ** 2, dtype=float))
+    together = float(instrument.geometry.mean((mask * pattern) ** 2))
     scale = together / (instrument.mask_moment(2) * reconstruction.pattern_moment(2))
     return SkyCoverage(cmb, lensing, scale * cmb * lensing)
 
@@ -62,7 +62,11 @@ class AnalyticCovariance:
         self._edges: tuple[Array, Array] | None = None
         if model and mask is not None and settings.filter.kind == "isotropic":
             between_multipoles = edge_noise_covariance(
-                mask, np.eye(len(model.n0)), lmax=settings.lmax, threads=instrument.threads
+                instrument.geometry,
+                mask,
+                np.eye(len(model.n0)),
+                lmax=settings.lmax,
+                threads=instrument.threads,
             )
             self._edges = _uneven_n0(model, instrument, mask), between_multipoles
 
@@ -91,7 +95,7 @@ def _uneven_n0(model: LensingModel, instrument: Instrument, mask: Maps) -> Array
     depth, estimator = instrument.noises[0].relative_variance, model.estimator
     if depth is None:
         return model.n0
-    weights, variance = mask.ravel() ** 2, np.atleast_2d(depth)[0]
+    weights, variance = mask.ravel() ** 2 * instrument.geometry.areas(), np.atleast_2d(depth)[0]
     mean, mean_square = (np.average(variance**power, weights=weights) for power in (1, 2))
     scatter = np.sqrt(max(mean_square / mean**2 - 1, 0))
     # N0 is quadratic in the noise's variance, so two values give its mean.

@@ -15,7 +15,7 @@ from cmblenslike.build.store.records import Record
 from cmblenslike.dataset.bandpowers import TauNLSpectrum
 from cmblenslike.maps.grids import Grid, Harmonics
 from cmblenslike.maps.harmonics import cross_spectrum, extend
-from cmblenslike.maps.pseudo_cl import coupling_kernel, masked_harmonics
+from cmblenslike.maps.pseudo_cl import coupling_kernel
 from cmblenslike.theory.binning import Bins
 from cmblenslike.theory.spectra import Array
 
@@ -90,7 +90,8 @@ class ModulationSpectrum:
         lmax, pattern = 2 * self._lmax, self._reconstruction.response_pattern
         if pattern is None:
             return extend(np.array([[np.sqrt(4 * np.pi) + 0j]]), lmax)
-        return masked_harmonics(pattern[None].astype(float) ** power, None, lmax=lmax, threads=1)
+        geometry = self._reconstruction.geometry
+        return geometry.harmonics(pattern[None].astype(float) ** power, None, lmax=lmax, threads=1)
 
     def _kernel(self, power: int) -> Array:
         """Return the coupling of multipoles by a power of the response's pattern."""

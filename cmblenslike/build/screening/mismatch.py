@@ -214,7 +214,7 @@ def find_missing_modes(stated: StatedSpectra, temperature: Harmonics, power: Arr
         # Modes of low m have the same power at each colatitude, whatever its area.
         grid = instrument.grid
         rings = np.add.reduceat(instrument.apodized**2, grid.ringstart.astype(int)) / grid.nphi
-        ratio *= instrument.mask_moment(2) / np.average(rings, weights=np.gradient(grid.theta))
+        ratio *= instrument.mask_moment(2) * np.pi / (rings @ np.gradient(grid.theta))
     modes = (_LOW_M + 1) * len(ells) * stated.sky_fraction
     if ratio > min(0.5, stats.chi2.ppf(_CHANCE, modes) / modes):
         return None

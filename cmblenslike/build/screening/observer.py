@@ -8,10 +8,8 @@ from cmblenslike.base.errors import InputError
 from cmblenslike.build.estimators.reconstruction import Reconstruction
 from cmblenslike.build.settings import BuildSettings
 from cmblenslike.maps.frames import Frame, from_galactic
-from cmblenslike.maps.grids import Grid, nside_of
 from cmblenslike.maps.harmonics import cross_spectrum
 from cmblenslike.maps.lensing import Doppler
-from cmblenslike.maps.pseudo_cl import masked_harmonics
 from cmblenslike.theory.response import n0_bias, response
 from cmblenslike.theory.sources import LENSING
 from cmblenslike.theory.spectra import Array
@@ -83,6 +81,7 @@ def _masked_dipole_power(motion: Doppler, reconstruction: Reconstruction, lmax: 
     pattern = reconstruction.response_pattern
     if pattern is None:
         return np.where(np.arange(lmax + 1) == 1, 4 * np.pi / 9, 0.0)
-    cosine = Grid.healpix(nside_of(pattern)).cosine_from(motion.longitude, motion.latitude)
-    seen = masked_harmonics(cosine, pattern, lmax=lmax, threads=1)
+    geometry = reconstruction.geometry
+    cosine = geometry.grid.cosine_from(motion.longitude, motion.latitude)
+    seen = geometry.harmonics(cosine, pattern, lmax=lmax, threads=1)
     return cross_spectrum(seen, seen) / reconstruction.pattern_moment(2)

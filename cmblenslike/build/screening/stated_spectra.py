@@ -7,7 +7,6 @@ from numpy.typing import NDArray
 
 from cmblenslike.build.skies.instrument import Instrument
 from cmblenslike.maps.harmonics import cross_spectrum
-from cmblenslike.maps.pseudo_cl import masked_harmonics
 from cmblenslike.theory.cosmology import Fiducial
 from cmblenslike.theory.spectra import Array, Matrices, Spectra, padded, to_matrices
 from cmblenslike.theory.wigner import Quadrature
@@ -71,11 +70,12 @@ class StatedSpectra:
     def sky_fraction(self) -> float:
         """The fraction of all modes that the signal or, if that is less, uneven noise leaves."""
         apodized, fractions = self.instrument.apodized, []
-        weight = np.ones(1) if apodized is None else apodized**2
+        geometry = self.instrument.geometry
+        weight = np.ones(geometry.npix, "f4") if apodized is None else apodized**2
         depths = [noise.relative_variance for noise in self.instrument.noises]
         for depth in [np.ones((1, 1), "f4"), *(depth for depth in depths if depth is not None)]:
             power = weight * depth[0]
-            fractions.append(np.mean(power, dtype=float) ** 2 / np.mean(power**2, dtype=float))
+            fractions.append(geometry.mean(power) ** 2 / geometry.mean(power**2))
         return float(min(fractions))
 
     @cached_property
@@ -83,7 +83,9 @@ class StatedSpectra:
         """The TT pseudo-spectrum of each pair of the filter's templates."""
         instrument, lmax = self.instrument, self.settings.lmax
         harmonics = [
-            masked_harmonics(template, instrument.apodized, lmax=lmax, threads=instrument.threads)
+            instrument.geometry.harmonics(
+                template, instrument.apodized, lmax=lmax, threads=instrument.threads
+            )
             for template in instrument.templates()
         ]
         return [cross_spectrum(a, b) for n, a in enumerate(harmonics) for b in harmonics[n:]]
@@ -103,7 +105,7 @@ class StatedSpectra:
     def _mask_correlation(self) -> Array:
         instrument = self.instrument
         assert instrument.apodized is not None
-        mask = masked_harmonics(
+        mask = instrument.geometry.harmonics(
             instrument.apodized.reshape(1, -1),
             None,
             lmax=self.settings.lmax + _MASK_MARGIN,

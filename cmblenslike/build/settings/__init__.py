@@ -23,6 +23,8 @@ from cmblenslike.experiment.settings import (
     ModulationSettings,
 )
 from cmblenslike.maps.frames import Frame
+from cmblenslike.maps.geometry import Geometry
+from cmblenslike.maps.geometry.healpix import Healpix
 from cmblenslike.theory.cosmology import LENSING_MARGIN
 from cmblenslike.theory.estimator import Fields
 
@@ -134,9 +136,11 @@ class BuildSettings(Settings):
     def _check_multipoles(self) -> Self:
         if not (self.cmb or self.lensing or self.tau_nl):
             raise ValueError("give at least one of cmb, lensing and tau_nl")
-        # Beyond this, sums over HEALPix rings alias power and bias the bandpowers.
-        if self.lmax > 2 * self.nside:
-            raise ValueError(f"lmax = {self.lmax} needs finer pixels: nside >= lmax / 2")
+        if self.lmax > self.geometry.highest_lmax:
+            raise ValueError(
+                f"lmax = {self.lmax} needs finer pixels: {self.geometry} allows "
+                f"{self.geometry.highest_lmax}"
+            )
         ends = {f"cmb.{name}": bins.bins.lmax for name, bins in self.cmb.items()}
         ends |= {f"{name}.cmb_range": part.cmb_lmax for name, part in self.estimators.items()}
         if (self.simulations.input_lmax or self.sky_lmax) < self.sky_lmax:
@@ -195,6 +199,11 @@ class BuildSettings(Settings):
         """The number of CMB and lensing bandpowers."""
         lensing = len(self.lensing.bins.bins) if self.lensing else 0
         return lensing + sum(len(bins.bins) for bins in self.cmb.values())
+
+    @property
+    def geometry(self) -> Geometry:
+        """The pixels of the maps."""
+        return Healpix(self.nside)
 
     @property
     def frame(self) -> Frame:
@@ -262,7 +271,7 @@ class BuildSettings(Settings):
     @property
     def sky_lmax(self) -> int:
         """Where the lensed sky ends, in simulations and in the windows."""
-        return min(self.lmax + _MASK_REACH, 3 * self.nside - 1) if self.mask else self.lmax
+        return min(self.lmax + _MASK_REACH, self.geometry.band_limit) if self.mask else self.lmax
 
     @property
     def lensed_lmax(self) -> int:

@@ -17,12 +17,11 @@ from cmblenslike.formats import spectrum_table
 from cmblenslike.maps import fits, masks
 from cmblenslike.maps.fits.beam import read_beam
 from cmblenslike.maps.frames import from_galactic
+from cmblenslike.maps.geometry import Geometry
 from cmblenslike.maps.grids import Grid, Harmonics, Maps, lmax_of
 from cmblenslike.maps.harmonics import cmb_spectra, multiply, truncate
-from cmblenslike.maps.healpix import pixel_window
 from cmblenslike.maps.noise import ECLIPTIC_POLE, Noise, knee_colour, scan_variance
 from cmblenslike.maps.observing import NoiseDraw, observed_harmonics
-from cmblenslike.maps.pseudo_cl import masked_harmonics
 from cmblenslike.theory.spectra import Array, Spectra, gaussian_beam, polarization_level
 
 _HOLES_SEED = 0  # The holes belong to the experiment, so they do not follow the simulations' seed.
@@ -79,17 +78,22 @@ class Instrument:
         cuts = [cut for cut, _ in _cuts(self.settings, self.noises)]
         return reduce(np.multiply, cuts) if cuts else None
 
-    @cached_property
-    def grid(self) -> Grid:
+    @property
+    def geometry(self) -> Geometry:
         """The pixels of the maps."""
-        return Grid.healpix(self.settings.nside)
+        return self.settings.geometry
+
+    @property
+    def grid(self) -> Grid:
+        """Their rings."""
+        return self.geometry.grid
 
     def mask_moment(self, power: int) -> float:
         """Return the sky's mean of a power of the apodized mask."""
         if self.apodized is None:
             return 1.0
         if power not in self._moments:
-            self._moments[power] = float(np.mean(self.apodized**power, dtype=float))
+            self._moments[power] = float(self.geometry.mean(self.apodized**power))
         return self._moments[power]
 
     def templates(self) -> list[Maps]:
@@ -103,7 +107,7 @@ class Instrument:
         for noise in self.noises:
             scales = np.ones(3)
             if noise.relative_variance is not None and self.apodized is not None:
-                kept = np.mean(noise.relative_variance * self.apodized**2, axis=1, dtype=float)
+                kept = self.geometry.mean(noise.relative_variance * self.apodized**2)
                 scales *= kept / self.mask_moment(2)
                 scales[1:] = scales[1:].mean()
             spectra = noise.spectra(self.settings.lmax).items()
@@ -125,7 +129,7 @@ class Instrument:
                 continue
             pixels = self.to_pixels(part)
             harmonics.append(
-                masked_harmonics(pixels, self.apodized, lmax=lmax, threads=self.threads)
+                self.geometry.harmonics(pixels, self.apodized, lmax=lmax, threads=self.threads)
             )
             if keep_maps:
                 maps.append(pixels)
@@ -179,7 +183,7 @@ class Instrument:
 def scan_depth(settings: BuildSettings, contrast: float) -> Maps:
     """Return the relative variance of a scan through the ecliptic poles, in the maps' frame."""
     pole = from_galactic(ECLIPTIC_POLE, settings.frame)
-    return scan_variance(settings.nside, contrast=contrast, pole=pole)
+    return scan_variance(settings.geometry, contrast=contrast, pole=pole)
 
 
 def _beam(beam: float | Path | BeamFile, lmax: int, *, polarized: bool) -> Array:
@@ -199,7 +203,7 @@ def _transfer(settings: BuildSettings, split: SplitSettings) -> Array:
     transfer = np.ones((3, lmax + 1)) * _beam(split.beam, lmax, polarized=settings.polarized)
     if settings.pixel_window:
         folder = settings.pixel_window if isinstance(settings.pixel_window, Path) else None
-        transfer *= pixel_window(settings.nside, lmax, folder=folder)
+        transfer *= settings.geometry.pixel_window(lmax, folder=folder)
     transfer[:, :2] = transfer[:, 2:3]  # l < 2 is unused, but is divided by.
     if (lost := transfer[:, : settings.lmax + 1].min(axis=0) < 1e-6).any():
         beam = split.beam.file if isinstance(split.beam, BeamFile) else split.beam
@@ -208,24 +212,24 @@ def _transfer(settings: BuildSettings, split: SplitSettings) -> Array:
 
 
 def _noise(settings: BuildSettings, noise: MapNoiseSettings) -> Noise:
-    nside, lmax = settings.nside, settings.sky_lmax
+    geometry, lmax = settings.geometry, settings.sky_lmax
     colour = knee_colour(knee=noise.knee, slope=noise.slope, lmax=lmax) if noise.knee else None
     if source := noise.variance:
         variance = fits.read_variance(
             source.file, polarized=settings.polarized, stated=source.stated
         )
-        return Noise.from_variance(variance.maps, colour=colour)
+        return Noise.from_variance(geometry, variance.maps, colour=colour)
     assert noise.temperature is not None
     polarization = polarization_level(noise.temperature, noise.polarization)
     levels = (noise.temperature, polarization) if settings.polarized else (noise.temperature,)
     depth = scan_depth(settings, noise.contrast) if noise.contrast != 1 else None
-    return Noise(nside, levels, depth, colour)
+    return Noise(geometry, levels, depth, colour)
 
 
 def _cuts(settings: BuildSettings, noises: Sequence[Noise]) -> Iterator[tuple[Maps, float]]:
     """Yield the mask's factors, each with its taper's width. They cut what no data cover, too."""
-    nside, wanted = settings.nside, settings.mask
-    covered = np.ones(12 * nside**2 if settings.has_data or wanted else 1, bool)
+    geometry, wanted = settings.geometry, settings.mask
+    covered = np.ones(geometry.npix if settings.has_data or wanted else 1, bool)
     for split, noise in zip(settings.splits, noises, strict=True):
         if split.data and fits.inspect(split.data.file).kind == "map":
             data = fits.read_map(
@@ -241,19 +245,22 @@ def _cuts(settings: BuildSettings, noises: Sequence[Noise]) -> Iterator[tuple[Ma
                 "To cut them, give mask.apodization"
             )
         return
-    mask = masks.galactic_cut(nside, sky_fraction=wanted.sky_fraction, frame=settings.frame)
+    mask = masks.galactic_cut(geometry, sky_fraction=wanted.sky_fraction, frame=settings.frame)
     mask = mask * covered
     if source := wanted.map:
         mask *= fits.read_mask(source.file, column=source.column, stated=source.stated)
     yield mask, wanted.apodization
     if holes := wanted.holes:
         rng = np.random.default_rng(_HOLES_SEED)
-        cut = masks.source_holes(nside, count=holes.count, radius_arcmin=holes.radius, rng=rng)
+        cut = masks.source_holes(geometry, count=holes.count, radius_arcmin=holes.radius, rng=rng)
         yield cut, holes.apodization
 
 
 def _apodized(settings: BuildSettings, noises: Sequence[Noise]) -> Maps | None:
-    tapered = [masks.apodize(cut, width_arcmin=width) for cut, width in _cuts(settings, noises)]
+    tapered = [
+        masks.apodize(settings.geometry, cut, width_arcmin=width)
+        for cut, width in _cuts(settings, noises)
+    ]
     if not tapered:
         return None
     apodized: Maps = reduce(np.multiply, tapered)

@@ -1,4 +1,4 @@
-"""The inverse pixel noise N^-1, between harmonics and HEALPix maps.
+"""The inverse pixel noise N^-1, between harmonics and maps.
 
 Pixels are visited a few rings at a time, so no large map is ever held in double precision, and
 rings that are wholly masked are skipped.
@@ -10,7 +10,8 @@ from typing import TypeAlias
 
 import numpy as np
 
-from cmblenslike.maps.grids import Grid, Harmonics, Maps, nside_of
+from cmblenslike.maps.geometry import Geometry
+from cmblenslike.maps.grids import Harmonics, Maps
 from cmblenslike.maps.rings import Modes, Zone
 
 Rows: TypeAlias = Sequence[Maps] | Maps
@@ -26,9 +27,9 @@ class InverseNoise:
     ``weights`` has a row for each map: 1 / (pixel variance times pixel area), zero where masked.
     """
 
-    def __init__(self, weights: Rows, lmax: int, *, threads: int) -> None:
+    def __init__(self, geometry: Geometry, weights: Rows, lmax: int, *, threads: int) -> None:
         self.weights, self.lmax, self.threads = weights, lmax, threads
-        self.grid = Grid.healpix(nside_of(weights[0]))
+        self._geometry, self.grid = geometry, geometry.grid
         self.rows_by_spin = _ROWS_BY_SPIN[len(weights)]
         self.spins = [spin for spin, rows in self.rows_by_spin.items() for _ in weights[rows]]
         self._transform = self.grid.transform(lmax, np.float64)
@@ -61,7 +62,7 @@ class InverseNoise:
             modes = self._modes(sky, spin)
             for zone in self._transform.zones:
                 difference = self._difference(maps, rows, modes, zone)
-                weights = within(self.weights[rows], zone) * self.grid.pixel_area[0]
+                weights = within(self.weights[rows], zone) * self._geometry.areas(zone.pixels)
                 misfit[rows, zone.pixels] = difference * np.sqrt(weights)
         return misfit
 

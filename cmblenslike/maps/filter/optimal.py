@@ -1,4 +1,4 @@
-"""The optimal inverse-variance filter of masked HEALPix maps with uneven noise."""
+"""The optimal inverse-variance filter of masked maps with uneven noise."""
 
 import numpy as np
 
@@ -6,7 +6,8 @@ from cmblenslike.base.errors import InputError, require_choice
 from cmblenslike.maps.filter.inverse_noise import InverseNoise, Rows
 from cmblenslike.maps.filter.projection import ProjectedSystem
 from cmblenslike.maps.filter.wiener import WienerSystem
-from cmblenslike.maps.grids import Harmonics, Maps, nside_of
+from cmblenslike.maps.geometry import Geometry
+from cmblenslike.maps.grids import Harmonics, Maps
 from cmblenslike.maps.harmonics import mix, multiply
 from cmblenslike.theory.estimator import FIELDS_OF, Fields
 from cmblenslike.theory.spectra import Array, Matrices, Spectra, to_matrices, up_to
@@ -29,10 +30,12 @@ class OptimalFilter:
     ----------
     signal
         The lensed spectra C, as raw C_l in uK^2 before the beam. Any may be zero.
+    geometry
+        The pixels.
     transfer
         Beam times pixel window, from l = 0: one for all fields, or rows for T, E and B.
     noise_variance
-        Each pixel's, in uK^2 and RING order: one row, or rows for T, Q and U.
+        Each pixel's, in uK^2: one row, or rows for T, Q and U.
     lmax
         Where the sky model ends. Power above it leaks through the mask, so let it pass the
         estimator's last multipole where the sky is still well above the noise. All l from 2 are
@@ -62,6 +65,7 @@ class OptimalFilter:
         self,
         signal: Spectra,
         *,
+        geometry: Geometry,
         transfer: Array,
         noise_variance: Maps,
         lmax: int,
@@ -89,9 +93,10 @@ class OptimalFilter:
         covariance = self._covariance(signal, extra_noise or {}, lmax)
         self._blocks: list[tuple[slice, WienerSystem, WienerSystem | ProjectedSystem]] = []
         for rows in _blocks(fields, joint):
+            weights = _weights(geometry, noise_variance, mask, rows)
             system = WienerSystem(
                 covariance[:, rows, rows],
-                InverseNoise(_weights(noise_variance, mask, rows), lmax, threads=threads),
+                InverseNoise(geometry, weights, lmax, threads=threads),
                 free_dipole=project_dipole,
                 tolerance=tolerance,
                 max_iterations=max_iterations,
@@ -111,7 +116,7 @@ class OptimalFilter:
         ----------
         maps
             Shape (3, npix) for T, Q and U, or (1, npix) if `fields` is ``temperature``. They are in
-            uK and RING order. Masked pixels may hold anything.
+            uK. Masked pixels may hold anything.
 
         Returns
         -------
@@ -173,7 +178,9 @@ def _three_rows(values: Maps, name: str) -> Maps:
     return np.broadcast_to(rows, (3, rows.shape[1]))
 
 
-def _weights(noise_variance: Maps, mask: Maps | None, rows: slice) -> list[Maps]:
+def _weights(
+    geometry: Geometry, noise_variance: Maps, mask: Maps | None, rows: slice
+) -> list[Maps]:
     """Return each Stokes map's weights. Those equal to the previous map's are stored once."""
     variances = _three_rows(noise_variance, "noise variance")
     masks = np.broadcast_to(1.0, variances.shape) if mask is None else _three_rows(mask, "mask")
@@ -181,14 +188,19 @@ def _weights(noise_variance: Maps, mask: Maps | None, rows: slice) -> list[Maps]
         raise InputError(
             f"the mask has {masks.shape[1]} pixels, but the noise variance has {variances.shape[1]}"
         )
+    if variances.shape[1] != geometry.npix:
+        raise InputError(
+            f"the noise variance has {variances.shape[1]} pixels, "
+            f"but {geometry} has {geometry.npix}"
+        )
     weights: list[Maps] = []
     for variance, kept in zip(variances[rows], masks[rows], strict=True):
-        row = _inverse_noise_power(variance, kept)
+        row = _inverse_noise_power(geometry, variance, kept)
         weights.append(weights[-1] if weights and np.array_equal(row, weights[-1]) else row)
     return weights
 
 
-def _inverse_noise_power(variance: Maps, mask: Maps) -> Maps:
+def _inverse_noise_power(geometry: Geometry, variance: Maps, mask: Maps) -> Maps:
     """Return mask / (variance times pixel area)."""
     if not 0 <= mask.min() <= mask.max() <= 1 or not mask.any():
         raise InputError("the mask must lie between 0 and 1, and keep some of the sky")
@@ -200,7 +212,7 @@ def _inverse_noise_power(variance: Maps, mask: Maps) -> Maps:
             "the optimal filter needs some noise in every pixel that it uses"
         )
     weights: Maps = np.divide(mask, variance, out=np.zeros(len(mask), np.float32), where=seen)
-    weights *= 3 * nside_of(variance) ** 2 / np.pi
+    weights *= 1 / geometry.areas()
     return weights
 
 
