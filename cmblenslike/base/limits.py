@@ -10,6 +10,7 @@ from cmblenslike.base.errors import InputError
 
 MAX_ELL = 20_000
 MAX_NSIDE = 8192
+MAX_CAR_PIXELS = 10**9  # The whole sky at half an arcminute.
 MAX_BANDPOWERS = 20_000
 MAX_SIMULATIONS = 100_000
 

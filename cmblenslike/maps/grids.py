@@ -171,7 +171,8 @@ class Grid:
 
     def _has_surplus_rings(self, lmax: int) -> bool:
         """Whether interpolating between rings costs less than the sums over l that it saves."""
-        return len(self.theta) > 1.3 * lmax + 500 and lmax > 400
+        covered = min(float(np.ptp(self.theta)) / np.pi + 0.05, 1)
+        return len(self.theta) > covered * (1.3 * lmax + 500) and lmax > 400
 
     def synthesize_stokes(self, harmonics: Harmonics, *, threads: int) -> Maps:
         """Return T, or T, Q and U in HEALPix's convention."""

@@ -27,6 +27,7 @@ _Result = TypeVar("_Result")
 
 _OVERSAMPLING = 1.15
 _RINGS_IN_A_ZONE = 64
+_NODES_IN_A_BAND = 5
 # The interpolation's error is about exp(-steepness), by the size of a float in bytes.
 _STEEPNESS = {4: 15, 8: 28}
 # Y_lm is far below rounding once m passes l sin(theta) by this much.
@@ -89,6 +90,12 @@ class Zone:
         step = 2.0**-16
         return ((self._kernel(step) - self._kernel(-step)) / (2 * step)).astype(self.precision)
 
+    def means(self, height: float) -> NDArray[Any]:
+        """Return the matrix to the mean over a band about each ring, ``height`` even rings high."""
+        nodes, weights = np.polynomial.legendre.leggauss(_NODES_IN_A_BAND)
+        kernels = [self._kernel(node * height / 2) for node in nodes]
+        return np.asarray(np.average(kernels, axis=0, weights=weights), self.precision)
+
     def interpolate(self, matrix: NDArray[Any], modes: Modes) -> NDArray[Any]:
         """Return complex modes on these rings."""
         return np.asarray((matrix @ modes[self.sources]).view(np.result_type(modes, 1j)))
@@ -141,6 +148,12 @@ class RingTransform:
         self._mirrors = margin + np.minimum(around, 2 * count - 1 - around)
         starts = range(0, len(self._theta), _RINGS_IN_A_ZONE)
         self.zones = [self._zone(rings, slice(i, i + _RINGS_IN_A_ZONE)) for i in starts]
+        # Rings that cover only a band of the sky need only the even rings near it.
+        sources = [zone.sources[1] for zone in self.zones]
+        self._used = slice(
+            max(min(part.start for part in sources), self._inner.start),
+            min(max(part.stop for part in sources), self._inner.stop),
+        )
 
     def _zone(self, rings: Mapping[str, NDArray[Any]], part: slice) -> Zone:
         theta, nphi, start = rings["theta"][part], rings["nphi"][part], rings["ringstart"][part]
@@ -168,8 +181,9 @@ class RingTransform:
 
     def _for_ducc(self, modes: Modes, spin: int) -> dict[str, Any]:
         """Return the arguments by which ducc0 reads or fills ``modes``."""
-        legs = modes[:, self._inner].view(np.result_type(modes, 1j))
-        return {"leg": legs, "lmax": self._lmax, "theta": self._even_theta, "spin": spin}
+        legs = modes[:, self._used].view(np.result_type(modes, 1j))
+        theta = self._even_theta[self._used.start - self._inner.start :][: legs.shape[1]]
+        return {"leg": legs, "lmax": self._lmax, "theta": theta, "spin": spin}
 
     def modes(self, harmonics: NDArray[Any], *, spin: int, threads: int) -> Modes:
         """Sum over l."""
@@ -200,6 +214,17 @@ class RingTransform:
         """Return the maps of one spin."""
         modes = self.modes(harmonics, spin=spin, threads=threads)
         return self._filled(len(modes), lambda zone, out: zone.synthesize(modes, out), threads)
+
+    def band_means(
+        self, harmonics: NDArray[Any], *, height: float, spin: int, threads: int
+    ) -> NDArray[Any]:
+        """Return maps of one spin, averaged over ``height`` radians of theta about each ring."""
+        modes = self.modes(harmonics, spin=spin, threads=threads)
+
+        def fill(zone: Zone, out: NDArray[Any]) -> None:
+            zone.to_pixels(zone.interpolate(zone.means(height / self._spacing), modes), out)
+
+        return self._filled(len(modes), fill, threads)
 
     def gradient(self, harmonics: NDArray[Any], *, threads: int) -> NDArray[Any]:
         """Return `Grid.gradient`, for one sum over l."""

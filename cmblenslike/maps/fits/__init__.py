@@ -1,4 +1,4 @@
-"""Reading users' FITS files as single-precision RING maps in uK, in the COSMO convention.
+"""Reading users' FITS files as single-precision maps in uK, in the COSMO convention.
 
 astropy reads the tables. This package adds what healpy's readers leave out: units, the sign of U,
 columns found by name, and the refusal to guess an ordering. Those readers are not used because they
@@ -15,7 +15,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cmblenslike.base.errors import InputError
-from cmblenslike.maps.fits.header import MapConventions, SkyFile, choose_table, inspect, open_tables
+from cmblenslike.maps.fits.header import (
+    MapConventions,
+    SkyFile,
+    choose_table,
+    inspect,
+    open_image,
+    open_tables,
+)
+from cmblenslike.maps.geometry import Geometry
+from cmblenslike.maps.geometry.car import Car
 from cmblenslike.maps.grids import Harmonics, Maps
 
 __all__ = [
@@ -44,7 +53,7 @@ _UNNAMED = r"(COL|COLUMN|FIELD|UNKNOWN|MAP|F)?.?\d*"
 
 @dataclass(frozen=True, eq=False)
 class SkyMap:
-    """Maps in RING order, and where they have values."""
+    """Maps in the order of their geometry, and where they have values."""
 
     maps: Maps
     """Shape (1, npix) for T, or (3, npix) for T, Q and U. Zero where not `valid`."""
@@ -60,9 +69,13 @@ def check_sky(path: Path, *, polarized: bool, stated: MapConventions = _NOTHING_
 
 
 def read_map(
-    source: Path | SkyFile, *, polarized: bool, stated: MapConventions = _NOTHING_STATED
+    source: Path | SkyFile,
+    *,
+    polarized: bool,
+    stated: MapConventions = _NOTHING_STATED,
+    geometry: Geometry | None = None,
 ) -> SkyMap:
-    """Read a HEALPix map of the whole sky or of part of it.
+    """Read a HEALPix or CAR map of the whole sky or of part of it.
 
     Parameters
     ----------
@@ -72,12 +85,14 @@ def read_map(
         Whether to read Q and U as well as T.
     stated
         The conventions that the header leaves out. They may not contradict it.
+    geometry
+        For a CAR file, the pixels to put it in: its own, or another rectangle of them.
 
     Returns
     -------
     SkyMap
-        In uK, RING order and the COSMO convention. Pixels that are UNSEEN, NaN, equal to the
-        header's BAD_DATA, or not listed are not valid.
+        In uK, the geometry's order and the COSMO convention. Pixels that are UNSEEN, NaN, equal to
+        the header's BAD_DATA, or not listed are not valid.
 
     Raises
     ------
@@ -85,23 +100,32 @@ def read_map(
         If the file is damaged, lacks a column or any valid pixel, or a convention is unknown.
     """
     file = _of_kind(source, "map")
-    return _read_columns(file, _sky_columns(file, polarized, stated), stated)
+    return _read_columns(file, _sky_columns(file, polarized, stated), stated, geometry)
 
 
 def read_variance(
-    path: Path, *, polarized: bool, stated: MapConventions = _NOTHING_STATED
+    path: Path,
+    *,
+    polarized: bool,
+    inverse: bool = False,
+    stated: MapConventions = _NOTHING_STATED,
+    geometry: Geometry | None = None,
 ) -> SkyMap:
     """Read the noise variance of each pixel.
 
     Parameters
     ----------
     path
-        A HEALPix file. The columns are those named like Planck's II_COV, QQ_COV and UU_COV, or
-        else as for a map.
+        In a HEALPix file, the columns are those named like Planck's II_COV, QQ_COV and UU_COV, or
+        else as for a map. A CAR file of one plane is that of T, and Q and U have twice as much.
     polarized
         Whether to read the variances of Q and U as well as that of T.
+    inverse
+        Whether the file holds one over the variance, as ACT's ``ivar`` files do.
     stated
         The conventions that the header leaves out. They may not contradict it.
+    geometry
+        For a CAR file, the pixels to put it in: its own, or another rectangle of them.
 
     Returns
     -------
@@ -109,36 +133,47 @@ def read_variance(
         In uK^2. A pixel with a variance of zero is not valid.
     """
     file = _of_kind(path, "map")
+    is_doubled = polarized and file.image is not None and file.image.planes == 1
+    polarized &= not is_doubled
     named = [_find(file, pattern) for pattern in _VARIANCES[: 3 if polarized else 1]]
     columns = [column for column in named if column is not None]
     if len(columns) < len(named):
         columns = _stokes_columns(file, polarized)
-    variance = _read_columns(file, file.scales(columns, stated, power=2), stated)
-    if variance.maps.min() < 0:
+    scales = file.scales(columns, stated, power=-2 if inverse else 2)
+    variance = _read_columns(file, scales, stated, geometry).maps
+    if variance.min() < 0:
         raise InputError(f"{path} has negative values, so it is not a map of variance")
-    valid = variance.maps.min(axis=0) > 0
-    variance.maps[:, ~valid] = 0
-    return SkyMap(variance.maps, valid)
+    valid = variance.min(axis=0) > (1 / _UNSEEN_BEYOND if inverse else 0)
+    variance[:, ~valid] = 0
+    if inverse:
+        np.divide(1, variance, out=variance, where=valid)
+    return SkyMap(variance * np.array([[1], [2], [2]], "f4") if is_doubled else variance, valid)
 
 
 def read_mask(
-    path: Path, *, column: str | None = None, stated: MapConventions = _NOTHING_STATED
+    path: Path,
+    *,
+    column: str | None = None,
+    stated: MapConventions = _NOTHING_STATED,
+    geometry: Geometry | None = None,
 ) -> Maps:
     """Read a mask.
 
     Parameters
     ----------
     path
-        A HEALPix file of weights from 0 to 1. Up to 0.01 beyond those is clipped.
+        A file of weights from 0 to 1. Up to 0.01 beyond those is clipped.
     column
         The name of the mask's column, if the file holds several maps.
     stated
         The ordering, if the header leaves it out.
+    geometry
+        For a CAR file, the pixels to put it in: its own, or another rectangle of them.
 
     Returns
     -------
     Maps
-        Shape (npix,), in RING order. Zero where the file has no value.
+        Shape (npix,). Zero where the file has no value.
     """
     file = _of_kind(path, "map")
     choose = f"set `column` to one of {', '.join(file.columns)}"
@@ -150,7 +185,7 @@ def read_mask(
         index = 0 if len(file.columns) == 1 or as_a_map else None
     if index is None:
         raise InputError(f"{path}: {choose}")
-    mask: Maps = _read_columns(file, {index: 1.0}, stated).maps[0]
+    mask: Maps = _read_columns(file, {index: 1.0}, stated, geometry).maps[0]
     # Tapers that were made by smoothing ring a little past 0 and 1. A sky in K is far below 1.
     if mask.min() < -1e-2 or not 0.5 < mask.max() <= 1 + 1e-2:
         remedy = f": {choose}" if len(file.columns) > 1 else ""
@@ -161,10 +196,14 @@ def read_mask(
     return np.clip(mask, 0, 1, out=mask)
 
 
-def read_template(path: Path, *, stated: MapConventions = _NOTHING_STATED) -> Maps:
+def read_template(
+    path: Path, *, stated: MapConventions = _NOTHING_STATED, geometry: Geometry | None = None
+) -> Maps:
     """Read a temperature map of any unit, of shape (1, npix). Missing pixels are zero."""
     file = _of_kind(path, "map")
-    return _read_columns(file, dict.fromkeys(_stokes_columns(file, False), 1.0), stated).maps
+    return _read_columns(
+        file, dict.fromkeys(_stokes_columns(file, False), 1.0), stated, geometry
+    ).maps
 
 
 def read_alm(
@@ -285,25 +324,35 @@ def _sky_columns(file: SkyFile, polarized: bool, stated: MapConventions) -> dict
 
 
 def _is_nested(file: SkyFile, stated: MapConventions) -> bool:
-    nested = file.resolve("ordering", stated) == "NESTED"
+    nested = not file.image and file.resolve("ordering", stated) == "NESTED"
     if nested and (file.nside or 0).bit_count() != 1:
         raise InputError(f"{file.path}: a NESTED map's nside is a power of two, not {file.nside}")
     return nested
 
 
-def _read_columns(file: SkyFile, scales: dict[int, float], stated: MapConventions) -> SkyMap:
+def _read_columns(
+    file: SkyFile, scales: dict[int, float], stated: MapConventions, geometry: Geometry | None
+) -> SkyMap:
     """Read the columns that `scales` lists, each times its factor."""
-    with open_tables(file.path) as tables:
-        _, table = next(tables)
-        maps = _ring_maps(file, table, list(scales), nested=_is_nested(file, stated))
-        marker = table.header.get("BAD_DATA")
+    if geometry:
+        file.require_pixels_of(geometry)
+    if file.image:
+        if not isinstance(geometry, Car):
+            raise InputError(f"{file.path} is a CAR map, but a HEALPix map is needed here")
+        with open_image(file.path) as hdu:
+            maps, marker = file.image.read(hdu, list(scales), geometry), None
+    else:
+        with open_tables(file.path) as tables:
+            _, table = next(tables)
+            maps = _ring_maps(file, table, list(scales), nested=_is_nested(file, stated))
+            marker = table.header.get("BAD_DATA")
     valid = np.ones(maps.shape[1], bool)
     for row in maps:
         valid &= np.abs(row) < _UNSEEN_BEYOND
         if isinstance(marker, int | float):
             valid &= row != np.float32(marker)
     if not valid.any():
-        raise InputError(f"{file.path} has no valid pixel: all are NaN or UNSEEN")
+        raise InputError(f"{file.path} has no valid pixel: all are NaN, UNSEEN or out of range")
     if not valid.all():
         maps[:, ~valid] = 0
     maps *= np.array(list(scales.values()), np.float32)[:, None]

@@ -1,4 +1,4 @@
-"""What a HEALPix FITS file's header says, read without touching its data."""
+"""What a FITS file's header says, read without touching its data."""
 
 import re
 import zlib
@@ -15,7 +15,10 @@ from astropy.utils.data import get_readable_fileobj
 
 from cmblenslike.base.errors import InputError
 from cmblenslike.base.limits import MAX_ELL, MAX_NSIDE, require_at_most
+from cmblenslike.maps.fits.image import CarImage, is_sky_image
 from cmblenslike.maps.frames import Frame
+from cmblenslike.maps.geometry import Geometry
+from cmblenslike.maps.geometry.healpix import Healpix
 
 _SILENT = ("", "UNKNOWN", "N/A", "NONE")
 _FRAMES: dict[str, Frame] = {"G": "galactic", "E": "ecliptic", "C": "equatorial", "Q": "equatorial"}
@@ -58,6 +61,20 @@ class SkyFile:
     polarization_convention: str | None = None
     first_column: int = 0
     """Where `columns` start in the table: at 1 in a partial-sky file, after the pixel numbers."""
+    image: CarImage | None = None
+    """The layout of a CAR map. Its planes stand for `columns`."""
+
+    @property
+    def geometry(self) -> Geometry | None:
+        """A map's pixels."""
+        if self.image:
+            return self.image.geometry
+        return Healpix(self.nside) if self.nside else None
+
+    def require_pixels_of(self, geometry: Geometry) -> None:
+        """Refuse a map that cannot be put into ``geometry`` without resampling."""
+        if self.geometry and not geometry.shares_pixels(self.geometry):
+            raise InputError(f"{self.path} has {self.geometry}, but the settings say {geometry}")
 
     def resolve(self, setting: str, stated: MapConventions) -> str:
         """Return the ``ordering`` or ``polarization_convention`` of the header or the settings."""
@@ -90,6 +107,11 @@ class SkyFile:
         return {column: found[unit] if unit else default for column, unit in units.items()}
 
     def _scale(self, unit: str, power: int, source: str) -> float:
+        if power < 0:
+            inverse, count = re.subn(r"^1?\s*/|-(?=2)", "", unit)
+            if count != 1 and source != "the settings":
+                raise InputError(f"{self.path}: `unit` is {unit!r} in {source}, not such as uK^-2")
+            return 1 / self._scale(inverse, -power, source)
         match = _UNIT.fullmatch(re.sub(r"[\W_]", "", re.sub("[µμ]", "u", unit.lower()), flags=re.A))
         # The settings give the unit of the map even for its variance.
         powers = (1, power) if source == "the settings" else (power,)
@@ -97,9 +119,10 @@ class SkyFile:
         has_factor_or_inverse = re.search(r"[/\d].|-\d", unit.rstrip(")"))
         if not match or int(match[2] or 1) not in powers or has_factor_or_inverse:
             wanted = "K, mK or uK" if power == 1 else "the square of K, mK or uK"
+            remedy = ". For an inverse variance, set `inverse: true`" if power == 2 else ""
             raise InputError(
                 f"{self.path}: `unit` is {unit!r} in {source}, not {wanted} in thermodynamic "
-                "(CMB) temperature"
+                f"(CMB) temperature{remedy}"
             )
         return _MICROKELVIN[match[1]] ** power
 
@@ -126,7 +149,7 @@ def _reading(path: Path) -> Iterator[None]:
 
 
 def inspect(path: Path) -> SkyFile:
-    """Read the header of a HEALPix map, or the headers of a file of harmonics.
+    """Read the header of a HEALPix or CAR map, or the headers of a file of harmonics.
 
     Parameters
     ----------
@@ -139,10 +162,12 @@ def inspect(path: Path) -> SkyFile:
         If the file is missing, holds neither a map nor harmonics, is above the limits on size, or
         is cut short. A compressed map is not unpacked, so only reading it shows that it is cut.
     """
-    with _reading(path), closing(_table_headers(path)) as tables:
+    with _reading(path), closing(_data_headers(path)) as tables:
         first = next(tables, None)
         if first is None:
-            raise InputError(f"{path} holds no HEALPix table")
+            raise InputError(f"{path} holds no HEALPix table, and no CAR image")
+        if is_sky_image(first):
+            return _image_file(path, first)
         names = [(_text(first, f"TTYPE{n + 1}") or "").upper() for n in range(first["TFIELDS"])]
         if [name[:4] for name in names[:3]] == ["INDE", "REAL", "IMAG"]:
             return _harmonics_file(path, [first, *tables])
@@ -155,6 +180,13 @@ def open_tables(path: Path) -> Iterator[Iterator[tuple[int, Any]]]:
     # Left to unpack as it goes, astropy takes a cut for the end of the file, and skips the CRC.
     with _reading(path), fits.open(path, decompress_in_memory=True) as hdus:
         yield ((number, hdu) for number, hdu in enumerate(hdus) if "TFIELDS" in hdu.header)
+
+
+@contextmanager
+def open_image(path: Path) -> Iterator[Any]:
+    """Open a FITS file, and give astropy's HDU of its first image of the sky."""
+    with _reading(path), fits.open(path, decompress_in_memory=True) as hdus:
+        yield next(hdu for hdu in hdus if is_sky_image(hdu.header))
 
 
 def choose_table(path: Path, tables: Mapping[int, Any], table: int | str) -> Any:
@@ -170,8 +202,8 @@ def table_names(tables: Mapping[int, Any]) -> str:
     return ", ".join(f"{number} {hdu.name}".strip() for number, hdu in tables.items())
 
 
-def _table_headers(path: Path) -> Generator[Any, None, None]:
-    """Yield each table's header before touching its data.
+def _data_headers(path: Path) -> Generator[Any, None, None]:
+    """Yield the header of each table or image of the sky, before touching its data.
 
     `fits.open` moves past the data first, even when lazy, and so unpacks all of a gzipped map.
     """
@@ -183,7 +215,7 @@ def _table_headers(path: Path) -> Generator[Any, None, None]:
             end, is_compressed = stream.tell() + header.data_size, stream is not raw
             if not is_compressed and end > path.stat().st_size:
                 raise InputError(f"{path} is truncated: its header promises {end} bytes")
-            if "TFIELDS" in header:
+            if "TFIELDS" in header or is_sky_image(header):
                 yield header
             stream.seek(header.data_size_padded, SEEK_CUR)
 
@@ -207,6 +239,22 @@ def _harmonics_file(path: Path, tables: Sequence[Any]) -> SkyFile:
     lmax = first.get("MAX-LPOL", implied if (implied + 1) * (implied + 2) == 2 * rows else None)
     units = tuple(_text(table, "TUNIT2") for table in fields)
     return SkyFile(path, "alm", tuple("TEB"[: len(fields)]), units, _coordinates(first), lmax=lmax)
+
+
+def _image_file(path: Path, header: Any) -> SkyFile:
+    try:
+        image = CarImage.from_header(header)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+    return SkyFile(
+        path,
+        "map",
+        tuple("IQU"[: image.planes]),
+        (_text(header, "BUNIT"),) * image.planes,
+        image.frame,
+        polarization_convention=_text(header, "POLCCONV") or _text(header, "POLCONV"),
+        image=image,
+    )
 
 
 def _map_file(path: Path, header: Any, names: Sequence[str]) -> SkyFile:

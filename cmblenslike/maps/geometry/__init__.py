@@ -81,11 +81,25 @@ class Geometry(ABC):
         """Return the `directions` of the places that are not ``kept`` but touch one that is."""
 
     @abstractmethod
-    def pixel_window(self, lmax: int, *, folder: Path | None = None) -> Array:
+    def footprint(self) -> Region:
+        """Mark the pixels that a file can have. The rest only fill up the rings."""
+
+    @abstractmethod
+    def shares_pixels(self, other: "Geometry") -> bool:
+        """Return whether the pixels of ``other`` are ours, wherever both have any."""
+
+    @abstractmethod
+    def pixel_window(
+        self, lmax: int, *, mask: Maps | None = None, folder: Path | None = None
+    ) -> Array:
         """Return what averaging over pixels does to the harmonics of T, E and B, as (3, lmax + 1).
 
-        ``folder`` holds HEALPix's tables.
+        It is the mean over the sky that ``mask`` keeps. ``folder`` holds HEALPix's tables.
         """
+
+    @abstractmethod
+    def cut_stripes(self, maps: Maps, *, lx: float, ly: float, threads: int) -> None:
+        """Remove, in place, modes of a wavenumber below ``lx`` along rings or ``ly`` across."""
 
     def harmonics(self, maps: Maps, mask: Maps | None, *, lmax: int, threads: int) -> Harmonics:
         """Return the harmonics of masked maps: plain sums over pixels, each times its area.

@@ -1,17 +1,18 @@
 """HEALPix's pixels, and their windows."""
 
 from dataclasses import dataclass
-from math import isqrt
+from math import ceil, isqrt
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 from ducc0.healpix import Healpix_Base
 from numpy.typing import NDArray
+from scipy import fft
 
 from cmblenslike.base.errors import InputError
 from cmblenslike.maps.geometry import Geometry, Pixels, Region, in_chunks
-from cmblenslike.maps.grids import Grid
+from cmblenslike.maps.grids import Grid, Maps
 from cmblenslike.theory.spectra import Array
 
 _WINDOW_FOLDER = "pixel_window_functions"
@@ -74,8 +75,25 @@ class Healpix(Geometry):
             rim.append(self.directions(pixels[(kept[neighbours] & (neighbours >= 0)).any(axis=1)]))
         return np.concatenate(rim)
 
-    def pixel_window(self, lmax: int, *, folder: Path | None = None) -> Array:
+    def footprint(self) -> Region:
+        return np.ones(self.npix, bool)
+
+    def shares_pixels(self, other: Geometry) -> bool:
+        return other == self
+
+    def pixel_window(
+        self, lmax: int, *, mask: Maps | None = None, folder: Path | None = None
+    ) -> Array:
         return pixel_window(self.nside, lmax, folder=folder)
+
+    def cut_stripes(self, maps: Maps, *, lx: float, ly: float, threads: int) -> None:
+        """Remove the orders |m| < ``lx`` from each ring. There are no columns for ``ly``."""
+        if ly:
+            raise InputError("stripes across the rings (ly) can be cut only on CAR")
+        for ring in np.split(maps, self.grid.ringstart[1:].astype(int), axis=-1):
+            modes = fft.rfft(ring)
+            modes[:, : ceil(lx)] = 0
+            ring[:] = fft.irfft(modes, ring.shape[-1])
 
 
 def pixel_window(nside: int, lmax: int, *, folder: Path | None = None) -> Array:
