@@ -10,6 +10,7 @@ SCRIPTS = (
     "likelihood",
     "n1",
     "estimators",
+    "four_splits",
     "lensed_sky",
     "whole_sky",
     "small_build",

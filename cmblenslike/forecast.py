@@ -30,6 +30,7 @@ from cmblenslike.theory.pairs import Measurements, footprint_of, terms_between
 from cmblenslike.theory.response import n0_bias
 from cmblenslike.theory.sources import LENSING, MODULATION
 from cmblenslike.theory.spectra import CMB_SPECTRA, POINT_SOURCE_UNIT, Array, Spectra, gaussian_beam
+from cmblenslike.theory.splits import Pairing, lensing_pairing, modulation_pairing, split_groups
 from cmblenslike.theory.terms import merged, scaled
 
 
@@ -69,7 +70,10 @@ def forecast(settings: ForecastSettings, *, fiducial: Fiducial | None = None) ->
     for part in settings.parts:
         if part.tau_nl:
             fraction = _coverage(part, footprints).lensing
-            spectrum = _tau_nl(part.tau_nl, fiducial, noises[part.name], fraction, rng)
+            splits = part.splits or 1
+            pairing = modulation_pairing(splits, part.tau_nl.across_splits)
+            maps = _noise_of_each_map(noises[part.name], splits, pairing)
+            spectrum = _tau_nl(part.tau_nl, fiducial, maps, fraction, rng)
             dataset = replace(dataset, tau_nl=spectrum)
     return dataset.with_plain_names()
 
@@ -138,7 +142,7 @@ def _experiment(
     """Return one experiment's blocks with their own terms, and what the other terms need of it."""
     blocks = {str(name): _cmb_block(name, part, fiducial) for name in part.cmb}
     windows = {name: block.windows for name, block in blocks.items()}
-    terms, reconstruction = [], None
+    terms, reconstruction, splits = [], None, part.splits or 1
     if windows:
         end = part.cmb_lmax + 1
         observed = {name: fiducial.lensed[name][:end] + noise.get(name, 0) for name in CMB_SPECTRA}
@@ -146,9 +150,14 @@ def _experiment(
             scaled({"gaussian": gaussian_covariance(observed, windows)}, 1 / sky.cmb),
             lensing_induced_terms(fiducial, windows, sky_fraction=sky.cmb, order=order),
         ]
+    if windows and splits > 1:
+        # The cross-spectra leave out each split with itself, which is 1 / m of noise times noise.
+        lost = gaussian_covariance({"te": 0 * noise["tt"], **noise}, windows)
+        terms.append(scaled({"split_noise": lost}, 1 / (splits - 1) / sky.cmb))
     if lensing := part.lensing:
+        maps = _noise_of_each_map(noise, splits, lensing_pairing(splits, lensing.across_splits))
         model = LensingModel.from_estimator(
-            lensing.quadratic_estimator(LENSING, fiducial, noise),
+            lensing.quadratic_estimator(LENSING, fiducial, maps),
             fiducial,
             lensing.bins.bins,
             realization_dependent=lensing.n0 == "realization_dependent",
@@ -158,6 +167,12 @@ def _experiment(
         reconstruction = model.reconstruction(order)
     alone = DataSet(blocks=blocks, terms=merged(*terms), simulated=True)
     return alone, Measurements(windows, reconstruction)
+
+
+def _noise_of_each_map(noise: Spectra, splits: int, pairing: Pairing) -> list[Spectra]:
+    """Return the noise of an estimator's maps, given that of the mean of all the splits."""
+    groups = split_groups(splits, pairing)
+    return [{name: cl * (splits / len(group)) for name, cl in noise.items()} for group in groups]
 
 
 def _cmb_block(name: CMBName, settings: ForecastExperiment, fiducial: Fiducial) -> Bandpowers:
@@ -182,14 +197,14 @@ def _drawn(dataset: DataSet, rng: np.random.Generator) -> DataSet:
 def _tau_nl(
     settings: ForecastModulationSettings,
     fiducial: Fiducial,
-    noise: Spectra,
+    noises: list[Spectra],
     sky_fraction: float,
     rng: np.random.Generator | None,
 ) -> TauNLSpectrum:
     """Return tau_NL(L). With its noise, it is chi^2 with (2L+1) f_sky degrees of freedom."""
     lowest, highest = settings.range
     ells = np.arange(lowest, highest + 1)
-    estimator = settings.quadratic_estimator(MODULATION, fiducial, noise)
+    estimator = settings.quadratic_estimator(MODULATION, fiducial, noises)
     n0 = n0_bias(estimator, highest)[ells] / fiducial.zeta[ells]
     modes = (2 * ells + 1) * sky_fraction
     realized = rng.chisquare(modes) / modes if rng else 1

@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from cmblenslike.base.limits import MAX_BANDPOWERS, require_at_most, require_memory
+from cmblenslike.base.limits import MAX_BANDPOWERS, MAX_SPLITS, require_at_most, require_memory
 from cmblenslike.base.settings import LowerCase, ParameterName, Settings
 from cmblenslike.experiment import Cosmology
 from cmblenslike.experiment.calibration import CalibrationSettings, ExperimentName
@@ -27,19 +27,30 @@ _PER_BIN_AND_MULTIPOLE = 80  # While the derivatives by the lenses are made.
 _PER_PAIR_OF_BINS = 60  # While the terms of the covariance are summed and inverted.
 
 
+class ForecastLensingSettings(LensingSettings):
+    """The lensing reconstruction, and how it uses the splits."""
+
+    across_splits: bool | None = None
+    """Whether its legs are from different splits. Unset, they are if there are four or more."""
+
+
 class ForecastModulationSettings(ModulationSettings):
     """The modulation reconstruction, and the tau_NL of the simulated sky."""
 
     true_value: Annotated[float, Field(ge=0)] = 0.0
     """The tau_NL of the simulated sky."""
+    across_splits: bool | None = None
+    """Whether its legs are from different splits. Unset, they are if there are any."""
 
 
 class _Measured(Settings):
     """What an experiment measures. At least one of ``cmb``, ``lensing`` and ``tau_nl``."""
 
+    splits: Annotated[int, Field(ge=1, le=MAX_SPLITS)] | None = None
+    """Into how many equally deep splits the map is divided. Its ``noise`` is that of their mean."""
     cmb: dict[CMBName, BinSettings] = Field(default_factory=dict)
     """The bins of any of ``tt``, ``te``, ``ee`` and ``bb``."""
-    lensing: LensingSettings | None = None
+    lensing: ForecastLensingSettings | None = None
     """The lensing reconstruction and its bins."""
     tau_nl: ForecastModulationSettings | None = None
     """The modulation reconstruction."""
@@ -53,6 +64,9 @@ class _Measured(Settings):
     def _require_consistent(self, noise: NoiseSettings) -> None:
         if not (self.cmb or self.lensing or self.tau_nl):
             raise ValueError("give at least one of cmb, lensing and tau_nl")
+        is_across = any(part.across_splits for part in (self.lensing, self.tau_nl) if part)
+        if is_across and (self.splits or 1) == 1:
+            raise ValueError("across_splits needs two splits or more: give their number as splits")
         if "point_sources" in self.templates.values() and "tt" not in self.cmb:
             raise ValueError("templates: point_sources needs tt under cmb")
         if "beam" in self.templates.values() and not (self.cmb and noise.beam):
@@ -60,7 +74,7 @@ class _Measured(Settings):
 
 
 class ForecastExperiment(_Measured):
-    """One of a forecast's ``experiments``, with the keys ``cmb`` to ``templates`` too."""
+    """One of a forecast's ``experiments``, with the keys ``splits`` to ``templates`` too."""
 
     name: ExperimentName
     """What its blocks are called, as in ``NAME.tt``."""
@@ -114,7 +128,7 @@ class ForecastSettings(_Measured):
     sky_fraction: SkySettings | None = None
     """One number, or one for each part. tau_NL has that of lensing."""
     experiments: list[ForecastExperiment] = Field(default_factory=list)
-    """Named experiments, in place of ``noise``, ``sky_fraction`` and ``cmb`` to ``templates``."""
+    """Named experiments, in place of ``noise``, ``sky_fraction`` and the keys of each one."""
     overlaps: list[OverlapSettings] = Field(default_factory=list)
     """How much sky each two of them share, where masks or a full sky do not say."""
     derivative_order: Annotated[Order, LowerCase] = "all"

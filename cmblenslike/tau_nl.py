@@ -73,6 +73,10 @@ def forecast_error(
     scatter :
         The standard deviation of that error between sets of ``simulations``.
     """
+    if estimator.is_cross_only:
+        raise ValueError(
+            "tau_NL is estimated from one map or across two: coadd the splits into two"
+        )
     ells = np.arange(ell_range[0], ell_range[1] + 1)
     noise = estimator_weights(ells) * n0_bias(estimator, ell_range[1])[ells] / zeta[ells]
     modes = (2 * ells + 1) * sky_fraction

@@ -183,3 +183,15 @@ def test_bundled_data_sets_were_made_from_their_settings(name):
 def test_bad_settings_are_named(changes, message):
     with pytest.raises(InputError, match=message):
         small(**changes)
+
+
+def test_splits_cost_the_noise_terms_that_they_leave_out():
+    noisy = {"noise": {"temperature": 1e5, "beam": 10}, "tau_nl": None, "derivative_order": "first"}
+    whole, split = small(**noisy), small(**noisy, splits=4)
+    coadd = small(**noisy, splits=4, lensing=SMALL["lensing"] | {"across_splits": False})
+    for dataset, lensing_cost in (split, 4**4 / 24), (coadd, 1):
+        ratios = np.diag(dataset.covariance()) / np.diag(whole.covariance())
+        np.testing.assert_allclose(ratios[dataset.slices["tt"]], 4 / 3, rtol=0.01)
+        np.testing.assert_allclose(ratios[dataset.slices["pp"]], lensing_cost, rtol=0.01)
+    with pytest.raises(InputError, match="across_splits needs two splits or more"):
+        small(lensing=SMALL["lensing"] | {"across_splits": True})

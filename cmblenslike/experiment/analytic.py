@@ -12,6 +12,7 @@ from cmblenslike.theory.cmb_covariance import Windows
 from cmblenslike.theory.corrections import linear_corrections, with_fixed_n0
 from cmblenslike.theory.cosmology import Fiducial
 from cmblenslike.theory.covariance import SkyCoverage, cross_terms, reconstruction_terms
+from cmblenslike.theory.cross_only import SplitNoise
 from cmblenslike.theory.estimator import QuadraticEstimator
 from cmblenslike.theory.lensed import Order
 from cmblenslike.theory.n1 import n1_bias
@@ -38,6 +39,8 @@ class LensingModel:
     """N0 as a raw C_L^phiphi, for L = 0 to the end of the bins."""
     n1: Array
     """N1, in the same form."""
+    split_noise: SplitNoise
+    """The noise that scatters a cross-only estimator's power, though it is not in its N0."""
     windows: Array
     """In each bin, the inverse-variance weighted mean of [L(L+1)]^2 C_L / 2pi."""
 
@@ -56,15 +59,18 @@ class LensingModel:
         """Compute N0, N1 and the windows.
 
         Within a bin, the weight of L is the inverse of its variance (Schmittfull et al. Eq. 29):
-        (2L+1) over the square of [L(L+1)]^2 (C_L + N0_L + N1_L) / 2pi.
+        (2L+1) over the square of [L(L+1)]^2 (C_L + N0_L + N1_L) / 2pi. For a cross-only estimator,
+        that square has its `SplitNoise` too.
         """
         potential = fiducial.lensed["pp"]
         n0, n1 = n0_bias(estimator, bins.lmax), n1_bias(estimator, potential, bins.lmax)
-        total = (potential[: bins.lmax + 1] + n0 + n1) * ell_factor("pp", bins.lmax)
+        split_noise = SplitNoise.of(estimator, bins.lmax)
+        total = potential[: bins.lmax + 1] + n0 + n1 + split_noise.power
+        variance = (total**2 + split_noise.variance) * ell_factor("pp", bins.lmax) ** 2
         modes = 2 * np.arange(bins.lmax + 1) + 1
-        weights = np.divide(modes, total**2, out=np.zeros(len(modes)), where=n0 > 0)
+        weights = np.divide(modes, variance, out=np.zeros(len(modes)), where=n0 > 0)
         windows = bins.windows("pp", weights)
-        return cls(estimator, fiducial, bins, n0, n1, windows, realization_dependent)
+        return cls(estimator, fiducial, bins, n0, n1, split_noise, windows, realization_dependent)
 
     def block(self, values: Array | None = None, *, corrected: bool) -> Bandpowers:
         """Return bandpowers with these ``values``, by default the fiducial ones.
@@ -96,6 +102,7 @@ class LensingModel:
         *,
         order: Order,
         n0_scale: Array | float = 1.0,
+        split_scale: Array | float = 1.0,
     ) -> Terms:
         """Return the covariance of the lensing bandpowers, and theirs with any CMB bandpowers.
 
@@ -110,8 +117,11 @@ class LensingModel:
         n0_scale
             The real reconstruction noise over this model's N0: one number, or one for each L. It
             enters the terms ``gaussian`` and ``secondary``.
+        split_scale
+            The same for the power of its ``split_noise``.
         """
-        return self.own_terms(sky.lensing, order=order, n0_scale=n0_scale) | cross_terms(
+        own = self.own_terms(sky.lensing, order=order, n0_scale=n0_scale, split_scale=split_scale)
+        return own | cross_terms(
             self.fiducial,
             self.estimator,
             cmb_windows,
@@ -130,10 +140,16 @@ class LensingModel:
         )
 
     def own_terms(
-        self, sky_fraction: float, *, order: Order, n0_scale: Array | float = 1.0
+        self,
+        sky_fraction: float,
+        *,
+        order: Order,
+        n0_scale: Array | float = 1.0,
+        split_scale: Array | float = 1.0,
     ) -> Terms:
         """Return those of `terms` that `terms_between` does not give."""
         potential, n0 = self.fiducial.lensed["pp"], self.n0 * n0_scale
+        split_noise = self.split_noise.scaled(split_scale)
         corrections = self.reconstruction(order).corrections
         own = reconstruction_terms(
             self.estimator,
@@ -143,11 +159,17 @@ class LensingModel:
             n1=self.n1 if order == "all" else None,
             realization_dependent=self.realization_dependent,
             sky_fraction=sky_fraction,
+            split_noise=split_noise,
         )
         if corrections is not None:
             slopes = corrections["pp"]
             secondary = secondary_covariance(
-                self.estimator, self.windows, potential=potential, n0=n0, n1_slopes=slopes
+                self.estimator,
+                self.windows,
+                potential=potential,
+                n0=n0,
+                n1_slopes=slopes,
+                split_noise=split_noise,
             )
             own["secondary"] = {("pp", "pp"): secondary / sky_fraction}
         return own

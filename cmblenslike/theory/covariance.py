@@ -9,6 +9,7 @@ import numpy as np
 
 from cmblenslike.theory.cmb_covariance import Windows, lens_induced_covariance
 from cmblenslike.theory.cosmology import Fiducial
+from cmblenslike.theory.cross_only import SplitNoise
 from cmblenslike.theory.estimator import QuadraticEstimator
 from cmblenslike.theory.lensed import Order
 from cmblenslike.theory.pairs import Measurements, Reconstruction, terms_between
@@ -65,10 +66,13 @@ def reconstruction_terms(
     n1: Array | None = None,
     realization_dependent: bool = True,
     sky_fraction: float = 1.0,
+    split_noise: SplitNoise | None = None,
 ) -> Terms:
     """Return the covariance of the lensing bandpowers.
 
     - ``gaussian`` is Eq. 29: a variance of 2 (C_L^phiphi + N0_L + N1_L)^2 / (2L+1) at each L.
+      A cross-only N0 lacks the instrument's noise, so that is added to it here.
+    - ``split_noise`` is the further scatter of a cross-only power, from the terms it leaves out.
     - ``n0_variance`` is Eq. 30: the Gaussian noise follows the realized CMB power. A
       realization-dependent N0 removes it.
     - ``response_variance`` is the scatter that D4 implies: the realized CMB power rescales the
@@ -90,6 +94,8 @@ def reconstruction_terms(
         Whether the N0 that is subtracted follows the data's own power (Eq. 17).
     sky_fraction
         The terms are divided by it.
+    split_noise
+        That of a cross-only estimator, if it is not the one that its noise spectra imply.
 
     Returns
     -------
@@ -98,8 +104,13 @@ def reconstruction_terms(
     """
     lmax = windows.shape[1] - 1
     potential = up_to(potential, lmax, "pp")
-    total = potential + up_to(bias, lmax, "N0 + N1")
-    parts = {"gaussian": (windows * 2 * total**2 / (2 * np.arange(lmax + 1) + 1)) @ windows.T}
+    split_noise = split_noise or SplitNoise.of(estimator, lmax)
+    total = potential + up_to(bias, lmax, "N0 + N1") + split_noise.power
+    squares = {"gaussian": total**2}
+    if estimator.is_cross_only:
+        squares["split_noise"] = split_noise.variance
+    modes = 2 * np.arange(lmax + 1) + 1
+    parts = {name: (windows * 2 * square / modes) @ windows.T for name, square in squares.items()}
     signal = potential if n1 is None else potential + n1[: lmax + 1]
     following = RealizedPower.in_response(estimator, windows, signal)
     if not realization_dependent:
@@ -132,9 +143,9 @@ def cross_terms(
         ISW          2/(2L+1) (C_L^Tphi)^2 at l = L                   (Eq. F3)
 
     E8 arises because a sky with more lensing power also has smoother peaks, and D4 because one
-    with more CMB power responds more to its lenses. If the estimator works across two splits, the
-    CMB bandpowers are taken to be their cross-spectra. `pairs.terms_between` is the same for
-    any number of experiments.
+    with more CMB power responds more to its lenses. If the estimator works across splits, the
+    CMB bandpowers are taken to be their mean cross-spectra.
+    `pairs.terms_between` is the same for any number of experiments.
 
     Parameters
     ----------

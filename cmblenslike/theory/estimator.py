@@ -9,6 +9,7 @@ import numpy as np
 from cmblenslike.theory.kernel import Kernel
 from cmblenslike.theory.sources import Change, Source
 from cmblenslike.theory.spectra import FIELDS, Matrices, Spectra, to_matrices
+from cmblenslike.theory.splits import CROSS_ONLY_FROM, MapPair, map_pairs
 
 Fields: TypeAlias = Literal["temperature", "polarization", "minimum_variance"]
 FIELDS_OF: dict[Fields, str] = {"temperature": "t", "polarization": "eb", "minimum_variance": "teb"}
@@ -26,7 +27,7 @@ def field_ranges(
 
 @dataclass(frozen=True, eq=False)
 class QuadraticEstimator:
-    """An estimator of ``source`` from one map, or across two splits.
+    """An estimator of ``source`` from one map, across two splits, or across four or more.
 
     Each map X is filtered to Xbar = F X. With delta C the change that the source makes in a
     covariance whose spectra are ``weights``, the unnormalized estimate from maps a and b is
@@ -35,6 +36,11 @@ class QuadraticEstimator:
 
     (Marzouk et al. Eqs. 2.12 and 2.20). For lensed temperature, with F = 1 / (C_l + N_l), that is
     Eqs. 9 and 11 of Schmittfull et al. without A_L.
+
+    With four or more splits it is the cross-only estimator (Madhavacheril et al.,
+    arXiv:2011.02475). Its power is the mean product of the estimates from maps a and b and from
+    maps c and d, over all ways to choose four different maps. Every split then gets the filter that
+    is optimal for their plain mean, so that all pairs respond alike.
 
     This only describes the estimator, and `from_spectra` is the way to make one. Its arrays hold a
     matrix over (T, E, B) for each l, with the shape (lmax + 1, 3, 3).
@@ -82,7 +88,8 @@ class QuadraticEstimator:
         lensed
             The sky's ``tt``, ``te``, ``ee`` and ``bb``.
         noise
-            The beam-deconvolved noise spectra of one map, or a pair for two splits.
+            The beam-deconvolved noise spectra of one map, or a list with those of each split: two,
+            or four and more for the cross-only estimator.
         ell_range
             The first and the last CMB multipole, both included. None below 2 is used.
         fields
@@ -109,12 +116,20 @@ class QuadraticEstimator:
             coupled &= np.eye(3, dtype=bool)
         signal = to_matrices(lensed, lmax)
         splits = noise if isinstance(noise, Sequence) else [noise]
-        if len(splits) > 2 or any(2 * field not in split for field in ranges for split in splits):
+        if any(2 * field not in split for field in ranges for split in splits):
             names = ", ".join(2 * field for field in ranges)
-            raise ValueError(f"noise must hold {names}, for one map or for each of two splits")
+            raise ValueError(f"noise must hold {names}, for one map or for each split")
+        if len(splits) in (0, 3):
+            raise ValueError(
+                f"an estimator takes one map, two, or four and more, but not {len(splits)}. "
+                "Of three splits, coadd two or all"
+            )
         noises = tuple(to_matrices(split, lmax) for split in splits)
+        in_filters = noises
+        if len(noises) >= CROSS_ONLY_FROM:
+            in_filters = (_noise_of_mean(noises),) * len(noises)
         # Ones on the diagonal of the fields left out keep each matrix invertible.
-        inverses = [np.linalg.inv(np.where(coupled, signal + n, np.eye(3))) for n in noises]
+        inverses = [np.linalg.inv(np.where(coupled, signal + n, np.eye(3))) for n in in_filters]
         in_use = np.array([field in ranges for field in FIELDS])
         response = source.acts_on(to_matrices(weights or lensed, lmax))
         return cls(
@@ -133,9 +148,29 @@ class QuadraticEstimator:
         return len(self.weights) - 1
 
     @property
-    def leg_maps(self) -> tuple[int, int]:
-        """Which map feeds each of the two legs."""
-        return 0, len(self.filters) - 1
+    def is_cross_only(self) -> bool:
+        """Whether its power holds no map twice, and so no bias from their noise."""
+        return len(self.filters) >= CROSS_ONLY_FROM
+
+    @property
+    def leg_maps(self) -> MapPair:
+        """Which map feeds each of the two legs. Any other pair of maps responds as these do."""
+        return map_pairs(len(self.filters))[0]
+
+    @property
+    def sides(self) -> tuple[MapPair, MapPair]:
+        """The maps of the two estimates in a term of the power. Every term has the same mean."""
+        return ((0, 1), (2, 3)) if self.is_cross_only else (self.leg_maps, self.leg_maps)
+
+    @property
+    def averaged(self) -> Self:
+        """For a cross-only estimator, that of the splits' plain mean. Any other is its own.
+
+        It has the same filter, and so the same response and N1.
+        """
+        if not self.is_cross_only:
+            return self
+        return replace(self, noises=(_noise_of_mean(self.noises),), filters=self.filters[:1])
 
     def observed(self, first: int, second: int) -> Matrices:
         """Return the expected cross-spectra of two maps, noise included where they are one."""
@@ -186,3 +221,7 @@ class QuadraticEstimator:
             and np.array_equal(self.weights, np.where(in_use, self.response, 0))
             and np.allclose(self.filtered(0, 0), self.filters[0], rtol=1e-9, atol=0)
         )
+
+
+def _noise_of_mean(noises: Sequence[Matrices]) -> Matrices:
+    return np.asarray(np.sum(noises, axis=0) / len(noises) ** 2)

@@ -26,15 +26,22 @@ class RealizedPower:
     Its covariance with any measured spectrum is its derivative times Eq. 20. That holds the
     cross-spectra of the estimator's maps with the measured ones, which have noise only where they
     are the same maps.
+
+    The mean cross-spectrum of many splits scatters as the spectrum of their plain mean does, except
+    in the term with noise on both sides. So a cross-only estimator is held as its `averaged` one,
+    and that term is mended.
     """
 
     estimator: QuadraticEstimator
+    """Of one map or two."""
     parts: tuple[_Part, ...]
+    across: "_AcrossSplits | None" = None
+    """The part that follows the cross-spectra of a cross-only estimator's splits."""
 
     @classmethod
     def in_response(cls, estimator: QuadraticEstimator, windows: Array, potential: Array) -> Self:
         """Return that of Eq. D4, with weight times response as its kernel, for any weights."""
-        lmax = windows.shape[1] - 1
+        lmax, estimator = windows.shape[1] - 1, estimator.averaged
         kernel = estimator.response_kernel(lmax)
         signal = windows * 2 * up_to(potential, lmax, "pp") * normalization(estimator, lmax)
         a, b = estimator.leg_maps
@@ -49,14 +56,24 @@ class RealizedPower:
     def in_n0(cls, estimator: QuadraticEstimator, windows: Array) -> Self:
         """Return that of Eq. 36, which a realization-dependent N0 removes."""
         gradients = n0_filtered_gradient(estimator, windows)
+        if estimator.is_cross_only:
+            gradient, shared = gradients[estimator.leg_maps], estimator.filters[0]
+            across = _AcrossSplits(shared @ gradient @ shared, estimator.noises)
+            return cls(estimator.averaged, ((0, gradient, 0),), across)
         return cls(estimator, tuple((a, gradient, b) for (a, b), gradient in gradients.items()))
 
     def __add__(self, other: Self) -> Self:
-        return type(self)(self.estimator, self.parts + other.parts)
+        assert not (self.across and other.across)
+        return type(self)(self.estimator, self.parts + other.parts, self.across or other.across)
 
     def with_own_spectra(self) -> dict[str, Array]:
-        """Return the covariance with the spectra of the first map with the last: (bandpower, l)."""
-        return from_matrices(self._with_own_maps()[..., :3, -3:])
+        """Return the covariance with the spectra across its maps, or of its only one.
+
+        Each has the shape (bandpower, l).
+        """
+        rows, columns = (slice(3 * index, 3 * index + 3) for index in self.estimator.leg_maps)
+        cross = self._with_own_maps()[..., rows, columns]
+        return from_matrices(cross + self.across.with_spectra() if self.across else cross)
 
     def with_other_spectra(self) -> dict[str, Array]:
         """Return that with the spectra of maps of the same sky whose noise is independent."""
@@ -65,7 +82,8 @@ class RealizedPower:
     def variance(self) -> Array:
         """Return the covariance of the bandpowers that their maps' measured spectra imply."""
         cross = self._with_own_maps()
-        return _implied(cross, cross, _stacked_spectra(self.estimator), self._used())
+        variance = _implied(cross, cross, _stacked_spectra(self.estimator), self._used())
+        return variance + self.across.variance() if self.across else variance
 
     def covariance_with(self, other: Self) -> Array:
         """Return that with another experiment's, from the fields of the sky that both use."""
@@ -102,6 +120,28 @@ class RealizedPower:
         modes = 2 * np.arange(total.shape[1]) + 1
         # The transpose is the second pairing in the Gaussian covariance of a spectrum.
         return np.asarray((total + total.mT) / modes[:, None, None])
+
+
+@dataclass(frozen=True, eq=False)
+class _AcrossSplits:
+    """The scatter that the mean cross-spectra of splits have beyond the spectra of their mean."""
+
+    gradient: Matrices
+    """The bandpowers' derivative by those spectra, unfiltered: (bandpower, l, 3, 3)."""
+    noises: tuple[Matrices, ...]
+
+    def with_spectra(self) -> Matrices:
+        """Return what it adds to the covariance of the bandpowers with those spectra."""
+        count, total = len(self.noises), np.sum(self.noises, axis=0)
+        every_pair = total @ self.gradient @ total
+        different = every_pair - sum(noise @ self.gradient @ noise for noise in self.noises)
+        excess = different / (count * (count - 1)) ** 2 - every_pair / count**4
+        modes = 2 * np.arange(len(total)) + 1
+        return np.asarray((excess + excess.mT) / modes[:, None, None])
+
+    def variance(self) -> Array:
+        """Return what it adds to the covariance of the bandpowers."""
+        return np.tensordot(self.gradient, self.with_spectra(), ([1, 2, 3], [1, 2, 3]))
 
 
 def _stacked_spectra(estimator: QuadraticEstimator) -> Matrices:

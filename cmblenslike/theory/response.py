@@ -12,6 +12,7 @@ from cmblenslike.theory.estimator import QuadraticEstimator
 from cmblenslike.theory.kernel import Kernel
 from cmblenslike.theory.sources import Source
 from cmblenslike.theory.spectra import Array, Matrices, gradient_by_spectrum
+from cmblenslike.theory.splits import MapPair
 
 
 def response(
@@ -78,7 +79,8 @@ def n0_bias(estimator: QuadraticEstimator, lmax: int, *, curl: bool = False) -> 
 
         N0_L = 2 A_L^2 / (2L+1) sum over l1, l2 of g(l1, L, l2)^2 C_l1 C_l2.
 
-    For optimal weights this equals A_L.
+    For optimal weights this equals A_L. For a cross-only estimator, C is the sky's spectrum alone,
+    and `cmblenslike.theory.cross_only.SplitNoise` gives the noise that is left in its scatter.
 
     Parameters
     ----------
@@ -99,9 +101,10 @@ def n0_bias(estimator: QuadraticEstimator, lmax: int, *, curl: bool = False) -> 
     if estimator.is_optimal:
         return amplitude
     kernel = estimator.noise_kernel(lmax, curl=curl)
-    a, b = estimator.leg_maps
-    straight = kernel(estimator.filtered(a, a), estimator.filtered(b, b))
-    crossed = straight if a == b else kernel(estimator.filtered(a, b), estimator.filtered(b, a))
+    (a, b), (c, d) = estimator.sides
+    straight = crossed = kernel(estimator.filtered(a, c), estimator.filtered(b, d))
+    if a != b:
+        crossed = kernel(estimator.filtered(a, d), estimator.filtered(b, c))
     return amplitude**2 * (straight + crossed) / 4
 
 
@@ -144,17 +147,18 @@ def shared_n0(first: QuadraticEstimator, second: QuadraticEstimator, lmax: int) 
 
 def n0_filtered_gradient(
     estimator: QuadraticEstimator, windows: Array, *, curl: bool = False
-) -> dict[tuple[int, int], Matrices]:
+) -> dict[MapPair, Matrices]:
     """Return the derivative of binned N0 by the filtered cross-spectra of each pair of maps.
 
-    Weights and normalization stay fixed. Each entry has shape (bandpower, l, 3, 3).
+    Weights and normalization stay fixed. Each entry has shape (bandpower, l, 3, 3). A cross-only
+    estimator has the one entry (0, 1), for the mean spectra between every two different maps.
     """
     lmax = windows.shape[1] - 1
     kernel = estimator.noise_kernel(lmax, curl=curl)
     scaled = windows * normalization(estimator, lmax, curl=curl) ** 2 / 4
     a, b = estimator.leg_maps
-    if a == b:
-        return {(a, a): 4 * kernel.matrix_gradient(scaled, estimator.filtered(a, a))}
+    if a == b or estimator.is_cross_only:
+        return {(a, b): 4 * kernel.matrix_gradient(scaled, estimator.filtered(a, b))}
     partners = {(a, a): (b, b), (b, b): (a, a), (a, b): (b, a), (b, a): (a, b)}
     return {
         maps: kernel.matrix_gradient(scaled, estimator.filtered(*partner))
@@ -169,8 +173,8 @@ def n0_derivatives(estimator: QuadraticEstimator, windows: Array) -> dict[str, A
 
         dN0_L/dC_l = 4 A_L^2 / (2L+1) sum over l2 of g(l, L, l2)^2 C_l2,
 
-    and summed against the observed spectra it gives 2 N0. Across two splits, the change is one
-    that both maps share.
+    and summed against the observed spectra it gives 2 N0. Across splits, the change is one
+    that all maps share.
 
     Parameters
     ----------

@@ -244,9 +244,10 @@ def test_mismatched_input_is_refused():
     with pytest.raises(ValueError, match="'e' filters EB unlike"):
         both = {"mv": joint, "e": describe(LENSING, 10, b_modes=False)}
         QuadraticEngine(both, {"mv": 5, "e": 5}, threads=1)
-    for noise in {"tt": NOISE["tt"]}, [NOISE] * 4:
-        with pytest.raises(ValueError, match="noise must hold tt, ee, bb, for one map or"):
-            describe(LENSING, 10, noise)
+    with pytest.raises(ValueError, match="noise must hold tt, ee, bb, for one map or"):
+        describe(LENSING, 10, {"tt": NOISE["tt"]})
+    with pytest.raises(ValueError, match="two, or four and more, but not 3"):
+        describe(LENSING, 10, [NOISE] * 3)
     engine, harmonics = engine_of(joint, 5), random_pair(10)[0]
     with pytest.raises(ValueError, match="lack the rows TEB"):
         engine.legs(harmonics[:1])

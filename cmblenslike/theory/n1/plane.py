@@ -54,7 +54,7 @@ class Tables:
     spectra: Array
     """The spectra in the weights, with the shape (4, l)."""
     filters: Array
-    """Each map's filter, with the shape (map, 4, l)."""
+    """The filter of both legs or of each, with the shape (1 or 2, 4, l)."""
     edges: tuple[int, ...]
     """The multipoles at which the set of filtered fields changes."""
     fields: slice
@@ -69,7 +69,7 @@ class Tables:
         """Tabulate the weights' spectra and each map's filter."""
         if estimator.source != LENSING:
             raise ValueError("N1 is only available for an estimator of lensing")
-        filters = np.stack([_rows(matrices) for matrices in estimator.filters])
+        filters = np.stack([_rows(matrices) for matrices in estimator.averaged.filters])
         filters = np.pad(filters, [(0, 0), (0, 0), (0, MARGIN)])
         other = estimator.hardened_against
         if other and (other.spin or other.leg_weight != MODULATION.leg_weight):
