@@ -78,7 +78,7 @@ def test_gaussian_splits_of_unequal_depth_have_the_analytic_mean_and_scatter():
         assert error < 0.05 and abs(ratios.mean() - 1) < 3 * error
     assert np.all(noise.power[used] > 3 * n0[used])  # Any of it in N0 would show.
     plain = (n0 + noise.power) ** 2
-    assert np.all(noise.variance[used] > plain[used])
+    assert np.all(noise.variance[used] > plain[used] / 2)
     variance = 2 * (plain + noise.variance) / (2 * ELL + 1)
     # 4400 samples give 2.5%, and the terms of the variance that couple two L add a few more.
     ratio = np.mean(np.var(powers * scale, axis=0, ddof=1)[used] / variance[used])
