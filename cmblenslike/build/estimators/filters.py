@@ -80,9 +80,12 @@ class CombinedSplits:
         weights = _pixel_weights(noises)
         # Noise beyond the white part is isotropic to the filter, which treats it as signal.
         extra: dict[str, Array] = {}
-        for noise, weight in zip(noises, weights, strict=True):
+        for split, noise, weight in zip(self.splits, noises, weights, strict=True):
             if noise.colour is not None:
                 share = float(np.mean(weight)) ** 2 * (1 - 1 / noise.colour)
+                if settings.car:  # The whole sky's mean level says little of a patch.
+                    kept, whole = instrument.noise_spectra[split], noise.spectra(settings.lmax)
+                    share *= kept["tt"][-1] / whole["tt"][-1]
                 for name, spectrum in noise.spectra(settings.sky_lmax).items():
                     extra[name] = extra.get(name, 0) + share * spectrum
         solver = OptimalFilter(

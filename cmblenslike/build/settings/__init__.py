@@ -7,7 +7,12 @@ from pydantic import Field, model_validator
 
 from cmblenslike.base.limits import MAX_BANDPOWERS, MAX_NSIDE, require_at_most
 from cmblenslike.base.settings import ExistingPath, LowerCase, Multipole, Settings
-from cmblenslike.build.settings.instrument import FilterSettings, MaskSettings, SplitSettings
+from cmblenslike.build.settings.instrument import (
+    CarOrPath,
+    FilterSettings,
+    MaskSettings,
+    SplitSettings,
+)
 from cmblenslike.build.settings.simulations import (
     Count,
     HeldOutSettings,
@@ -96,17 +101,19 @@ class BuildSettings(Settings):
 
     cosmology: Cosmology | None = None
     """The fiducial model: arguments of ``camb.set_params`` or files. Unset, Planck's of 2018."""
-    nside: Annotated[int, Field(ge=1, le=MAX_NSIDE)]
+    nside: Annotated[int, Field(ge=1, le=MAX_NSIDE)] | None = None
     """The HEALPix resolution of every map."""
+    car: CarOrPath | None = None
+    """The CAR pixels of every map, in place of ``nside``."""
     lmax: Annotated[Multipole, Field(ge=8)]
-    """The last multipole that is analysed: at most twice ``nside``."""
+    """The last multipole that is analysed: at most the geometry's ``highest_lmax``."""
     pixel_window: Annotated[bool | ExistingPath, Field(union_mode="left_to_right")] | None = None
-    """Whether the maps have HEALPix's pixel window beside their beam. Files need an answer.
+    """Whether the maps have their pixels' window beside their beam. Files need an answer.
 
-    True downloads the window once, and a folder with a copy of healpy-data supplies it.
+    True downloads HEALPix's window once, and a folder with a copy of healpy-data supplies it.
     """
     coordinates: Annotated[Frame, LowerCase] | None = None
-    """Those of the maps. Unset, they are the headers', or else galactic."""
+    """Those of the maps. Unset, the headers' or else galactic, but equatorial for CAR."""
     deboosted: bool | None = None
     """True if the observer's motion was taken out of the data."""
     splits: Annotated[list[SplitSettings], Field(min_length=1, max_length=2)]
@@ -157,7 +164,7 @@ class BuildSettings(Settings):
                 raise ValueError(f"splits: give {key} for both splits, or for neither")
         if (self.has_data or self.has_simulation_files) and self.pixel_window is None:
             raise ValueError(
-                "pixel_window must be given with files: true or a folder to apply HEALPix's, "
+                "pixel_window must be given with files: true or a folder to apply the pixels', "
                 "false if the beam includes it or the files have none"
             )
         if self.has_simulation_files and not self.has_data:
@@ -175,6 +182,14 @@ class BuildSettings(Settings):
             raise ValueError("across_splits needs two splits")
         if self.lensing and self.lensing.n0 == "analytic" and not self.is_isotropic:
             raise ValueError("lensing.n0: analytic holds only for an even, unmasked, simulated sky")
+        return self
+
+    @model_validator(mode="after")
+    def _check_car(self) -> Self:
+        if self.car and not self.mask:
+            raise ValueError("car needs mask.apodization, the width of the taper on its edges")
+        if self.car and not isinstance(self.pixel_window, bool | None):
+            raise ValueError("pixel_window: give true or false, since CAR's needs no folder")
         return self
 
     @model_validator(mode="after")
@@ -203,12 +218,16 @@ class BuildSettings(Settings):
     @property
     def geometry(self) -> Geometry:
         """The pixels of the maps."""
-        return Healpix(self.nside)
+        if self.car and not self.nside:
+            return self.car.geometry
+        if self.nside and not self.car:
+            return Healpix(self.nside)
+        raise ValueError("give either nside for HEALPix maps, or car for CAR maps")
 
     @property
     def frame(self) -> Frame:
         """The coordinates of the maps."""
-        return self.coordinates or "galactic"
+        return self.coordinates or ("equatorial" if self.car else "galactic")
 
     @property
     def depends_on_frame(self) -> bool:

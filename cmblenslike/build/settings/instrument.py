@@ -1,15 +1,18 @@
 """The settings that describe the maps of a build. docs/build.md describes each."""
 
 import re
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from cmblenslike.base.settings import ExistingPath, LowerCase, Settings, SettingsPath, SkyFraction
-from cmblenslike.maps.fits import MapConventions
+from cmblenslike.maps.fits import MapConventions, inspect
+from cmblenslike.maps.geometry.car import Car
 
 NonNegative = Annotated[float, Field(ge=0)]
+Latitude = Annotated[float, Field(ge=-90, le=90)]
 TableName = Annotated[int, Field(ge=1)] | str
 """A table of a FITS file: its number from 1, or its name."""
 
@@ -68,6 +71,49 @@ class MaskFile(MapFile):
     """A mask, and its column in a file that holds several."""
 
     column: str | None = None
+
+
+class VarianceFile(MapFile):
+    """A map of each pixel's noise variance."""
+
+    inverse: bool | None = None
+    """True if it holds one over the variance, as ACT's ``ivar`` files do."""
+
+
+class CarSettings(Settings):
+    """CAR pixels: those of a file or of pixell's whole sky, and the part of them that is used."""
+
+    file: ExistingPath | None = None
+    """Any map in those pixels, of which only the header is read. A bare path will do."""
+    resolution: Annotated[float, Field(ge=0.1)] | None = None
+    """The side of a pixel on the equator, in arcmin."""
+    declination: tuple[Latitude, Latitude] | None = None
+    """The lowest and the highest that are kept, in degrees."""
+    right_ascension: tuple[float, float] | None = None
+    """The western and the eastern end, in degrees: [-50, 50] and [310, 50] are the same."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if (self.file is None) == (self.resolution is None):
+            raise ValueError("give either file or resolution")
+        if self.declination and self.declination[0] >= self.declination[1]:
+            raise ValueError("declination: give [lowest, highest]")
+        _ = self.geometry
+        return self
+
+    @cached_property
+    def geometry(self) -> Car:
+        """The pixels."""
+        ends = {"latitudes": self.declination, "longitudes": self.right_ascension}
+        if self.resolution is not None:
+            return Car.from_resolution(self.resolution, **ends)
+        assert self.file is not None
+        if (image := inspect(self.file).image) is None:
+            raise ValueError(f"{self.file} is not a CAR map. For HEALPix, give nside")
+        return image.geometry.cropped(**ends)
+
+
+CarOrPath = Annotated[CarSettings, BeforeValidator(_from_path)]
 
 
 def _as_list(value: object) -> object:
@@ -129,7 +175,7 @@ class MapNoiseSettings(Settings):
     """That of Q and of U. Unset, it is sqrt(2) times ``temperature``."""
     contrast: Annotated[float, Field(ge=1)] = 1.0
     """The variance on the ecliptic over that at its poles."""
-    variance: MapFileOrPath | None = None
+    variance: Annotated[VarianceFile, BeforeValidator(_from_path)] | None = None
     """A map of each pixel's variance, in place of the three above."""
     knee: NonNegative = 0.0
     """The multipole at which the noise power is twice the white one, or 0 for white noise."""

@@ -15,7 +15,7 @@ from cmblenslike.build.screening.power_check import (
     require_plausible_power,
 )
 from cmblenslike.build.settings import BuildSettings
-from cmblenslike.build.settings.instrument import FileConventions, numbered
+from cmblenslike.build.settings.instrument import FileConventions, MapFile, numbered
 from cmblenslike.build.skies.instrument import Instrument
 from cmblenslike.build.skies.simulated import Sky
 from cmblenslike.build.store.records import Record
@@ -73,7 +73,7 @@ def _potential_files(settings: BuildSettings) -> list[Path]:
 
 
 def check_headers(settings: BuildSettings) -> dict[Path, fits.SkyFile]:
-    """Return every file's header, and refuse one that is missing, cut short or of another nside."""
+    """Return every file's header, and refuse one that is missing, cut short or in other pixels."""
     headers = [fits.check_potential(path) for path in _potential_files(settings)]
     headers += [
         fits.check_sky(path, polarized=settings.polarized, stated=conventions.stated)
@@ -81,14 +81,13 @@ def check_headers(settings: BuildSettings) -> dict[Path, fits.SkyFile]:
         for paths, conventions in splits
         for path in paths
     ]
-    others = [split.noise.variance for split in settings.splits] + list(settings.filter.templates)
+    others: list[MapFile | None] = [split.noise.variance for split in settings.splits]
+    others += settings.filter.templates
     others += [settings.mask.map] if settings.mask else []
     headers += [fits.inspect(source.file) for source in others if source]
+    headers += [fits.inspect(settings.car.file)] if settings.car and settings.car.file else []
     for header in headers:
-        if header.nside not in (None, settings.nside):
-            raise InputError(
-                f"{header.path} has nside {header.nside}, but the settings say {settings.nside}"
-            )
+        header.require_pixels_of(settings.geometry)
     return {header.path: header for header in headers}
 
 
@@ -175,7 +174,7 @@ class FileSkies:
 
         def modulated(field: Harmonics) -> Iterator[Maps]:
             # f varies on scales far above the beam, so it may multiply the beamed signal.
-            factor = instrument.to_pixels(field)
+            factor = instrument.grid.synthesize(field, spin=0, threads=instrument.threads)
             for paths, conventions in splits:
                 signal = self._total(self._read(SplitFiles(paths[:1], conventions)))
                 yield factor * instrument.to_pixels(signal)
@@ -210,10 +209,15 @@ class FileSkies:
         return harmonics
 
     def _read_map(self, file: fits.SkyFile, stated: fits.MapConventions) -> Maps:
-        mask = self.instrument.apodized
-        sky = fits.read_map(file, polarized=self.instrument.settings.polarized, stated=stated)
+        mask, settings = self.instrument.apodized, self.instrument.settings
+        sky = fits.read_map(
+            file, polarized=settings.polarized, stated=stated, geometry=settings.geometry
+        )
         if not sky.valid.all() and (mask is None or mask[~sky.valid].any()):
-            raise InputError(f"{file.path} has NaN or UNSEEN pixels that the mask does not cut")
+            raise InputError(
+                f"{file.path} has NaN or UNSEEN pixels that the mask does not cut"
+                + (", or is smaller than the mask" if file.image else "")
+            )
         return sky.maps
 
     @cached_property

@@ -18,6 +18,7 @@ from cmblenslike.maps import fits, masks
 from cmblenslike.maps.fits.beam import read_beam
 from cmblenslike.maps.frames import from_galactic
 from cmblenslike.maps.geometry import Geometry
+from cmblenslike.maps.geometry.car import Car
 from cmblenslike.maps.grids import Grid, Harmonics, Maps, lmax_of
 from cmblenslike.maps.harmonics import cmb_spectra, multiply, truncate
 from cmblenslike.maps.noise import ECLIPTIC_POLE, Noise, knee_colour, scan_variance
@@ -66,11 +67,13 @@ class Instrument:
 
         The files' headers must have passed `cmblenslike.build.skies.files.check_headers`.
         """
-        transfers = tuple(_transfer(settings, split) for split in settings.splits)
         # Splits with one noise description share its maps.
         distinct = {noise: _noise(settings, noise) for noise in {s.noise for s in settings.splits}}
         noises = tuple(distinct[split.noise] for split in settings.splits)
-        return cls(settings, transfers, noises, _apodized(settings, noises), threads)
+        apodized = _apodized(settings, noises)
+        window = _pixel_window(settings, apodized)
+        transfers = tuple(_transfer(settings, split, window) for split in settings.splits)
+        return cls(settings, transfers, noises, apodized, threads)
 
     @cached_property
     def mask(self) -> Maps | None:
@@ -98,7 +101,10 @@ class Instrument:
 
     def templates(self) -> list[Maps]:
         """Read the filter's temperature templates, which are zero where they have no value."""
-        return [fits.read_template(t.file, stated=t.stated) for t in self.settings.filter.templates]
+        return [
+            fits.read_template(t.file, stated=t.stated, geometry=self.geometry)
+            for t in self.settings.filter.templates
+        ]
 
     @cached_property
     def noise_spectra(self) -> tuple[Spectra, ...]:
@@ -137,10 +143,23 @@ class Instrument:
         return Observation(tuple(harmonics), tuple(maps))
 
     def to_pixels(self, part: NDArray[Any]) -> Maps:
-        """Return maps as they are, and harmonics as maps."""
-        if np.iscomplexobj(part):
-            return self.grid.synthesize_stokes(part, threads=self.threads)
-        return part
+        """Return maps as they are, and harmonics with the `transfers` in them as maps."""
+        if not np.iscomplexobj(part):
+            return part
+        if car := self._averaging:
+            return car.pixel_means(multiply(part, self._inverse_window), threads=self.threads)
+        return self.grid.synthesize_stokes(part, threads=self.threads)
+
+    @property
+    def _averaging(self) -> Car | None:
+        """Pixels whose window is not isotropic, so that `transfers` hold only its mean."""
+        return (
+            self.settings.car.geometry if self.settings.car and self.settings.pixel_window else None
+        )
+
+    @cached_property
+    def _inverse_window(self) -> Array:
+        return np.asarray(1 / _pixel_window(self.settings, self.apodized)[0])
 
     def noiseless(self, sky: Harmonics) -> Observation:
         """Observe a sky through the beams and the mask."""
@@ -154,7 +173,8 @@ class Instrument:
         share = len(draws) // len(beamed)
         groups = [(sky, draws[i * share : (i + 1) * share]) for i, sky in enumerate(beamed)]
         is_white = all(noise.colour is None for noise, _ in draws)
-        if mask is None or not is_white or self.settings.filter.kind == "optimal":
+        needs_maps = self.settings.filter.kind == "optimal" or self._averaging
+        if mask is None or not is_white or needs_maps:
             return self.observe(chain.from_iterable(starmap(self._with_noise, groups)))
         options = {"lmax": self.settings.lmax, "threads": self.threads}
         harmonics = (observed_harmonics(sky, own, mask, **options) for sky, own in groups)
@@ -198,12 +218,15 @@ def _beam(beam: float | Path | BeamFile, lmax: int, *, polarized: bool) -> Array
     return spectrum_table.read_beam(beam, lmax)
 
 
-def _transfer(settings: BuildSettings, split: SplitSettings) -> Array:
-    lmax = settings.sky_lmax
-    transfer = np.ones((3, lmax + 1)) * _beam(split.beam, lmax, polarized=settings.polarized)
-    if settings.pixel_window:
-        folder = settings.pixel_window if isinstance(settings.pixel_window, Path) else None
-        transfer *= settings.geometry.pixel_window(lmax, folder=folder)
+def _pixel_window(settings: BuildSettings, apodized: Maps | None) -> Array:
+    if not settings.pixel_window:
+        return np.ones((3, settings.sky_lmax + 1))
+    folder = settings.pixel_window if isinstance(settings.pixel_window, Path) else None
+    return settings.geometry.pixel_window(settings.sky_lmax, mask=apodized, folder=folder)
+
+
+def _transfer(settings: BuildSettings, split: SplitSettings, window: Array) -> Array:
+    transfer = window * _beam(split.beam, settings.sky_lmax, polarized=settings.polarized)
     transfer[:, :2] = transfer[:, 2:3]  # l < 2 is unused, but is divided by.
     if (lost := transfer[:, : settings.lmax + 1].min(axis=0) < 1e-6).any():
         beam = split.beam.file if isinstance(split.beam, BeamFile) else split.beam
@@ -216,7 +239,11 @@ def _noise(settings: BuildSettings, noise: MapNoiseSettings) -> Noise:
     colour = knee_colour(knee=noise.knee, slope=noise.slope, lmax=lmax) if noise.knee else None
     if source := noise.variance:
         variance = fits.read_variance(
-            source.file, polarized=settings.polarized, stated=source.stated
+            source.file,
+            polarized=settings.polarized,
+            inverse=bool(source.inverse),
+            stated=source.stated,
+            geometry=geometry,
         )
         return Noise.from_variance(geometry, variance.maps, colour=colour)
     assert noise.temperature is not None
@@ -229,13 +256,17 @@ def _noise(settings: BuildSettings, noise: MapNoiseSettings) -> Noise:
 def _cuts(settings: BuildSettings, noises: Sequence[Noise]) -> Iterator[tuple[Maps, float]]:
     """Yield the mask's factors, each with its taper's width. They cut what no data cover, too."""
     geometry, wanted = settings.geometry, settings.mask
-    covered = np.ones(geometry.npix if settings.has_data or wanted else 1, bool)
+    covered = geometry.footprint() if settings.has_data or wanted else np.ones(1, bool)
     for split, noise in zip(settings.splits, noises, strict=True):
         if split.data and fits.inspect(split.data.file).kind == "map":
             data = fits.read_map(
-                split.data.file, polarized=settings.polarized, stated=split.data.stated
+                split.data.file,
+                polarized=settings.polarized,
+                stated=split.data.stated,
+                geometry=geometry,
             )
-            covered &= data.valid
+            # pixell leaves zeros where nothing was observed.
+            covered &= data.maps.any(axis=0) if settings.car else data.valid
         if split.noise.variance and noise.relative_variance is not None:
             covered = covered & (noise.relative_variance[0] > 0)
     if wanted is None:
@@ -248,7 +279,9 @@ def _cuts(settings: BuildSettings, noises: Sequence[Noise]) -> Iterator[tuple[Ma
     mask = masks.galactic_cut(geometry, sky_fraction=wanted.sky_fraction, frame=settings.frame)
     mask = mask * covered
     if source := wanted.map:
-        mask *= fits.read_mask(source.file, column=source.column, stated=source.stated)
+        mask *= fits.read_mask(
+            source.file, column=source.column, stated=source.stated, geometry=geometry
+        )
     yield mask, wanted.apodization
     if holes := wanted.holes:
         rng = np.random.default_rng(_HOLES_SEED)
