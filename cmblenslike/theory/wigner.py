@@ -62,6 +62,11 @@ class Quadrature:
             self._taper = erfc(10 * (self._theta / largest_angle - 0.6)) / 2
         self.size = len(self._theta)
 
+    @property
+    def angles(self) -> Array:
+        """The nodes' theta in radians, increasing."""
+        return np.asarray(self._theta)
+
     def to_angles(self, spins: Sequence[Spins], spectra: Array) -> Array:
         """Return xi(theta) = sum over l of (2l+1)/4pi C_l d^l_mn(theta) at each node.
 
