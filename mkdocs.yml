@@ -50,6 +50,7 @@ nav:
       - Forecasts: docs/forecast.md
       - Building from maps: docs/build.md
       - Maps from the ground: docs/ground.md
+      - Several reconstructions: docs/reconstructions.md
       - Joining: docs/join.md
       - Exporting: docs/export.md
       - Text inputs: docs/tables.md

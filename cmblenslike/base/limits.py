@@ -14,6 +14,7 @@ MAX_CAR_PIXELS = 10**9  # The whole sky at half an arcminute.
 MAX_BANDPOWERS = 20_000
 MAX_SIMULATIONS = 100_000
 MAX_SPLITS = 32
+MAX_RECONSTRUCTIONS = 200
 
 _PROC, _CGROUPS = Path("/proc"), Path("/sys/fs/cgroup")
 # Libraries and threads take at least this much address space that is never memory.

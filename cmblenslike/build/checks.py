@@ -54,7 +54,9 @@ def curl_test(result: BuildResult) -> CurlTest:
     """
     reduction = result.reduction
     assert reduction.lensing is not None and reduction.settings.lensing is not None
-    values, simulated = reduction.lensing.curls(reduction.data)
+    values, simulated = reduction.lensing.curls(
+        reduction.named[reduction.settings.lensing.label].data
+    )
     count, bins = simulated.shape
     is_paired = reduction.settings.lensing.n0 == "realization_dependent"
     monte_carlo = (_PAIRED_N0_VARIANCE if is_paired else 1) / count

@@ -1,11 +1,10 @@
 """What every step of a build works from."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Self
 
 from cmblenslike.build.estimators.reconstruction import Reconstruction
 from cmblenslike.build.parallel import Ranks
@@ -13,7 +12,10 @@ from cmblenslike.build.plan import Plan, by_date
 from cmblenslike.build.screening.observer import require_stated_motion
 from cmblenslike.build.screening.repeats import require_distinct_files
 from cmblenslike.build.settings import BuildSettings
+from cmblenslike.build.settings.instrument import FilterSettings
+from cmblenslike.build.settings.parts import PartSettings, parts_of
 from cmblenslike.build.skies.band_limit import sufficient_input_lmax
+from cmblenslike.build.skies.combined import part_instrument
 from cmblenslike.build.skies.files import check_headers, common_frame, compared_files
 from cmblenslike.build.skies.instrument import Instrument
 from cmblenslike.build.store import Store
@@ -27,11 +29,15 @@ from cmblenslike.theory.cosmology import Fiducial
 
 @dataclass(frozen=True, eq=False)
 class BuildContext:
-    """The settings, with every file that they name checked or read."""
+    """One part of a build, with every file that its settings name checked or read."""
 
-    settings: BuildSettings
+    settings: PartSettings
+    build: BuildSettings
+    """The settings of the whole build."""
     fiducial: Fiducial
     instrument: Instrument
+    observed: tuple[Instrument, ...]
+    """That of each side of its maps. Parts on the same maps have the same objects here."""
     reconstruction: Reconstruction
     plan: Plan
     dated_plan: Plan
@@ -42,65 +48,119 @@ class BuildContext:
     headers: Mapping[Path, SkyFile]
     """Of every map and every file of harmonics."""
 
-    @classmethod
+    @staticmethod
     def from_settings(
-        cls,
-        settings: BuildSettings,
-        store: Path,
-        fiducial: Fiducial | None,
-        ranks: Ranks,
-        *,
-        progress: bool = False,
-    ) -> Self:
-        """Check the files that the settings name, and find their records, without writing.
+        settings: BuildSettings, store: Path, fiducial: Fiducial | None, ranks: Ranks
+    ) -> "BuildContext":
+        """Return the first of `contexts_of`, which is all of a plain build."""
+        return contexts_of(settings, store, fiducial, ranks)[0]
 
-        The parameters are those of `cmblenslike.build.run.build`.
-        """
-        headers = ranks.on_first(partial(check_headers, settings))
-        settings = settings.model_copy(update={"coordinates": common_frame(settings, headers)})
-        model: dict[str, object]
-        if fiducial is None:
-            lmax = max(settings.lensed_lmax, settings.lensing.lmax if settings.lensing else 0)
-            fiducial = fiducial_for(settings.cosmology, max(lmax, LENSES_REACH))
-            model = {"camb": fiducial.origin.get("camb")}
-        else:
-            spectra = b"".join(array.tobytes() for array in fiducial_arrays(fiducial).values())
-            model = {"cosmology": hashlib.sha256(spectra).hexdigest()}
-        # One rank asks the file system, for all.
-        settings, records = ranks.on_first(partial(_with_store, settings, fiducial, store, model))
-        instrument = Instrument.from_settings(settings, threads=ranks.threads)
-        reconstruction = Reconstruction(instrument, fiducial)
-        if ranks.rank == 0:
-            require_stated_motion(settings, reconstruction, fiducial.zeta)
-        contents = Contents.of(compared_files(settings), records, ranks, progress=progress)
-        if settings.has_simulation_files and ranks.rank == 0:
-            require_distinct_files(settings, contents.digests)
-        names = contents.digests.__getitem__, by_date
-        plan, dated = ranks.on_first(lambda: [Plan(settings, records, name) for name in names])
-        return cls(
-            settings, fiducial, instrument, reconstruction, plan, dated, records, contents, headers
+
+def contexts_of(
+    settings: BuildSettings,
+    store: Path,
+    fiducial: Fiducial | None,
+    ranks: Ranks,
+    *,
+    progress: bool = False,
+) -> list[BuildContext]:
+    """Check the files that the settings name, and find each part's records, without writing.
+
+    The parameters are those of `cmblenslike.build.run.build`.
+    """
+    headers: dict[Path, SkyFile] = {}
+    for maps in _observed(parts_of(settings)):
+        headers |= ranks.on_first(partial(check_headers, maps))
+    settings = settings.model_copy(update={"coordinates": common_frame(settings, headers)})
+    model: dict[str, object]
+    if fiducial is None:
+        lmax = max(settings.lensed_lmax, settings.potential_lmax or 0, LENSES_REACH)
+        fiducial = fiducial_for(settings.cosmology, lmax)
+        model = {"camb": fiducial.origin.get("camb")}
+    else:
+        spectra = b"".join(array.tobytes() for array in fiducial_arrays(fiducial).values())
+        model = {"cosmology": hashlib.sha256(spectra).hexdigest()}
+    # One rank asks the file system, for all.
+    settings, parts, stores = ranks.on_first(
+        partial(_with_stores, settings, fiducial, store, model)
+    )
+    distinct = _observed(parts)
+    instruments = [Instrument.from_settings(maps, threads=ranks.threads) for maps in distinct]
+    observed = [tuple(instruments[distinct.index(s.observed)] for s in p.sides) for p in parts]
+    reconstructions = [
+        Reconstruction(part_instrument(part, sides), fiducial)
+        for part, sides in zip(parts, observed, strict=True)
+    ]
+    for part, reconstruction in zip(parts, reconstructions, strict=True):
+        if ranks.rank == 0 and not part.is_difference:
+            require_stated_motion(part, reconstruction, fiducial.zeta)
+    files = list(dict.fromkeys(path for maps in distinct for path in compared_files(maps)))
+    contents = Contents.of(files, stores[0], ranks, progress=progress)
+    if settings.has_simulation_files and ranks.rank == 0:
+        for maps in distinct:
+            require_distinct_files(maps, contents.digests)
+    contexts = []
+    for part, records, sides, own in zip(parts, stores, observed, reconstructions, strict=True):
+        plan = ranks.on_first(partial(Plan, part, records, contents.digests.__getitem__))
+        dated = ranks.on_first(partial(Plan, part, records, by_date))
+        seeing = own.instrument, sides, own
+        contexts.append(
+            BuildContext(part, settings, fiducial, *seeing, plan, dated, records, contents, headers)
         )
+    return contexts
 
 
-def _with_store(
+def _observed(parts: Sequence[PartSettings]) -> list[PartSettings]:
+    """Return the maps that are read or simulated, each once."""
+    sides = [side.observed for part in parts for side in part.sides]
+    return [maps for place, maps in enumerate(sides) if maps not in sides[:place]]
+
+
+def _with_stores(
     settings: BuildSettings, fiducial: Fiducial, root: Path, model: Mapping[str, object]
-) -> tuple[BuildSettings, Store]:
-    """Return the settings that the skies get, and their records. ``model`` names the fiducial.
+) -> tuple[BuildSettings, list[PartSettings], list[Store]]:
+    """Return the settings that the skies get, their parts, and the records of each.
 
     Records that were begun under version 0.1's defaults are finished with those. Otherwise today's
-    defaults are written into the settings, and so into the records' name.
+    defaults are written into the settings, and so into the records' name. ``lensing`` and
+    ``tau_nl`` share their records, unless one was begun without the other. ``model`` names the
+    fiducial.
     """
-    records = Store.for_work(root, {**settings.work(), **model})
-    if records.folder.exists() or (current := _with_new_defaults(settings, fiducial)) == settings:
-        return settings, records
-    return current, Store.for_work(root, {**current.work(), **model})
+
+    def choice(
+        chosen: BuildSettings, *, together: bool
+    ) -> tuple[BuildSettings, list[PartSettings], list[Store]]:
+        parts = parts_of(chosen, together=together)
+        return chosen, parts, [Store.for_work(root, {**part.work(), **model}) for part in parts]
+
+    def begun(parts: Sequence[PartSettings], stores: Sequence[Store]) -> int:
+        pairs = zip(parts, stores, strict=True)
+        return sum(max(len(part.names), 1) for part, store in pairs if store.folder.exists())
+
+    released = choice(settings, together=True)
+    if all(store.folder.exists() for store in released[2]):
+        return released
+    current = _with_new_defaults(settings, fiducial)
+    choices = [choice(s, together=t) for s in (current, settings) for t in (True, False)]
+    return max(choices, key=lambda found: begun(*found[1:]))
 
 
 def _with_new_defaults(settings: BuildSettings, fiducial: Fiducial) -> BuildSettings:
     if last := sufficient_input_lmax(settings, fiducial):
         simulations = settings.simulations.model_copy(update={"input_lmax": last})
         settings = settings.model_copy(update={"simulations": simulations})
-    if settings.filter.kind == "optimal" and "tolerance" not in settings.filter.model_fields_set:
-        solver = settings.filter.model_copy(update={"tolerance": DEFAULT_TOLERANCE})
-        settings = settings.model_copy(update={"filter": solver})
-    return settings
+    maps = {
+        name: own.model_copy(update={"filter": _with_new_tolerance(own.filter)})
+        if own.filter
+        else own
+        for name, own in settings.maps.items()
+    }
+    return settings.model_copy(
+        update={"filter": _with_new_tolerance(settings.filter), "maps": maps}
+    )
+
+
+def _with_new_tolerance(solver: FilterSettings) -> FilterSettings:
+    if solver.kind == "optimal" and "tolerance" not in solver.model_fields_set:
+        return solver.model_copy(update={"tolerance": DEFAULT_TOLERANCE})
+    return solver

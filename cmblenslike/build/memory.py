@@ -29,12 +29,13 @@ def peak_memory(settings: BuildSettings) -> float:
     total = _held_throughout(settings)
     if settings.mask or settings.has_data or settings.has_uneven_noise:
         total += _MAP_PER_PIXEL * fields * pixels
+    total += len(settings.maps) * (_MASK_PER_PIXEL + _MAP_PER_PIXEL * fields) * pixels
     if settings.filter.kind == "optimal":
         total += _SOLVER_PER_PIXEL * fields * splits * pixels
     if not settings.has_simulation_files:
         lmax = settings.unlensed_lmax
         total += (_LENSING_POLARIZED if settings.polarized else _LENSING_TEMPERATURE) * lmax**2
-    for part in filter(None, (settings.lensing, settings.tau_nl)):
+    for part in settings.named.values():
         own_fields = 1 if part.estimator == "temperature" else 3
         total += _LEGS * own_fields * splits * part.cmb_lmax**2
     return total

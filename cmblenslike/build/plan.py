@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable
 from itertools import chain
 from pathlib import Path
 
-from cmblenslike.build.settings import BuildSettings
+from cmblenslike.build.settings.parts import PartSettings
 from cmblenslike.build.skies import files as sky_files
 from cmblenslike.build.store import Store
 from cmblenslike.build.store.records import Task, TaskKind
@@ -17,10 +17,10 @@ def by_date(path: Path) -> tuple[str, int, int]:
 
 
 class Plan:
-    """The tasks that some settings call for, by their purpose."""
+    """The tasks of one part of a build, by their purpose."""
 
     def __init__(
-        self, settings: BuildSettings, store: Store, identify: Callable[[Path], Hashable]
+        self, settings: PartSettings, store: Store, identify: Callable[[Path], Hashable]
     ) -> None:
         """``identify`` gives what stands for a file of the simulations in a record's name."""
         self._settings, self._identify = settings, identify
@@ -37,9 +37,10 @@ class Plan:
                 task if task in store else self._task("unpaired", task.index, task.index)
                 for task in self.simulations
             ]
-        pairs = settings.lensing.n1_pairs if settings.lensing else 0
+        has_sky = not settings.is_difference
+        pairs = settings.lensing.n1_pairs if settings.lensing and has_sky else 0
         self.n1_pairs = [Task("n1", index) for index in range(pairs)]
-        modulated = settings.tau_nl.modulated if settings.tau_nl else 0
+        modulated = settings.tau_nl.modulated if settings.tau_nl and has_sky else 0
         self.modulated = [self._task("modulated", index, index) for index in range(modulated)]
         self.data = Task("data", 0, self._variant)
         self.held_out = [
@@ -61,7 +62,8 @@ class Plan:
 
     def _task(self, kind: TaskKind, index: int, *read: int) -> Task:
         """Return the task of a simulation, which reads the files of the simulations ``read``."""
-        splits = [split for i in read for split in sky_files.simulation_files(self._settings, i)]
+        observed = [side.observed for side in self._settings.sides]
+        splits = [s for i in read for maps in observed for s in sky_files.simulation_files(maps, i)]
         inputs = [path for split in splits for path in split.paths]
         if potential := sky_files.potential_file(self._settings, index):
             inputs.append(potential)

@@ -13,6 +13,7 @@ from matplotlib.colors import CenteredNorm
 from cmblenslike.build.checks import combined_posterior, curl_test
 from cmblenslike.build.reduce.lensing import LensingBandpowers
 from cmblenslike.build.reduce.modulation import ModulationSpectrum
+from cmblenslike.build.reduce.part import PartReduction
 from cmblenslike.build.reduce.reduction import BuildResult
 from cmblenslike.build.work import CALIBRATION_TAU_NL
 from cmblenslike.maps.grids import Harmonics, lmax_of
@@ -56,9 +57,13 @@ def plot_report(result: BuildResult, output: Path) -> None:
             panel(figure.add_subplot(rows, _COLUMNS, index + 1))
 
 
+def _part(result: BuildResult, block: str) -> PartReduction:
+    return result.reduction.named[getattr(result.reduction.settings, block).label]
+
+
 def _maps(result: BuildResult, lensing: LensingBandpowers) -> dict[str, Harmonics]:
     """Return the Wiener-filtered deflection of the data, and of a simulation beside its input."""
-    reduction, model = result.reduction, lensing.model
+    reduction, model = _part(result, "lensing"), lensing.model
     lmax = min(model.bins.lmax, _MAP_LMAX)
     ell, signal = np.arange(lmax + 1), model.fiducial.lensed["pp"][: lmax + 1]
     total = signal + model.n0[: lmax + 1]
@@ -104,7 +109,7 @@ def _draw_lensing(result: BuildResult, lensing: LensingBandpowers, axes: Axes) -
         "N0": lensing.n0[0],
         "N1": lensing.n1[0],
     }
-    if (power := result.reduction.measurements.mean_field_power("lensing")) is not None:
+    if (power := _part(result, "lensing").measurements.mean_field_power("lensing")) is not None:
         curves["mean field"] = np.abs(lensing.normalized(power)[0])
     ell, factor = np.arange(2, lmax + 1), ell_factor("pp", lmax)
     for name, curve in curves.items():
@@ -131,7 +136,7 @@ def _draw_modulation(result: BuildResult, modulation: ModulationSpectrum, axes: 
         "|lensing bias|": np.abs(modulation.lensing_bias),
         rf"$\tau_{{\rm NL}}$ = {CALIBRATION_TAU_NL}": CALIBRATION_TAU_NL * modulation.zeta,
     }
-    if (power := result.reduction.measurements.mean_field_power("tau_nl")) is not None:
+    if (power := _part(result, "tau_nl").measurements.mean_field_power("tau_nl")) is not None:
         curves["|mean field|"] = np.abs(modulation.normalized(power))
     for name, curve in curves.items():
         axes.loglog(np.arange(1, len(curve)), curve[1:], label=name, linewidth=1)

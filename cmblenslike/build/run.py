@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
 from cmblenslike.base.files import user_path
-from cmblenslike.build.context import BuildContext
+from cmblenslike.build.context import contexts_of
 from cmblenslike.build.memory import require_room
 from cmblenslike.build.outputs import Outputs
 from cmblenslike.build.parallel import Ranks
@@ -86,12 +86,12 @@ def build(
     with ranks.failing_together(), threadpool_limits(ranks.threads):
         store = user_path(store)
         require_room(settings, store, processes=ranks.on_this_node)
-        context = BuildContext.from_settings(settings, store, fiducial, ranks, progress=progress)
-        reduction = cache(partial(Reduction, context))
+        contexts = contexts_of(settings, store, fiducial, ranks, progress=progress)
+        reduction = cache(partial(Reduction, *contexts))
         if ranks.size == 1:
             reduction()  # It refuses bad bins. Other ranks would wait for it, so there it is later.
-        Schedule(context, ranks, progress=progress).run(lambda: reduction().prepare())
-        measurements = Measurements(context, ranks)
+        Schedule(contexts, ranks, progress=progress).run(lambda: reduction().prepare())
+        measurements = [Measurements(context, ranks) for context in contexts]
         return reduction().run(measurements) if ranks.rank == 0 else None
 
 
@@ -135,16 +135,19 @@ def estimate_cost(settings: BuildSettings, store: Path) -> Cost:
     settings, store
         As for `build`.
     """
-    context = BuildContext.from_settings(settings, user_path(store), None, Ranks())
-    worker, records = Worker(context), context.store
-    _checked_bins = Reduction(context)  # Kept, since its matrices count towards the memory.
-    if settings.has_data:
-        screened(context, worker)
+    contexts = contexts_of(settings, user_path(store), None, Ranks())
+    workers = Worker.for_parts(contexts)
+    _checked_bins = Reduction(*contexts)  # Kept, since its matrices count towards the memory.
+    for worker in workers:
+        screened(worker)
     total, seconds, disk = 0, 0.0, 0
-    for tasks in context.plan.stages.values():
-        if left := len(records.lacking(tasks)):
+    for stage in contexts[0].plan.stages:
+        stages = [(worker, worker.context.plan.stages[stage]) for worker in workers]
+        busy = [(w, tasks, n) for w, tasks in stages if (n := len(w.context.store.lacking(tasks)))]
+        for worker, tasks, _ in busy:
             if tasks[0].kind == "simulation":
                 worker.run(Task("simulation", 0))  # So that the one timed has a neighbour.
+        for worker, tasks, left in busy:
             start = time.perf_counter()
             record = worker.run(tasks[min(1, len(tasks) - 1)])
             total += left

@@ -9,8 +9,8 @@ and the sky before their run, after which no rank needs another until the reduct
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from heapq import heapify, heapreplace
-from itertools import pairwise
-from typing import TypeAlias
+from itertools import chain, zip_longest
+from typing import TypeAlias, TypeVar
 
 from cmblenslike.base.progress import progress_bar
 from cmblenslike.build.context import BuildContext
@@ -22,7 +22,9 @@ from cmblenslike.build.store.dated_records import require_current_data
 from cmblenslike.build.store.records import Task
 from cmblenslike.build.work import Worker
 
-Stages: TypeAlias = Mapping[str, Sequence[Task]]
+Job: TypeAlias = Mapping[int, Task]
+"""The tasks of one sky, by the number of their part. Done in a row, they make that sky once."""
+_Item = TypeVar("_Item")
 
 _FIRST_SIMULATIONS = 8  # Of the user's, which are judged before the rest are run.
 
@@ -34,13 +36,15 @@ def analytic_cost(settings: BuildSettings) -> int:
     return 4 if settings.mask else 1  # Most of it is transforms of the mask's powers and edges.
 
 
-def shares(stages: Stages, size: int, *, head_start: int = 0) -> list[dict[str, Sequence[Task]]]:
+def shares(
+    stages: Mapping[str, Sequence[_Item]], size: int, *, head_start: int = 0
+) -> list[dict[str, Sequence[_Item]]]:
     """Give each of ``size`` ranks a run of each stage, so that all have about as many tasks.
 
     The first rank gets the data and the highest runs, and ``head_start`` fewer tasks than the rest.
     """
     loads = [(head_start if rank == 0 else 0, rank) for rank in range(size)]
-    result: list[dict[str, Sequence[Task]]] = [{} for _ in loads]
+    result: list[dict[str, Sequence[_Item]]] = [{} for _ in loads]
     for stage, tasks in stages.items():
         counts = [0] * size
         if stage == "data":
@@ -58,83 +62,107 @@ def shares(stages: Stages, size: int, *, head_start: int = 0) -> list[dict[str, 
     return result
 
 
-def screened(context: BuildContext, worker: Worker) -> Screening:
-    """Judge the user's data, and what the store holds of them."""
+def screened(worker: Worker) -> Screening | None:
+    """Judge the user's data of one part, and what the store holds of them."""
+    context = worker.context
+    if not (context.settings.has_data and context.settings.is_as_observed):
+        return None
     data = worker.data_sky()
     require_current_data(context, data)
     return Screening(context, data)
 
 
-class Schedule:
-    """Carries out what is left of a build's plan. Every rank makes one, and calls `run`."""
+def _jobs(tasks: Sequence[Sequence[Task]]) -> list[Job]:
+    """Gather each part's ``tasks`` of one stage by their sky. All list the skies in one order."""
+    skies = zip_longest(*tasks)
+    return [{part: task for part, task in enumerate(sky) if task} for sky in skies]
 
-    def __init__(self, context: BuildContext, ranks: Ranks, *, progress: bool) -> None:
-        self._context, self._ranks, self._worker = context, ranks, Worker(context)
+
+class Schedule:
+    """Carries out what is left of a build's plans. Every rank makes one, and calls `run`."""
+
+    def __init__(self, contexts: Sequence[BuildContext], ranks: Ranks, *, progress: bool) -> None:
+        self._contexts, self._ranks, self._workers = contexts, ranks, Worker.for_parts(contexts)
         # With many ranks the first has no skies, but the last always has.
         self._progress = progress and ranks.rank == ranks.size - 1
-        self._data_is_shared = False
+        self._with_shared_data: set[int] = set()
 
     def run(self, meanwhile: Callable[[], None]) -> None:
         """Fill the store, while the first rank screens the user's skies.
 
         If there are other ranks, the first calls ``meanwhile`` in place of some of its skies.
         """
-        context, ranks = self._context, self._ranks
-        settings, plan, screening = context.settings, context.plan, None
+        first, ranks, screenings = self._contexts[0], self._ranks, []
+        settings, plans = first.settings, [context.plan for context in self._contexts]
         if ranks.rank == 0 and settings.has_data:
-            screening = screened(context, self._worker)
-            context.contents.remember(context.store)
-        stages = plan.stages
+            found = zip(map(screened, self._workers), plans, strict=True)
+            screenings = [(screening, plan) for screening, plan in found if screening]
+            first.contents.remember(first.store)
+        stages = {name: _jobs([plan.stages[name] for plan in plans]) for name in first.plan.stages}
         self._carry_out({"power matching": stages.pop("power matching")})
         judged = 0
         if settings.has_simulation_files:
-            judged = max(_FIRST_SIMULATIONS, ranks.size - 1)
-            first, stages["simulations"] = plan.simulations[:judged], plan.simulations[judged:]
-            self._carry_out({"data": stages.pop("data"), "first simulations": first})
-            if screening:
-                screening.add_simulations(first)
+            judged, jobs = max(_FIRST_SIMULATIONS, ranks.size - 1), stages["simulations"]
+            stages["simulations"] = jobs[judged:]
+            self._carry_out({"data": stages.pop("data"), "first simulations": jobs[:judged]})
+            for screening, plan in screenings:
+                screening.add_simulations(plan.simulations[:judged])
         self._carry_out(stages, meanwhile, analytic_cost(settings))
-        if screening and judged:
+        for screening, plan in screenings if judged else []:
             screening.add_simulations(plan.simulations[judged:])
 
+    def _lacking(self, jobs: Sequence[Job]) -> list[Job]:
+        stores = [context.store for context in self._contexts]
+        left = ({p: task for p, task in job.items() if task not in stores[p]} for job in jobs)
+        return list(filter(None, left))
+
     def _carry_out(
-        self, stages: Stages, meanwhile: Callable[[], None] | None = None, head_start: int = 0
+        self,
+        stages: Mapping[str, Sequence[Job]],
+        meanwhile: Callable[[], None] | None = None,
+        head_start: int = 0,
     ) -> None:
         """Return once the store holds every task of ``stages``."""
-        ranks, worker, store = self._ranks, self._worker, self._context.store
-        left = ranks.on_first(lambda: {name: store.lacking(part) for name, part in stages.items()})
-        kinds = {task.kind for tasks in left.values() for task in tasks}
+        ranks = self._ranks
+        left = ranks.on_first(lambda: {name: self._lacking(jobs) for name, jobs in stages.items()})
         mine = shares(left, ranks.size, head_start=head_start)[ranks.rank]
-        if ranks.size > 1 and self._context.plan.power and kinds - {"power"}:
-            worker.shortfall = ranks.on_first(lambda: worker.shortfall)
-        if ranks.size > 1 and "simulation" in kinds:
-            self._open([t for tasks in mine.values() for t in tasks if t.kind == "simulation"])
+        if ranks.size > 1:
+            self._exchange(list(chain(*left.values())), list(chain(*mine.values())))
         if meanwhile and ranks.size > 1 and ranks.rank == 0:
             meanwhile()
-        for stage, tasks in mine.items():
-            shown = self._progress and bool(tasks)
-            following = dict(pairwise(tasks))
-            for task in progress_bar(tasks, stage, unit="sky", shown=shown):
-                if task in following:
-                    worker.expect(following[task])
-                # Another build in the same folder may have got there first.
-                if task not in store:
-                    store.write(task, worker.run(task))
+        for stage, jobs in mine.items():
+            shown = self._progress and bool(jobs)
+            for place, job in enumerate(progress_bar(jobs, stage, unit="sky", shown=shown)):
+                for following in jobs[place + 1 : place + 2]:
+                    for part, task in following.items():
+                        self._workers[part].expect(task)
+                for part, task in job.items():
+                    # Another build in the same folder may have got there first.
+                    if task not in (store := self._contexts[part].store):
+                        store.write(task, self._workers[part].run(task))
         ranks.wait()
 
-    def _open(self, run: Sequence[Task]) -> None:
-        """Make the one sky that other ranks need of this one, and exchange it."""
-        ranks, worker = self._ranks, self._worker
-        last = {}
-        if run and (ranks.rank > 0 or self._data_is_shared):
-            key = Stream.SIMULATION, run[-1].index
-            last[key] = worker.prepared(*key)
-        if not self._data_is_shared:
-            key = Stream.DATA, 0
+    def _exchange(self, left: Sequence[Job], mine: Sequence[Job]) -> None:
+        """Make the one sky that other ranks need of this one, and hand it on for every part."""
+        ranks, runs = self._ranks, {}
+        for part, worker in enumerate(self._workers):
+            kinds = {job[part].kind for job in left if part in job}
+            if worker.context.plan.power and kinds - {"power"}:
+                worker.shortfall = ranks.on_first(partial(getattr, worker, "shortfall"))
+            if "simulation" in kinds:
+                tasks = [job[part] for job in mine if part in job]
+                runs[part] = [task.index for task in tasks if task.kind == "simulation"]
+        last = {
+            (part, run[-1]): self._workers[part].prepared(Stream.SIMULATION, run[-1])
+            for part, run in runs.items()
+            if run and (ranks.rank > 0 or part in self._with_shared_data)
+        }
+        for part in sorted(runs.keys() - self._with_shared_data):
+            worker, key = self._workers[part], (Stream.DATA, 0)
             worker.ready[key] = ranks.on_first(partial(worker.prepared, *key))
-            self._data_is_shared = True
-        worker.ready |= last
-        # Where the store already has some simulations, that sky may not be our neighbour.
-        for key, sky in ranks.from_next(last).items():
-            if run and key == (Stream.SIMULATION, run[0].index - 1):
-                worker.ready[key] = sky
+            self._with_shared_data.add(part)
+        # Where the store already has some simulations, the next rank's may not be our neighbour.
+        given = ranks.from_next(last) if runs else {}
+        before = {key: sky for key, sky in given.items() if runs[key[0]][:1] == [key[1] + 1]}
+        for (part, index), sky in (last | before).items():
+            self._workers[part].ready[Stream.SIMULATION, index] = sky

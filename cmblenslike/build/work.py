@@ -1,8 +1,9 @@
 """Carrying out a build's tasks. `cmblenslike.build.store.records` lists what each one gives."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
+from typing import Self
 
 from cmblenslike.build.context import BuildContext
 from cmblenslike.build.estimators.matching import PowerMatching
@@ -14,7 +15,9 @@ from cmblenslike.build.estimators.reconstruction import (
 )
 from cmblenslike.build.settings.simulations import SkyTruth
 from cmblenslike.build.skies import files as sky_files
-from cmblenslike.build.skies.instrument import Observation
+from cmblenslike.build.skies.combined import part_observation, part_sky
+from cmblenslike.build.skies.instrument import Instrument, Observation
+from cmblenslike.build.skies.latest import LatestSky
 from cmblenslike.build.skies.simulated import Part, SimulatedSkies, Sky, Stream
 from cmblenslike.build.store.dated_records import DatedRecords
 from cmblenslike.build.store.records import Record, Task, TaskKind
@@ -35,19 +38,59 @@ class PreparedSky:
     harmonics: FilteredHarmonics
 
 
-class Worker:
-    """Carries out tasks. It keeps the legs of the data and of the last simulation, and no more."""
+@dataclass(frozen=True, eq=False)
+class _Side:
+    """Where the skies of one set of maps come from."""
 
-    def __init__(self, context: BuildContext, simulated: SimulatedSkies | None = None) -> None:
-        """``simulated`` can give the build's own skies from elsewhere, to share them."""
-        self._context, self._settings = context, context.settings
-        self._reconstruction = context.reconstruction
-        self._simulated = simulated or SimulatedSkies(context.instrument, context.fiducial)
-        self._files = sky_files.FileSkies(context.instrument, context.fiducial, context.headers)
-        self._matching = PowerMatching(context.instrument, context.fiducial)
+    instrument: Instrument
+    simulated: SimulatedSkies
+    files: sky_files.FileSkies
+
+    def sky(self, stream: Stream, index: int, truth: SkyTruth) -> Sky:
+        settings = self.instrument.settings
+        if stream is Stream.DATA and settings.has_data:
+            return self.files.data()
+        if stream is Stream.SIMULATION and settings.has_simulation_files:
+            return self.files.simulation(index)
+        return self.simulated.sky(stream, index, truth)
+
+
+class Worker:
+    """Carries out one part's tasks. It keeps the legs of the data and of the last simulation."""
+
+    def __init__(
+        self,
+        context: BuildContext,
+        simulated: SimulatedSkies | None = None,
+        *,
+        latest: LatestSky | None = None,
+    ) -> None:
+        """``latest`` is shared with the other parts' workers. ``simulated`` replaces our skies."""
+        self.context, self._settings = context, context.settings
+        self._reconstruction, self._latest = context.reconstruction, latest or LatestSky()
+        fiducial, sides = context.fiducial, context.settings.sides
+        self._sides = [
+            _Side(
+                maps,
+                simulated
+                or SimulatedSkies(
+                    maps, fiducial, latest=self._latest, noise_of=side.observed.noise_of
+                ),
+                sky_files.FileSkies(maps, fiducial, context.headers),
+            )
+            for maps, side in zip(context.observed, sides, strict=True)
+        ]
+        self._simulated = self._sides[0].simulated
+        self._matching = PowerMatching(context.instrument, fiducial)
         self._last: tuple[int, FilteredSky] | None = None
         self.ready: dict[tuple[Stream, int], PreparedSky] = {}
         """Skies that `prepared` gave earlier, here or on another rank. Each is used once."""
+
+    @classmethod
+    def for_parts(cls, contexts: Sequence[BuildContext]) -> list[Self]:
+        """Return a worker for each part. A sky that they ask for in turn is made once."""
+        latest = LatestSky(is_shared=len(contexts) > 1 or contexts[0].settings.is_difference)
+        return [cls(context, latest=latest) for context in contexts]
 
     def run(self, task: Task) -> Record:
         """Return the record of ``task``."""
@@ -67,22 +110,24 @@ class Worker:
     def expect(self, task: Task) -> None:
         """Have the files of ``task`` read while the one before it is carried out."""
         if task.inputs and (Stream.SIMULATION, task.index) not in self.ready:
-            self._files.upcoming = task.index
+            for side in self._sides:
+                side.files.upcoming = task.index
 
     @cached_property
     def _dated(self) -> DatedRecords:
-        return DatedRecords(self._context, self._files)
+        return DatedRecords(self.context, self._sides[0].files)
 
     def data_sky(self) -> Sky:
         """Read or simulate the data."""
-        if self._settings.has_data:
-            return self._files.data()
-        return self._simulated.sky(Stream.DATA, 0, self._settings.simulated_data)
+        return self._sky(Stream.DATA, 0, self._settings.simulated_data)
 
     def _simulation_sky(self, index: int) -> Sky:
-        if self._settings.has_simulation_files:
-            return self._files.simulation(index)
-        return self._simulated.sky(Stream.SIMULATION, index)
+        return self._sky(Stream.SIMULATION, index)
+
+    def _sky(self, stream: Stream, index: int, truth: SkyTruth | None = None) -> Sky:
+        which = stream, index, truth or SkyTruth()
+        skies = [self._latest.get(which, s.instrument, partial(s.sky, *which)) for s in self._sides]
+        return part_sky(self._settings, self.context.observed, skies)
 
     @cached_property
     def _data(self) -> tuple[Record, FilteredSky]:
@@ -95,7 +140,7 @@ class Worker:
     @cached_property
     def shortfall(self) -> Array:
         """The power that the simulations lack beside the data."""
-        tasks, store = self._context.plan.power, self._context.store
+        tasks, store = self.context.plan.power, self.context.store
         stored = [store.read(task)["matching"] for task in tasks if task in store]
         # Only a dry run gets here with nothing stored, and it needs the cost, not the result.
         return self._matching.shortfall(self._data_power, stored or [self._data_power])
@@ -145,7 +190,7 @@ class Worker:
         return record, filtered
 
     def _held_out(self, index: int, truth: str) -> Record:
-        sky = self._simulated.sky(Stream.HELD_OUT, index, SkyTruth.model_validate_json(truth))
+        sky = self._sky(Stream.HELD_OUT, index, SkyTruth.model_validate_json(truth))
         return self._own_record(self._prepare(sky, Stream.HELD_OUT, index))[0]
 
     def _unpaired(self, index: int) -> Record:
@@ -169,8 +214,10 @@ class Worker:
         """Pair a simulation with itself modulated, so that all their noise cancels."""
         self._last = None
         reconstruction, sky = self._reconstruction, self._simulation_sky(index)
-        field = self._simulated.modulation_field(Stream.SIMULATION, index, CALIBRATION_TAU_NL)
-        names = set(reconstruction.lmax) - {"lensing"}
+        parts = self._settings.estimators.items()
+        names = {name for name, part in parts if part.source == "modulation"}
+        lmax = max(reconstruction.lmax[name] for name in names)
+        field = self._simulated.modulation_field(Stream.SIMULATION, index, CALIBRATION_TAU_NL, lmax)
 
         def estimates_of(observation: Observation) -> Estimates:
             filtered = reconstruction.filtered(observation, only=names)
@@ -190,7 +237,8 @@ class Worker:
         reconstruction, one, other = self._reconstruction, Stream.N1_FIRST, Stream.N1_SECOND
 
         def filtered(cmb: Stream, lenses: Stream) -> FilteredSky:
-            observation = self._simulated.lensed_by(cmb, lenses, index)
+            seen = [side.simulated.lensed_by(cmb, lenses, index) for side in self._sides]
+            observation = part_observation(self._settings, self.context.observed, seen)
             return reconstruction.filtered(observation, only={"lensing"})
 
         first = filtered(one, one)

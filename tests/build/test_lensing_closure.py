@@ -100,8 +100,8 @@ def test_the_curl_tests_probability_is_uniform_for_skies_with_more_lensing(store
     settings = {"cmb": {"tt": CMB_BINS}, "lensing": TEMPERATURE | {"n0": "empirical"}}
     result = run(store, 48, held_out=[{"count": 40, "A_phiphi": 1.2}], **settings)
     reduction, probabilities = result.reduction, []
-    for task in reduction.plan.held_out[0]:
-        reduction.data = reduction.measurements.of([task])
+    for task in reduction.main.plan.held_out[0]:
+        reduction.main.data = reduction.main.measurements.of([task])
         probabilities.append(curl_test(result).probability)
     assert stats.kstest(probabilities, "uniform").pvalue > 0.005
 
@@ -109,7 +109,7 @@ def test_the_curl_tests_probability_is_uniform_for_skies_with_more_lensing(store
 def test_n1_from_pairs_matches_the_analytic_one(store):
     reduction = full_sky(store, n1_pairs=24, covariance="analytic").reduction
     lensing, windows = reduction.lensing, reduction.lensing.model.windows
-    pairs = [reduction.store.read(task)["n1"] for task in reduction.plan.n1_pairs]
+    pairs = [reduction.main.store.read(task)["n1"] for task in reduction.main.plan.n1_pairs]
     ratios = (lensing.normalized(np.array(pairs))[:, 0] @ windows.T / (windows @ lensing.model.n1))[
         :, 3:
     ]
@@ -147,10 +147,12 @@ def test_the_monte_carlo_fraction_is_the_scatter_between_sets_of_simulations(sto
     result = run(store, 144, lensing=lensing)
     reduction, values, fractions = result.reduction, [], []
     for start in range(1, 136, 9):
-        simulations = reduction.measurements.of(reduction.plan.simulations[start : start + 8])
-        arguments = reduction.settings, reduction.lensing_theory
+        simulations = reduction.main.measurements.of(
+            reduction.main.plan.simulations[start : start + 8]
+        )
+        arguments = reduction.settings, reduction.main.lensing_theory
         part = LensingBandpowers(*arguments, simulations, [], reduction.missing)
-        values.append(part.of_data(reduction.data)[0])
+        values.append(part.of_data(reduction.main.data)[0])
         fractions.append(np.diag(part.monte_carlo_fraction))
     expected = np.mean(fractions, axis=0) * np.diag(result.analytic.covariance())
     ratios = np.var(values, axis=0, ddof=1) / expected
@@ -207,7 +209,7 @@ def test_the_optimal_filter_recovers_the_input(store):
     )
     lensing, skies = (
         result.reduction.lensing,
-        result.reduction.measurements.of(result.reduction.plan.simulations),
+        result.reduction.main.measurements.of(result.reduction.main.plan.simulations),
     )
     assert lensing.normalization == pytest.approx(1, abs=0.2)
     # The solver also returns multipoles below the estimator's range, which make no N0.

@@ -64,7 +64,8 @@ def test_a_sky_without_positive_power_has_a_limit_that_needs_no_floor(masked):
 def test_the_analytic_covariance_and_windows_follow_the_mask(masked, tmp_path):
     reduction = masked.reduction
     sampled, analytic = (
-        reduction.modulation.block(reduction.data, kind) for kind in ("simulations", "analytic")
+        reduction.modulation.block(reduction.main.data, kind)
+        for kind in ("simulations", "analytic")
     )
     ratios = np.diag(sampled.covariance) / np.diag(analytic.covariance)
     assert ratios.mean() == pytest.approx(1, abs=3.5 * np.sqrt(4 / SIMULATIONS / len(ratios)))
@@ -114,7 +115,7 @@ def test_power_matching_brings_simulations_and_data_together(store):
         ).reduction
         data, simulated = (
             s["filtered"][..., 12:, 0, 0].mean(axis=0)
-            for s in (reduction.data, reduction.simulations)
+            for s in (reduction.main.data, reduction.simulations)
         )
         return data.sum(axis=1) / simulated.sum(axis=1) - 1
 
@@ -127,7 +128,9 @@ def test_the_mean_field_removes_the_doppler_effect(store):
     doppler = {"doppler": {"beta": 0.05, "boost_factor": 3}}
     result = quick(store, {"range": [1, 3]}, 24, simulations=doppler)
     modulation, spectrum = result.reduction.modulation, result.dataset.tau_nl
-    mean_field = modulation.normalized(result.reduction.measurements.mean_field_power("tau_nl"))
+    mean_field = modulation.normalized(
+        result.reduction.main.measurements.mean_field_power("tau_nl")
+    )
     assert mean_field[1] > 50 * modulation.mean_power[1]
     assert np.abs(significance(spectrum)).max() < 3.5
 
@@ -149,7 +152,7 @@ def test_temperature_across_polarization_has_no_n0_but_sees_the_signal(store):
         spectrum.noise * modulation.zeta[1:5]
     )
     # Each sky is compared with the power of its own field, which scatters by 60%.
-    skies = SimulatedSkies(result.reduction.instrument, small_universe())
+    skies = SimulatedSkies(result.reduction.main.instrument, small_universe())
     fields = [skies.modulation_field(Stream.HELD_OUT, index, 30000) for index in range(40)]
     inputs = np.array([cross_spectrum(f, f)[1:5] for f in fields]) / modulation.zeta[1:5]
     found = np.array([sky.tau_nl.estimates for sky in result.held_out[0]])
@@ -161,13 +164,15 @@ def test_temperature_across_polarization_has_no_n0_but_sees_the_signal(store):
 
 def test_eight_simulations_give_a_steady_n0_at_the_lowest_multipoles(masked):
     reduction = masked.reduction
-    arguments = reduction.settings.tau_nl, small_universe().zeta, reduction.reconstruction
+    arguments = reduction.settings.tau_nl, small_universe().zeta, reduction.main.reconstruction
     plain, steadied = [], []
     for start in range(0, SIMULATIONS, 8):
-        simulations = reduction.measurements.of(reduction.plan.simulations[start : start + 8])
-        modulated = map(reduction.store.read, reduction.plan.modulated)
+        simulations = reduction.main.measurements.of(
+            reduction.main.plan.simulations[start : start + 8]
+        )
+        modulated = map(reduction.main.store.read, reduction.main.plan.modulated)
         part = ModulationSpectrum(*arguments, simulations, modulated)
-        spectrum = part.block(reduction.data, "mixed")
+        spectrum = part.block(reduction.main.data, "mixed")
         steadied.append((spectrum.noise + spectrum.lensing_bias) / spectrum.fiducial_noise)
         pairings = realization_dependent_n0(simulations, "tau_nl") - monte_carlo_n0(
             simulations, "tau_nl"
@@ -183,7 +188,7 @@ def test_without_b_modes_the_estimate_ignores_them(store):
     settings = {"nside": 32, "lmax": 64, "splits": [split(1)], "lensing": lensing}
     tau_nl = {"estimator": "polarization", "cmb_range": [12, 64], "range": [1, 3], "b_modes": False}
     reduction = quick(store, tau_nl, **settings).reduction
-    reconstruction = reduction.reconstruction
+    reconstruction = reduction.main.reconstruction
     sky = draw(small_universe().lensed, "teb", 64, np.random.default_rng(0))
 
     def estimate(harmonics):
@@ -195,7 +200,10 @@ def test_without_b_modes_the_estimate_ignores_them(store):
 
 
 def test_the_quick_forecast_matches_draws_of_the_noise(masked):
-    estimator, zeta = masked.reduction.reconstruction.estimators["tau_nl"], small_universe().zeta
+    estimator, zeta = (
+        masked.reduction.main.reconstruction.estimators["tau_nl"],
+        small_universe().zeta,
+    )
     error, scatter = forecast_error(estimator, zeta, sky_fraction=0.7, simulations=200)
     ells = np.arange(1, 11)
     modes = 0.7 * (2 * ells + 1)

@@ -1,4 +1,4 @@
-"""All the quadratic estimators of a build, sharing filters and legs where they can."""
+"""The quadratic estimators of one part of a build, sharing filters and legs where they can."""
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping
@@ -64,26 +64,25 @@ class Reconstruction:
 
     def __init__(self, instrument: Instrument, fiducial: Fiducial) -> None:
         settings = instrument.settings
-        self._instrument, self._fiducial = instrument, fiducial
+        self.instrument, self._fiducial = instrument, fiducial
         self.geometry = instrument.geometry
         self._estimators: dict[str, QuadraticEstimator] = {}
         self.lmax: dict[str, int] = {}
         # Estimators share their filters if they agree on: across splits, joint, ranges and B modes.
         self._groups: dict[tuple[bool, bool, object], list[str]] = defaultdict(list)
         for name, part in settings.estimators.items():
-            own = settings.lensing if name == "lensing" else settings.tau_nl
-            assert own is not None
-            across = len(settings.splits) > 1 and own.across_splits is not False
+            across = len(settings.splits) > 1 and part.across_splits is not False
             noises = [coadd.noise for coadd in estimator_maps(instrument, across_splits=across)]
-            source = LENSING if name == "lensing" else MODULATION
+            source = LENSING if part.source == "lensing" else MODULATION
             estimator = part.quadratic_estimator(source, fiducial, noises)
-            self._estimators[name], self.lmax[name] = estimator, own.lmax
+            self._estimators[name], self.lmax[name] = estimator, part.lmax
             joint = part.joint_filter and part.estimator == "minimum_variance"
             modes = part.cmb_range, part.polarization_range, part.b_modes is False
             self._groups[across, joint, modes].append(name)
-        self.spectra = {name: Spectrum(name, name) for name in self.lmax if "." not in name}
-        if "tau_nl.second" in self.lmax:
-            self.spectra["tau_nl"] = Spectrum("tau_nl", "tau_nl.second")
+        self.spectra = {
+            name: Spectrum(name, f"{name}.second" if f"{name}.second" in self.lmax else name)
+            for name in settings.named
+        }
 
     @cached_property
     def estimators(self) -> dict[str, QuadraticEstimator]:
@@ -96,7 +95,7 @@ class Reconstruction:
 
     @cached_property
     def _filters(self) -> dict[QuadraticEngine, list[Filter]]:
-        instrument, parts = self._instrument, self._instrument.settings.estimators
+        instrument, parts = self.instrument, self.instrument.settings.estimators
         filters = {}
         for (across, joint, _), names in self._groups.items():
             estimators = {name: self._estimators[name] for name in names}
@@ -152,7 +151,7 @@ class Reconstruction:
     @property
     def response_pattern(self) -> Maps | None:
         """The response at each pixel, relative to the full sky's, as far as the mask sets it."""
-        instrument = self._instrument
+        instrument = self.instrument
         if instrument.apodized is None:
             return None
         is_optimal = instrument.settings.filter.kind == "optimal"
@@ -160,7 +159,7 @@ class Reconstruction:
 
     def pattern_moment(self, power: int) -> float:
         """Return the sky's mean of a power of `response_pattern`."""
-        instrument = self._instrument
+        instrument = self.instrument
         if instrument.settings.filter.kind == "isotropic" or instrument.mask is None:
             return instrument.mask_moment(2 * power)
         return float(self.geometry.mean(instrument.mask**power))

@@ -1,6 +1,6 @@
 """From a finished store to a data set."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -11,15 +11,15 @@ from cmblenslike.build.context import BuildContext
 from cmblenslike.build.reduce import covariance
 from cmblenslike.build.reduce.amplitude_check import AmplitudeCheck
 from cmblenslike.build.reduce.cmb import CMBBandpowers
-from cmblenslike.build.reduce.lensing import LensingBandpowers, LensingTheory
+from cmblenslike.build.reduce.lensing import LensingBandpowers
 from cmblenslike.build.reduce.measurements import Measurements, Stack
 from cmblenslike.build.reduce.modulation import ModulationSpectrum
+from cmblenslike.build.reduce.part import PartReduction
 from cmblenslike.build.reduce.sample_size import require_enough_simulations
 from cmblenslike.build.skies.band_limit import input_lmax, missing_power
 from cmblenslike.build.store.records import to_arrays
 from cmblenslike.dataset import DataSet
 from cmblenslike.dataset.file import provenance
-from cmblenslike.experiment.analytic import LensingModel
 from cmblenslike.experiment.marginalize import with_lensing_alone
 from cmblenslike.experiment.settings import require_gaussian_bins
 from cmblenslike.theory.spectra import Array
@@ -50,57 +50,60 @@ class BuildResult:
 class Reduction:
     """Combines the records of a build. Making one already refuses bins that cannot work."""
 
-    def __init__(self, context: BuildContext) -> None:
-        require_enough_simulations(context.settings)
-        self.settings, self.fiducial, self.plan = context.settings, context.fiducial, context.plan
-        self.reconstruction, self.store = context.reconstruction, context.store
-        self.instrument = context.instrument
-        self._sky = covariance.sky_coverage(context.instrument, context.reconstruction)
-        require_gaussian_bins(self.settings.cmb, self.settings.lensing, self._sky)
-        last_input = input_lmax(self.settings, self.fiducial)
-        self.missing = missing_power(self.fiducial, last_input, self.settings.sky_lmax)
+    def __init__(self, *contexts: BuildContext) -> None:
+        """``contexts`` are those of all the build's parts."""
+        settings, fiducial = self.settings, self.fiducial = contexts[0].build, contexts[0].fiducial
+        require_enough_simulations(settings)
+        self.missing = missing_power(fiducial, input_lmax(settings, fiducial), settings.sky_lmax)
         """The power that the skies that we simulate lack."""
+        self.parts = [PartReduction(context, self.missing) for context in contexts]
+        self.main = self.parts[0]
+        """The part whose records give the CMB spectra."""
+        found = {name: part for part in self.parts for name in part.settings.names.values()}
+        self.named = {name: found[name] for name in settings.named}
+        """The part that holds each reconstruction, by that reconstruction's name."""
+        self._of_lensing = self.named[settings.lensing.label] if settings.lensing else self.main
+        self._of_modulation = self.named[settings.tau_nl.label] if settings.tau_nl else self.main
+        self._sky = covariance.sky_coverage(self.main.instrument, self._of_lensing.reconstruction)
+        require_gaussian_bins(settings.cmb, None, self._sky)
         self._cmb: CMBBandpowers | None = None
-        if self.settings.cmb:
-            self._cmb = CMBBandpowers(context.instrument, self.fiducial.lensed, self.missing)
-        self.lensing: LensingBandpowers | None = None
-        self.modulation: ModulationSpectrum | None = None
+        if settings.cmb:
+            self._cmb = CMBBandpowers(self.main.instrument, fiducial.lensed, self.missing)
+
+    @property
+    def lensing(self) -> LensingBandpowers | None:
+        """The steps of the lensing block, once `run` has been called."""
+        return self._of_lensing.lensing if self.settings.lensing else None
+
+    @property
+    def modulation(self) -> ModulationSpectrum | None:
+        """The steps of the tau_NL block, once `run` has been called."""
+        return self._of_modulation.modulation if self.settings.tau_nl else None
 
     def prepare(self) -> None:
         """Do now the analytic work, which needs no sky. Otherwise `run` does it."""
         _ = self._covariance
-        if theory := self.lensing_theory:
-            _ = theory.scale, theory.n1, theory.n0_slopes, theory.model.corrections
-
-    @cached_property
-    def lensing_theory(self) -> LensingTheory | None:
-        """The lensing estimator's analytic biases and windows, if there is one."""
-        wanted = self.settings.lensing
-        if wanted is None:
-            return None
-        model = LensingModel.from_estimator(
-            self.reconstruction.estimators["lensing"],
-            self.fiducial,
-            wanted.bins.bins,
-            realization_dependent=wanted.follows_realization,
-        )
-        return LensingTheory(model, self.reconstruction)
+        for part in self.parts:
+            if theory := part.lensing_theory:
+                _ = theory.scale, theory.n1, theory.n0_slopes, theory.model.corrections
 
     @cached_property
     def _covariance(self) -> covariance.AnalyticCovariance:
-        model = self.lensing_theory.model if self.lensing_theory else None
-        parts = self.fiducial, self._cmb, model, self.instrument, self._sky
-        return covariance.AnalyticCovariance(*parts)
+        part = self._of_lensing
+        theory = part.lensing_theory if self.settings.lensing else None
+        model = theory.model if theory else None
+        return covariance.AnalyticCovariance(
+            self.fiducial, self._cmb, model, part.instrument, self._sky
+        )
 
-    def run(self, measurements: Measurements) -> BuildResult:
-        """Combine the spectra of every task of the plan."""
-        settings, self.measurements = self.settings, measurements
-        self.data = measurements.of([self.plan.data])
-        self._simulations = measurements.simulations
-        self.simulations = to_arrays(self._simulations)
-        """Their spectra by the names in a record's file, with a row for each."""
-        self._prepare_sources()
-        samples = self._values(self._simulations)
+    def run(self, measurements: Sequence[Measurements]) -> BuildResult:
+        """Combine the spectra of every task, given the ``measurements`` of each part."""
+        settings = self.settings
+        for part, own in zip(self.parts, measurements, strict=True):
+            part.take(own)
+        self.simulations = to_arrays(self.main.simulations)
+        """The spectra of `main`'s by the names in a record's file, with a row for each."""
+        samples = self._values(self.main.simulations, self._of_lensing.simulations)
         dataset = analytic = self._analytic_dataset()
         check = None
         if dataset.blocks:
@@ -111,41 +114,29 @@ class Reduction:
             check = AmplitudeCheck.of(dataset, rows)
             check.require_passed(settings.covariance)
             dataset = self._with_monte_carlo_errors(dataset)
-        held_out = [self._datasets_of(skies, dataset) for skies in measurements.held_out]
+        held_out = [self._datasets_of(group, dataset) for group in range(len(settings.held_out))]
         dataset = with_lensing_alone(dataset, self.fiducial.lensed)
         if self.modulation:
-            block = self.modulation.block(self.data, settings.covariance)
+            block = self.modulation.block(self._of_modulation.data, settings.covariance)
             dataset = replace(dataset, tau_nl=block)
-            samples["tau_nl"] = self.modulation.estimates(self._simulations)
+            samples["tau_nl"] = self.modulation.estimates(self._of_modulation.simulations)
         return BuildResult(dataset, analytic, samples, held_out, self, check)
 
-    def _prepare_sources(self) -> None:
-        settings, reconstruction = self.settings, self.reconstruction
-        if theory := self.lensing_theory:
-            pairs = [self.store.read(task)["n1"] for task in self.plan.n1_pairs]
-            self.lensing = LensingBandpowers(
-                settings, theory, self._simulations, pairs, self.missing
-            )
-        if settings.tau_nl:
-            modulated = map(self.store.read, self.plan.modulated)
-            self.modulation = ModulationSpectrum(
-                settings.tau_nl, self.fiducial.zeta, reconstruction, self._simulations, modulated
-            )
-
-    def _values(self, skies: Stack) -> dict[str, Array]:
-        """Return the Gaussian bandpowers of skies other than the data."""
+    def _values(self, cmb: Stack, lensing: Stack) -> dict[str, Array]:
+        """Return the Gaussian bandpowers of skies other than the data, from each block's part."""
         ours = not self.settings.has_simulation_files
-        values = self._cmb.of_skies(skies, self._simulations, ours=ours) if self._cmb else {}
-        return values | ({"pp": self.lensing.of_skies(skies)[:, 0]} if self.lensing else {})
+        values = self._cmb.of_skies(cmb, self.main.simulations, ours=ours) if self._cmb else {}
+        return values | ({"pp": self.lensing.of_skies(lensing)[:, 0]} if self.lensing else {})
 
     def _analytic_dataset(self) -> DataSet:
         settings, blocks = self.settings, {}
         if self._cmb:
-            values = self._cmb.of_skies(self.data, self._simulations, ours=not settings.has_data)
+            main = self.main
+            values = self._cmb.of_skies(main.data, main.simulations, ours=not settings.has_data)
             blocks = self._cmb.blocks({name: rows[0] for name, rows in values.items()})
         if self.lensing and settings.lensing:
             corrected = settings.lensing.linear_corrections
-            gradient = self.lensing.of_data(self.data)[0]
+            gradient = self.lensing.of_data(self._of_lensing.data)[0]
             blocks["pp"] = self.lensing.model.block(gradient, corrected=corrected)
         record = provenance("build", settings.model_dump(mode="json", exclude_none=True))
         return DataSet(
@@ -167,10 +158,13 @@ class Reduction:
             term["pp", "pp"] = self.lensing.monte_carlo_fraction * np.outer(errors, errors)
         return replace(dataset, terms={**dataset.terms, "monte_carlo": term}) if term else dataset
 
-    def _datasets_of(self, skies: Stack, dataset: DataSet) -> list[DataSet]:
-        values, count = self._values(skies), len(skies["pseudo"]["tt"])
+    def _datasets_of(self, group: int, dataset: DataSet) -> list[DataSet]:
+        """Return the data set of each held-out sky of one group."""
+        parts = self.main, self._of_lensing, self._of_modulation
+        cmb, lensing, modulated = (part.measurements.held_out[group] for part in parts)
+        values, count = self._values(cmb, lensing), self.settings.held_out[group].count
         kind = self.settings.covariance
-        spectra = self.modulation.blocks(skies, kind) if self.modulation else [None] * count
+        spectra = self.modulation.blocks(modulated, kind) if self.modulation else [None] * count
         rows = np.hstack([np.zeros((count, 0)), *(values[name] for name in dataset.blocks)])
         return [
             replace(dataset.with_values(row), tau_nl=spectrum, simulated=True)

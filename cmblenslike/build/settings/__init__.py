@@ -1,11 +1,13 @@
 """The settings of a build. docs/build.md describes each."""
 
+from collections.abc import Mapping
 from math import ceil
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self, TypeAlias
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, ValidationInfo, model_validator
 
-from cmblenslike.base.limits import MAX_BANDPOWERS, MAX_NSIDE, require_at_most
+from cmblenslike.base.errors import require_choice
+from cmblenslike.base.limits import MAX_BANDPOWERS, MAX_NSIDE, MAX_RECONSTRUCTIONS, require_at_most
 from cmblenslike.base.settings import ExistingPath, LowerCase, Multipole, Settings
 from cmblenslike.build.settings.instrument import (
     CarOrPath,
@@ -13,6 +15,8 @@ from cmblenslike.build.settings.instrument import (
     MaskSettings,
     SplitSettings,
 )
+from cmblenslike.build.settings.maps import MAIN_MAPS, MapsSettings
+from cmblenslike.build.settings.names import SOURCE_OF_BLOCK, Name, with_blocks_chosen
 from cmblenslike.build.settings.simulations import (
     Count,
     HeldOutSettings,
@@ -35,6 +39,7 @@ from cmblenslike.theory.estimator import Fields
 
 N0Kind = Literal["realization_dependent", "empirical", "monte_carlo", "analytic"]
 _MASK_REACH = 128  # How far above lmax the sky is kept, since a mask brings that power down.
+DEFAULT_MODULATION_LMAX = 64
 
 
 def _rounded_up(estimator: EstimatorSettings, needed: int, step: int) -> int:
@@ -42,9 +47,28 @@ def _rounded_up(estimator: EstimatorSettings, needed: int, step: int) -> int:
     return min(ceil(needed / step) * step, 2 * estimator.cmb_lmax - 1)
 
 
-class BuildLensingSettings(LensingSettings):
-    """The lensing reconstruction from maps, with the keys of a forecast's and these."""
+class _Named(Settings):
+    """What sets one reconstruction apart from the others of a build."""
 
+    key: ClassVar[str]
+    """The settings' key of its source's block, and what records call its estimates."""
+
+    name: Name | None = None
+    """Unset, it is the key under which the reconstruction stands."""
+    maps: Name = MAIN_MAPS
+    """Which of the build's ``maps`` it is made from."""
+
+    @property
+    def label(self) -> str:
+        """Its name, if it is a block."""
+        return self.name or self.key
+
+
+class BuildLensingSettings(LensingSettings, _Named):
+    """A lensing reconstruction from maps, with the keys of a forecast's and these."""
+
+    key = "lensing"
+    source: Annotated[Literal["lensing"], LowerCase] = "lensing"
     n0: Annotated[N0Kind, LowerCase] = "realization_dependent"  # type: ignore[assignment]
     """The Gaussian bias that is subtracted from the data's power.
 
@@ -71,9 +95,11 @@ class BuildLensingSettings(LensingSettings):
         return self.n0 in ("realization_dependent", "empirical")
 
 
-class BuildModulationSettings(ModulationSettings):
-    """The modulation reconstruction from maps, with the keys of a forecast's and these."""
+class BuildModulationSettings(ModulationSettings, _Named):
+    """A modulation reconstruction from maps, with the keys of a forecast's and these."""
 
+    key = "tau_nl"
+    source: Annotated[Literal["modulation"], LowerCase] = "modulation"
     second_estimator: Annotated[Fields, LowerCase] | None = None
     """If set, the power is taken between ``estimator`` and this one."""
     across_splits: bool | None = None
@@ -90,6 +116,21 @@ class BuildModulationSettings(ModulationSettings):
         """The highest L that is reconstructed, stored, and put into modulated skies."""
         # A mask brings in power from a little above the range.
         return _rounded_up(self, self.range[1] + 10, 64)
+
+
+ReconstructionSettings: TypeAlias = BuildLensingSettings | BuildModulationSettings
+
+
+def _by_source(values: Any, info: ValidationInfo) -> Any:
+    """Validate a reconstruction here, so that an error is that of its own source alone."""
+    if isinstance(values, ReconstructionSettings):
+        return values
+    source = values.get("source") if isinstance(values, Mapping) else None
+    if source is None:
+        raise ValueError("give its source, lensing or modulation, or the one that it is `like`")
+    require_choice("source", str(source).lower(), SOURCE_OF_BLOCK.values())
+    model = BuildLensingSettings if source.lower() == "lensing" else BuildModulationSettings
+    return model.model_validate(values, context=info.context)
 
 
 class BuildSettings(Settings):
@@ -125,9 +166,18 @@ class BuildSettings(Settings):
     cmb: dict[CMBName, BinSettings] = Field(default_factory=dict)
     """The bins of each CMB spectrum that is wanted, out of ``tt``, ``te``, ``ee`` and ``bb``."""
     lensing: BuildLensingSettings | None = None
-    """The lensing reconstruction and its bins, if it is wanted."""
+    """The reconstruction that gives the lensing block. A file may name one of the others."""
     tau_nl: BuildModulationSettings | None = None
-    """The modulation reconstruction and its multipoles, if it is wanted."""
+    """The same for the tau_NL block."""
+    reconstructions: Annotated[
+        dict[Name, Annotated[ReconstructionSettings, BeforeValidator(_by_source)]],
+        Field(max_length=MAX_RECONSTRUCTIONS),
+    ] = Field(default_factory=dict)
+    """Further reconstructions. `named` has them together with the blocks'."""
+    maps: Annotated[dict[Name, MapsSettings], Field(max_length=MAX_RECONSTRUCTIONS)] = Field(
+        default_factory=dict
+    )
+    """Further maps of the same sky, from which a reconstruction may be made."""
     simulations: SimulationSettings
     """The skies that give the mean field, N0, the normalization and the covariance."""
     covariance: Annotated[Literal["mixed", "simulations", "analytic"], LowerCase] = "mixed"
@@ -139,10 +189,33 @@ class BuildSettings(Settings):
     held_out: list[HeldOutSettings] = Field(default_factory=list)
     """Groups of further simulated skies, which test what the build recovers."""
 
+    @model_validator(mode="before")
+    @classmethod
+    def _choose_blocks(cls, values: Any) -> Any:
+        return with_blocks_chosen(values) if isinstance(values, Mapping) else values
+
     @model_validator(mode="after")
-    def _check_multipoles(self) -> Self:
+    def _check_blocks(self) -> Self:
         if not (self.cmb or self.lensing or self.tau_nl):
             raise ValueError("give at least one of cmb, lensing and tau_nl")
+        return self
+
+    @model_validator(mode="after")
+    def _check_names(self) -> Self:
+        if MAIN_MAPS in self.maps:
+            raise ValueError(f"maps: {MAIN_MAPS} is the name of the build's own")
+        if self.lensing and self.tau_nl and self.lensing.label == self.tau_nl.label:
+            raise ValueError(f"the reconstruction {self.lensing.label} is given twice")
+        for name, part in self.named.items():
+            require_choice(f"{name}.maps", part.maps, [MAIN_MAPS, *self.maps])
+            if part.name not in (None, name):
+                raise ValueError(f"reconstructions.{name}: it cannot have another name")
+            if name in SOURCE_OF_BLOCK and part.key != name:
+                raise ValueError(f"{name} names a reconstruction of {SOURCE_OF_BLOCK[name]}")
+        return self
+
+    @model_validator(mode="after")
+    def _check_multipoles(self) -> Self:
         if self.lmax > self.geometry.highest_lmax:
             raise ValueError(
                 f"lmax = {self.lmax} needs finer pixels: {self.geometry} allows "
@@ -175,13 +248,23 @@ class BuildSettings(Settings):
             raise ValueError("held_out and simulations.doppler are for skies that we simulate")
         if self.simulations.potential and not self.has_simulation_files:
             raise ValueError("simulations.potential is for simulations from files")
-        if self.tau_nl and any(s.simulations and not s.simulations.noise for s in self.splits):
-            raise ValueError("tau_nl modulates the signal alone: give simulations.noise apart")
-        is_across = any(part.across_splits for part in (self.lensing, self.tau_nl) if part)
-        if is_across and len(self.splits) == 1:
-            raise ValueError("across_splits needs two splits")
-        if self.lensing and self.lensing.n0 == "analytic" and not self.is_isotropic:
-            raise ValueError("lensing.n0: analytic holds only for an even, unmasked, simulated sky")
+        return self
+
+    @model_validator(mode="after")
+    def _check_reconstructions(self) -> Self:
+        """Check those of the main maps. Any other is checked as a part of its own."""
+        for name, part in self.named.items():
+            if part.maps != MAIN_MAPS:
+                continue
+            has_sums = any(s.simulations and not s.simulations.noise for s in self.splits)
+            if part.source == "modulation" and has_sums:
+                raise ValueError(f"{name} modulates the signal alone: give simulations.noise apart")
+            if part.across_splits and len(self.splits) == 1:
+                raise ValueError(f"{name}.across_splits needs two splits")
+            if part.n0 == "analytic" and not self.is_isotropic:
+                raise ValueError(
+                    f"{name}.n0: analytic holds only for an even, unmasked, simulated sky"
+                )
         return self
 
     @model_validator(mode="after")
@@ -204,8 +287,8 @@ class BuildSettings(Settings):
     @model_validator(mode="after")
     def _check_counts(self) -> Self:
         require_at_most("the number of bandpowers", self.bandpower_count, MAX_BANDPOWERS)
-        modulated = self.tau_nl.modulated if self.tau_nl else 0
-        if max(self.simulations.power_matching, modulated) > self.simulations.count:
+        modulated = [part.modulated for part in self.named.values() if part.source == "modulation"]
+        if max([self.simulations.power_matching, *modulated]) > self.simulations.count:
             raise ValueError("power_matching and tau_nl.modulated cannot exceed simulations.count")
         return self
 
@@ -271,15 +354,34 @@ class BuildSettings(Settings):
         return bool(self.tau_nl or (self.lensing and not self.has_analytic_n0))
 
     @property
-    def estimators(self) -> dict[str, EstimatorSettings]:
-        """The settings of each quadratic estimator, by its name."""
-        named = {"lensing": self.lensing, "tau_nl": self.tau_nl}
-        if self.tau_nl and self.tau_nl.second_estimator not in (None, self.tau_nl.estimator):
-            second: dict[str, object] = {"estimator": self.tau_nl.second_estimator}
-            if self.tau_nl.second_estimator == "polarization":
-                second["hardened_against"] = None
-            named["tau_nl.second"] = self.tau_nl.model_copy(update=second)
-        return {name: part for name, part in named.items() if part}
+    def named(self) -> dict[str, ReconstructionSettings]:
+        """Every reconstruction by its name, with the blocks' first."""
+        blocks = {block.label: block for block in (self.lensing, self.tau_nl) if block}
+        return blocks | self.reconstructions
+
+    @property
+    def estimators(self) -> dict[str, ReconstructionSettings]:
+        """The settings of each quadratic estimator: NAME, and any second one as NAME.second."""
+        estimators = {}
+        for name, part in self.named.items():
+            estimators[name] = part
+            if part.source == "modulation" and part.second_estimator not in (None, part.estimator):
+                second: dict[str, object] = {"estimator": part.second_estimator}
+                if part.second_estimator == "polarization":
+                    second["hardened_against"] = None
+                estimators[f"{name}.second"] = part.model_copy(update=second)
+        return estimators
+
+    @property
+    def potential_lmax(self) -> int | None:
+        """The highest L of any lensing reconstruction."""
+        return max((r.lmax for r in self.named.values() if r.source == "lensing"), default=None)
+
+    @property
+    def modulation_lmax(self) -> int:
+        """Where the modulation of a sky with a true tau_NL ends."""
+        reaches = (part.lmax for part in self.named.values() if part.source == "modulation")
+        return max(reaches, default=DEFAULT_MODULATION_LMAX)
 
     @property
     def polarized(self) -> bool:
@@ -305,14 +407,16 @@ class BuildSettings(Settings):
     def work(self) -> dict[str, Any]:
         """Return what the result of one simulation depends on. All else only combines them.
 
-        It names the build's records, under the rule in `cmblenslike.build.store`.
+        It names the records of a part (`cmblenslike.build.settings.parts`), under the rule in
+        `cmblenslike.build.store`.
         """
         apart = ("cmb", "covariance", "held_out", "coordinates", "deboosted", "mismatch_allowed")
         lensing = {"bins", "n0", "n1_pairs", "monte_carlo_normalization", "linear_corrections"}
-        combining: dict[str, Any] = dict.fromkeys(apart, True) | {
+        elsewhere, naming = ("reconstructions", "maps"), {"source", "name", "maps"}
+        combining: dict[str, Any] = dict.fromkeys(apart + elsewhere, True) | {
             "simulations": {"count"},
-            "lensing": lensing,
-            "tau_nl": {"range", "n0", "modulated"},
+            "lensing": lensing | naming,
+            "tau_nl": {"range", "n0", "modulated"} | naming,
         }
         reaches = [part.lmax if part else None for part in (self.lensing, self.tau_nl)]
         implied = {"polarized": self.polarized, "reaches": [self.lensed_lmax, *reaches]}

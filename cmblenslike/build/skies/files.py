@@ -143,9 +143,8 @@ class FileSkies:
     def _potential(self, index: int) -> Harmonics | None:
         settings = self.instrument.settings
         source, path = settings.simulations.potential_files, potential_file(settings, index)
-        if not (source and path and settings.lensing):
+        if not (source and path and (lmax := settings.potential_lmax)):
             return None
-        lmax = settings.lensing.lmax
         potential = fits.read_potential(path, lmax=lmax, table=source.table)
         ratio = np.median(
             cross_spectrum(potential, potential)[2:] / self.fiducial.lensed["pp"][2 : lmax + 1]

@@ -1,8 +1,10 @@
 """Skies that we simulate. Each depends only on the seed, its purpose and its number."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
+from functools import partial
+from zlib import crc32
 
 import numpy as np
 
@@ -10,14 +12,13 @@ from cmblenslike.build.screening.observer import simulated_motion
 from cmblenslike.build.settings.simulations import SkyTruth
 from cmblenslike.build.skies.band_limit import input_lmax
 from cmblenslike.build.skies.instrument import Instrument, Observation, scan_depth
+from cmblenslike.build.skies.latest import LatestSky
 from cmblenslike.build.store.records import Record
 from cmblenslike.maps.grids import Harmonics, dipole
 from cmblenslike.maps.harmonics import cmb_spectra, correlate, draw, poisson_sources, unit_normal
 from cmblenslike.maps.lensing import LensedSky
 from cmblenslike.theory.cosmology import Fiducial
 from cmblenslike.theory.spectra import POINT_SOURCE_UNIT
-
-_DEFAULT_MODULATION_LMAX = 64
 
 
 class Stream(IntEnum):
@@ -65,12 +66,17 @@ class SimulatedSkies:
 
     instrument: Instrument
     fiducial: Fiducial
+    latest: LatestSky = field(default_factory=LatestSky, kw_only=True)
+    """Shared with the skies of the build's other maps, so that each is lensed once."""
+    noise_of: str | None = field(default=None, kw_only=True)
+    """The name of the maps, if their noise is independent of the main maps'."""
 
     def rng(self, stream: Stream, index: int, part: int) -> np.random.Generator:
         """Return the generator of one part of one sky."""
-        return np.random.default_rng(
-            [self.instrument.settings.simulations.seed, stream, index, part]
-        )
+        seed = [self.instrument.settings.simulations.seed, stream, index, part]
+        if self.noise_of and Part.NOISE <= part < Part.POINT_SOURCES:
+            seed.append(crc32(self.noise_of.encode()))
+        return np.random.default_rng(seed)
 
     def sky(self, stream: Stream, index: int, truth: SkyTruth | None = None) -> Sky:
         """Return a lensed sky, as each split observes it with its own noise.
@@ -84,18 +90,8 @@ class SimulatedSkies:
         """
         instrument, truth = self.instrument, truth or SkyTruth()
         threads = instrument.threads
-        lensed, potential, unlensed = self._lensed(stream, stream, index, truth.A_phiphi)
-        signal = lensed.harmonics(threads=threads)
-        inputs: Record = {"unlensed": cmb_spectra(unlensed, unlensed)}
-        inputs["lensed"] = cmb_spectra(signal, signal)
-        del unlensed
-        if truth.tau_NL:
-            modulation = self.modulation_field(stream, index, truth.tau_NL)
-            signal += lensed.modulation(modulation, threads=threads)
-        if sources := truth.point_sources:
-            rng = self.rng(stream, index, Part.POINT_SOURCES)
-            power = sources.power * POINT_SOURCE_UNIT
-            signal[0] += poisson_sources(sources.count, power, lensed.lmax, rng, threads=threads)
+        make = partial(self._signal, stream, index, truth)
+        signal, lensed, potential, inputs = self.latest.get((stream, index, truth), "signal", make)
         signals = [part * truth.power**0.5 for part in self._seen_by_splits(signal, lensed)]
         del signal
         noises = [
@@ -109,19 +105,43 @@ class SimulatedSkies:
         return Sky(
             instrument.noisy(signals, draws),
             potential,
-            lambda field: instrument.noiseless(lensed.modulation(field, threads=threads)),
+            lambda factor: instrument.noiseless(lensed.modulation(factor, threads=threads)),
             inputs,
         )
 
+    def _signal(
+        self, stream: Stream, index: int, truth: SkyTruth
+    ) -> tuple[Harmonics, LensedSky, Harmonics, Record]:
+        """Return what all maps see of a sky, its lensed CMB, its potential and its spectra."""
+        threads = self.instrument.threads
+        lensed, potential, unlensed = self._lensed(stream, stream, index, truth.A_phiphi)
+        signal = lensed.harmonics(threads=threads)
+        inputs: Record = {"unlensed": cmb_spectra(unlensed, unlensed)}
+        inputs["lensed"] = cmb_spectra(signal, signal)
+        del unlensed
+        if truth.tau_NL:
+            modulation = self.modulation_field(stream, index, truth.tau_NL)
+            signal += lensed.modulation(modulation, threads=threads)
+        if sources := truth.point_sources:
+            rng = self.rng(stream, index, Part.POINT_SOURCES)
+            power = sources.power * POINT_SOURCE_UNIT
+            signal[0] += poisson_sources(sources.count, power, lensed.lmax, rng, threads=threads)
+        return signal, lensed, potential, inputs
+
     def lensed_by(self, cmb: Stream, lenses: Stream, index: int) -> Observation:
         """Return, without noise, the CMB of one stream lensed by the potential of another."""
-        lensed, *_ = self._lensed(cmb, lenses, index, 1.0)
-        return self.instrument.noiseless(lensed.harmonics(threads=self.instrument.threads))
 
-    def modulation_field(self, stream: Stream, index: int, tau_nl: float) -> Harmonics:
-        """Draw f, with the spectrum tau_NL C_L^zeta*."""
-        wanted = self.instrument.settings.tau_nl
-        lmax = min(wanted.lmax if wanted else _DEFAULT_MODULATION_LMAX, len(self.fiducial.zeta) - 1)
+        def make() -> Harmonics:
+            lensed, *_ = self._lensed(cmb, lenses, index, 1.0)
+            return lensed.harmonics(threads=self.instrument.threads)
+
+        return self.instrument.noiseless(self.latest.get(("pair", index), (cmb, lenses), make))
+
+    def modulation_field(
+        self, stream: Stream, index: int, tau_nl: float, lmax: int | None = None
+    ) -> Harmonics:
+        """Draw f with the spectrum tau_NL C_L^zeta*, by default as far as a sky's own reaches."""
+        lmax = min(lmax or self.instrument.settings.modulation_lmax, len(self.fiducial.zeta) - 1)
         rng = self.rng(stream, index, Part.MODULATION)
         return draw({"ff": tau_nl * self.fiducial.zeta}, "f", lmax, rng)
 

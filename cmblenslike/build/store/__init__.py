@@ -1,7 +1,8 @@
 """The folder in which a build keeps each finished piece of work.
 
-A store has a subfolder for each choice of settings, named by the digest of its
-``settings.json``, and in it a file for each task. `cmblenslike.build.store.records` lists what
+A store has a subfolder for each part of a build (`cmblenslike.build.settings.parts`), named by
+the digest of its ``settings.json``, and in it a file for each task.
+`cmblenslike.build.store.records` lists what
 those files hold. Only the first hundred tasks of each kind lie in that subfolder itself. Each
 further hundred have a folder in it, named by their first number, so that hundreds of ranks do not
 all write to one. Format version 1 had no such folders, and its records are read where they are.

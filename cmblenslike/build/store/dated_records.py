@@ -15,6 +15,8 @@ from cmblenslike.build.plan import Plan
 from cmblenslike.build.skies.files import FileSkies, data_files
 from cmblenslike.build.skies.simulated import Sky
 from cmblenslike.build.store.records import Record, Task
+from cmblenslike.maps.grids import lmax_of
+from cmblenslike.maps.harmonics import truncate
 
 _ROUNDING = 1e-4
 _LARGE_SCALES = slice(2, 31)
@@ -66,8 +68,9 @@ class DatedRecords:
         stored, found = record["pseudo"], sky.observation.spectra
         pairs: list[tuple[NDArray[Any], NDArray[Any]]]
         pairs = [(stored[name][2:], found[name][2:]) for name in found]
-        if sky.potential is not None:
-            pairs.append((record["potential"], sky.potential))
+        if sky.potential is not None and "potential" in record:
+            potential = record["potential"]
+            pairs.append((potential, truncate(sky.potential, lmax_of(potential))))
         same = all(np.median(np.abs(a - b) - _ROUNDING * np.abs(a)) <= 0 for a, b in pairs)
         return sky.inputs if same and _same_large_scales(record, sky) else None
 

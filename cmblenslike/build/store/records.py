@@ -50,7 +50,8 @@ class Record(TypedDict, total=False):
     C_l from l = 0, in uK^2 for the CMB. Estimates and their powers are unnormalized, with a row
     for the gradient and, for lensing, one for the curl. They are named by their estimator
     (``lensing``, ``tau_nl``, ``tau_nl.second``), and powers by their source (``lensing``,
-    ``tau_nl``). Pairs of maps run (0, 0), (0, 1), (1, 1), as far as there are maps.
+    ``tau_nl``), whatever the user calls the reconstruction: a part has at most one of each
+    source. Pairs of maps run (0, 0), (0, 1), (1, 1), as far as there are maps.
 
     In a file, ``record["pseudo"]["tt"]`` is the array ``pseudo/tt``.
     """

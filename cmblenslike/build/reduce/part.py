@@ -1,0 +1,57 @@
+"""The records of one part of a build, and what they give for each of its reconstructions."""
+
+from functools import cached_property
+
+from cmblenslike.build.context import BuildContext
+from cmblenslike.build.reduce.lensing import LensingBandpowers, LensingTheory
+from cmblenslike.build.reduce.measurements import Measurements
+from cmblenslike.build.reduce.modulation import ModulationSpectrum
+from cmblenslike.experiment.analytic import LensingModel
+from cmblenslike.theory.spectra import Spectra
+
+
+class PartReduction:
+    """One set of maps, with at most one reconstruction of each source.
+
+    Its records and its `reconstruction` know these by their settings' ``key``. A difference of maps
+    responds to no source, so it has neither `lensing` nor `modulation`.
+    """
+
+    def __init__(self, context: BuildContext, missing: Spectra) -> None:
+        """``missing`` is the power that the skies that we simulate lack."""
+        self.settings, self.plan, self.store = context.settings, context.plan, context.store
+        self.instrument, self.reconstruction = context.instrument, context.reconstruction
+        self._fiducial, self._missing = context.fiducial, missing
+        if wanted := self.settings.lensing:
+            where = f"{self.settings.names[wanted.key]}.bins"
+            wanted.bins.require_enough_modes(where, self.reconstruction.sky_fraction)
+        self.lensing: LensingBandpowers | None = None
+        self.modulation: ModulationSpectrum | None = None
+
+    @cached_property
+    def lensing_theory(self) -> LensingTheory | None:
+        """The lensing estimator's analytic biases and windows, if there is one."""
+        wanted = self.settings.lensing
+        if wanted is None or self.settings.is_difference:
+            return None
+        model = LensingModel.from_estimator(
+            self.reconstruction.estimators[wanted.key],
+            self._fiducial,
+            wanted.bins.bins,
+            realization_dependent=wanted.follows_realization,
+        )
+        return LensingTheory(model, self.reconstruction)
+
+    def take(self, measurements: Measurements) -> None:
+        """Work out the biases and normalizations from the part's finished records."""
+        settings, simulations = self.settings, measurements.simulations
+        self.measurements, self.simulations = measurements, simulations
+        self.data = measurements.of([self.plan.data])
+        if theory := self.lensing_theory:
+            pairs = [self.store.read(task)["n1"] for task in self.plan.n1_pairs]
+            self.lensing = LensingBandpowers(settings, theory, simulations, pairs, self._missing)
+        if settings.tau_nl and not settings.is_difference:
+            modulated = map(self.store.read, self.plan.modulated)
+            self.modulation = ModulationSpectrum(
+                settings.tau_nl, self._fiducial.zeta, self.reconstruction, simulations, modulated
+            )

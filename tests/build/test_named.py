@@ -1,0 +1,151 @@
+"""A named reconstruction is what a build of its own would give, at no cost to the others."""
+
+from collections import Counter
+
+import numpy as np
+import pytest
+from small_universe import small_universe
+
+from cmblenslike.base.errors import InputError
+from cmblenslike.build.context import contexts_of
+from cmblenslike.build.parallel import Ranks
+from cmblenslike.build.run import build
+from cmblenslike.build.settings import BuildSettings
+from cmblenslike.build.settings.parts import parts_of
+from cmblenslike.build.skies.simulated import SimulatedSkies
+from cmblenslike.build.work import Worker
+
+HALF = {"beam": 120, "noise": {"temperature": 300}}
+LENSING = {
+    "estimator": "temperature",
+    "cmb_range": [2, 32],
+    "bins": {"edges": [4, 12, 24]},
+    "monte_carlo_normalization": False,
+}
+TAU_NL = {"estimator": "temperature", "cmb_range": [2, 32], "range": [1, 6], "modulated": 2}
+SMALLER = {"sky_fraction": 0.6, "apodization": 600}
+PLAIN = {
+    "nside": 16,
+    "lmax": 32,
+    "splits": [HALF, HALF],
+    "mask": {"sky_fraction": 0.9, "apodization": 600},
+    "cmb": {"tt": {"range": [4, 27], "width": 12}},
+    "lensing": LENSING,
+    "simulations": {"count": 8, "input_lmax": 64},
+    "covariance": "analytic",
+}
+
+
+def settings(**changes):
+    return BuildSettings.from_dict(PLAIN | changes)
+
+
+def run(store, **changes):
+    return build(settings(**changes), store, fiducial=small_universe(), progress=False)
+
+
+@pytest.fixture
+def lensed(monkeypatch):
+    """Count how often each sky is lensed."""
+    counts, make = Counter(), SimulatedSkies._lensed
+    monkeypatch.setattr(
+        SimulatedSkies, "_lensed", lambda s, *sky: counts.update([sky]) or make(s, *sky)
+    )
+    return counts
+
+
+def test_each_gives_the_numbers_of_its_own_build_from_skies_lensed_once(tmp_path, lensed):
+    named = {
+        "maps": {"Small": {"mask": SMALLER}},
+        "reconstructions": {
+            "Low": {"like": "lensing", "cmb_range": [2, 24]},
+            "cut": {"like": "low", "maps": "small"},
+        },
+    }
+    first = run(tmp_path / "all", **named)
+    assert set(lensed.values()) == {1} and len(lensed) == 9
+    blocks = {"lensing": "CUT", "reconstructions": named["reconstructions"] | {"lensing": LENSING}}
+    chosen = run(tmp_path / "all", **named | blocks).dataset
+    assert set(lensed.values()) == {1}
+    alone = run(tmp_path / "alone", mask=SMALLER, lensing=LENSING | {"cmb_range": [2, 24]}).dataset
+    np.testing.assert_allclose(chosen.blocks["pp"].values, alone.blocks["pp"].values, rtol=1e-6)
+    np.testing.assert_array_equal(chosen.blocks["tt"].values, first.dataset.blocks["tt"].values)
+    assert not np.allclose(chosen.blocks["pp"].values / first.dataset.blocks["pp"].values, 1)
+    recorded = BuildSettings.from_dict(chosen.provenance["settings"])
+    assert list(recorded.named) == ["cut", "low", "lensing"]
+
+
+def test_adding_one_computes_only_that_one(tmp_path, monkeypatch):
+    before = run(tmp_path).dataset
+    done, carry_out = [], Worker.run
+
+    def counted(worker, task):
+        done.extend(worker.context.settings.names.values())
+        return carry_out(worker, task)
+
+    monkeypatch.setattr(Worker, "run", counted)
+    after = run(tmp_path, tau_nl=TAU_NL).dataset
+    assert Counter(done) == {"tau_nl": 1 + 8 + 2}
+    np.testing.assert_array_equal(after.values, before.values)
+    done.clear()
+    renamed = {"a": LENSING | {"source": "lensing"}, "f": TAU_NL | {"source": "Modulation"}}
+    again = run(tmp_path, lensing="a", tau_nl="f", reconstructions=renamed).dataset
+    assert not done
+    np.testing.assert_array_equal(again.tau_nl.estimates, after.tau_nl.estimates)
+
+
+def test_a_difference_holds_the_noise_of_its_two_maps_and_no_sky(tmp_path):
+    sharper = HALF | {"beam": 60}
+    maps = {
+        "halves": {"difference": "splits"},
+        "second": {"use_splits": [2]},
+        "twin": {"splits": [HALF, HALF]},
+        "sharp": {"splits": [sharper, sharper]},
+        "twins": {"difference": ["main", "twin"]},
+        "beams": {"difference": ["main", "sharp"]},
+    }
+    named = {name: {"like": "lensing", "maps": name} for name in maps}
+    wanted = settings(maps=maps, reconstructions=named, mask=None)
+    workers = Worker.for_parts(contexts_of(wanted, tmp_path, small_universe(), Ranks()))
+    seen = {w.context.settings.names["lensing"]: w.data_sky().observation for w in workers}
+    first, second = seen["lensing"].harmonics
+    np.testing.assert_array_equal(seen["second"].harmonics, [second])
+    np.testing.assert_array_equal(seen["halves"].harmonics, [(first - second) / 2])
+    noise = (300 * np.pi / 10800) ** 2
+    assert seen["lensing"].spectra["tt"][2:].min() > 50 * noise
+    for name in "halves", "twins", "beams":
+        power = np.mean(np.abs(seen[name].harmonics[0][0, 66:]) ** 2)
+        # 500 coefficients give 5%, and matching the beams lowers the noise by 5%.
+        assert power == pytest.approx(noise / 2, rel=0.2)
+
+
+def like(**changes):
+    return {"reconstructions": {"b": {"like": "lensing", **changes}}}
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"lensing": "b"}, "lensing: 'b' is not one of"),
+        ({"reconstructions": {"b": LENSING}}, "reconstructions.b: give its source"),
+        ({"reconstructions": {"lensing": LENSING}}, "lensing is given twice"),
+        ({"reconstructions": {"../b": {"like": "lensing"}}}, "is no name"),
+        ({"reconstructions": {"b": {"like": "b"}}}, "in a circle"),
+        ({"reconstructions": {"tau_nl": {"like": "lensing"}}}, "tau_nl.*bins"),
+        (like(cmb_range=[2, 99]), "b.cmb_range reaches l = 99"),
+        (like(modulated=3), "reconstructions.b: unknown key: 'modulated'"),
+        (like(maps="x"), "b.maps: 'x' is not one of main"),
+        (like(maps="x", across_splits=True) | {"maps": {"x": {"use_splits": [1]}}}, "two splits"),
+        ({"maps": {"x": {"use_splits": [3]}}}, "no split 3"),
+        ({"maps": {"x": {"like": "x"}}}, "made of itself"),
+        ({"maps": {"x": {"difference": ["main", "main"]}}}, "leaves nothing"),
+        ({"maps": {"x": {"mask": SMALLER}}, "mask": None}, "needs a mask in the build itself"),
+        (
+            {"maps": {"x": {"difference": "splits"}}, "lensing": LENSING | {"maps": "x"}},
+            "not the data set's block",
+        ),
+    ],
+)
+def test_bad_names_and_maps_are_refused(changes, message):
+    with pytest.raises(InputError, match=message):
+        parts_of(settings(**changes))
