@@ -10,6 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from heapq import heapify, heapreplace
 from itertools import chain, zip_longest
+from math import ceil
 from typing import TypeAlias, TypeVar
 
 from cmblenslike.base.progress import progress_bar
@@ -27,13 +28,18 @@ Job: TypeAlias = Mapping[int, Task]
 _Item = TypeVar("_Item")
 
 _FIRST_SIMULATIONS = 8  # Of the user's, which are judged before the rest are run.
+_MASK_COST, _LARGEST_HEAD_START = 12, 4  # In skies. They set only the balance between ranks.
 
 
 def analytic_cost(settings: BuildSettings) -> int:
     """Return about how many skies could be made in the time of the reduction's analytic part."""
     if settings.filter.kind == "optimal":
         return 0
-    return 4 if settings.mask else 1  # Most of it is transforms of the mask's powers and edges.
+    if not settings.mask:
+        return 1
+    # Most of it is transforms of the mask's powers and edges, while a sky is lensed past lmax.
+    reach = 1 if settings.has_simulation_files else settings.lmax / settings.unlensed_lmax
+    return min(ceil(_MASK_COST * reach**3), _LARGEST_HEAD_START)
 
 
 def shares(
