@@ -1,4 +1,4 @@
-"""The optimal filter of one simulated, masked temperature map, against plancklens's multigrid.
+"""The optimal filter of simulated, masked temperature maps, against plancklens's multigrid.
 
 plancklens is not on PyPI. Its recorded cost on this case is 120 U, at an rms error of 1.6% in the
 filtered harmonics at l >= 100. Errors here are against a solve of far tighter tolerance.
@@ -6,7 +6,7 @@ filtered harmonics at l >= 100. Errors here are against a solve of far tighter t
 
 import healpy as hp
 import numpy as np
-from timing import THREADS, best_time, report, yardstick
+from timing import THREADS, report, timed, yardstick
 
 from cmblenslike.dataset.bundled import PLANCK_FIDUCIAL
 from cmblenslike.fiducial import load_fiducial
@@ -15,55 +15,84 @@ from cmblenslike.maps.geometry.healpix import Healpix
 from cmblenslike.maps.grids import Grid
 from cmblenslike.maps.harmonics import cross_spectrum, draw, multiply
 from cmblenslike.maps.masks import source_holes
+from cmblenslike.maps.quadratic import QuadraticEngine
+from cmblenslike.theory.estimator import QuadraticEstimator
+from cmblenslike.theory.response import normalization
+from cmblenslike.theory.sources import LENSING, MODULATION
 from cmblenslike.theory.spectra import ARCMIN, gaussian_beam
 
-NSIDE, LMAX = 1024, 1536
+NSIDE, LMAX, MAPS = 1024, 1536, 2
+BEAM, NOISE = gaussian_beam(5, LMAX), (35 * ARCMIN) ** 2
 PEER_COST = 120
+# A build tells the filter what its estimators use.
+USED = {"ell_range": (100, LMAX), "fields": "temperature"}
+EDGES = {"lensing": [8, 41, 85, 130, 175, 220, 265, 310, 355, 401], "modulation": range(1, 12)}
 
 
-def simulated_case(signal):
-    """Return the filter's options, and a map at 35 uK-arcmin with a 5 arcmin beam."""
-    rng, grid = np.random.default_rng(0), Grid.healpix(NSIDE)
-    beam = gaussian_beam(5, LMAX)
-    mask = np.abs(grid.cosine_from(0, 90)) >= 0.3
+def filter_options(rng):
+    """Return those of a sky with a galactic cut and 1000 holes."""
+    mask = np.abs(Grid.healpix(NSIDE).cosine_from(0, 90)) >= 0.3
     mask = mask * source_holes(Healpix(NSIDE), count=1000, radius_arcmin=15, rng=rng)
-    variance = np.full(grid.npix, (35 * ARCMIN) ** 2 / hp.nside2pixarea(NSIDE))
-    sky = grid.synthesize(multiply(draw(signal, "t", LMAX, rng), beam), spin=0, threads=THREADS)
-    options = {"transfer": beam, "noise_variance": variance, "mask": mask, "lmax": LMAX}
-    options |= {"geometry": Healpix(NSIDE), "fields": "temperature", "threads": THREADS}
-    return options, sky + np.sqrt(variance) * rng.normal(size=sky.shape)
+    variance = np.full(mask.size, NOISE / hp.nside2pixarea(NSIDE))
+    options = {"transfer": BEAM, "noise_variance": variance, "mask": mask, "lmax": LMAX}
+    return options | USED | {"geometry": Healpix(NSIDE), "threads": THREADS}
+
+
+def simulated_map(signal, variance, rng):
+    harmonics = multiply(draw(signal, "t", LMAX, rng), BEAM)
+    sky = Grid.healpix(NSIDE).synthesize(harmonics, spin=0, threads=THREADS)
+    return sky + np.sqrt(variance) * rng.normal(size=sky.shape)
 
 
 def describe_error(found, exact):
     modes = 2 * np.arange(LMAX + 1) + 1
     error, size = (modes * cross_spectrum(x, x) for x in (found - exact, exact))
-    return (
-        f"rms error {np.sqrt(error[100:].sum() / size[100:].sum()):.1e} at l >= 100, "
-        f"{np.sqrt(np.max(error[2:] / size[2:])):.1e} at the worst l"
-    )
+    return f"rms error {np.sqrt(error[100:].sum() / size[100:].sum()):.1e} at l >= 100"
 
 
-def measure(name, signal, options, data, exact):
-    made, found = [], []
-    set_up = best_time(lambda: made.append(OptimalFilter(signal, **options)), repeats=1)
-    seconds = best_time(lambda: found.append(made[0](data)), repeats=1)
-    report(
-        f"Optimal filter, {name} ({made[0].iterations[0]} iterations, "
-        f"{seconds / yardstick():.0f} U, after {set_up / yardstick():.0f} U of set-up)",
-        seconds,
-        PEER_COST * yardstick(),
-        target=3,
-        peer_name=f"plancklens ({PEER_COST} U, recorded)",
-        accuracy=describe_error(found[0], exact),
-    )
+def describe_shifts(signal, found, exact):
+    """Give each estimate's rms change in its worst bin, over the rms of its noise on a whole sky.
+
+    It bounds the mean field's change. A bandpower's is typically 1.4 times it, in sigma.
+    """
+    estimators = {
+        name: QuadraticEstimator.from_spectra(source, signal, {"tt": NOISE / BEAM**2}, **USED)
+        for name, source in (("lensing", LENSING), ("modulation", MODULATION))
+    }
+    lmax = {name: edges[-1] - 1 for name, edges in EDGES.items()}
+    engine = QuadraticEngine(estimators, lmax, threads=THREADS)
+    ours, true = (engine.estimate(legs, legs) for legs in map(engine.legs, (found, exact)))
+    texts = []
+    for name, edges in EDGES.items():
+        change, modes = ours[name][0] - true[name][0], 2 * np.arange(edges[-1]) + 1
+        # Before normalization, N0 is one over the normalization.
+        power = cross_spectrum(change, change) * normalization(estimators[name], lmax[name])
+        total, count = (np.add.reduceat(modes * row, edges[:-1]) for row in (power, 1))
+        texts.append(f"{np.sqrt(np.max(total / count)):.1e} sigma in {name}")
+    return ", ".join(texts)
 
 
 def main():
-    signal = load_fiducial(PLANCK_FIDUCIAL).lensed
-    options, data = simulated_case(signal)
-    exact = OptimalFilter(signal, tolerance=1e-5, **options)(data)
-    measure("tolerance 0.1", signal, options | {"tolerance": 0.1}, data, exact)
-    measure("default tolerance", signal, options, data, exact)
+    signal, rng = load_fiducial(PLANCK_FIDUCIAL).lensed, np.random.default_rng(0)
+    options = filter_options(rng)
+    set_up, optimal = timed(lambda: OptimalFilter(signal, **options))
+    seconds, iterations = [], []
+    for _ in range(MAPS):
+        data = simulated_map(signal, options["noise_variance"], rng)
+        took, found = timed(lambda data=data: optimal(data))
+        seconds.append(took)
+        iterations += optimal.iterations
+    unit = yardstick()
+    exact = OptimalFilter(signal, tolerance=2e-4, **options)(data)
+    report(
+        f"Optimal filter, a map ({iterations} iterations, {np.mean(seconds) / unit:.1f} U, "
+        f"after {set_up / unit:.0f} U of set-up)",
+        np.mean(seconds),
+        PEER_COST * unit,
+        target=8,
+        peer_name=f"plancklens ({PEER_COST} U, recorded)",
+        accuracy=f"{describe_error(found, exact)}; {describe_shifts(signal, found, exact)}",
+    )
 
 
 if __name__ == "__main__":

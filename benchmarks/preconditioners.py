@@ -48,7 +48,12 @@ def simulated_case(rows, level, contrast):
     noise = InverseNoise(Healpix(NSIDE), [mask / power] * len(maps), LMAX, threads=1)
     covariance = to_matrices(signal, LMAX)[:, rows, rows]
     return WienerSystem(
-        covariance, noise, free_dipole=True, tolerance=1e-5, max_iterations=3000
+        covariance,
+        noise,
+        free_dipole=True,
+        tolerance=1e-5,
+        ell_range=(2, LMAX),
+        max_iterations=3000,
     ), maps
 
 

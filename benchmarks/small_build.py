@@ -1,12 +1,13 @@
 """One simulation of a small build: nside 128, T alone, and an estimator to l = 64.
 
-The comparison is the same build with its input to l = 1256, as version 0.1 had it.
+The comparison is the same build with its input to l = 1256, as version 0.1 had it, and that
+version's recorded cost.
 """
 
 import tempfile
 from pathlib import Path
 
-from timing import report, timed
+from timing import report, timed, yardstick
 
 from cmblenslike.build.context import BuildContext
 from cmblenslike.build.parallel import Ranks
@@ -14,6 +15,7 @@ from cmblenslike.build.settings import BuildSettings
 from cmblenslike.build.work import Worker
 
 SKIES = 6
+RECORDED_COST = {"isotropic": 1, "optimal": 5}
 VALUES = {
     "nside": 128,
     "lmax": 256,
@@ -34,15 +36,15 @@ def seconds_a_sky(kind, **simulations):
 
 
 def main():
-    for kind in "isotropic", "optimal":
-        report(
-            f"A small sky with the {kind} filter",
-            seconds_a_sky(kind),
-            seconds_a_sky(kind, input_lmax=1256),
-            target=5,
-            peer_name="with the long input",
-            accuracy="see validation/short_input.py",
-        )
+    for kind, cost in RECORDED_COST.items():
+        seconds = seconds_a_sky(kind)
+        peers = {
+            "with the long input": seconds_a_sky(kind, input_lmax=1256),
+            f"version 0.1 ({cost} U, recorded)": cost * yardstick(),
+        }
+        for name, peer in peers.items():
+            work, accuracy = f"A small sky with the {kind} filter", "see validation/short_input.py"
+            report(work, seconds, peer, target=5, peer_name=name, accuracy=accuracy)
 
 
 if __name__ == "__main__":

@@ -221,6 +221,23 @@ def test_the_first_guess_fills_a_hole_and_ignores_a_blind_patch(fields):
     assert_close(FirstGuess(noise, everything, np.ones(fields_count))(maps), sky[rows], 0.03)
 
 
+def test_a_range_of_multipoles_ends_the_solve_sooner_and_is_still_accurate(fiducial):
+    nside, lmax, lowest, rng = 64, 96, 24, np.random.default_rng(3)
+    geometry, signal = Healpix(nside), {"tt": fiducial.lensed["tt"][::16]}
+    variance = np.full(geometry.npix, (35 * ARCMIN) ** 2 / hp.nside2pixarea(nside))
+    maps = geometry.grid.synthesize(draw(signal, "t", lmax, rng), spin=0, threads=1)
+    maps = maps + np.sqrt(variance) * rng.normal(size=maps.shape)
+    options = {"geometry": geometry, "transfer": np.ones(lmax + 1), "noise_variance": variance}
+    options |= {"mask": np.abs(geometry.grid.cosine_from(0, 90)) > 0.3, "lmax": lmax}
+    options |= {"fields": "temperature", "threads": 1}
+    whole = OptimalFilter(signal, **options)
+    part = OptimalFilter(signal, ell_range=(lowest, lmax), **options)
+    exact, used = OptimalFilter(signal, tolerance=1e-5, **options)(maps), multipoles(lmax) >= lowest
+    whole(maps)
+    assert_close(part(maps)[:, used], exact[:, used], DEFAULT_TOLERANCE)
+    assert part.iterations < whole.iterations
+
+
 def test_an_unfinished_solve_is_an_error():
     options, maps = tiny_case()
     with pytest.raises(ConvergenceError, match="did not converge in 5 iterations"):
@@ -241,6 +258,8 @@ def test_an_unfinished_solve_is_an_error():
         ({"extra_noise": {"bb": -SHAPE}}, "any sky at l = 2"),
         ({"transfer": np.full(LMAX + 1, np.nan)}, "any sky at l = 0"),
         ({"tolerance": 0}, "tolerance must be"),
+        ({"ell_range": (1, 4)}, "ell_range must rise"),
+        ({"ell_range": (4, LMAX + 1)}, "ell_range must rise"),
         ({"fields": "tt"}, "fields"),
     ],
 )

@@ -47,14 +47,15 @@ class CombinedSplits:
         Parameters
         ----------
         matrices
-            The isotropic filter, (signal + noise)^-1, as (l, 3, 3).
+            The isotropic filter, (signal + noise)^-1, as (l, 3, 3). It is zero at unused l.
         signal
             The lensed spectra, from which the optimal filter is made instead.
         fields, joint
             Which fields the optimal filter solves for, and whether it uses TE between them.
         """
         if self.instrument.settings.filter.kind == "optimal":
-            return self._optimal(signal, fields, joint)
+            used = np.flatnonzero(matrices.any(axis=(1, 2)))
+            return self._optimal(signal, fields, joint, (int(used[0]), int(used[-1])))
         lmax = len(matrices) - 1
         transfers = np.array([self.instrument.transfers[split] for split in self.splits])
         weights = self._weights()[..., : lmax + 1] / transfers[..., : lmax + 1]
@@ -68,7 +69,9 @@ class CombinedSplits:
 
         return isotropic
 
-    def _optimal(self, signal: Spectra, fields: Fields, joint: bool) -> Filter:
+    def _optimal(
+        self, signal: Spectra, fields: Fields, joint: bool, ell_range: tuple[int, int]
+    ) -> Filter:
         instrument, settings = self.instrument, self.instrument.settings
         transfer, *others = (instrument.transfers[split] for split in self.splits)
         if any(not np.array_equal(transfer, other) for other in others):
@@ -100,6 +103,7 @@ class CombinedSplits:
             extra_noise=extra,
             templates=instrument.templates(),
             tolerance=min(settings.filter.tolerance, _LOOSEST_TOLERANCE),
+            ell_range=ell_range,
             threads=instrument.threads,
         )
 

@@ -209,7 +209,7 @@ class FilterSettings(Settings):
     templates: list[MapFileOrPath] = Field(default_factory=list)
     """Maps that the optimal filter projects out of T."""
     tolerance: Annotated[float, Field(ge=1e-6, lt=1)] = 1e-3
-    """The relative rms error that the optimal filter may leave, in each field and octave of l.
+    """The relative rms error that the optimal filter may leave, in each field and used octave of l.
 
     Unset it is 3e-3, and a build never leaves more than 0.01. Records that were begun with version
     0.1's default, 1e-3, are finished with that.

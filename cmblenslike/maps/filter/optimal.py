@@ -13,7 +13,7 @@ from cmblenslike.theory.estimator import FIELDS_OF, Fields
 from cmblenslike.theory.spectra import Array, Matrices, Spectra, to_matrices, up_to
 
 DEFAULT_TOLERANCE = 3e-3
-"""It moves no bandpower, mean field or covariance by 0.01 sigma (validation/filters.py)."""
+"""It moves no bandpower, mean field or covariance by 0.01 sigma: see validation/filters.py."""
 _STOKES = "TQU"
 
 
@@ -55,6 +55,10 @@ class OptimalFilter:
     tolerance
         The rms error allowed in Xbar, relative to its size, in each field and each octave of
         multipoles. At least 1e-6. The error that is left is usually a few times smaller.
+    ell_range
+        The first and last multipole that will be used, by default 2 and `lmax`. The tolerance holds
+        only there, which saves time since the lowest converge last. With templates it holds at all
+        multipoles, as their amplitudes depend on all.
     max_iterations
         After these, a solve raises `ConvergenceError`.
     threads
@@ -76,6 +80,7 @@ class OptimalFilter:
         templates: Rows = (),
         project_dipole: bool = True,
         tolerance: float = DEFAULT_TOLERANCE,
+        ell_range: tuple[int, int] | None = None,
         max_iterations: int = 2000,
         threads: int,
     ) -> None:
@@ -86,6 +91,10 @@ class OptimalFilter:
             )
         if lmax < 2:
             raise InputError(f"the filter's lmax must be at least 2, not {lmax}")
+        if ell_range and not 2 <= ell_range[0] <= ell_range[1] <= lmax:
+            raise InputError(f"the filter's ell_range must rise within 2 to {lmax}: {ell_range}")
+        if ell_range is None or len(templates):
+            ell_range = 2, lmax
         self._fields = fields
         self._rows = 1 if fields == "temperature" else 3
         transfer = up_to(transfer, lmax, "the transfer function")
@@ -99,6 +108,7 @@ class OptimalFilter:
                 InverseNoise(geometry, weights, lmax, threads=threads),
                 free_dipole=project_dipole,
                 tolerance=tolerance,
+                ell_range=ell_range,
                 max_iterations=max_iterations,
             )
             solver: WienerSystem | ProjectedSystem = system

@@ -30,14 +30,13 @@ _DATA_PENALTY_BY_SPIN = {0: 9, 2: 4}
 class _Level:
     """One scale of one field: smooth by the bump, weight each point by its gain, smooth again."""
 
-    row: int
     bump: Array
     grid: Grid
     gain: Maps
 
     def apply(self, residual: Harmonics, threads: int) -> Harmonics:
         lmax = len(self.bump) - 1
-        smoothed = multiply(truncate(residual[self.row, None], lmax), self.bump)
+        smoothed = multiply(truncate(residual, lmax), self.bump)
         maps = self.grid.synthesize(smoothed.astype(np.complex64), spin=0, threads=threads)
         maps *= self.gain
         return multiply(self.grid.analyze(maps, spin=0, lmax=lmax, threads=threads), self.bump)
@@ -54,7 +53,7 @@ class Preconditioner:
         """Each field's inverse noise power, averaged over the unmasked sky."""
         self.isotropic: Matrices = np.linalg.inv(inverse_prior + np.diag(self.depths)).astype(float)
         """The inverse for an unmasked sky of the mean depth."""
-        self._levels: list[_Level] = []
+        self._levels: dict[int, list[_Level]] = {}
         for row, spin in enumerate(noise.spins):
             stiffness = inverse_prior[:, row, row]
             bumps = _bumps(stiffness / self.depths[row], spin)
@@ -62,14 +61,18 @@ class Preconditioner:
                 pixels = np.mean(by_spin[spin], axis=0, dtype=float, keepdims=True)
                 reach = 2 * (len(bumps[0]) - 1)
                 depth = noise.grid.analyze(pixels, spin=0, lmax=reach, threads=threads)
-                for bump in bumps:
-                    self._levels.append(_level(row, spin, bump, stiffness, depth, threads))
+                self._levels[row] = [_level(spin, b, stiffness, depth, threads) for b in bumps]
 
     def __call__(self, residual: Harmonics) -> Harmonics:
         """Return the approximate solution for this right-hand side."""
         step = mix(self.isotropic, residual)
-        for level in self._levels:
-            step[level.row, None] += extend(level.apply(residual, self._threads), lmax_of(step))
+        for row, levels in self._levels.items():
+            total = np.zeros((1, 1), complex)
+            for level in reversed(levels):  # From the coarsest, so that few sums are large.
+                part = level.apply(residual[row, None], self._threads)
+                total = extend(total, lmax_of(part))
+                total += part
+            step[row, None] += extend(total, lmax_of(step))
         return step
 
 
@@ -95,9 +98,7 @@ def _bumps(noise_to_signal: Array, spin: int) -> list[Array]:
     return bumps
 
 
-def _level(
-    row: int, spin: int, bump: Array, stiffness: Array, depth: Harmonics, threads: int
-) -> _Level:
+def _level(spin: int, bump: Array, stiffness: Array, depth: Harmonics, threads: int) -> _Level:
     """Find the gain: one over the diagonal element of a bump, from the prior and the data."""
     lmax = len(bump) - 1
     grid = Grid.gauss_legendre(degree=2 * lmax)
@@ -106,7 +107,7 @@ def _level(
     from_data = np.maximum(grid.synthesize(seen, spin=0, threads=threads), 0)
     diagonal = np.sum(power * stiffness[: lmax + 1]) + _DATA_PENALTY_BY_SPIN[spin] * from_data
     gain = _GAIN_BY_SPIN[spin] * power.sum() / diagonal
-    return _Level(row, bump, grid, gain.astype(np.float32))
+    return _Level(bump, grid, gain.astype(np.float32))
 
 
 def _squared_profile(bump: Array, spin: int) -> Array:

@@ -9,6 +9,7 @@ would leave errors of percents at low l for Planck, and diverge on deeper maps.
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import ducc0
@@ -44,6 +45,7 @@ class WienerSystem:
     """The equations for the rows T, or E and B, or T, E and B.
 
     ``free_dipole`` gives T's monopole and dipole infinite power, which projects them out.
+    ``tolerance`` is to hold over ``ell_range``, with both ends included.
     """
 
     def __init__(
@@ -53,10 +55,12 @@ class WienerSystem:
         *,
         free_dipole: bool,
         tolerance: float,
+        ell_range: tuple[int, int],
         max_iterations: int,
     ) -> None:
         self.noise = noise
         self._tolerance, self._max_iterations = tolerance, max_iterations
+        self._edges = _band_edges(*ell_range)
         least_noise = np.array([1 / float(row.max()) for row in noise.weights])
         floored = covariance + np.diag(_SIGNAL_FLOOR * least_noise)
         self.inverse_prior: Matrices = np.linalg.inv(floored)
@@ -135,11 +139,13 @@ class WienerSystem:
 
     def _band_powers(self, filtered: Harmonics) -> Array:
         powers = np.array([cross_spectrum(row, row) for row in filtered]) * self._whitening
-        octaves = _FIRST_BAND_END * 2 ** np.arange(16)
-        starts = np.array([2, *octaves[octaves < self.noise.lmax]])
-        return np.asarray(
-            np.add.reduceat(powers, starts, axis=1) / np.diff([*starts, self.noise.lmax + 1])
-        )
+        return np.array([powers[:, low:high].mean(axis=1) for low, high in pairwise(self._edges)])
+
+
+def _band_edges(lowest: int, highest: int) -> list[int]:
+    """Cut a range at the powers of two, but leave no sliver at its lower end."""
+    octaves = (_FIRST_BAND_END * 2**step for step in range(16))
+    return [lowest, *(ell for ell in octaves if 1.5 * lowest <= ell < highest), highest + 1]
 
 
 def harmonic_dot(first: Harmonics, second: Harmonics) -> float:
