@@ -8,6 +8,7 @@ _MODULES = {
     "CMBLensLike": "likelihood.cobaya_dataset",
     "Planck": "likelihood.cobaya_planck",
     "Published": "likelihood.cobaya_published",
+    "ForecastBAO": "likelihood.cobaya_bao",
     "JointLikelihood": "likelihood.joint",
     "DataSet": "dataset",
     "InputError": "base.errors",

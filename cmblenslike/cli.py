@@ -46,6 +46,17 @@ MaxCalls = Annotated[int, typer.Option(help="Give up after this many CAMB calls.
 Force = Annotated[bool, typer.Option("--force", "-f", help="Replace what is already there.")]
 
 
+_RUNS_COBAYA = ("sample", "best-fit", "profile", "fisher", "plot")
+
+
+@app.callback()
+def _start(context: typer.Context) -> None:
+    if context.invoked_subcommand in _RUNS_COBAYA:
+        from cmblenslike.cobaya_input import skip_compilation
+
+        skip_compilation()
+
+
 @app.command()
 def forecast(
     settings: SettingsFile, output: DataSetOutput, data: DataFolder = None, force: Force = False
@@ -199,13 +210,46 @@ def _print_once(result: object) -> None:
 
 @app.command()
 def fisher(
-    run: Annotated[Path, _path_argument(help="A cobaya input.")], packages_path: PackagesPath = None
+    run: Annotated[Path, _path_argument(help="A cobaya input.")],
+    packages_path: PackagesPath = None,
+    bias: Annotated[
+        list[str] | None,
+        typer.Option(help="A true sky that the run lacks: NAME=VALUE or a .yaml; repeatable."),
+    ] = None,
+    output: Annotated[
+        Path | None, _path_option("--output", "-o", help="The prefix of the matrix's files.")
+    ] = None,
+    plot: Annotated[Path | None, _path_option(help="A .png or .pdf file for the ellipses.")] = None,
+    force: Force = False,
 ) -> None:
-    """Print a run's Fisher errors with and without the cross terms."""
+    """Print a run's Fisher errors with and without the cross terms, and any biases."""
+    from cmblenslike.analysis.fisher_bias import bias_of, read_truth, true_run
     from cmblenslike.analysis.fisher_run import derivatives
     from cmblenslike.cobaya_input import read_run
+    from cmblenslike.formats.getdist_gaussian import require_gaussian_writable, write_gaussian
+    from cmblenslike.likelihood.cobaya_base import reading_data_once
 
-    print(derivatives(read_run(run, packages_path=packages_path), progress=True).errors())
+    info = read_run(run, packages_path=packages_path)
+    if output:
+        require_gaussian_writable(output, replace=force)
+    if plot:
+        from cmblenslike.plots import chains, figure, posteriors
+
+        figure.require_picture_writable(plot, replace=force)
+    with reading_data_once():
+        truths = {text: true_run(info, read_truth(text)) for text in bias or ()}
+        found = derivatives(info, progress=True)
+        biases = {text: bias_of(found.forecast, truth) for text, truth in truths.items()}
+    print(found.errors())
+    for text, shifts in biases.items():
+        print(f"\nBias if the sky follows {text}\n{shifts}")
+    if output:
+        write_gaussian(found.forecast.to_getdist(), output)
+        print(f"Wrote {output}.covmat, .cov, .means and .paramnames")
+    if plot:
+        ellipses = posteriors.Posterior(f"Fisher forecast: {run.stem}", found.forecast.to_getdist())
+        figure.save_figure(chains.triangle([ellipses]), plot, bbox_inches="tight")
+        print(f"Wrote {plot}")
 
 
 @app.command()

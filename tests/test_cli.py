@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 import warnings
@@ -91,6 +92,29 @@ def test_fisher_prints_each_error_and_names_a_missing_run(command):
     assert status == 0
     errors = {line.split()[0]: float(line.split()[1]) for line in text.splitlines()[-2:]}
     assert errors == pytest.approx({"A_phiphi": 0.0254, "A_smooth": 0.0386}, abs=1e-4)
+
+
+def test_fisher_saves_draws_and_gives_a_bias(command):
+    command("examples")
+    arguments = ("fisher", "yaml/schmittfull2013.yaml", "--output", "f", "--plot", "f.pdf")
+    status, text = command(*arguments, "--bias", "A_cal=1.001")
+    assert status == 0 and "Bias if the sky follows A_cal=1.001" in text
+    assert Path("f.covmat").read_text().startswith("# A_phiphi A_smooth\n")
+    assert Path("f.pdf").read_bytes().startswith(b"%PDF")
+    assert "already exists" in command(*arguments)[0]
+
+
+def test_cobaya_starts_without_numba_which_stays_usable(tmp_path):
+    (tmp_path / "numba.py").touch()
+    program = (
+        "from cmblenslike.cobaya_input import skip_compilation; skip_compilation()\n"
+        "import logging, numba, cobaya.functions\n"
+        "assert cobaya.functions.numba is None and not logging.root.handlers"
+    )
+    paths = os.pathsep.join([str(tmp_path), *sys.path])
+    subprocess.run(
+        [sys.executable, "-c", program], env=os.environ | {"PYTHONPATH": paths}, check=True
+    )
 
 
 @pytest.mark.parametrize("suffix", ["png", "pdf", "svg", "eps", "jpg", "tiff"])

@@ -22,15 +22,21 @@ class FisherErrors:
     """The names, in the order of each array of errors."""
     errors: Mapping[str, Array]
     """By ``none``, ``E8`` and ``E8+D4``. ``E8`` is absent if the two were measured together."""
+    derived: "FisherErrors | None" = None
+    """The same for the derived parameters, if there are any."""
 
     def rise(self, choice: str) -> Array:
         """Return the fraction by which a choice of cross terms raises each error."""
         return np.asarray(self.errors[choice] / self.errors[NO_CROSS_TERMS] - 1)
 
     def __str__(self) -> str:
+        groups = {"Parameter": self} | ({"Derived": self.derived} if self.derived else {})
+        width = max(len(n) for title, group in groups.items() for n in (title, *group.parameters))
+        return "\n".join(group._table(title, width) for title, group in groups.items())
+
+    def _table(self, title: str, width: int) -> str:
         choices = [choice for choice in self.errors if choice != NO_CROSS_TERMS]
-        width = max(map(len, ["Parameter", *self.parameters]))
-        lines = [f"{'Parameter':{width}}  No cross terms" + "".join(f"{c:>22}" for c in choices)]
+        lines = [f"{title:{width}}  No cross terms" + "".join(f"{c:>22}" for c in choices)]
         for i, name in enumerate(self.parameters):
             cells = (f"{self.errors[c][i]:.4g} ({self.rise(c)[i]:+.2%})" for c in choices)
             plain = f"{name:{width}}  {self.errors[NO_CROSS_TERMS][i]:14.4g}"
@@ -38,15 +44,18 @@ class FisherErrors:
         return "\n".join(lines)
 
 
+def data_precision(dataset: DataSet, *, conditional: bool = False) -> Array:
+    """Return C^-1 or, if ``conditional``, the precision of the lensing given the CMB."""
+    precision = precision_matrix(dataset.covariance(), "the covariance")
+    return conditional_precision(precision, dataset.lensing_rows) if conditional else precision
+
+
 def fisher_matrix(dataset: DataSet, slopes: Array, *, conditional: bool = False) -> Array:
     """Return F = slopes C^-1 slopes^T (Eq. 63), for ``slopes`` of shape (parameter, bandpower).
 
     If ``conditional``, it is the information of the lensing given the CMB.
     """
-    precision = precision_matrix(dataset.covariance(), "the covariance")
-    if conditional:
-        precision = conditional_precision(precision, dataset.lensing_rows)
-    return np.asarray(slopes @ precision @ slopes.T)
+    return np.asarray(slopes @ data_precision(dataset, conditional=conditional) @ slopes.T)
 
 
 def fisher_errors(
@@ -55,6 +64,7 @@ def fisher_errors(
     *,
     other_information: Array | None = None,
     conditional: Collection[DataSet] = (),
+    derived: Mapping[str, Array] | None = None,
 ) -> FisherErrors:
     """Return the marginalized errors with no cross terms, with E8, and with E8 and D4.
 
@@ -73,6 +83,9 @@ def fisher_errors(
         The Fisher matrix of priors and other data, with the shape (parameter, parameter).
     conditional
         Those of the data sets of which only the lensing counts, given their CMB bandpowers.
+    derived
+        The derivative g of each derived parameter, of shape (parameter,). Its error is
+        sqrt(g^T F^-1 g).
 
     Raises
     ------
@@ -82,7 +95,7 @@ def fisher_errors(
     choices: dict[str, Sequence[str]] = {NO_CROSS_TERMS: (), "E8": ["E8"], "E8+D4": CROSS_TERMS}
     if not all(dataset.has_separate_cross_terms for dataset, _ in measurements):
         del choices["E8"]
-    errors = {}
+    covariances = {}
     for label, terms in choices.items():
         parts = [
             fisher_matrix(data.with_cross_terms(terms), rows, conditional=data in conditional)
@@ -90,11 +103,19 @@ def fisher_errors(
         ]
         if other_information is not None:
             parts.append(other_information)
-        errors[label] = np.sqrt(np.diag(_inverse(np.sum(parts, axis=0), parameters)))
-    return FisherErrors(parameters, errors)
+        covariances[label] = parameter_covariance(np.sum(parts, axis=0), parameters)
+
+    def errors(rows: Array) -> dict[str, Array]:
+        return {label: np.sqrt(np.diag(rows @ c @ rows.T)) for label, c in covariances.items()}
+
+    further = (
+        FisherErrors(list(derived), errors(np.array([*derived.values()]))) if derived else None
+    )
+    return FisherErrors(parameters, errors(np.eye(len(parameters))), further)
 
 
-def _inverse(fisher: Array, parameters: Sequence[str]) -> Array:
+def parameter_covariance(fisher: Array, parameters: Sequence[str]) -> Array:
+    """Invert a Fisher matrix, or name the ``parameters`` that it leaves unconstrained."""
     try:
         return precision_matrix(fisher, "the Fisher matrix")
     except InputError as error:

@@ -1,36 +1,40 @@
 """Fisher errors for the parameters of a cobaya run, by finite differences of its model."""
 
-import logging
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import combinations, compress
+from functools import cached_property
+from itertools import combinations
 from typing import Any
 
 import numpy as np
-from cobaya import get_model
-from cobaya.log import LoggedError
+from scipy.linalg import block_diag
 
-from cmblenslike.analysis.fisher import FisherErrors, fisher_errors
+from cmblenslike.analysis.fisher import (
+    FisherErrors,
+    data_precision,
+    fisher_errors,
+    parameter_covariance,
+)
+from cmblenslike.analysis.fisher_forecast import FisherForecast
+from cmblenslike.analysis.fisher_model import FisherModel, Prediction, fisher_model
 from cmblenslike.base.errors import InputError
 from cmblenslike.base.progress import progress_bar
-from cmblenslike.cobaya_input import model_input
 from cmblenslike.dataset import DataSet
-from cmblenslike.likelihood.cobaya_base import CobayaLikelihood
+from cmblenslike.likelihood.joint import LikelihoodOptions
 from cmblenslike.theory.spectra import Array
 
 # The tau_NL block is independent of the others, so the cross terms do nothing to these.
 _HELD_FIXED = ("tau_NL", "n_tau_NL")
-_PRIOR_WIDTHS_IN_A_STEP = 0.05
-# A step is quartered while the bandpowers' second difference is over this share of their first.
+# A step is quartered while the data's second difference is over this share of their first.
 _MOST_BEND = 0.1
 _NEGLIGIBLE_BEND = 0.02  # In sigma. The theory's own noise may leave this much.
 _MOST_TRIES = 4
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Derivatives:
-    """A run's model, to first order about a point. These are `fisher_errors`'s arguments."""
+    """A run's model, to first order about a point."""
 
     centre: Mapping[str, float]
     """Each varied parameter's value at that point."""
@@ -38,8 +42,19 @@ class Derivatives:
     """Each of our data sets, with its derivative of shape (parameter, bandpower)."""
     other_information: Array
     """The Fisher matrix of the priors and the other likelihoods."""
-    conditional: Sequence[DataSet] = ()
+    conditional: Sequence[DataSet]
     """The data sets of the likelihoods that have ``conditional: true``."""
+    cross_terms: Sequence[Collection[str]]
+    """The run's own ``cross_covariance`` for each of `measurements`."""
+    bao: Sequence[tuple[Array, Array]]
+    """Each BAO survey's precision, and the derivative of its distances. They are a part of
+    `other_information`."""
+    derived: Mapping[str, Array]
+    """The derivative of each derived parameter that varies, of shape (parameter,)."""
+    prediction: Prediction
+    """The data and the derived parameters at the point."""
+    labels: Mapping[str, str]
+    """The LaTeX of each parameter."""
 
     def errors(self) -> FisherErrors:
         """Return the errors for each choice of cross terms."""
@@ -48,6 +63,27 @@ class Derivatives:
             self.measurements,
             other_information=self.other_information,
             conditional=self.conditional,
+            derived=self.derived,
+        )
+
+    @cached_property
+    def forecast(self) -> FisherForecast:
+        """The Gaussian posterior, with the cross terms that the run chose."""
+        ours = [
+            (data_precision(data.with_cross_terms(terms), conditional=data in self.conditional), j)
+            for (data, j), terms in zip(self.measurements, self.cross_terms, strict=True)
+        ]
+        matrix = self.other_information + sum(j @ precision @ j.T for precision, j in ours)
+        precisions, slopes = zip(*ours, *self.bao, strict=True)
+        derived = {name: float(self.prediction.values[name]) for name in self.derived}
+        return FisherForecast(
+            centre={**self.centre, **derived},
+            labels=self.labels,
+            sampled_covariance=parameter_covariance(matrix, list(self.centre)),
+            gradients=np.vstack([np.eye(len(matrix)), *self.derived.values()]),
+            slopes=np.hstack(slopes),
+            precision=block_diag(*precisions),
+            predicted=self.prediction.data,
         )
 
 
@@ -55,8 +91,9 @@ def derivatives(info: Mapping[str, Any], *, progress: bool = False) -> Derivativ
     """Differentiate the run of a cobaya input, about the centre of each parameter's ``ref``.
 
     The derivatives are central differences. A step starts at the parameter's ``proposal``, and is
-    quartered while the bandpowers bend over it. Other likelihoods and the priors enter through the
-    curvature of their logarithm. ``tau_NL`` and ``n_tau_NL`` are held fixed.
+    quartered while the data bend over it. Gaussian BAO likelihoods enter through the derivatives
+    of their distances. Other likelihoods and the priors enter through the curvature of their
+    logarithm. ``tau_NL`` and ``n_tau_NL`` are held fixed.
 
     Parameters
     ----------
@@ -71,116 +108,86 @@ def derivatives(info: Mapping[str, Any], *, progress: bool = False) -> Derivativ
         If cobaya cannot evaluate the run, the posterior is zero near the centre, or a derivative
         does not settle.
     """
-    blocks = info.get("likelihood") or {}
-    # Every cross term is loaded, whatever the run itself chooses.
-    complete = {name: _without_choice(block) for name, block in blocks.items()}
-    try:
-        run = {**model_input(info), "likelihood": complete, "debug": logging.WARNING}
-        with get_model(run) as model:
-            return _Stencil(model).derivatives(progress)
-    except LoggedError as error:
-        raise InputError(f"cobaya cannot evaluate this run: {error}") from error
+    with fisher_model(info) as model:
+        cross_terms = [_cross_terms(info["likelihood"][each.get_name()]) for each in model.ours]
+        if progress:
+            notes = dict.fromkeys(each.accuracy_note for each in model.ours)
+            print(*notes, sep="\n", file=sys.stderr)
+        stencil = _Stencil(model)
+        slopes, gradients, curvature = stencil.differences(progress)
+    datasets = [each.joint.dataset for each in model.ours]
+    sizes = [dataset.size for dataset in datasets] + [len(each.invcov) for each in model.bao]
+    parts = np.split(slopes, np.cumsum(sizes)[:-1], axis=1)
+    bao = [(each.invcov, j) for each, j in zip(model.bao, parts[len(datasets) :], strict=True)]
+    derived = zip(model.derived, gradients.T, strict=True)
+    return Derivatives(
+        centre={model.names[i]: float(model.centre[i]) for i in stencil.varied},
+        measurements=list(zip(datasets, parts, strict=False)),
+        other_information=curvature + sum(j @ precision @ j.T for precision, j in bao),
+        conditional=[each.joint.dataset for each in model.ours if each.joint.options.conditional],
+        cross_terms=cross_terms,
+        bao=bao,
+        derived={name: row for name, row in derived if row.any() and np.isfinite(row).all()},
+        prediction=stencil.middle,
+        labels=model.labels,
+    )
 
 
-def _without_choice(block: Any) -> Any:
-    if not isinstance(block, Mapping):
-        return block
-    return {key: value for key, value in block.items() if key != "cross_covariance"}
+def _cross_terms(block: Any) -> list[str]:
+    given = {key: block[key] for key in block or () if key == "cross_covariance"}
+    return LikelihoodOptions.from_dict(given, name="options").cross_covariance
 
 
 class _Stencil:
-    """A cobaya model at a few points about its centre."""
+    """A model at a few points about its centre."""
 
-    def __init__(self, model: Any) -> None:
+    def __init__(self, model: FisherModel) -> None:
         self._model = model
-        likelihoods = model.likelihood.values()
-        self._is_ours = [isinstance(each, CobayaLikelihood) for each in likelihoods]
-        self._ours = [each for each in compress(likelihoods, self._is_ours) if each.joint.gaussian]
-        if not self._ours:
-            raise InputError("the run has no cmblenslike likelihood with CMB or lensing bandpowers")
-        sampled = model.parameterization.sampled_params_info()
-        self._names = list(sampled)
-        self._varied = [i for i, name in enumerate(sampled) if name not in _HELD_FIXED]
-        if not self._varied:
+        self.varied = [i for i, name in enumerate(model.names) if name not in _HELD_FIXED]
+        if not self.varied:
             raise InputError("the run samples no parameter that the bandpowers could depend on")
-        prior = model.prior
-        described = zip(sampled.values(), prior.ref_pdf, prior.pdf, strict=True)
-        self._centre, self._steps = np.array([_centre_and_step(*p) for p in described]).T
-        room = np.abs(prior.bounds() - self._centre[:, None]).min(axis=1)
-        if edge := [self._names[i] for i in self._varied if not room[i]]:
+        room = np.abs(model.bounds - model.centre[:, None]).min(axis=1)
+        if edge := [model.names[i] for i in self.varied if not room[i]]:
             raise InputError(f"the ref of {edge[0]} is at the edge of its prior: move it inside")
-        self._steps = np.minimum(self._steps, 0.9 * room)  # Stay inside the prior.
-        self._datasets = [each.joint.dataset for each in self._ours]
-        self._errors = np.concatenate([np.diag(d.covariance()) ** 0.5 for d in self._datasets])
+        self._steps = np.minimum(model.steps, 0.9 * room)  # Stay inside the prior.
+        covariances = [each.joint.dataset.covariance() for each in model.ours]
+        covariances += [np.linalg.inv(each.invcov) for each in model.bao]
+        self._errors = np.concatenate([np.sqrt(np.diag(each)) for each in covariances])
+        self.middle = model.evaluate(model.centre)
 
     def _shift(self, index: int) -> Array:
         return np.asarray(np.diag(self._steps)[index])
 
-    def _point(self, shift: Array) -> str:
-        pairs = zip(self._names, self._centre + shift, strict=True)
-        return ", ".join(f"{name} = {value:.6g}" for name, value in pairs)
-
-    def _evaluate(self, shift: Array) -> tuple[Array, float]:
-        """Return our bandpowers over their errors, and -ln of the rest of the posterior."""
-        point = self._centre + shift
-        result = self._model.logposterior(point)
-        if not np.isfinite(result.logpost):
-            raise InputError(
-                f"the posterior is zero at {self._point(shift)}: change ref or proposal"
-            )
-        inputs = self._model.parameterization.to_input(point)
-        predictions = [x.predict({n: inputs[n] for n in x.input_params}) for x in self._ours]
-        rest = result.logprior + np.sum(result.loglikes, where=np.logical_not(self._is_ours))
-        return np.concatenate(predictions) / self._errors, -float(rest)
-
-    def _rest(self, shift: Array) -> float:
-        if all(self._is_ours):  # The priors need no theory.
-            return -float(self._model.logprior(self._centre + shift))
-        return self._evaluate(shift)[1]
-
-    def _along(self, index: int, middle: tuple[Array, float]) -> tuple[Array, float]:
-        """Settle one step. Return the slope along it, and the rest's second difference."""
+    def _along(self, index: int) -> tuple[Array, Array, float]:
+        """Settle one step. Return the slopes of data and derived values, and the rest's bend."""
+        model, middle = self._model, self.middle
         for _ in range(_MOST_TRIES):
-            up, down = (self._evaluate(sign * self._shift(index)) for sign in (1, -1))
-            first, second = (up[0] - down[0]) / 2, up[0] + down[0] - 2 * middle[0]
-            if np.linalg.norm(second) <= _MOST_BEND * np.linalg.norm(first) + _NEGLIGIBLE_BEND:
-                return first / self._steps[index], up[1] + down[1] - 2 * middle[1]
+            up, down = (model.evaluate(model.centre + s * self._shift(index)) for s in (1, -1))
+            first, second = (up.data - down.data) / 2, up.data + down.data - 2 * middle.data
+            length, bend = (np.linalg.norm(each / self._errors) for each in (first, second))
+            if bend <= _MOST_BEND * length + _NEGLIGIBLE_BEND:
+                derived = np.array([up.values[n] - down.values[n] for n in model.derived]) / 2
+                step = self._steps[index]
+                return first / step, derived / step, up.rest + down.rest - 2 * middle.rest
             self._steps[index] /= 4
         raise InputError(
-            f"the bandpowers have no steady derivative by {self._names[index]}: give it a proposal "
+            f"the bandpowers have no steady derivative by {model.names[index]}: give it a proposal "
             "near its error, or raise the theory's accuracy"
         )
 
-    def derivatives(self, progress: bool) -> Derivatives:
-        if progress:
-            notes = dict.fromkeys(each.accuracy_note for each in self._ours)
-            print(*notes, sep="\n", file=sys.stderr)
-        varied, middle = self._varied, self._evaluate(0 * self._steps)
+    def differences(self, progress: bool) -> tuple[Array, Array, Array]:
+        """Return the slopes of the data and of the derived parameters, and the rest's curvature."""
+        model, varied = self._model, self.varied
         bar = progress_bar(varied, "Derivatives", unit="parameter", shown=progress)
-        slopes, bends = zip(*(self._along(index, middle) for index in bar), strict=True)
+        slopes, gradients, bends = zip(*map(self._along, bar), strict=True)
         curvature, pairs = np.diag(bends), list(combinations(range(len(varied)), 2))
-        shown = progress and not all(self._is_ours)
+        shown = progress and model.has_other_data
         for i, j in progress_bar(pairs, "Other data", unit="pair", shown=shown):
             shift = self._shift(varied[i]) + self._shift(varied[j])
-            both = self._rest(shift) + self._rest(-shift) - 2 * middle[1]
+            ends = model.rest(model.centre + shift) + model.rest(model.centre - shift)
+            both = ends - 2 * self.middle.rest
             curvature[i, j] = curvature[j, i] = (both - bends[i] - bends[j]) / 2
         if not np.isfinite(curvature).all():
             raise InputError("a prior ends within a step of the ref: give smaller proposals")
-        ends = np.cumsum([dataset.size for dataset in self._datasets])[:-1]
-        parts = np.split(np.array(slopes) * self._errors, ends, axis=1)
-        return Derivatives(
-            {self._names[i]: float(self._centre[i]) for i in varied},
-            list(zip(self._datasets, parts, strict=True)),
-            curvature / np.outer(self._steps[varied], self._steps[varied]),
-            [each.joint.dataset for each in self._ours if each.joint.options.conditional],
-        )
-
-
-def _centre_and_step(info: Mapping[str, Any], ref: Any, prior: Any) -> tuple[float, float]:
-    """Return a parameter's centre and first step. ``ref`` is a distribution, a number or NaN."""
-    if hasattr(ref, "median"):
-        centre, width = ref.median(), ref.std()
-    else:
-        centre = ref if np.isfinite(ref) else prior.median()
-        width = _PRIOR_WIDTHS_IN_A_STEP * prior.std()
-    return float(centre), float(info.get("proposal") or width)
+        steps = self._steps[varied]
+        return np.array(slopes), np.array(gradients), curvature / np.outer(steps, steps)

@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from cmblenslike.base.errors import InputError
-from cmblenslike.base.settings import Settings
+from cmblenslike.base.settings import Settings, one_or_many
 from cmblenslike.dataset.bandpowers import Indices
 from cmblenslike.experiment.settings import EstimatorSettings
 from cmblenslike.formats.spectrum_table import SpectrumTable
@@ -28,8 +28,8 @@ class NoiseSettings(Settings):
     """That of each of Q and U. By default, sqrt(2) times ``temperature``."""
     beam: _Level | None = None
     """The FWHM of the Gaussian beam, in arcmin."""
-    curves: SpectrumTable | None = None
-    """Beam-deconvolved noise spectra, in place of the three numbers."""
+    curves: Annotated[list[SpectrumTable], one_or_many(SpectrumTable)] = Field(default_factory=list)
+    """Beam-deconvolved noise spectra, in place of the three numbers: a table, or a list of them."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -48,7 +48,7 @@ class NoiseSettings(Settings):
         them must first pass `require_cover` or `require_cover_of`.
         """
         if self.curves:
-            return {name: _everywhere(self.curves, name, lmax) for name in _AUTO_SPECTRA}
+            return {name: _everywhere(self._table_of(name), name, lmax) for name in _AUTO_SPECTRA}
         assert self.temperature is not None and self.beam is not None
         with np.errstate(all="ignore"):
             noise = white_noise(
@@ -64,13 +64,15 @@ class NoiseSettings(Settings):
 
     def require_cover(self, fields: str, lmin: int, lmax: int) -> None:
         """Refuse curves that lack the noise of ``fields``, such as ``te``, from lmin to lmax."""
-        if self.curves is None:
+        if not self.curves:
             return
         lmin = max(lmin, 2)
-        for name, curve in self.curves.read([f * 2 for f in fields], lmin, lmax).items():
+        for name in (field * 2 for field in fields):
+            table = self._table_of(name)
+            curve = table.read([name], lmin, lmax)[name]
             if (curve[lmin:] <= 0).any():
                 raise InputError(
-                    f"{self.curves.file}: the {name} noise is not positive at "
+                    f"{table.file}: the {name} noise is not positive at "
                     f"l = {lmin + np.argmax(curve[lmin:] <= 0)}, which is used"
                 )
 
@@ -78,6 +80,13 @@ class NoiseSettings(Settings):
         """Refuse curves that lack a field or a multipole that ``estimator`` uses."""
         for field, (lmin, lmax) in estimator.ranges.items():
             self.require_cover(field, lmin, lmax)
+
+    def _table_of(self, name: str) -> SpectrumTable:
+        """Return the table that holds a spectrum, or else the first, which will say it lacks it."""
+        holding = [table for table in self.curves if name in table.names]
+        if len(holding) > 1:
+            raise InputError(f"both {holding[0].file} and {holding[1].file} give the {name} noise")
+        return (holding or self.curves)[0]
 
 
 def _everywhere(curves: SpectrumTable, name: str, lmax: int) -> Array:

@@ -12,7 +12,6 @@ import io
 from pathlib import Path
 
 import numpy as np
-from getdist import ParamNames
 from getdist.gaussian_mixtures import GaussianND
 
 from cmblenslike.base.errors import InputError
@@ -59,14 +58,12 @@ def read_gaussian(prefix: Path) -> GaussianND:
     files = gaussian_files(prefix)
     try:
         means, covariance = np.loadtxt(files["means"], ndmin=1), np.loadtxt(files["cov"], ndmin=2)
-        names = ParamNames(str(files["paramnames"])).names
+        names = files["paramnames"].read_text().splitlines()
         if covariance.shape != (len(names), len(names)) or len(means) != len(names):
             raise ValueError("its files differ in their number of parameters")
-        gaussian = GaussianND(means, covariance, names=[each.name for each in names])
+        return GaussianND(means, covariance, names=names)
     except (OSError, ValueError) as error:
         raise InputError(f"cannot read the forecast {prefix}: {error}") from error
-    gaussian.paramNames.names = names
-    return gaussian
 
 
 def _text(array: Array, header: str = "") -> str:

@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from contextvars import ContextVar
 from importlib.metadata import version
 from itertools import permutations
 from numbers import Real
@@ -18,8 +19,21 @@ from cmblenslike.dataset import DataSet
 from cmblenslike.likelihood import cobaya_calls, overlap
 from cmblenslike.likelihood.accuracy import AccuracyNeeds, is_boltzmann_code
 from cmblenslike.likelihood.joint import JointLikelihood, LikelihoodOptions, NotFiniteError
+from cmblenslike.likelihood.mixed_skies import mixed_skies_warning
 from cmblenslike.likelihood.sharing import Nuisances, require_shared_on_purpose
 from cmblenslike.theory.spectra import Array, Spectra
+
+_DATASETS: ContextVar[dict[str, DataSet]] = ContextVar("datasets")
+
+
+@contextmanager
+def reading_data_once() -> Iterator[None]:
+    """Let the models that are opened in this context, all of one input, share their data sets."""
+    token = _DATASETS.set({})
+    try:
+        yield
+    finally:
+        _DATASETS.reset(token)
 
 
 @contextmanager
@@ -67,7 +81,10 @@ class CobayaLikelihood(Likelihood):  # type: ignore[misc]
         with logged_errors(self.log):
             if not isinstance(self.max_theory_error, Real) or not float(self.max_theory_error) > 0:
                 raise InputError(f"max_theory_error: {self.max_theory_error!r} is not above zero")
-            dataset = self.read_dataset(LikelihoodOptions.from_dict(given, name="options"))
+            options, known = LikelihoodOptions.from_dict(given, name="options"), _DATASETS.get({})
+            if self.get_name() not in known:
+                known[self.get_name()] = self.read_dataset(options)
+            dataset = known[self.get_name()]
             self.joint = JointLikelihood(dataset, **given)
             self.nuisances = Nuisances.of(dataset, self.joint.nuisances, self.parameter_names)
         used = self.joint.dataset
@@ -90,6 +107,10 @@ class CobayaLikelihood(Likelihood):  # type: ignore[misc]
 
     def initialize_with_provider(self, provider: Any) -> None:
         super().initialize_with_provider(provider)
+        if self.joint.dataset.simulated and (
+            mixed := mixed_skies_warning(provider.model.likelihood)
+        ):
+            self.log.warning("%s", mixed)
         with logged_errors(self.log):
             if self.version and cobaya_calls.must_match_chain():
                 self.require_unchanged(self.version)

@@ -12,7 +12,7 @@ from cmblenslike.plots import runs
 from cmblenslike.plots.chain_files import StoredChain, is_chain_file
 from cmblenslike.plots.chains import triangle
 from cmblenslike.plots.dataset import plot_dataset
-from cmblenslike.plots.figure import image_format, require_own_picture, save_figure
+from cmblenslike.plots.figure import require_picture_writable, save_figure
 from cmblenslike.plots.limits import limits_latex, limits_text
 from cmblenslike.plots.points import BIN_WIDTH
 from cmblenslike.plots.posteriors import distinct_names, load_posteriors
@@ -35,9 +35,7 @@ class PlotCommand:
 
     def run(self, output: Path, *, replace: bool) -> str:
         """Write the figure, and return what is to be printed."""
-        image_format(output)
-        if not replace:
-            require_own_picture(output)
+        require_picture_writable(output, replace=replace)
         data = [name for name in self.inputs if is_dataset(name) or _is_run(name)]
         if self.best_fit and (data or len(self.inputs) > 1):
             raise InputError("--best-fit takes one chain, and draws that chain's own data")

@@ -95,6 +95,13 @@ def require_own_picture(output: Path) -> None:
         )
 
 
+def require_picture_writable(output: Path, *, replace: bool) -> None:
+    """Refuse, before any work, a picture that a command could not or may not write."""
+    image_format(output)
+    if not replace:
+        require_own_picture(output)
+
+
 def _signature(output: Path) -> str:
     # With the name in it, neither a renamed picture nor a paper that holds one is taken for ours.
     return f"cmblenslike {short_digest(output.name)}"

@@ -105,7 +105,7 @@ def load_posteriors(
     """
     if not roots:
         raise InputError("no chain was given")
-    sources = [path if is_gaussian(path) else StoredChain.at(path) for path in map(Path, roots)]
+    sources = [_source(Path(root)) for root in roots]
     prefixes = [each if isinstance(each, Path) else Path(each.prefix) for each in sources]
     titles = one_label_each(labels, distinct_names(prefixes), "chain")
     return [
@@ -114,6 +114,17 @@ def load_posteriors(
         else Posterior(title, source.samples(burn_in=burn_in, needed=needed), source.warning())
         for title, source in zip(titles, sources, strict=True)
     ]
+
+
+def _source(root: Path) -> Path | StoredChain:
+    if not is_gaussian(root):
+        return StoredChain.at(root)
+    if (chain := Path(f"{root}.updated.yaml")).is_file():
+        raise InputError(
+            f"{root} is both a chain and a Fisher forecast: give {chain} for the chain, and save "
+            "the forecast under a prefix of its own"
+        )
+    return root
 
 
 def distinct_names(paths: Sequence[Path]) -> list[str]:
