@@ -14,7 +14,7 @@ from cobaya.collection import SampleCollection
 from cmblenslike.base.errors import InputError
 from cmblenslike.base.files import atomic_write, require_writable
 from cmblenslike.cobaya_input import model_input
-from cmblenslike.likelihood.cobaya_base import CobayaLikelihood
+from cmblenslike.likelihood.cobaya_base import CobayaLikelihood, reading_data_once
 from cmblenslike.sampling.exact import ExactRun
 from cmblenslike.sampling.inputs import read_minimization, stopping_together
 from cmblenslike.sampling.intervals import Limits, interval, next_value
@@ -187,7 +187,7 @@ def profile(
 @contextmanager
 def _model_for(run: Path, info: Mapping[str, Any], path: Path, *, force: bool) -> Iterator[Any]:
     """Yield the input's model, if the result can be written to ``path``."""
-    with stopping_together(run):
+    with stopping_together(run), reading_data_once():
         require_writable(path, replace=force or bool(info.get("force")))
         model = cobaya.get_model(model_input(info))
         if not model.prior.d():
@@ -235,8 +235,8 @@ def _blocks(model: Any, best: Minimum) -> dict[str, dict[str, tuple[float, int]]
         if isinstance(each, CobayaLikelihood):
             values = {p: provider.get_param(p) for p in each.input_params}
             chi2 = each.joint.chi_squared_by_block(
-                provider.get_Cl(ell_factor=True) if each.joint.lmax else None,
-                unlensed=provider.get_unlensed_Cl(True) if "A_smooth" in values else None,
+                provider.get_Cl(ell_factor=False) if each.joint.lmax else None,
+                unlensed=provider.get_unlensed_Cl(False) if "A_smooth" in values else None,
                 **each.own_parameters(values),
             )
             blocks[name] = {n: (chi2[n], len(part)) for n, part in each.joint.dataset.parts.items()}

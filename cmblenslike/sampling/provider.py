@@ -104,18 +104,22 @@ class SurrogateProvider(BoltzmannBase):  # type: ignore[misc]
         return self._get_spectra("lensed_scal_Cl", ell_factor, units)
 
     def _get_spectra(self, kind: str, ell_factor: bool, units: str) -> Mapping[str, Any]:
-        setup = self.surrogate.setup
-        temperature = self.current_state["params"].get("TCMB")
-        temperature = temperature or setup.setting("TCMB", _FIRAS_TEMPERATURE)
+        setup, state = self.surrogate.setup, self.current_state
+        temperature = state["params"].get("TCMB") or setup.setting("TCMB", _FIRAS_TEMPERATURE)
         unit = self._cmb_unit_factor(units, temperature) / (1e6 * _FIRAS_TEMPERATURE)
-        ells = np.arange(setup.request.lmax + 1)
-        spectra: dict[str, Any] = {"ell": ells}
-        for name in self._spectra[kind]:
-            factor = unit ** (2 - name.count("p"))  # One for each field but phi.
+        names, lmax = self._spectra[kind], setup.request.lmax
+        # Each likelihood asks at every step, and may change what it gets: so one table, copied.
+        if kind not in state:
+            state[kind] = np.zeros((len(names), lmax + 1))
+            for row, name in zip(state[kind], names, strict=True):
+                row[FIRST_ELL:] = state["products"][f"{kind}/{name}"]
+        spectra: dict[str, Any] = {"ell": np.arange(lmax + 1)}
+        for row, name in zip(state[kind].copy(), names, strict=True):
+            if unit != 1:
+                row *= unit ** (2 - name.count("p"))  # One for each field but phi.
             if not ell_factor:
-                factor = factor * raw_per_scaled(name, setup.request.lmax)[FIRST_ELL:]
-            spectra[name] = spectra[name[::-1]] = np.zeros(len(ells))
-            spectra[name][FIRST_ELL:] = factor * self.current_state["products"][f"{kind}/{name}"]
+                row *= raw_per_scaled(name, lmax)
+            spectra[name] = spectra[name[::-1]] = row
         return spectra
 
     def _get_z_dependent(self, quantity: str, z: Any, pool: Any = None) -> Array:

@@ -13,6 +13,7 @@ from cobaya.input import update_info
 
 from cmblenslike.base.errors import InputError
 from cmblenslike.cobaya_input import model_input
+from cmblenslike.likelihood.cobaya_base import reading_data_once
 from cmblenslike.sampling.check import BURN_IN, FEWEST_POINTS, Check, check_chain
 from cmblenslike.sampling.exact import ExactRun
 from cmblenslike.sampling.inputs import (
@@ -102,7 +103,7 @@ def sample(
     if force or resume:
         info |= {"force": force, "resume": resume}
     files = ChainFiles(info["output"])
-    with stopping_together(run):
+    with stopping_together(run), reading_data_once():
         files.require_usable(force=bool(info.get("force")), resume=bool(info.get("resume")))
         model = cobaya.get_model(model_input(info))
         update_info({"sampler": info["sampler"]})  # Refuses unknown options.

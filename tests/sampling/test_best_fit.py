@@ -85,6 +85,23 @@ def test_tau_nl_stops_at_zero_and_its_block_is_listed(tau_nl_alone, write_run, t
     assert 2.7 < joint.chi_squared(tau_NL=found.intervals[0.95][1]) - at_zero < 3.86
 
 
+def test_each_gaussian_block_has_the_chi2_that_a_chain_records(write_run, tmp_path):
+    options = {"dataset": "schmittfull2013", "use": ["tt", "pp"], "ell_range": {"tt": [30, 900]}}
+    info = {
+        "theory": {"camb": None},
+        "likelihood": {"cmblenslike.CMBLensLike": options},
+        "params": {
+            **{"H0": 68, "ombh2": 0.0224, "omch2": 0.12, "As": 2.1e-9, "A_smooth": 1.1},
+            "A_phiphi": {"prior": [0, 3], "ref": 1, "proposal": 0.03},
+            **dict.fromkeys(["chi2_tt_CMBLensLike", "chi2_pp_CMBLensLike"]),
+        },
+    }
+    best = best_fit(write_run(tmp_path, info))
+    for block in ("tt", "pp"):
+        chi2, _ = best.blocks["cmblenslike.CMBLensLike"][block]
+        assert chi2 == pytest.approx(best.parameters[f"chi2_{block}_CMBLensLike"]) and chi2 > 0.01
+
+
 def test_a_profile_counts_priors_and_follows_a_bounded_nuisance(write_run, tmp_path):
     """y would follow x, but stops at 0.5, and its prior holds it back."""
     prior = {"dist": "truncnorm", "a": -9, "b": 0.5}

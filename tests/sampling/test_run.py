@@ -14,6 +14,7 @@ from cobaya.yaml import yaml_load_file
 
 import cmblenslike
 from cmblenslike.base.errors import InputError
+from cmblenslike.likelihood.cobaya_base import reading_data_once
 from cmblenslike.plots.chains import load_chain
 from cmblenslike.sampling.exact import ExactRun
 from cmblenslike.sampling.inputs import THEORY
@@ -217,6 +218,20 @@ def test_a_fixed_cosmology_runs_on_camb_itself(distances, write_run, tmp_path):
     distances["likelihood"]["other"] = "lambda x: -x**2 / 2"
     assert sample(write_run(tmp_path, distances | {"sampler": QUICK})) is None
     assert "camb" in yaml_load_file(str(tmp_path / "chain.updated.yaml"))["theory"]
+
+
+def test_models_of_one_input_read_their_data_once(monkeypatch):
+    reads, dataset = [], cmblenslike.load("schmittfull2013").select(["tau_nl"])
+    monkeypatch.setattr(
+        cmblenslike.CMBLensLike, "read_dataset", lambda *_: reads.append(1) or dataset
+    )
+    info = {"likelihood": {"cmblenslike.CMBLensLike": None}, "params": {"tau_NL": [0, 1e4]}}
+    with reading_data_once():
+        cobaya.get_model(info)
+        cobaya.get_model(info)
+    assert len(reads) == 1
+    cobaya.get_model(info)
+    assert len(reads) == 2
 
 
 def test_an_existing_chain_is_left_alone(finished):
