@@ -58,6 +58,7 @@ nav:
       - The likelihoods: docs/likelihood.md
       - Sampling: docs/sampling.md
       - Analysis: docs/analysis.md
+      - Figures and tables: docs/figures.md
       - Kept chains: chains/README.md
   - Python:
       - Examples: docs/python.md

@@ -70,6 +70,11 @@ def test_analysis():
     assert names["amplitudes"](load("delensed.npz")).correlation == pytest.approx(0, abs=1e-9)
 
 
+def test_figures():
+    assert run(ROOT / "docs/figures.md")["panels"]["tt"].get_yscale() == "linear"
+    assert Path("tt.pdf").read_bytes().startswith(b"%PDF")
+
+
 def test_export():
     (written,) = run(ROOT / "docs/export.md")["written"].files
     assert written.samefile("cut.fits")
