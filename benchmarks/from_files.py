@@ -42,7 +42,9 @@ def written(folder):
     instrument, header = context.instrument, [("POLCCONV", "COSMO")]
 
     def write(name, maps):
-        healpy.write_map(folder / name, maps, dtype="f4", column_units="uK", extra_header=header)
+        healpy.write_map(
+            folder / name, maps, dtype=np.float32, column_units="uK", extra_header=header
+        )
 
     for sky in range(COUNT + 1):
         harmonics = draw(context.fiducial.lensed, "teb", context.settings.sky_lmax, rng)

@@ -26,21 +26,22 @@ from cmblenslike.dataset.bundled import SETTINGS
 from cmblenslike.likelihood.hamimeche_lewis import TauNLLikelihood
 from cmblenslike.tau_nl import weighted_estimate
 
-NAME, SKIES, MODULATED = "real_size_tau_nl", 100, 10
+NAME, SKIES, SIMULATIONS, MODULATED = "real_size_tau_nl", 100, 50, 10
 ESTIMATORS = ("minimum_variance", "temperature")
 BOOST_FACTOR = 2.5  # Between those of 143 and 217 GHz.
 GRID = np.linspace(0, 4000, 801)
 
 
 def build_settings(estimator, count, **changes):
-    """Return those of ``count`` simulations, and as many held-out skies of each true value."""
+    """Return those of ``count`` held-out skies of each true value, and no more simulations."""
     values = read_yaml(SETTINGS / "planck_like.yaml") | {"cmb": {}, "lensing": None} | changes
     values["tau_nl"] = values["tau_nl"] | {
         "estimator": estimator,
         "modulated": min(MODULATED, count),
     }
     motion = {"boost_factor": BOOST_FACTOR}
-    values["simulations"] = values["simulations"] | {"count": count, "doppler": motion}
+    simulations = {"count": min(SIMULATIONS, count), "doppler": motion}
+    values["simulations"] = values["simulations"] | simulations
     values["held_out"] = [{"count": count, "tau_NL": truth} for truth in TRUE_TAU_NL]
     return BuildSettings.from_dict(values)
 
@@ -87,7 +88,8 @@ class SharedSkies(SimulatedSkies):
 def _tasks_of(plan, index):
     """Return the tasks of the simulation and of the held-out sky with this number."""
     held_out = [group[index] for group in plan.held_out]
-    return [plan.simulations[index], *plan.modulated[index : index + 1], *held_out]
+    own = slice(index, index + 1)
+    return [*plan.simulations[own], *plan.modulated[own], *held_out]
 
 
 def simulate(store, count=SKIES, **changes):
@@ -130,8 +132,9 @@ def compact(store, count, **changes):
 def recovery(spectrum):
     """Yield, for each true value, the entries of its row, with their Monte Carlo errors."""
     count = spectrum.estimates.shape[1]
-    # The mean power of as many simulations is subtracted from every sky.
-    common = weighted_estimate(replace(spectrum, estimates=spectrum.noise))[1] / np.sqrt(count)
+    # The mean power of the same simulations is subtracted from every sky.
+    scatter = weighted_estimate(replace(spectrum, estimates=spectrum.noise))[1]
+    common = scatter / np.sqrt(min(SIMULATIONS, count))
     resamples = np.random.default_rng(0).integers(count, size=(400, count))
     for truth, group in zip(TRUE_TAU_NL, spectrum.estimates, strict=True):
         skies = [replace(spectrum, estimates=row.astype(float)) for row in group]
