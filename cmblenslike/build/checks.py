@@ -8,6 +8,7 @@ from scipy import stats
 
 from cmblenslike.analysis.amplitudes import lensing_estimator
 from cmblenslike.build.reduce.reduction import BuildResult
+from cmblenslike.build.skies.foregrounds import parameter_of
 from cmblenslike.dataset import DataSet
 from cmblenslike.likelihood.hamimeche_lewis import TauNLLikelihood
 from cmblenslike.tau_nl import estimator_weights
@@ -118,6 +119,9 @@ def describe_checks(result: BuildResult) -> str:
                 "  Lensing makes no such curl, so the data hold something that the simulations "
                 "lack, such as foregrounds or other noise. Do not trust the lensing bandpowers."
             )
+    if settings.foregrounds and dataset.blocks:
+        parameters = ", ".join(map(parameter_of, settings.foregrounds))
+        lines.append(f"The foregrounds are at their stated levels. In a run, sample {parameters}.")
     if result.amplitude_check:
         lines.append(str(result.amplitude_check))
     if settings.tau_nl and dataset.blocks:
@@ -126,6 +130,7 @@ def describe_checks(result: BuildResult) -> str:
         lines.append(f"Correlation of tau_NL with each amplitude (+- {error:.2f}): {found}")
     for group, datasets in zip(settings.held_out, result.held_out, strict=True):
         sources = f", {group.point_sources.count} point sources" if group.point_sources else ""
+        sources += f", with their own {', '.join(group.foregrounds)}" if group.foregrounds else ""
         lines.append(
             f"{group.count} held-out skies, A_phiphi = {group.A_phiphi:g}, "
             f"tau_NL = {group.tau_NL:g}{sources}:"

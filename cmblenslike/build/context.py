@@ -17,6 +17,7 @@ from cmblenslike.build.settings.parts import PartSettings, parts_of
 from cmblenslike.build.skies.band_limit import sufficient_input_lmax
 from cmblenslike.build.skies.combined import part_instrument
 from cmblenslike.build.skies.files import check_headers, common_frame, compared_files
+from cmblenslike.build.skies.foregrounds import Foregrounds
 from cmblenslike.build.skies.instrument import Instrument
 from cmblenslike.build.store import Store
 from cmblenslike.build.store.contents import Contents
@@ -80,6 +81,8 @@ def contexts_of(
     else:
         spectra = b"".join(array.tobytes() for array in fiducial_arrays(fiducial).values())
         model = {"cosmology": hashlib.sha256(spectra).hexdigest()}
+    for truth in (None, settings.simulated_data, *settings.held_out):
+        Foregrounds.from_settings(settings, fiducial, truth)  # It refuses a bad table.
     # One rank asks the file system, for all.
     settings, parts, stores = ranks.on_first(
         partial(_with_stores, settings, fiducial, store, model)

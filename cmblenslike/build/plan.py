@@ -4,9 +4,11 @@ from collections.abc import Callable, Hashable
 from itertools import chain
 from pathlib import Path
 
+from cmblenslike.build.settings.foregrounds import tables_of
 from cmblenslike.build.settings.parts import PartSettings
+from cmblenslike.build.settings.simulations import SkyTruth
 from cmblenslike.build.skies import files as sky_files
-from cmblenslike.build.store import Store
+from cmblenslike.build.store import Store, file_digest
 from cmblenslike.build.store.records import Task, TaskKind
 
 
@@ -14,6 +16,11 @@ def by_date(path: Path) -> tuple[str, int, int]:
     """Return what stood for a simulation's file in the names of version 0.1's records."""
     status = path.stat()
     return path.name, status.st_size, status.st_mtime_ns
+
+
+def _variant_of(truth: SkyTruth) -> str:
+    """Return a line that describes a held-out sky, and then one for each table that it reads."""
+    return "\n".join([truth.text, *map(file_digest, tables_of(truth.foregrounds))])
 
 
 class Plan:
@@ -44,7 +51,7 @@ class Plan:
         self.modulated = [self._task("modulated", index, index) for index in range(modulated)]
         self.data = Task("data", 0, self._variant)
         self.held_out = [
-            [Task("held_out", i, group.truth.model_dump_json()) for i in range(group.count)]
+            [Task("held_out", i, _variant_of(group.truth)) for i in range(group.count)]
             for group in settings.held_out
         ]
 

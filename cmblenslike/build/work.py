@@ -189,8 +189,9 @@ class Worker:
                 record.pop("potential", None)
         return record, filtered
 
-    def _held_out(self, index: int, truth: str) -> Record:
-        sky = self._sky(Stream.HELD_OUT, index, SkyTruth.model_validate_json(truth))
+    def _held_out(self, index: int, variant: str) -> Record:
+        truth = SkyTruth.model_validate_json(variant.partition("\n")[0])
+        sky = self._sky(Stream.HELD_OUT, index, truth)
         return self._own_record(self._prepare(sky, Stream.HELD_OUT, index))[0]
 
     def _unpaired(self, index: int) -> Record:

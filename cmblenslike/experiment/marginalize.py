@@ -10,24 +10,32 @@ from cmblenslike.theory.spectra import Array, Spectra, padded, spectrum_scale
 from cmblenslike.theory.terms import split_term
 
 
-def with_lensing_alone(dataset: DataSet, fiducial: Spectra) -> DataSet:
+def with_lensing_alone(
+    dataset: DataSet, fiducial: Spectra, *, foregrounds: Collection[str] = ()
+) -> DataSet:
     """Add ``lensing_alone`` to a data set that has lensing bandpowers.
 
     With T the linear corrections per CMB bandpower, the data become p - T c for the lensing and
     CMB bandpowers p and c. Their covariance is G S G^T with G = (-T, 1), so the cross terms cancel
     the part of the lensing variance that follows the measured CMB power. What that changes is the
     term ``cmb_marginalization``. A spectrum or multipole that was not measured stays at
-    ``fiducial``.
+    ``fiducial``. The templates named in ``foregrounds`` are first fitted to c and taken out of both
+    p and c, since the reconstruction does not respond to their power as it does to the CMB's.
     """
     if not dataset.lensing_names:
         return dataset
     plain = dataset.select(dataset.lensing_names)
     transfer = cmb_transfer(dataset, fiducial)
+    cmb_blocks = [dataset.blocks[name] for name in dataset.cmb_names]
+    fitted = [label for label in foregrounds if any(label in b.templates for b in cmb_blocks)]
+    if fitted:
+        transfer = _blind_to(fitted, dataset, transfer)
     shifts = transfer @ (dataset.values - dataset.predict(fiducial))
     blocks = {}
     for name, block in plain.blocks.items():
         own = {source: rows for source, rows in block.corrections.items() if source == "pp"}
-        fixed = replace(block, corrections=own, offset=None)
+        free = {label: rows for label, rows in block.templates.items() if label not in fitted}
+        fixed = replace(block, corrections=own, offset=None, templates=free)
         at_fiducial = block.predict(name, fiducial) - fixed.predict(name, fiducial)
         blocks[name] = replace(fixed, offset=at_fiducial + shifts[plain.slices[name]])
     combination = np.eye(dataset.size)[dataset.lensing_rows] - transfer
@@ -50,6 +58,20 @@ def with_lensing_alone(dataset: DataSet, fiducial: Spectra) -> DataSet:
         simulated=dataset.simulated,
     )
     return replace(dataset, lensing_alone=alone)
+
+
+def _blind_to(templates: Collection[str], dataset: DataSet, transfer: Array) -> Array:
+    """Return T + (t_p - T t_c) A, where A c is the fit of the templates t to the CMB blocks."""
+    shapes = np.zeros((dataset.size, len(templates)))
+    for name, block in dataset.blocks.items():
+        for column, label in enumerate(templates):
+            shapes[dataset.slices[name], column] = block.templates.get(label, 0)
+    cmb, blind = slice(dataset.lensing_rows.start), transfer.copy()
+    whitening = np.linalg.inv(np.linalg.cholesky(dataset.covariance()[cmb, cmb]))
+    # The pseudo-inverse allows two components of one shape.
+    fit = np.linalg.pinv(whitening @ shapes[cmb], rcond=1e-6) @ whitening
+    blind[:, cmb] += (shapes[dataset.lensing_rows] - transfer @ shapes) @ fit
+    return blind
 
 
 def cmb_transfer(dataset: DataSet, fiducial: Spectra) -> Array:

@@ -132,19 +132,27 @@ class EstimatorSettings(Settings):
             raise ValueError(f"L = {lmax} cannot be reconstructed from l <= {self.cmb_lmax}")
 
     def quadratic_estimator(
-        self, source: Source, fiducial: Fiducial, noise: Spectra | Sequence[Spectra]
+        self,
+        source: Source,
+        fiducial: Fiducial,
+        noise: Spectra | Sequence[Spectra],
+        *,
+        sky: Spectra | None = None,
     ) -> QuadraticEstimator:
-        """Return the estimator of ``source``. Only lensing has gradient spectra."""
+        """Return the estimator of ``source``. Only lensing has gradient spectra.
+
+        ``sky`` gives the spectra of the CMB plus any foregrounds, which no source acts on.
+        """
         gradient = self.weights == "gradient" and source.spin > 0
         return QuadraticEstimator.from_spectra(
             source,
-            fiducial.lensed,
+            sky or fiducial.lensed,
             noise,
             ell_range=self.cmb_range,
             polarization_ell_range=self.polarization_range,
             fields=self.estimator,
             joint=self.joint_filter,
-            weights=fiducial.gradient if gradient else None,
+            weights=fiducial.gradient if gradient else fiducial.lensed,
             hardened_against=self.blind_to,
             b_modes="b" in self.ranges,
         )

@@ -41,6 +41,10 @@ PIXEL_WINDOW = 0.71 * healpy.nside2resol(NSIDE, arcmin=True)  # As a Gaussian's 
 HARDENED = {"cmb_range": [40, 250], "bins": {"edges": [2, 40]}, "hardened_against": "point_sources"}
 
 
+def radio(power):
+    return {"radio": {"kind": "point_sources", "count": 10**6, "power": power}}
+
+
 def write(path, seed=0, *, beam=BEAM, noise=1, power=1, sign=1, lowest_m=0, sources=0):
     rng, spectra = np.random.default_rng(seed), dict(small_universe().lensed)
     spectra["tt"] = spectra["tt"] + sources * POINT_SOURCE_UNIT
@@ -93,6 +97,8 @@ def test_data_that_do_not_fit_stop_the_build_before_any_simulation(tmp_path, fau
         ({"noise": 2}, {"mismatch_allowed": "noise"}),
         ({"lowest_m": 15, "sign": -1}, {"mismatch_allowed": "any"}),
         ({"sources": 60000}, {"lensing": HARDENED}),
+        ({"sources": 60000}, {"lensing": HARDENED | {"hardened_against": {"profile": 5}}}),
+        ({"sources": 60000}, {"foregrounds": radio(40000)}),
     ],
 )
 def test_a_difference_that_the_settings_provide_for_passes(tmp_path, sky, provision):
@@ -100,6 +106,12 @@ def test_a_difference_that_the_settings_provide_for_passes(tmp_path, sky, provis
     with pytest.raises(InputError, match="likely cause"):
         screen_data(tmp_path, small_universe())
     screen_data(tmp_path, small_universe(), **provision)
+
+
+def test_a_foreground_far_from_its_stated_level_is_named(tmp_path):
+    write(tmp_path / "data.fits", sources=60000)
+    with pytest.raises(InputError, match=r"more of `foregrounds\.radio` than stated"):
+        screen_data(tmp_path, small_universe(), foregrounds=radio(10000))
 
 
 def test_allowing_other_noise_does_not_allow_another_signal(tmp_path):

@@ -7,6 +7,7 @@ import numpy as np
 
 from cmblenslike.build.estimators.filters import Filter, estimator_maps
 from cmblenslike.build.estimators.reconstruction import spectra_between
+from cmblenslike.build.skies.foregrounds import sky_spectra
 from cmblenslike.build.skies.instrument import Instrument, Observation
 from cmblenslike.maps.grids import Harmonics
 from cmblenslike.maps.harmonics import multiply, unit_normal
@@ -24,12 +25,12 @@ class PowerMatching:
 
     def __init__(self, instrument: Instrument, fiducial: Fiducial) -> None:
         settings = instrument.settings
-        self._instrument, self._signal = instrument, fiducial.lensed
+        self._instrument, self._signal = instrument, sky_spectra(settings, fiducial)
         self._fields: Fields = "minimum_variance" if settings.polarized else "temperature"
         self._maps = estimator_maps(instrument, across_splits=True)
         self._matrices = QuadraticEstimator.from_spectra(
             MODULATION,
-            fiducial.lensed,
+            self._signal,
             [coadd.noise for coadd in self._maps],
             ell_range=(2, settings.lmax),
             fields=self._fields,

@@ -10,6 +10,7 @@ from typing import TypeAlias
 import numpy as np
 
 from cmblenslike.build.estimators.filters import Filter, estimator_maps
+from cmblenslike.build.skies.foregrounds import sky_spectra
 from cmblenslike.build.skies.instrument import Instrument, Observation
 from cmblenslike.maps.grids import Harmonics, Maps
 from cmblenslike.maps.harmonics import cmb_spectra, cross_spectrum, truncate
@@ -66,6 +67,7 @@ class Reconstruction:
         settings = instrument.settings
         self.instrument, self._fiducial = instrument, fiducial
         self.geometry = instrument.geometry
+        self._signal = sky_spectra(settings, fiducial)
         self._estimators: dict[str, QuadraticEstimator] = {}
         self.lmax: dict[str, int] = {}
         # Estimators share their filters if they agree on: across splits, joint, ranges and B modes.
@@ -74,7 +76,7 @@ class Reconstruction:
             across = len(settings.splits) > 1 and part.across_splits is not False
             noises = [coadd.noise for coadd in estimator_maps(instrument, across_splits=across)]
             source = LENSING if part.source == "lensing" else MODULATION
-            estimator = part.quadratic_estimator(source, fiducial, noises)
+            estimator = part.quadratic_estimator(source, fiducial, noises, sky=self._signal)
             self._estimators[name], self.lmax[name] = estimator, part.lmax
             joint = part.joint_filter and part.estimator == "minimum_variance"
             modes = part.cmb_range, part.polarization_range, part.b_modes is False
@@ -104,7 +106,7 @@ class Reconstruction:
             fields: Fields = used.pop() if len(used) == 1 else "minimum_variance"
             maps = estimator_maps(instrument, across_splits=across)
             filters[engine] = [
-                coadd.filter(matrices, self._fiducial.lensed, fields=fields, joint=joint)
+                coadd.filter(matrices, self._signal, fields=fields, joint=joint)
                 for coadd, matrices in zip(maps, engine.filters, strict=True)
             ]
         return filters

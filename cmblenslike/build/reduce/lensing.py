@@ -13,6 +13,7 @@ from cmblenslike.build.estimators.reconstruction import Reconstruction
 from cmblenslike.build.reduce.measurements import Stack, monte_carlo_n0, realization_dependent_n0
 from cmblenslike.build.reduce.n0_stand_in import PairedSimulations, fitted_remainder
 from cmblenslike.build.settings import BuildSettings
+from cmblenslike.build.skies.foregrounds import Foregrounds, Sources
 from cmblenslike.experiment.analytic import LensingModel
 from cmblenslike.theory.n1 import n1_bias
 from cmblenslike.theory.response import n0_bias, n0_derivatives, n0_filtered_gradient
@@ -62,11 +63,12 @@ class LensingBandpowers:
 
     With C_L the power of its estimate less the mean field, and W the bins' windows,
 
-        bandpowers = W (A_L^2 C_L / w - N0_L - N1_L) / normalization,
+        bandpowers = W (A_L^2 C_L / w - N0_L - N1_L - B_L) / normalization,
 
-    where w is the sky's mean of the squared response pattern. Skies that we simulate also get back
-    the power that their band limit took. Arrays have a row for the gradient and one for the curl,
-    the null test: ``n0`` and ``n1`` are raw C_L^phiphi as (2, L), and bandpowers are (2, bin).
+    where w is the sky's mean of the squared response pattern, and B the bias from the stated
+    sources. Skies that we simulate also get back the power that their band limit took. Arrays have
+    a row for the gradient and one for the curl, the null test: ``n0`` and ``n1`` are raw C_L^phiphi
+    as (2, L), and bandpowers are (2, bin).
     """
 
     def __init__(
@@ -94,6 +96,9 @@ class LensingBandpowers:
         else:
             self.n0 = self.normalized(monte_carlo_n0(simulations, "lensing"))
             self._mean_filtered = simulations["filtered"].mean(axis=0, dtype=float)
+        self.source_biases = _source_biases(settings, model)
+        """The raw C_L^phiphi that each stated component of sources adds to the gradient."""
+        self.source_bias = sum(self.source_biases.values(), np.zeros(self._end))
         self._missing_input = self._binned(missing["pp"])
         offsets = self._missing_offsets(settings, missing, paired_n1=bool(n1_pairs))
         self._data_offset, self._sky_offset = offsets
@@ -103,7 +108,8 @@ class LensingBandpowers:
     ) -> list[Array]:
         """Return what to add to the power of the data, and to that of other skies.
 
-        A sky of ours lacks some power, and so does a bias that was measured on such skies.
+        A sky of ours lacks some power, and so does a bias that was measured on such skies. The
+        sources' bias is taken off here too.
         """
 
         def change(rows: Mapping[str, Array]) -> Array:
@@ -113,6 +119,7 @@ class LensingBandpowers:
         in_sky = self._missing_input + change(model.corrections)
         if self._settings.n0 == "monte_carlo" and self._simulations_are_ours:
             in_biases += change(n0_derivatives(model.estimator, model.windows))
+        in_biases += self._binned(self.source_bias)
         if paired_n1:
             in_biases += change({"pp": model.corrections["pp"]})
         gradient_only = np.array([[1.0], [0.0]])
@@ -275,6 +282,14 @@ class LensingBandpowers:
         elif not self._analytic_n0:
             total += noise_through(gain - one)
         return np.asarray(total / len(simulations["power"]["lensing"]))
+
+
+def _source_biases(settings: BuildSettings, model: LensingModel) -> dict[str, Array]:
+    components = Foregrounds.from_settings(settings, model.fiducial).components.items()
+    sources = {name: part for name, part in components if isinstance(part, Sources)}
+    biases = {n: part.bias_of(model.estimator, model.bins.lmax) for n, part in sources.items()}
+    # Of sources that the estimator is hardened against, only rounding errors are left.
+    return {name: bias for name, bias in biases.items() if (bias > 1e-12 * model.n0).any()}
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,12 +11,14 @@ from cmblenslike.build.context import BuildContext
 from cmblenslike.build.reduce import covariance
 from cmblenslike.build.reduce.amplitude_check import AmplitudeCheck
 from cmblenslike.build.reduce.cmb import CMBBandpowers
+from cmblenslike.build.reduce.foregrounds import with_foregrounds
 from cmblenslike.build.reduce.lensing import LensingBandpowers
 from cmblenslike.build.reduce.measurements import Measurements, Stack
 from cmblenslike.build.reduce.modulation import ModulationSpectrum
 from cmblenslike.build.reduce.part import PartReduction
 from cmblenslike.build.reduce.sample_size import require_enough_simulations
 from cmblenslike.build.skies.band_limit import input_lmax, missing_power
+from cmblenslike.build.skies.foregrounds import Foregrounds, parameter_of, sky_spectra
 from cmblenslike.build.store.records import to_arrays
 from cmblenslike.dataset import DataSet
 from cmblenslike.dataset.file import provenance
@@ -68,7 +70,8 @@ class Reduction:
         require_gaussian_bins(settings.cmb, None, self._sky)
         self._cmb: CMBBandpowers | None = None
         if settings.cmb:
-            self._cmb = CMBBandpowers(self.main.instrument, fiducial.lensed, self.missing)
+            signal = sky_spectra(settings, fiducial)
+            self._cmb = CMBBandpowers(self.main.instrument, signal, self.missing)
 
     @property
     def lensing(self) -> LensingBandpowers | None:
@@ -115,7 +118,8 @@ class Reduction:
             check.require_passed(settings.covariance)
             dataset = self._with_monte_carlo_errors(dataset)
         held_out = [self._datasets_of(group, dataset) for group in range(len(settings.held_out))]
-        dataset = with_lensing_alone(dataset, self.fiducial.lensed)
+        unknown = [parameter_of(name) for name in settings.foregrounds or {}]
+        dataset = with_lensing_alone(dataset, self.fiducial.lensed, foregrounds=unknown)
         if self.modulation:
             block = self.modulation.block(self._of_modulation.data, settings.covariance)
             dataset = replace(dataset, tau_nl=block)
@@ -139,13 +143,15 @@ class Reduction:
             gradient = self.lensing.of_data(self._of_lensing.data)[0]
             blocks["pp"] = self.lensing.model.block(gradient, corrected=corrected)
         record = provenance("build", settings.model_dump(mode="json", exclude_none=True))
-        return DataSet(
+        dataset = DataSet(
             blocks=blocks,
             terms=self._covariance.terms(self.lensing),
             fiducial=self.fiducial,
             simulated=not settings.has_data,
             provenance=record,
         )
+        foregrounds = Foregrounds.from_settings(settings, self.fiducial)
+        return with_foregrounds(dataset, foregrounds, self.lensing, self._sky)
 
     def _with_monte_carlo_errors(self, dataset: DataSet) -> DataSet:
         """Add the errors of the biases that were taken from finitely many simulations."""

@@ -8,6 +8,7 @@ from scipy import stats
 
 from cmblenslike.build.screening.comparison import Comparison, Pair, smooth_ratio, used_multipoles
 from cmblenslike.build.screening.stated_spectra import StatedSpectra
+from cmblenslike.build.skies.foregrounds import Sources
 from cmblenslike.maps.grids import Harmonics
 from cmblenslike.maps.harmonics import multipoles
 from cmblenslike.theory.spectra import POINT_SOURCE_UNIT, Array, Matrices
@@ -42,14 +43,28 @@ class Allowance:
     """Of its level, and again in each band."""
     point_sources: float = 0.0
     """Their D_l at l = 3000, in uK^2."""
+    foregrounds: float = 0.0
+    """Of each stated component."""
+    profiles: tuple[Array, ...] = ()
+    """Those of sources of which any amount is allowed."""
 
 
 REAL_SKY = Allowance(
-    calibration=0.015, polarization_efficiency=0.03, tilt=0.005, lensing=0.15, each_band=0.01
+    calibration=0.015,
+    polarization_efficiency=0.03,
+    tilt=0.005,
+    lensing=0.15,
+    each_band=0.01,
+    foregrounds=0.3,
 )
-"""Planck's errors on the parameters, and a usual experiment's on its calibration."""
+"""Planck's errors on the parameters, and a usual experiment's on calibration and foregrounds."""
 SIMULATED_SKY = Allowance(
-    calibration=0.003, polarization_efficiency=0.003, tilt=0.001, lensing=0.05, each_band=0.005
+    calibration=0.003,
+    polarization_efficiency=0.003,
+    tilt=0.001,
+    lensing=0.05,
+    each_band=0.005,
+    foregrounds=0.03,
 )
 """The accuracy of simulations, and of the model of their pixels and mask."""
 
@@ -142,9 +157,13 @@ def _allowed(stated: StatedSpectra, comparison: Comparison, pair: Pair, sizes: A
         leakage * _TT,
         leakage * _POLARIZATION,
     ]
+    for name, component in stated.foregrounds.components.items():
+        count = component.count * stated.sky_fraction if isinstance(component, Sources) else np.inf
+        coherent.append(np.sqrt(sizes.foregrounds**2 + 1 / count) * _foreground(stated, name, pair))
     changes = [comparison.binned(change) for change in coherent]
-    for spectrum in stated.template_spectra:
-        shape = comparison.binned(spectrum[:, None, None] * _TT)
+    free = [spectrum[:, None, None] * _TT for spectrum in stated.template_spectra]
+    free += [stated.unmixed({"tt": profile**2}, *pair) for profile in sizes.profiles]
+    for shape in map(comparison.binned, free):
         changes.append(_FREE * shape / (np.abs(shape).max() or 1))
     each_band = [
         sizes.each_band * _fully_correlated(signal),
@@ -166,6 +185,10 @@ def _flat(stated: StatedSpectra, pair: Pair) -> Matrices:
     return stated.unmixed({"tt": np.ones(stated.settings.sky_lmax + 1)}, *pair)
 
 
+def _foreground(stated: StatedSpectra, name: str, pair: Pair) -> Matrices:
+    return stated.unmixed(stated.foregrounds.spectra_of(name), *pair)
+
+
 def _causes(
     stated: StatedSpectra, comparison: Comparison, noise_of: str
 ) -> list[tuple[Matrices, str, str]]:
@@ -181,6 +204,11 @@ def _causes(
     efficiency = "the polarization's efficiency, angle or `polarization_convention`"
     sign = "the sign of both Q and U, which turns TE over"
     foregrounds = "foregrounds outside the mask"
+    components = [
+        (_foreground(stated, name, (0, 0)), f"less {text}", f"more {text}")
+        for name in stated.foregrounds.components
+        for text in [f"of `foregrounds.{name}` than stated"]
+    ]
     quieter, noisier = (f"{amount} noise than {noise_of}" for amount in ("less", "more"))
     return [
         (signal * ell**2, wider, narrower),
@@ -191,6 +219,7 @@ def _causes(
         (signal / ell, FILTERED, f"{foregrounds}, or noise with a `knee`"),
         (_POLARIZATION / ell**2.5, FILTERED, f"{foregrounds}, or noise with a `knee`"),
         (_flat(stated, (0, 0)), scale, f"point sources or other {foregrounds}"),
+        *components,
     ]
 
 

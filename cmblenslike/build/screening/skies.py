@@ -95,8 +95,13 @@ class Screening:
         settings, allowance = self._settings, REAL_SKY
         if "tt" not in settings.cmb:
             allowance = replace(allowance, point_sources=_USUAL_SOURCES)
-        if any(part.hardened_against for part in settings.estimators.values()):
-            allowance = replace(allowance, point_sources=_ANY_SOURCES)
+        for source in filter(None, (part.blind_to for part in settings.estimators.values())):
+            if source.profile is None:
+                allowance = replace(allowance, point_sources=_ANY_SOURCES)
+            else:
+                values = source.profile.values
+                profile = np.pad(values, (0, settings.sky_lmax + 1 - len(values)), mode="edge")
+                allowance = replace(allowance, profiles=(*allowance.profiles, profile))
         if settings.simulations.power_matching and not settings.cmb:
             allowance = replace(allowance, each_band=_MATCHED_POWER)
         return allowance

@@ -5,6 +5,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from cmblenslike.build.skies.foregrounds import Foregrounds, sky_spectra
 from cmblenslike.build.skies.instrument import Instrument
 from cmblenslike.maps.harmonics import cross_spectrum
 from cmblenslike.theory.cosmology import Fiducial
@@ -22,15 +23,15 @@ class StatedSpectra:
     def __init__(self, instrument: Instrument, fiducial: Fiducial) -> None:
         self.instrument, self.fiducial = instrument, fiducial
         self.settings = instrument.settings
+        self.foregrounds = Foregrounds.from_settings(self.settings, fiducial)
+        self._sky = sky_spectra(self.settings, fiducial)
         self._kept = instrument.mask_moment(2)
         self._quadrature = Quadrature(
             2 * (self.settings.lmax + self.settings.sky_lmax + _MASK_MARGIN)
         )
         splits, lmax = range(len(instrument.noises)), self.settings.lmax
         self.signals = {
-            (a, b): self._masked(self._beamed(fiducial.lensed, a, b))
-            for a in splits
-            for b in splits[a:]
+            (a, b): self._masked(self._beamed(self._sky, a, b)) for a in splits for b in splits[a:]
         }
         """For each pair of splits."""
         noises = [to_matrices(spectra, lmax) for spectra in instrument.noise_spectra]
@@ -48,7 +49,7 @@ class StatedSpectra:
         That power is set by the field along the mask's edge, where there are about
         6 l sqrt(f_sky) modes up to l. Where there is little else, no accuracy is assumed.
         """
-        sources = [self._beamed(self.fiducial.lensed, first, second)]
+        sources = [self._beamed(self._sky, first, second)]
         total = self.signals[first, second]
         if first == second:
             sources.append(self._colours[first])

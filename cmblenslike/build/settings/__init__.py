@@ -9,6 +9,7 @@ from pydantic import BeforeValidator, Field, ValidationInfo, model_validator
 from cmblenslike.base.errors import require_choice
 from cmblenslike.base.limits import MAX_BANDPOWERS, MAX_NSIDE, MAX_RECONSTRUCTIONS, require_at_most
 from cmblenslike.base.settings import ExistingPath, LowerCase, Multipole, Settings
+from cmblenslike.build.settings.foregrounds import ForegroundSettings
 from cmblenslike.build.settings.instrument import (
     CarOrPath,
     FilterSettings,
@@ -161,6 +162,8 @@ class BuildSettings(Settings):
     """One map, or two of the same sky with independent noise."""
     mask: MaskSettings | None = None
     """Unset, the whole sky is used."""
+    foregrounds: ForegroundSettings | None = None
+    """What the sky holds beside the CMB. Skies that we simulate get it, and files must have it."""
     filter: FilterSettings = Field(default_factory=FilterSettings)
     """How the maps are filtered for the reconstructions."""
     cmb: dict[CMBName, BinSettings] = Field(default_factory=dict)

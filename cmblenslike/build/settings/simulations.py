@@ -7,6 +7,7 @@ from pydantic import Field
 
 from cmblenslike.base.limits import MAX_SIMULATIONS
 from cmblenslike.base.settings import Multipole, Settings
+from cmblenslike.build.settings.foregrounds import ForegroundSettings, PointSourceSettings
 from cmblenslike.build.settings.instrument import NonNegative, Pattern, TableName
 from cmblenslike.maps.lensing import Doppler
 
@@ -62,14 +63,6 @@ class SimulationSettings(Settings):
         return self.potential
 
 
-class PointSourceSettings(Settings):
-    """Equally bright, unpolarized sources at random places on the whole sky."""
-
-    count: Annotated[int, Field(ge=1, le=100_000_000)]
-    power: NonNegative
-    """Their D_l at l = 3000, in uK^2."""
-
-
 class SkyTruth(Settings):
     """How a simulated sky departs from the simulations that calibrate the analysis."""
 
@@ -82,6 +75,16 @@ class SkyTruth(Settings):
     noise_contrast: Annotated[float, Field(ge=1)] | None = None
     """A ``contrast`` of the noise in place of each split's own."""
     point_sources: PointSourceSettings | None = None
+    """Exactly this many sources, beside any ``foregrounds``."""
+    foregrounds: ForegroundSettings | None = None
+    """Further components. One with the name of a stated component takes its place."""
+
+    @property
+    def text(self) -> str:
+        """It as JSON. Keys that version 0.1 lacked are left out if unset, so that names stay."""
+        released = {"A_phiphi", "tau_NL", "power", "noise_contrast", "point_sources"}
+        unset = {key for key, value in self if value is None}
+        return self.model_dump_json(exclude=unset - released)
 
 
 class HeldOutSettings(SkyTruth):

@@ -16,6 +16,7 @@ from cmblenslike.build.screening.power_check import (
 )
 from cmblenslike.build.settings import BuildSettings
 from cmblenslike.build.settings.instrument import FileConventions, MapFile, numbered
+from cmblenslike.build.skies.foregrounds import sky_spectra
 from cmblenslike.build.skies.instrument import Instrument
 from cmblenslike.build.skies.simulated import Sky
 from cmblenslike.build.store.records import Record
@@ -25,6 +26,7 @@ from cmblenslike.maps.frames import Frame
 from cmblenslike.maps.grids import Harmonics, Maps
 from cmblenslike.maps.harmonics import cmb_spectra, cross_spectrum, multipoles
 from cmblenslike.theory.cosmology import Fiducial
+from cmblenslike.theory.spectra import Spectra
 
 
 class SplitFiles(NamedTuple):
@@ -166,7 +168,7 @@ class FileSkies:
             own = [cmb_spectra(harmonics, harmonics) for harmonics in observation.harmonics]
             inputs = Record(split_0=own[0], split_1=own[1])
         for index, (paths, _) in enumerate(splits):
-            require_plausible_power(paths[0], own[index], index, instrument, self.fiducial.lensed)
+            require_plausible_power(paths[0], own[index], index, instrument, self._signal)
         if len(splits) == 2:
             noisy = [split.paths[-1] for split in splits]
             require_independent_noise(noisy, own, observation.spectra, instrument)
@@ -218,6 +220,10 @@ class FileSkies:
                 + (", or is smaller than the mask" if file.image else "")
             )
         return sky.maps
+
+    @cached_property
+    def _signal(self) -> Spectra:
+        return sky_spectra(self.instrument.settings, self.fiducial)
 
     @cached_property
     def _dipole(self) -> DipoleFit:

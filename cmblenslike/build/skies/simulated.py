@@ -11,14 +11,14 @@ import numpy as np
 from cmblenslike.build.screening.observer import simulated_motion
 from cmblenslike.build.settings.simulations import SkyTruth
 from cmblenslike.build.skies.band_limit import input_lmax
+from cmblenslike.build.skies.foregrounds import FIXED_SOURCES, Foregrounds
 from cmblenslike.build.skies.instrument import Instrument, Observation, scan_depth
 from cmblenslike.build.skies.latest import LatestSky
 from cmblenslike.build.store.records import Record
 from cmblenslike.maps.grids import Harmonics, dipole
-from cmblenslike.maps.harmonics import cmb_spectra, correlate, draw, poisson_sources, unit_normal
+from cmblenslike.maps.harmonics import cmb_spectra, correlate, draw, unit_normal
 from cmblenslike.maps.lensing import LensedSky
 from cmblenslike.theory.cosmology import Fiducial
-from cmblenslike.theory.spectra import POINT_SOURCE_UNIT
 
 
 class Stream(IntEnum):
@@ -40,6 +40,7 @@ class Part(IntEnum):
     MATCHING = 3
     NOISE = 4  # And one more for each further split.
     POINT_SOURCES = 100
+    FOREGROUNDS = 2**32  # Plus the checksum of the component's name.
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,10 +123,13 @@ class SimulatedSkies:
         if truth.tau_NL:
             modulation = self.modulation_field(stream, index, truth.tau_NL)
             signal += lensed.modulation(modulation, threads=threads)
-        if sources := truth.point_sources:
-            rng = self.rng(stream, index, Part.POINT_SOURCES)
-            power = sources.power * POINT_SOURCE_UNIT
-            signal[0] += poisson_sources(sources.count, power, lensed.lmax, rng, threads=threads)
+        foregrounds = Foregrounds.from_settings(self.instrument.settings, self.fiducial, truth)
+        lenses = partial(self._unit_lenses, stream, index)
+        for name, component in foregrounds.components.items():
+            named = Part.FOREGROUNDS + crc32(name.encode())
+            rng = self.rng(stream, index, Part.POINT_SOURCES if name == FIXED_SOURCES else named)
+            rows = component.draw(rng, lenses, threads=threads)[: len(signal)]
+            signal[: len(rows)] += rows
         return signal, lensed, potential, inputs
 
     def lensed_by(self, cmb: Stream, lenses: Stream, index: int) -> Observation:
@@ -155,6 +159,11 @@ class SimulatedSkies:
         per_factor = lensed.modulation(velocity, threads=self.instrument.threads)
         return [signal + (factor - mean.boost_factor) * per_factor for factor in wanted.factors]
 
+    def _unit_lenses(self, stream: Stream, index: int) -> Harmonics:
+        """Return the field with C_l = 1 from which a sky's potential is made."""
+        lmax = input_lmax(self.instrument.settings, self.fiducial)
+        return unit_normal(1, lmax, self.rng(stream, index, Part.LENSES))
+
     def _lensed(
         self, cmb: Stream, lenses: Stream, index: int, amplitude: float
     ) -> tuple[LensedSky, Harmonics, Harmonics]:
@@ -164,7 +173,7 @@ class SimulatedSkies:
         fields = "pte" if settings.polarized else "pt"
         unit = np.concatenate(
             [
-                unit_normal(1, lmax, self.rng(lenses, index, Part.LENSES)),
+                self._unit_lenses(lenses, index),
                 unit_normal(len(fields) - 1, lmax, self.rng(cmb, index, Part.CMB)),
             ]
         )
