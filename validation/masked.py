@@ -22,7 +22,7 @@ def build(store, name, count, **options):
     settings = {
         "cmb": dict.fromkeys(CMB_SPECTRA, CMB_BINS),
         "lensing": LENSING,
-        "mask": MASKS[name],
+        "mask": MASKS[name] | {"pure_b": False},
     }
     return run(store, count, splits=[split(contrast=4)] * 2, **settings, **options)
 

@@ -111,6 +111,11 @@ def describe_checks(result: BuildResult) -> str:
     lines = [f"{'Simulated' if dataset.simulated else 'Measured'} data."]
     for name, (chi_squared, bins) in fiducial_fits(dataset).items():
         lines.append(f"{name}: chi2 = {chi_squared:.1f} for {bins} bins, at the fiducial model")
+    if "bb" in settings.cmb and settings.mask and settings.mask.pure_b is None:
+        lines.append(
+            "BB is not purified, since the store was begun without that. "
+            "For smaller errors, set `mask.pure_b: true`, which starts fresh records."
+        )
     if settings.lensing:
         fit, curl = lensing_estimator(dataset), curl_test(result)
         lines += [f"Lensing amplitude: {fit.value:.3f} +- {fit.error:.3f}", str(curl)]

@@ -152,6 +152,9 @@ def _with_new_defaults(settings: BuildSettings, fiducial: Fiducial) -> BuildSett
     if last := sufficient_input_lmax(settings, fiducial):
         simulations = settings.simulations.model_copy(update={"input_lmax": last})
         settings = settings.model_copy(update={"simulations": simulations})
+    if settings.mask and settings.mask.pure_b is None and "bb" in settings.cmb:
+        mask = settings.mask.model_copy(update={"pure_b": True})
+        settings = settings.model_copy(update={"mask": mask})
     maps = {
         name: own.model_copy(update={"filter": _with_new_tolerance(own.filter)})
         if own.filter

@@ -12,6 +12,8 @@ from cmblenslike.build.settings import BuildSettings
 
 _PROGRAM = 0.15e9
 _MASK_PER_PIXEL = 8  # Before and after apodization.
+_PURIFIER_PER_PIXEL = 16  # The mask's derivatives.
+_COUNTERTERM_PER_PIXEL = 20  # Their products with Q and U.
 _MAP_PER_PIXEL = 8  # For each of T, Q and U, before and after masking.
 _SOLVER_PER_PIXEL = 4  # For each field of each split, in the optimal filter.
 # The rest are for each lmax^2.
@@ -30,6 +32,8 @@ def peak_memory(settings: BuildSettings) -> float:
     if settings.mask or settings.has_data or settings.has_uneven_noise:
         total += _MAP_PER_PIXEL * fields * pixels
     total += len(settings.maps) * (_MASK_PER_PIXEL + _MAP_PER_PIXEL * fields) * pixels
+    if _may_purify(settings):
+        total += (_PURIFIER_PER_PIXEL + _COUNTERTERM_PER_PIXEL) * pixels
     if settings.filter.kind == "optimal":
         total += _SOLVER_PER_PIXEL * fields * splits * pixels
     if not settings.has_simulation_files:
@@ -58,6 +62,10 @@ def describe_cost(settings: BuildSettings, measure: Callable[[], object]) -> str
         f"Memory: about {size / 1e9:.1f} GB a process, estimated from the settings\n"
         f"Time, disk and input files: not examined, since {memory_limit()}"
     )
+
+
+def _may_purify(settings: BuildSettings) -> bool:
+    return "bb" in settings.cmb and settings.mask is not None and settings.mask.pure_b is not False
 
 
 def _held_throughout(settings: BuildSettings) -> float:

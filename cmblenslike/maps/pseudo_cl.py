@@ -1,7 +1,8 @@
 """CMB bandpowers from a cut sky (Hivon et al., astro-ph/0105302; Alonso et al., arXiv:1809.09603).
 
 Pseudo-spectra are ``cmb_spectra`` of two results of `Geometry.harmonics`: unbinned, with
-the beam still in them.
+the beam still in them. Purified B modes also need those of
+`cmblenslike.maps.pure_b.counterterm_spectra`.
 """
 
 from collections.abc import Mapping, Sequence
@@ -17,6 +18,7 @@ from cmblenslike.base.errors import InputError
 from cmblenslike.maps.geometry import Geometry
 from cmblenslike.maps.grids import Maps
 from cmblenslike.maps.harmonics import cross_spectrum
+from cmblenslike.maps.purification import Purification
 from cmblenslike.theory.spectra import (
     Array,
     Spectra,
@@ -77,6 +79,8 @@ class Coupling:
     """The last multipole of the true spectra."""
     polarized: bool
     threads: int
+    purification: Purification | None = None
+    """What is added to the pseudo-spectrum of B. `matrices` are those of the plain one."""
 
     @classmethod
     def from_mask(
@@ -130,6 +134,12 @@ class Coupling:
             return dict.fromkeys(kernels, np.eye(*shape)) | {"--": np.zeros(shape)}
         return {k: coupling_kernel(self.power, k, shape, self.threads) * modes for k in kernels}
 
+    def purified(self, purification: Purification) -> Self:
+        """Return the coupling with B purified so, for the same mask and multipoles."""
+        if (purification.purifier.lmax, purification.lmax_theory) != (self.lmax, self.lmax_theory):
+            raise ValueError("the purification and the coupling end at different multipoles")
+        return replace(self, purification=purification)
+
     def decouple(self, binning: Mapping[str, Array], first: Array, second: Array) -> "Decoupling":
         """Return the estimator of the bandpowers ``binning[name] @ C_l``.
 
@@ -166,15 +176,22 @@ class Coupling:
         # The copy does not hold the matrices, which are large and seldom needed again.
         return Decoupling(replace(self), (transfers[0], transfers[1]), matrices, windows)
 
+    def _windows(self, seen: str, weights: Array) -> dict[str, Array]:
+        """Return the windows on each beamed spectrum of sums over a pseudo-spectrum."""
+        windows = {true: weights @ self.matrices[kernel] for true, kernel in _COUPLED[seen].items()}
+        if seen == "bb" and self.purification:
+            return {n: windows[n] + rows for n, rows in self.purification.windows(weights).items()}
+        return windows
+
     def _solve(
         self, name: str, binning: Mapping[str, Array], transfers: Sequence[Array]
     ) -> tuple[dict[str, Array], dict[str, Array]]:
         """Return the matrices and windows of ``name``, from those that it is coupled to."""
         bands = {n: _Bands.of(n, bins, transfers, self.lmax) for n, bins in binning.items()}
         responses = {
-            (seen, true): bands[seen].weights @ self.matrices[kernel] * bands[true].transfer
+            (seen, true): rows * bands[true].transfer
             for seen in bands
-            for true, kernel in _COUPLED[seen].items()
+            for true, rows in self._windows(seen, bands[seen].weights).items()
         }
         coupled = np.block([[responses[s, t] @ bands[t].shapes.T for t in bands] for s in bands])
         if not np.linalg.cond(coupled) < _MAX_CONDITION:
@@ -203,6 +220,9 @@ class Decoupling:
 
     def bandpowers(self, pseudo_spectra: Spectra) -> dict[str, Array]:
         """Decouple pseudo-spectra, which may have a leading axis over skies."""
+        if purification := self.coupling.purification:
+            purified = pseudo_spectra["bb"] + purification.added(pseudo_spectra)
+            pseudo_spectra = {**pseudo_spectra, "bb": purified}
         return _apply(self.matrices, pseudo_spectra)
 
     def expected(self, spectra: Spectra) -> dict[str, Array]:

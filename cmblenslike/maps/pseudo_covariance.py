@@ -3,17 +3,18 @@
 This is Efstathiou's (astro-ph/0307515), with mask-coupled spectra for the signal (Nicola et al.,
 arXiv:2010.09717). The masked sky is a sum of parts, each with a pseudo-spectrum and a pattern
 of variance on the sky: the signal, which follows the squared mask; each map's noise; and the
-B modes that the mask makes of E, which follow its squared gradient.
+B modes that the mask makes of E, which follow its squared gradient. Purification takes most of
+those away, and adds power that follows the squares of the mask's gradient and of its curvature.
 
 That approximation takes power that has leaked from far lower multipoles for independent modes. In
 fact a sharp edge shows the same few large-scale modes at every l, so a further term correlates all
-bins. Errors still come out too small for BB at low noise, where a build corrects them.
+bins. Errors still come out too small for BB where E modes dominate it, and a build corrects them.
 """
 
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property
 from itertools import combinations_with_replacement, permutations, product
 from typing import TypeAlias
 
@@ -151,6 +152,7 @@ class _MaskedSky:
         )
         self._depths: list[tuple[Maps, _Pattern]] = []
         self._kernel = cache(self._compute_kernel)
+        self._parts = cache(self._compute_parts)
 
     def covariance(self, first: str, second: str) -> Array:
         """Apply Wick's theorem to two symmetrized pseudo-spectra."""
@@ -187,6 +189,8 @@ class _MaskedSky:
             sources = ("t",) if name == "tt" else ("e", "b")
             power = np.sum([self._beamed((field, 0), (field, 1)) for field in sources], axis=0)
             leaks = self._coupling.matrices[kernel][:, far] * is_far * power[far]
+            if name == "bb" and (purification := self._coupling.purification):
+                leaks *= purification.leak_kept(self._beamed(("e", 0), ("e", 1)))[:, None]
             edge_kernel = self._kernel(frozenset([self._edge()]), kernel)
             along_edge = 2 * len(sources) * edge_kernel[far, far]
             binned = {x: row[name] @ leaks for x, row in matrices.items() if name in row}
@@ -201,20 +205,32 @@ class _MaskedSky:
         beams = self._transfers[i][FIELDS.index(a)] * self._transfers[j][FIELDS.index(b)]
         return np.asarray(beams * up_to(self._signal[name], self._coupling.lmax_theory, name))
 
-    def _parts(self, first: _Leg, second: _Leg) -> _Parts:
+    def _compute_parts(self, first: _Leg, second: _Leg) -> _Parts:
         """Return the correlation of two legs. That of E with B is about half the sum of theirs."""
-        (a, i), (b, j) = first, second
+        (a, i), (b, j), purification = first, second, self._coupling.purification
         if {a, b} == {"t", "b"}:
             return []
         if {a, b} == {"e", "b"}:
-            both = self._parts(("e", i), ("e", j)) + self._parts(("b", i), ("b", j))
+            impurity = 1 - purification.purity if purification else 1
+            both = [(p, impurity * power) for p, power in self._parts(("e", i), ("e", j))]
+            both += self._parts(("b", i), ("b", j))
             return [(pattern, power / 2) for pattern, power in both]
-        parts = self._signal_parts(first, second)
+        parts, noise = self._signal_parts(first, second), None
         if a == b and (i == j or len(self._noise) == 1):
             noise = self._noise[0] if len(self._noise) == 1 else self._noise[i]
             depth = self._depth(noise, a)
             parts.append((depth, depth.mean * noise.spectra(self._lmax)[a + b]))
+        if a == "b" and purification:
+            sky = {x + x: self._beamed((x, i), (x, j)) for x in "eb"}
+            patterns = self._bulk, self._edge(), self._curvature
+            parts += zip(patterns, purification.added_by_place(sky, noise), strict=True)
         return parts
+
+    @cached_property
+    def _curvature(self) -> _Pattern:
+        assert self._coupling.purification is not None
+        squared = np.square(self._coupling.purification.purifier.curvature).sum(axis=0)
+        return replace(self._pattern(squared), on_edge=True)
 
     def _signal_parts(self, first: _Leg, second: _Leg) -> _Parts:
         (a, i), (b, j) = first, second

@@ -1,11 +1,14 @@
 """CMB bandpowers from the pseudo-spectra of data and simulations."""
 
+import numpy as np
+
 from cmblenslike.build.reduce.measurements import Stack
 from cmblenslike.build.skies.instrument import Instrument
 from cmblenslike.dataset.bandpowers import Bandpowers
 from cmblenslike.experiment.analytic import single_precision
 from cmblenslike.maps.pseudo_cl import Coupling
 from cmblenslike.maps.pseudo_covariance import bandpower_covariance
+from cmblenslike.maps.purification import Purification
 from cmblenslike.theory.spectra import Array, Spectra
 from cmblenslike.theory.terms import Term
 
@@ -26,6 +29,9 @@ class CMBBandpowers:
             polarized=settings.polarized,
             threads=instrument.threads,
         )
+        if purifier := instrument.purifier:
+            complete = Purification.complete(purifier, lmax_theory=settings.sky_lmax)
+            coupling = coupling.purified(complete.tuned(self._beamed(), instrument.noises))
         binning = {name: bins.windows(name) for name, bins in self._bins.items()}
         self._decoupling = coupling.decouple(
             binning, instrument.transfers[0], instrument.transfers[-1]
@@ -37,6 +43,14 @@ class CMBBandpowers:
             n: single_precision(rows[n]) for n, rows in self._decoupling.windows.items()
         }
         """Each spectrum's windows on itself."""
+
+    def _beamed(self) -> dict[str, Array]:
+        """Return EE and BB as the maps have them. Past its end, the beam goes on as a Gaussian."""
+        first, last = self._instrument.transfers[0][-1], self._instrument.transfers[-1][-1]
+        known = first * last
+        beyond = np.arange(len(known), len(self._lensed["bb"])) / (len(known) - 1)
+        beam = np.concatenate([known, np.clip(known[-1], 0, 1) ** beyond**2])
+        return {name: self._lensed[name] * beam for name in ("ee", "bb")}
 
     def of_skies(self, skies: Stack, simulations: Stack, *, ours: bool) -> dict[str, Array]:
         """Return each spectrum's bandpowers, with a row for each of ``skies``.
@@ -58,7 +72,10 @@ class CMBBandpowers:
             totals = decoupling.bandpowers(simulations["pseudo"])
             return {name: rows.mean(axis=0) - signal[name] for name, rows in totals.items()}
         white = {n: cl * instrument.mask_moment(2) for n, cl in instrument.noise_spectra[0].items()}
-        return decoupling.bandpowers(self._coupled(white) | {"te": 0 * white["tt"]})
+        pseudo = self._coupled(white) | {"te": 0 * white["tt"]}
+        if purification := decoupling.coupling.purification:
+            pseudo |= purification.noise(instrument.noises[0])
+        return decoupling.bandpowers(pseudo)
 
     def _coupled(self, flat: dict[str, Array]) -> dict[str, Array]:
         """Let the mask spread the coloured part of the noise; white noise it only rescales."""

@@ -393,6 +393,11 @@ class BuildSettings(Settings):
         return bool(self.cmb.keys() - {"tt"} or set(fields) - {"temperature"})
 
     @property
+    def purifies(self) -> bool:
+        """Whether each sky's counterterm is measured, to take the E modes out of BB."""
+        return bool(self.polarized and self.mask and self.mask.pure_b)
+
+    @property
     def sky_lmax(self) -> int:
         """Where the lensed sky ends, in simulations and in the windows."""
         return min(self.lmax + _MASK_REACH, self.geometry.band_limit) if self.mask else self.lmax

@@ -158,6 +158,11 @@ class MaskSettings(Settings):
     apodization: NonNegative
     """The width of a cosine taper, in arcmin. Give 0 for a ``map`` that has its own."""
     holes: HoleSettings | None = None
+    pure_b: bool | None = None
+    """Whether BB is purified of the E modes that the mask leaks into it.
+
+    Unset, it is, unless the store was begun by a version that could not.
+    """
 
 
 class MapNoiseSettings(Settings):

@@ -181,7 +181,10 @@ class FileSkies:
                 yield factor * instrument.to_pixels(signal)
 
         return Sky(
-            observation, potential, lambda field: instrument.observe(modulated(field)), inputs
+            observation,
+            potential,
+            lambda field: instrument.observe(modulated(field), for_spectra=False),
+            inputs,
         )
 
     def _total(self, sums: _Sums) -> Maps | Harmonics:

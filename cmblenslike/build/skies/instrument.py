@@ -23,6 +23,7 @@ from cmblenslike.maps.grids import Grid, Harmonics, Maps, lmax_of
 from cmblenslike.maps.harmonics import cmb_spectra, multiply, truncate
 from cmblenslike.maps.noise import ECLIPTIC_POLE, Noise, knee_colour, scan_variance
 from cmblenslike.maps.observing import NoiseDraw, observed_harmonics
+from cmblenslike.maps.pure_b import Purifier, counterterm_spectra
 from cmblenslike.theory.spectra import Array, Spectra, gaussian_beam, polarization_level
 
 _HOLES_SEED = 0  # The holes belong to the experiment, so they do not follow the simulations' seed.
@@ -36,11 +37,17 @@ class Observation:
     """Of the apodized maps, to lmax, with the beam still in them."""
     maps: tuple[Maps, ...]
     """The unmasked maps, which only the optimal filter needs."""
+    counterterms: tuple[Harmonics, ...] = ()
+    """What purifies each split's B. Only the CMB bandpowers need them, so a sum has none."""
 
     @cached_property
     def spectra(self) -> dict[str, Array]:
         """The pseudo-spectra across the splits, or of the only one."""
-        return cmb_spectra(self.harmonics[0], self.harmonics[-1])
+        first, last = self.harmonics[0], self.harmonics[-1]
+        spectra = cmb_spectra(first, last)
+        if extra := self.counterterms:
+            spectra |= counterterm_spectra((first[2], last[2]), (extra[0], extra[-1]))
+        return spectra
 
     def __add__(self, other: "Observation") -> "Observation":
         return Observation(
@@ -59,6 +66,8 @@ class Instrument:
     noises: tuple[Noise, ...]
     apodized: Maps | None
     threads: int
+    purifier: Purifier | None = None
+    """The derivatives of the apodized mask, if B modes are purified."""
     _moments: dict[int, float] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
@@ -73,7 +82,10 @@ class Instrument:
         apodized = _apodized(settings, noises)
         window = _pixel_window(settings, apodized)
         transfers = tuple(_transfer(settings, split, window) for split in settings.splits)
-        return cls(settings, transfers, noises, apodized, threads)
+        purifier, lmax = None, settings.lmax
+        if apodized is not None and settings.purifies:
+            purifier = Purifier.from_mask(settings.geometry, apodized, lmax=lmax, threads=threads)
+        return cls(settings, transfers, noises, apodized, threads, purifier)
 
     @cached_property
     def mask(self) -> Maps | None:
@@ -125,10 +137,15 @@ class Instrument:
         spectra = zip(self.noise_spectra[split].items(), self.transfers[split], strict=True)
         return {name: cl / transfer[: len(cl)] ** 2 for (name, cl), transfer in spectra}
 
-    def observe(self, splits: Iterable[Maps | Harmonics]) -> Observation:
-        """Mask and transform each split's maps, or harmonics with the beam in them."""
+    def observe(
+        self, splits: Iterable[Maps | Harmonics], *, for_spectra: bool = True
+    ) -> Observation:
+        """Mask and transform each split's maps, or harmonics with the beam in them.
+
+        If the result is not ``for_spectra`` of the CMB, it is spared the counterterms.
+        """
         lmax, keep_maps = self.settings.lmax, self.settings.filter.kind == "optimal"
-        harmonics, maps = [], []
+        harmonics, maps, counterterms = [], [], []
         for part in splits:
             if np.iscomplexobj(part) and self.apodized is None and not keep_maps:
                 harmonics.append(truncate(np.asarray(part), lmax))
@@ -137,10 +154,12 @@ class Instrument:
             harmonics.append(
                 self.geometry.harmonics(pixels, self.apodized, lmax=lmax, threads=self.threads)
             )
+            if for_spectra and self.purifier:
+                counterterms.append(self.purifier.counterterm(pixels))
             if keep_maps:
                 maps.append(pixels)
             del part, pixels  # Before the next split is made.
-        return Observation(tuple(harmonics), tuple(maps))
+        return Observation(tuple(harmonics), tuple(maps), tuple(counterterms))
 
     def to_pixels(self, part: NDArray[Any]) -> Maps:
         """Return maps as they are, and harmonics with the `transfers` in them as maps."""
@@ -164,7 +183,7 @@ class Instrument:
     def noiseless(self, sky: Harmonics) -> Observation:
         """Observe a sky through the beams and the mask."""
         beamed = self._beamed([sky])
-        seen, copies = self.observe(beamed), len(self.transfers) // len(beamed)
+        seen, copies = self.observe(beamed, for_spectra=False), len(self.transfers) // len(beamed)
         return Observation(seen.harmonics * copies, seen.maps * copies)
 
     def noisy(self, skies: Sequence[Harmonics], draws: Sequence[NoiseDraw]) -> Observation:
@@ -173,7 +192,7 @@ class Instrument:
         share = len(draws) // len(beamed)
         groups = [(sky, draws[i * share : (i + 1) * share]) for i, sky in enumerate(beamed)]
         is_white = all(noise.colour is None for noise, _ in draws)
-        needs_maps = self.settings.filter.kind == "optimal" or self._averaging
+        needs_maps = self.settings.filter.kind == "optimal" or self._averaging or self.purifier
         if mask is None or not is_white or needs_maps:
             return self.observe(chain.from_iterable(starmap(self._with_noise, groups)))
         options = {"lmax": self.settings.lmax, "threads": self.threads}

@@ -57,7 +57,10 @@ class Record(TypedDict, total=False):
     """
 
     pseudo: Spectra
-    """Skies: the masked maps' ``tt``, ... to lmax, across the splits, with the beams in them."""
+    """Skies: the masked maps' ``tt``, ... to lmax, across the splits, with the beams in them.
+
+    With ``mask.pure_b`` it also has ``bc`` and ``cc`` of `cmblenslike.maps.pure_b`.
+    """
     split_0: Spectra
     """Skies of two splits from files: the same of the first split with itself."""
     split_1: Spectra

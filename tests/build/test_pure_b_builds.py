@@ -1,0 +1,53 @@
+"""Builds purify BB by default, and finish as they were begun."""
+
+import numpy as np
+import pytest
+from small_builds import run, split
+
+from cmblenslike.build import context
+from cmblenslike.build.checks import describe_checks
+from cmblenslike.build.store.records import Task
+
+
+def built(store, count, spectra=("ee", "bb"), **mask):
+    """Lensed skies at what is 1 uK-arcmin in the small universe, in one map."""
+    return run(
+        store,
+        count,
+        nside=64,
+        lmax=100,
+        splits=[split(8, contrast=4, knee=20) | {"beam": 100}],
+        mask={"sky_fraction": 0.6, "apodization": 700} | mask,
+        cmb={name: {"range": [6, 95], "width": 15} for name in spectra},
+        simulations={"input_lmax": 330},
+    )
+
+
+def bb_errors(dataset):
+    return np.sqrt(np.diag(dataset.covariance()))[dataset.slices["bb"]]
+
+
+def test_the_default_is_unbiased_with_smaller_errors_than_plain(tmp_path):
+    pure, plain = built(tmp_path, 40), built(tmp_path, 8, pure_b=False)
+    assert pure.dataset.provenance["settings"]["mask"]["pure_b"] is True
+    model = pure.dataset.blocks["bb"].predict("bb", pure.dataset.fiducial.lensed)
+    residuals = (pure.simulations["bb"] - model) / bb_errors(pure.analytic)
+    assert np.abs(residuals.mean(axis=0)).max() < 3.5 / np.sqrt(40)
+    assert residuals.std() == pytest.approx(1, abs=0.2)
+    gains = bb_errors(plain.analytic) / bb_errors(pure.analytic)
+    assert gains.min() > 1 and gains[0] > 2
+    # The same skies, whose plain spectra are untouched.
+    new, old = (b.reduction.main.store.read(Task("data", 0))["pseudo"] for b in (pure, plain))
+    assert new.keys() - old.keys() == {"bc", "cc"}
+    np.testing.assert_allclose(new["bb"], old["bb"], rtol=1e-5)
+
+
+def test_a_store_that_was_begun_without_it_is_finished_so(tmp_path, monkeypatch):
+    with monkeypatch.context() as released:
+        released.setattr(context, "_with_new_defaults", lambda settings, _: settings)
+        begun = built(tmp_path, 8)
+    assert "pure_b" not in begun.reduction.main.store.description
+    finished = built(tmp_path, 9)
+    assert len(list(tmp_path.iterdir())) == 1
+    np.testing.assert_allclose(finished.simulations["bb"][:8], begun.simulations["bb"], rtol=1e-9)
+    assert "mask.pure_b: true" in describe_checks(finished)
