@@ -10,6 +10,9 @@ from cmblenslike.dataset.bundled import PLANCK_FIDUCIAL
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
 
+# pixell brings numba, with which cobaya would spend seconds of each process on compiling.
+os.environ.setdefault("NUMBA_DISABLE_JIT", "1")
+
 SHARED = Path(os.environ.get("CMBLENSLIKE_SHARED", Path(__file__).parents[2] / "shared"))
 
 
