@@ -56,6 +56,7 @@ nav:
       - Text inputs: docs/tables.md
   - Inference:
       - The likelihoods: docs/likelihood.md
+      - Planck, ACT and SPT-3G: docs/published.md
       - Sampling: docs/sampling.md
       - Analysis: docs/analysis.md
       - Figures and tables: docs/figures.md

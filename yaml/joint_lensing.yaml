@@ -6,6 +6,7 @@ theory:
     extra_args:
       num_massive_neutrinos: 1
       nnu: 3.044
+      halofit_version: mead2016  # The release recommends it.
       theta_H0_range: [40, 100]  # This is the prior on H0.
 
 likelihood:
