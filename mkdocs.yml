@@ -51,6 +51,7 @@ nav:
       - Building from maps: docs/build.md
       - Maps from the ground: docs/ground.md
       - Several reconstructions: docs/reconstructions.md
+      - The reconstructed sky: docs/maps.md
       - Joining: docs/join.md
       - Exporting: docs/export.md
       - Text inputs: docs/tables.md

@@ -113,17 +113,27 @@ def build(
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Only print time, memory and disk.")
     ] = False,
+    maps: Annotated[
+        Path | None, _path_option(help="A folder for each reconstruction as FITS files.")
+    ] = None,
+    map_simulations: Annotated[
+        int, typer.Option(help="How many simulations go there too, each with its input.")
+    ] = 0,
     force: Force = False,
 ) -> None:
     """Make a data set and a report from maps and simulations. Run it again to carry on."""
     from cmblenslike.build.memory import describe_cost
+    from cmblenslike.build.products import map_outputs
     from cmblenslike.build.run import build_to_file, estimate_cost
     from cmblenslike.build.settings import BuildSettings
 
     wanted, folder = BuildSettings.from_file(settings), store or output.with_suffix(".store")
     if dry_run:
+        map_outputs(maps, wanted, simulations=map_simulations, replace=True)
         print(describe_cost(wanted, partial(estimate_cost, wanted, folder)))
-    elif summary := build_to_file(wanted, output, folder, replace=force):
+    elif summary := build_to_file(
+        wanted, output, folder, replace=force, maps=maps, map_simulations=map_simulations
+    ):
         print(summary)
 
 

@@ -70,6 +70,8 @@ def export(dataset: DataSet, output: Path | str, *, format: str, replace: bool =
     write_together(dict(reversed(files.items())), obsolete=contents.earlier)
     if dataset.sample_sizes.keys() & dataset.terms.keys():
         omissions.append("the number of simulations: the Hartlap factor of all bins is applied")
+    if dataset.dipoles:
+        omissions.append("the modulation's dipole")
     if dataset.priors:
         omissions.append(f"the publishers' priors: {'; '.join(map(str, dataset.priors))}")
     return Export(list(files), omissions)

@@ -32,6 +32,7 @@ def summary_text(dataset: DataSet) -> str:
         sections.append(_amplitudes(dataset))
     if dataset.tau_nl is not None:
         sections.append(_tau_nl(dataset.tau_nl))
+    sections += [dipole.describe(name) for name, dipole in dataset.dipoles.items()]
     if dataset.priors:
         title = "The publishers' priors, which only a run can apply:"
         sections.append([title, *(f"  {prior}" for prior in dataset.priors)])

@@ -6,6 +6,7 @@ from pathlib import Path
 import healpy as hp
 import numpy as np
 import pytest
+from manual import ROOT, run, snippets
 from ruamel.yaml import YAML
 
 from cmblenslike import load
@@ -13,23 +14,8 @@ from cmblenslike.build.settings import BuildSettings
 from cmblenslike.dataset.bundled import copy_examples
 from cmblenslike.theory.spectra import ell_factor, gaussian_beam
 
-ROOT = Path(__file__).parents[1]
+RUN_ELSEWHERE = {"maps.md"}  # By tests/build/test_products.py, which has the build that it needs.
 PAGES = [ROOT / "README.md", ROOT / "chains/README.md", *sorted(ROOT.glob("docs/**/*.md"))]
-
-
-def snippets(page, language="python"):
-    """Return a page's code blocks, padded so that a traceback gives the line of the page."""
-    text = page.read_text()
-    blocks = re.finditer(rf"^```{language}\n(.*?)^```$", text, flags=re.MULTILINE | re.DOTALL)
-    return ["\n" * text.count("\n", 0, block.start(1)) + block[1] for block in blocks]
-
-
-def run(page):
-    """Run a page's snippets, and return the names that they define."""
-    names = {}
-    for snippet in snippets(page):
-        exec(compile(snippet, page, "exec"), names)
-    return names
 
 
 @pytest.fixture(autouse=True)
@@ -42,7 +28,8 @@ def test_every_snippet_has_a_test():
     for page in PAGES:
         fences = re.findall(r"(?:```|~~~) *py", page.read_text(), flags=re.IGNORECASE)
         assert len(fences) == len(snippets(page)), f"{page} has a block that would not be run"
-        assert not fences or f"test_{page.stem}" in globals(), f"{page} needs a test here"
+        is_run = f"test_{page.stem}" in globals() or page.name in RUN_ELSEWHERE
+        assert not fences or is_run, f"{page} needs a test here"
 
 
 def test_tutorial():

@@ -133,6 +133,7 @@ def describe_checks(result: BuildResult) -> str:
         found = ", ".join(f"{name} {r:+.2f}" for name, r in tau_nl_correlations(result).items())
         error = settings.simulations.count**-0.5
         lines.append(f"Correlation of tau_NL with each amplitude (+- {error:.2f}): {found}")
+    lines += [line for name, own in dataset.dipoles.items() for line in own.describe(name)]
     for group, datasets in zip(settings.held_out, result.held_out, strict=True):
         sources = f", {group.point_sources.count} point sources" if group.point_sources else ""
         sources += f", with their own {', '.join(group.foregrounds)}" if group.foregrounds else ""

@@ -16,7 +16,12 @@ from cmblenslike.build.settings.instrument import FilterSettings
 from cmblenslike.build.settings.parts import PartSettings, parts_of
 from cmblenslike.build.skies.band_limit import sufficient_input_lmax
 from cmblenslike.build.skies.combined import part_instrument
-from cmblenslike.build.skies.files import check_headers, common_frame, compared_files
+from cmblenslike.build.skies.files import (
+    check_headers,
+    common_frame,
+    compared_files,
+    with_available_fields,
+)
 from cmblenslike.build.skies.foregrounds import Foregrounds
 from cmblenslike.build.skies.instrument import Instrument
 from cmblenslike.build.store import Store
@@ -69,6 +74,7 @@ def contexts_of(
 
     The parameters are those of `cmblenslike.build.run.build`.
     """
+    settings = ranks.on_first(partial(with_available_fields, settings))
     headers: dict[Path, SkyFile] = {}
     for maps in _observed(parts_of(settings)):
         headers |= ranks.on_first(partial(check_headers, maps))

@@ -33,7 +33,7 @@ class Outputs:
         return cls(dataset, report, _version(dataset))
 
     def write(
-        self, save: Callable[[Path], None], draw: Callable[[Path], None], store: Path
+        self, save: Callable[[Path], None], draw: Callable[[Path], object], store: Path
     ) -> None:
         """Make both files apart, and put them in place unless another build got there first."""
         folder = self.dataset.parent

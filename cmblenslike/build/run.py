@@ -15,6 +15,7 @@ from cmblenslike.build.context import contexts_of
 from cmblenslike.build.memory import require_room
 from cmblenslike.build.outputs import Outputs
 from cmblenslike.build.parallel import Ranks
+from cmblenslike.build.products import map_outputs
 from cmblenslike.build.reduce.measurements import Measurements
 from cmblenslike.build.reduce.reduction import BuildResult, Reduction
 from cmblenslike.build.schedule import Schedule, screened
@@ -96,7 +97,13 @@ def build(
 
 
 def build_to_file(
-    settings: BuildSettings, output: Path, store: Path, *, replace: bool = False
+    settings: BuildSettings,
+    output: Path,
+    store: Path,
+    *,
+    replace: bool = False,
+    maps: Path | None = None,
+    map_simulations: int = 0,
 ) -> str | None:
     """Build on every rank of this job, and write the data set with its report beside it.
 
@@ -107,7 +114,11 @@ def build_to_file(
     output
         The data set's file. The report of ``a.npz`` is ``a.report.png``.
     replace
-        Whether a data set that is already at ``output`` may be replaced.
+        Whether a data set that is already at ``output`` may be replaced, and files in ``maps``.
+    maps
+        A folder in which each reconstruction is written as FITS files, for cross-correlation.
+    map_simulations
+        How many simulations are written there too, each with its input.
 
     Returns
     -------
@@ -117,6 +128,7 @@ def build_to_file(
     ranks = Ranks.from_environment()
     with ranks.failing_together():
         outputs = Outputs.at(user_path(output), replace=replace)
+        products = map_outputs(maps, settings, simulations=map_simulations, replace=replace)
     result = build(settings, store, ranks=ranks)
     if result is None:
         return None
@@ -124,7 +136,8 @@ def build_to_file(
     from cmblenslike.build.report import plot_report
 
     outputs.write(result.dataset.save, partial(plot_report, result), user_path(store))
-    return f"{describe_checks(result)}\nWrote {output} and {outputs.report}"
+    lines = [describe_checks(result), f"Wrote {output} and {outputs.report}"]
+    return "\n".join(lines + (products.write(result) if products else []))
 
 
 def estimate_cost(settings: BuildSettings, store: Path) -> Cost:

@@ -19,6 +19,7 @@ from cmblenslike.dataset.bandpowers import (
     TauNLSpectrum,
     require_array,
 )
+from cmblenslike.dataset.dipole import ModulationDipole
 from cmblenslike.dataset.priors import Prior
 from cmblenslike.fiducial import fiducial_arrays, fiducial_from_arrays
 from cmblenslike.theory.block_names import block_name, is_lensing
@@ -59,6 +60,8 @@ class DataSet:
     """The number of simulations behind each term that is a sample covariance."""
     tau_nl: TauNLSpectrum | None = None
     """The modulation spectrum, which is taken to be independent of the Gaussian blocks."""
+    dipoles: Mapping[str, ModulationDipole] = field(default_factory=dict)
+    """The dipole of each modulation that a build reconstructed, by that reconstruction's name."""
     lensing_alone: "DataSet | None" = None
     """The ``pp`` blocks and their covariance with the CMB spectra marginalized."""
     fiducial: Fiducial | None = None
@@ -404,6 +407,7 @@ class DataSet:
             "sample_sizes": dict(self.sample_sizes),
             "simulated": self.simulated,
             "priors": [asdict(prior) for prior in self.priors],
+            "dipoles": {name: dipole.to_header() for name, dipole in self.dipoles.items()},
             "provenance": dict(self.provenance),
             "labels": {
                 name: {"experiment": block.experiment, "calibration": block.calibration}
@@ -449,6 +453,10 @@ class DataSet:
             },
             sample_sizes=header["sample_sizes"],
             tau_nl=tau_nl,
+            dipoles={
+                name: ModulationDipole.from_header(own)
+                for name, own in header.get("dipoles", {}).items()
+            },
             lensing_alone=alone,
             fiducial=fiducial,
             simulated=header["simulated"],

@@ -1,12 +1,28 @@
-"""Fitting a temperature map's monopole and dipole on part of the sky."""
+"""Monopoles and dipoles: their components, and their fit to part of the sky."""
 
 import numpy as np
 
-from cmblenslike.maps.grids import Grid, Maps
+from cmblenslike.maps.grids import Grid, Harmonics, Maps
+from cmblenslike.maps.harmonics import truncate
 from cmblenslike.theory.spectra import Array
 
 # The harmonics (l, m) = (0, 0), (1, 0), (1, 1) of four real maps.
 _MODES = np.array([[1, 0, 0], [0, 1, 0], [0, 0, 1], [0, 0, 1j]])
+# The same of 1, x, y and z.
+_CARTESIAN = np.sqrt(2 * np.pi / 3) * np.array(
+    [[np.sqrt(6), 0, 0], [0, 0, -1], [0, 0, 1j], [0, np.sqrt(2), 0]]
+)
+
+
+def dipole_harmonics(components: Array) -> Harmonics:
+    """Return the harmonics of f_0 + d . n as one row, given (f_0, d_x, d_y, d_z)."""
+    return np.asarray(components @ _CARTESIAN)[None]
+
+
+def dipole_components(harmonics: Harmonics) -> Array:
+    """Undo `dipole_harmonics`. Any higher multipoles are ignored."""
+    overlaps = (_CARTESIAN.conj() @ truncate(harmonics, 1)[0]).real
+    return np.asarray(overlaps / np.sum(np.abs(_CARTESIAN) ** 2, axis=1))
 
 
 class DipoleFit:

@@ -15,10 +15,10 @@ from cmblenslike.dataset import DataSet
 from cmblenslike.dataset.bandpowers import SPECTRA, TauNLSpectrum
 from cmblenslike.likelihood.hamimeche_lewis import TauNLLikelihood
 from cmblenslike.plots.bandpowers import draw_legend, draw_spectrum
+from cmblenslike.plots.correlation import draw_correlation
 from cmblenslike.plots.figure import (
     COLUMN_WIDTH,
     PAGE_WIDTH,
-    draw_correlation,
     journal_style,
     logarithmic_multipoles,
     save_figure,
@@ -93,7 +93,7 @@ def plot_dataset(
             draw_spectrum(axes[name], axes.get(f"{name} residuals"), name, experiments, model)
         first = datasets[0]
         if "correlation" in chosen:
-            draw_correlation(axes["correlation"], first.covariance(), first.slices, "Correlation")
+            draw_correlation(axes["correlation"], first.covariance(), first, "Correlation")
             axes["correlation"].set_anchor("W")
         if first.tau_nl is not None and "tau_nl" in chosen:
             draw_tau_nl_spectrum(axes["tau_nl"], first.tau_nl)

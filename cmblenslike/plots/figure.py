@@ -5,18 +5,14 @@ from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.backend_bases import FigureCanvasBase
-from matplotlib.colors import SymLogNorm
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator
 
 from cmblenslike.base.errors import InputError, require_choice
 from cmblenslike.base.files import atomic_write, require_writable, short_digest, user_path
-from cmblenslike.theory.block_names import experiment_of
-from cmblenslike.theory.spectra import Array
 
 LABELS = {name: rf"$D_\ell^{{{name.upper()}}}$ [$\mu$K$^2$]" for name in ("tt", "te", "ee", "bb")}
 LABELS["pp"] = r"$[L(L+1)]^2 C_L^{\phi\phi} / 2\pi$"
@@ -113,26 +109,3 @@ def logarithmic_multipoles(axes: Axes) -> None:
     axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
     axes.xaxis.set_major_formatter("{x:g}")
     axes.tick_params(which="minor", labelbottom=False)
-
-
-def draw_correlation(axes: Axes, covariance: Array, slices: dict[str, slice], title: str) -> None:
-    """Draw a correlation matrix without its diagonal, on a scale that shows faint cross terms."""
-    errors = np.sqrt(np.diag(covariance))
-    correlation = covariance / np.outer(errors, errors) - np.eye(len(errors))
-    # Every block gets the same width, so that a few lensing bins stay visible.
-    ends = [0, *(block.stop for block in slices.values())]
-    edges = np.interp(np.arange(len(errors) + 1), ends, np.arange(len(ends)))
-    image = axes.pcolormesh(
-        edges,
-        edges,
-        correlation,
-        cmap="RdBu_r",
-        norm=SymLogNorm(1e-3, vmin=-1, vmax=1),
-        rasterized=True,
-    )
-    for axis in (axes.xaxis, axes.yaxis):
-        axis.set_ticks(np.arange(len(slices)) + 0.5, list(slices))
-    if any(map(experiment_of, slices)):
-        axes.tick_params(axis="x", labelrotation=90)
-    axes.set(title=title, aspect="equal", ylim=(len(slices), 0))
-    axes.figure.colorbar(image, cax=axes.inset_axes((1.04, 0.1, 0.04, 0.8)))

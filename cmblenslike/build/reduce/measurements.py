@@ -12,6 +12,7 @@ from cmblenslike.build.estimators.reconstruction import Estimates
 from cmblenslike.build.parallel import Ranks
 from cmblenslike.build.store.records import Record, Task, to_arrays, to_record
 from cmblenslike.build.work import own_spectra
+from cmblenslike.maps.dipole import dipole_components
 from cmblenslike.maps.grids import Harmonics
 from cmblenslike.maps.harmonics import cross_spectrum
 from cmblenslike.theory.spectra import Array
@@ -91,6 +92,9 @@ class Measurements:
                     record["with_mean_field"] = (
                         cross_spectrum(one, whole - other) + cross_spectrum(other, whole - one)
                     ) / 2
+                if "tau_nl" in estimates:
+                    record["dipole"] = dipole_components(estimates["tau_nl"])
+                    record["first_power"] = cross_spectrum(first["tau_nl"], second["tau_nl"])
             arrays = to_arrays(record).items()
             skies.append(to_record({n: a[None] for n, a in arrays if not np.iscomplexobj(a)}))
         return _joined(skies)

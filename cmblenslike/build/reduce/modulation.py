@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +14,7 @@ from cmblenslike.build.reduce.shrinkage import shrunk_covariance
 from cmblenslike.build.settings import BuildModulationSettings
 from cmblenslike.build.store.records import Record
 from cmblenslike.dataset.bandpowers import TauNLSpectrum
-from cmblenslike.maps.grids import Grid, Harmonics
+from cmblenslike.maps.grids import Grid, Harmonics, Maps
 from cmblenslike.maps.harmonics import cross_spectrum, extend
 from cmblenslike.maps.pseudo_cl import coupling_kernel
 from cmblenslike.theory.binning import Bins
@@ -100,15 +101,23 @@ class ModulationSpectrum:
         kernel = coupling_kernel(spectrum, "00", (self._lmax + 1,) * 2, 1)
         return kernel / self._reconstruction.pattern_moment(2) ** power
 
-    def _paired_powers(self, modulated: Iterable[Record]) -> tuple[Array, Array]:
+    @cached_property
+    def _pattern(self) -> tuple[Grid, Maps]:
         grid = Grid.gauss_legendre(degree=4 * self._lmax)
-        pattern = grid.synthesize(self._pattern_harmonics(1), spin=0, threads=1)
+        return grid, grid.synthesize(self._pattern_harmonics(1), spin=0, threads=1)
+
+    def seen(self, field: Harmonics) -> Harmonics:
+        """Return a modulation times the response's pattern, up to the last L that is stored."""
+        grid, pattern = self._pattern
+        masked = pattern * grid.synthesize(field, spin=0, threads=1)
+        return grid.analyze(masked, spin=0, lmax=self._lmax, threads=1)
+
+    def _paired_powers(self, modulated: Iterable[Record]) -> tuple[Array, Array]:
         spectrum, recovered, expected = self._reconstruction.spectra["tau_nl"], [], []
         for record in modulated:
             change = record["change"]
             recovered.append(self.normalized(spectrum.between(change, change)))
-            masked = pattern * grid.synthesize(record["field"], spin=0, threads=1)
-            seen = grid.analyze(masked, spin=0, lmax=self._lmax, threads=1)
+            seen = self.seen(record["field"])
             expected.append(cross_spectrum(seen, seen) / self._reconstruction.pattern_moment(2))
         return np.array(recovered), np.array(expected)
 

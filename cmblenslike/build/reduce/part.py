@@ -2,12 +2,15 @@
 
 from functools import cached_property
 
+import numpy as np
+
 from cmblenslike.build.context import BuildContext
 from cmblenslike.build.reduce.lensing import LensingBandpowers, LensingTheory
 from cmblenslike.build.reduce.measurements import Measurements
 from cmblenslike.build.reduce.modulation import ModulationSpectrum
 from cmblenslike.experiment.analytic import LensingModel
-from cmblenslike.theory.spectra import Spectra
+from cmblenslike.theory.response import n0_bias
+from cmblenslike.theory.spectra import Array, Spectra
 
 
 class PartReduction:
@@ -21,7 +24,7 @@ class PartReduction:
         """``missing`` is the power that the skies that we simulate lack."""
         self.settings, self.plan, self.store = context.settings, context.plan, context.store
         self.instrument, self.reconstruction = context.instrument, context.reconstruction
-        self._fiducial, self._missing = context.fiducial, missing
+        self.context, self._fiducial, self._missing = context, context.fiducial, missing
         if wanted := self.settings.lensing:
             where = f"{self.settings.names[wanted.key]}.bins"
             wanted.bins.require_enough_modes(where, self.reconstruction.sky_fraction)
@@ -41,6 +44,19 @@ class PartReduction:
             realization_dependent=wanted.follows_realization,
         )
         return LensingTheory(model, self.reconstruction)
+
+    @property
+    def modulation_noise(self) -> Array:
+        """The normalized power of the modulation's first estimator on unmodulated skies."""
+        reconstruction, skies = self.reconstruction, self.simulations
+        if "first_power" in skies:
+            power = skies["first_power"]
+        elif reconstruction.spectra["tau_nl"].second == "tau_nl":
+            power = skies["power"]["tau_nl"][:, 0]
+        else:  # Only its spectrum with the second was kept, but then the sky is whole and even.
+            return n0_bias(reconstruction.estimators["tau_nl"], reconstruction.lmax["tau_nl"])
+        scale = reconstruction.normalization("tau_nl")[0] ** 2 / reconstruction.pattern_moment(2)
+        return np.asarray(scale * power.mean(axis=0))
 
     def take(self, measurements: Measurements) -> None:
         """Work out the biases and normalizations from the part's finished records."""

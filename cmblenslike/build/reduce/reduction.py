@@ -11,6 +11,7 @@ from cmblenslike.build.context import BuildContext
 from cmblenslike.build.reduce import covariance
 from cmblenslike.build.reduce.amplitude_check import AmplitudeCheck
 from cmblenslike.build.reduce.cmb import CMBBandpowers
+from cmblenslike.build.reduce.dipole import modulation_dipole
 from cmblenslike.build.reduce.foregrounds import with_foregrounds
 from cmblenslike.build.reduce.lensing import LensingBandpowers
 from cmblenslike.build.reduce.measurements import Measurements, Stack
@@ -124,6 +125,12 @@ class Reduction:
             block = self.modulation.block(self._of_modulation.data, settings.covariance)
             dataset = replace(dataset, tau_nl=block)
             samples["tau_nl"] = self.modulation.estimates(self._of_modulation.simulations)
+        dipoles = {
+            part.settings.names["tau_nl"]: modulation_dipole(part)
+            for part in self.parts
+            if part.modulation
+        }
+        dataset = replace(dataset, dipoles=dipoles)
         return BuildResult(dataset, analytic, samples, held_out, self, check)
 
     def _values(self, cmb: Stack, lensing: Stack) -> dict[str, Array]:

@@ -7,9 +7,11 @@ import numpy as np
 from cmblenslike.base.errors import InputError
 from cmblenslike.build.estimators.reconstruction import Reconstruction
 from cmblenslike.build.settings import BuildSettings
+from cmblenslike.dataset.dipole import MotionTreatment
 from cmblenslike.maps.frames import Frame, from_galactic
 from cmblenslike.maps.harmonics import cross_spectrum
 from cmblenslike.maps.lensing import Doppler
+from cmblenslike.theory.estimator import QuadraticEstimator
 from cmblenslike.theory.response import n0_bias, response
 from cmblenslike.theory.sources import LENSING
 from cmblenslike.theory.spectra import Array
@@ -27,6 +29,30 @@ def simulated_motion(settings: BuildSettings) -> Doppler | None:
     """Return the motion in the maps' coordinates, with the mean of the splits' boost factors."""
     wanted = settings.simulations.doppler
     return _motion(settings.frame, wanted.beta, fmean(wanted.factors)) if wanted else None
+
+
+def expected_motion(settings: BuildSettings) -> Doppler:
+    """Return the simulations' motion or, if they have none, the Sun's at a usual frequency."""
+    return simulated_motion(settings) or _motion(settings.frame, Doppler.beta, _USUAL_BOOST_FACTOR)
+
+
+def motion_treatment(settings: BuildSettings) -> MotionTreatment:
+    """Return what has become of the motion's dipole in a reconstruction."""
+    if settings.simulations.doppler:
+        return "subtracted"
+    if settings.deboosted:
+        return "deboosted"
+    return "as_simulated" if settings.has_simulation_files else "left_in"
+
+
+def apparent_dipole(motion: Doppler, estimator: QuadraticEstimator) -> float:
+    """Return the dipole along ``motion`` that an estimator of the modulation finds.
+
+    It is (boost_factor - R^phi / R) beta, where R^phi is its response at L = 1 to the aberration's
+    potential -beta . n.
+    """
+    leak = response(estimator, 1, to=LENSING)[1] / response(estimator, 1)[1]
+    return float(motion.beta * (motion.boost_factor - leak))
 
 
 def require_stated_motion(
@@ -54,16 +80,14 @@ def false_tau_nl(
 ) -> tuple[float, float]:
     """Return the tau_NL that ``motion`` gives if the simulations lack it, and the error of tau_NL.
 
-    Both are of the best fit to L in ``ell_range``. The estimator sees the modulation
-    (boost_factor - R^phi / R) beta . n, where R^phi is its response at L = 1 to the aberration's
-    potential -beta . n. The mask spreads that dipole to higher L.
+    Both are of the best fit to L in ``ell_range``. The mask spreads the `apparent_dipole` to
+    higher L.
     """
     lowest, highest = ell_range
     spectrum, amplitudes, noises = reconstruction.spectra["tau_nl"], [], []
     for name in spectrum.first, spectrum.second:
         estimator = reconstruction.estimators[name]
-        leak = response(estimator, 1, to=LENSING)[1] / response(estimator, 1)[1]
-        amplitudes.append(motion.beta * (motion.boost_factor - leak))
+        amplitudes.append(apparent_dipole(motion, estimator))
         noises.append(n0_bias(estimator, highest))
     power = np.prod(amplitudes) * _masked_dipole_power(motion, reconstruction, highest)
     ells = np.arange(lowest, highest + 1)

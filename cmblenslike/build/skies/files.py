@@ -14,7 +14,7 @@ from cmblenslike.build.screening.power_check import (
     require_independent_noise,
     require_plausible_power,
 )
-from cmblenslike.build.settings import BuildSettings
+from cmblenslike.build.settings import BuildSettings, ReconstructionSettings
 from cmblenslike.build.settings.instrument import FileConventions, MapFile, numbered
 from cmblenslike.build.skies.foregrounds import sky_spectra
 from cmblenslike.build.skies.instrument import Instrument
@@ -72,6 +72,22 @@ def compared_files(settings: BuildSettings) -> list[Path]:
 def _potential_files(settings: BuildSettings) -> list[Path]:
     indices = range(settings.simulations.count)
     return [path for index in indices if (path := potential_file(settings, index))]
+
+
+def with_available_fields(settings: BuildSettings) -> BuildSettings:
+    """Give each estimator that is unset the temperature alone, if the data have nothing else."""
+    files = [path for split in data_files(settings) for path in split.paths]
+    if not files or any(len(fits.inspect(path).columns) >= 3 for path in files):
+        return settings
+
+    def settled(wanted: ReconstructionSettings | None) -> ReconstructionSettings | None:
+        if not wanted or wanted.model_fields_set & {"estimator", "polarization_range"}:
+            return wanted
+        return wanted.model_copy(update={"estimator": "temperature"})
+
+    others = {name: settled(wanted) for name, wanted in settings.reconstructions.items()}
+    blocks = {"lensing": settled(settings.lensing), "tau_nl": settled(settings.tau_nl)}
+    return settings.model_copy(update={**blocks, "reconstructions": others})
 
 
 def check_headers(settings: BuildSettings) -> dict[Path, fits.SkyFile]:

@@ -89,6 +89,10 @@ class Record(TypedDict, total=False):
     """The spectrum of that phi, as (L,)."""
     with_mean_field: Array
     """Never stored: the lensing gradient's spectrum with the mean field, as (L,)."""
+    dipole: Array
+    """Never stored: the (1, x, y, z) of the ``tau_nl`` estimate, with its mean field."""
+    first_power: Array
+    """Never stored: that estimate's own power, even if there is a second, as (L,)."""
 
     with_data: Mapping[str, Array]
     """``simulation``: the ``power`` of the estimate with one leg from it and one from the data."""

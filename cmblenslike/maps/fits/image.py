@@ -76,6 +76,13 @@ class CarImage:
         return maps
 
 
+def world_coordinates(car: Car, frame: Frame) -> dict[str, str | float]:
+    """Return the header of an image of ``car`` in which latitude rises and longitude falls."""
+    kinds = next(axes for axes, own in _FRAMES.items() if own == frame)
+    keys = {"CTYPE": kinds, "CUNIT": ("deg", "deg"), **car.image_axes._asdict()}
+    return {f"{key.upper()}{n + 1}": both[n] for key, both in keys.items() for n in range(2)}
+
+
 def _axis(header: Any, n: int) -> tuple[float, list[float]]:
     """Return an axis's step, and the coordinates of its two end pixels."""
     step = header.get(f"CD{n}_{n}") or header[f"CDELT{n}"] * header.get(f"PC{n}_{n}", 1)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from math import ceil, floor
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from ducc0.healpix import ang2vec
@@ -32,6 +32,14 @@ def _steps_in(degrees: float, step: float) -> int:
             f"pixels of {60 * step:.6g} arcmin do not fit evenly into {degrees:g} degrees"
         )
     return count
+
+
+class ImageAxes(NamedTuple):
+    """The world coordinates of a FITS image, each for longitude and then latitude."""
+
+    cdelt: tuple[float, float]
+    crval: tuple[float, float]
+    crpix: tuple[float, float]
 
 
 @dataclass(frozen=True)
@@ -254,6 +262,13 @@ class Car(Geometry):
                     modes.swapaxes(0, axis)[:count] = 0
                     field[:] = fft.irfft(modes, length, axis=axis, workers=threads)
 
+    @property
+    def image_axes(self) -> ImageAxes:
+        """Those of the `rectangle` with its rows and columns reversed, as in ACT's files."""
+        middle = (self.west + (self.columns - 1) * self.width / 2 + 180) % 360 - 180
+        reference = (self.columns + 1) / 2, 1 - self._south / self.height
+        return ImageAxes((-self.width, self.height), (middle, 0.0), reference)
+
     def to_enmap(self, maps: Maps) -> Any:
         """Return the footprint of maps as a pixell ``ndmap``. It needs the extra ``pixell``.
 
@@ -264,9 +279,8 @@ class Car(Geometry):
         except ImportError as error:
             raise InputError('this needs pixell: pip install "cmblenslike[pixell]"') from error
         wcs = wcsutils.WCS(naxis=2)
-        wcs.wcs.ctype, wcs.wcs.cdelt = ["RA---CAR", "DEC--CAR"], [-self.width, self.height]
-        wcs.wcs.crval = [(self.west + (self.columns - 1) * self.width / 2 + 180) % 360 - 180, 0]
-        wcs.wcs.crpix = [(self.columns + 1) / 2, 1 - self._south / self.height]
+        wcs.wcs.ctype = ["RA---CAR", "DEC--CAR"]
+        wcs.wcs.cdelt, wcs.wcs.crval, wcs.wcs.crpix = self.image_axes
         return enmap.enmap(self.rectangle(maps)[..., ::-1, ::-1], wcs)
 
 

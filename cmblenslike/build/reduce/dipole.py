@@ -1,0 +1,97 @@
+"""The dipole of a modulation, from the lowest multipoles of its reconstruction."""
+
+import numpy as np
+
+from cmblenslike.build.reduce.part import PartReduction
+from cmblenslike.build.screening.observer import apparent_dipole, expected_motion, motion_treatment
+from cmblenslike.dataset.dipole import ModulationDipole
+from cmblenslike.maps.dipole import dipole_components, dipole_harmonics
+from cmblenslike.maps.frames import galactic_axes, unit_vector
+from cmblenslike.maps.grids import Grid, Harmonics, lmax_of
+from cmblenslike.maps.harmonics import multiply, multipoles, truncate
+from cmblenslike.maps.lensing import Doppler
+from cmblenslike.theory.spectra import Array
+
+_LAST_FITTED = 8
+_PATTERN_LMAX = 2  # Only these multipoles of a pattern mix monopoles and dipoles.
+
+
+def modulation_dipole(part: PartReduction) -> ModulationDipole:
+    """Return the dipole of the data in a part that has a `modulation`.
+
+    A mask weights the four components of f = f_0 + d . n unequally, and mixes them. With g their
+    reconstruction less its mean field, and R its 4 x 4 response,
+
+        (f_0, d) = R^-1 g.
+
+    Fitting f_0 too keeps an error in the maps' calibration from passing for a dipole on an uneven
+    patch. The covariance is that of the unmodulated simulations.
+    """
+    settings, amplitude = part.settings, part.reconstruction.normalization("tau_nl")[0]
+    estimate = dipole_components(part.store.read(part.plan.data)["estimate"]["tau_nl"])
+    if "dipole" in part.simulations:
+        # The rows of R^-1 that give d, in galactic axes and for unnormalized estimates.
+        solver = np.linalg.inv(_response(part))[1:] * amplitude[[0, 1, 1, 1]]
+        solver = galactic_axes(settings.frame) @ solver
+        samples = part.simulations["dipole"] @ solver.T
+        vector = solver @ estimate - samples.mean(axis=0)
+        covariance, freedom = covariance_about_mean(samples)
+    else:
+        # On a whole, even sky R is 1, and the simulations keep only their power.
+        vector = galactic_axes(settings.frame) @ estimate[1:] * amplitude[1]
+        covariance = np.eye(3) * 3 * part.modulation_noise[1] / (4 * np.pi)
+        freedom = 3 * len(part.plan.simulations)
+    motion = expected_motion(settings)
+    return ModulationDipole(
+        vector=vector,
+        covariance=covariance,
+        freedom=freedom,
+        motion_direction=unit_vector(Doppler.longitude, Doppler.latitude),
+        motion_amplitude=apparent_dipole(motion, part.reconstruction.estimators["tau_nl"]),
+        boost_factor=motion.boost_factor,
+        motion_treatment=motion_treatment(settings),
+    )
+
+
+def covariance_about_mean(samples: Array) -> tuple[Array, int]:
+    """Return the covariance of one more sky about the mean of N samples, and its freedom.
+
+    The factor (N - 1) / (N - 3) makes Hotelling's test an F test of chi^2 / 3.
+    """
+    count = len(samples)
+    return np.cov(samples, rowvar=False) * (1 + 1 / count) * (count - 1) / (count - 3), count - 3
+
+
+def _response(part: PartReduction) -> Array:
+    """Return R, with a column for each component of f.
+
+    The estimate of f is about the mask's pattern times f. The filters and uneven noise change
+    that by a smooth factor on the sky, which is fitted to the modulated skies.
+    """
+    modulation, templates, misfits = part.modulation, [], []
+    assert modulation is not None
+    amplitude = part.reconstruction.normalization("tau_nl")[0]
+    last = min(_LAST_FITTED, len(amplitude) - 1 - _PATTERN_LMAX)
+    for record in map(part.store.read, part.plan.modulated):
+        seen = modulation.seen(record["field"])
+        misfits.append(truncate(multiply(record["change"]["tau_nl"], amplitude) - seen, last)[0])
+        templates.append(_times_patterns(seen, last))
+    # As real numbers, each complex harmonic is two equations.
+    design, misfit = (np.hstack(rows).astype(complex).view(float) for rows in (templates, misfits))
+    factor = np.linalg.lstsq(design.T, misfit)[0]
+    columns = []
+    for components in np.eye(4):
+        seen = modulation.seen(dipole_harmonics(components))
+        response = truncate(seen, 1) + factor @ _times_patterns(seen, 1)
+        columns.append(dipole_components(response))
+    return np.transpose(columns)
+
+
+def _times_patterns(field: Harmonics, lmax: int) -> Harmonics:
+    """Return the field times each real harmonic up to `_PATTERN_LMAX`, as a row to ``lmax``."""
+    field = truncate(field, lmax + _PATTERN_LMAX).astype(complex)
+    grid = Grid.gauss_legendre(degree=2 * lmax_of(field))
+    units = np.eye(len(multipoles(_PATTERN_LMAX)), dtype=complex)
+    patterns = [*units, *(1j * units[_PATTERN_LMAX + 1 :])]  # Those of m = 0 are real.
+    pixels, *factors = (grid.synthesize(a[None], spin=0, threads=1) for a in (*field, *patterns))
+    return np.vstack([grid.analyze(pixels * f, spin=0, lmax=lmax, threads=1) for f in factors])

@@ -1,0 +1,227 @@
+"""Each reconstruction as a field on the sky: the convergence kappa, or the modulation f."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from cmblenslike.build.reduce.part import PartReduction
+from cmblenslike.build.reduce.reduction import BuildResult
+from cmblenslike.build.skies.simulated import Stream
+from cmblenslike.build.store.records import Record
+from cmblenslike.build.work import Worker
+from cmblenslike.maps.grids import Harmonics, Maps
+from cmblenslike.maps.harmonics import cross_spectrum, multiply, truncate
+from cmblenslike.theory.spectra import Array
+
+_EXPECTED_MISMATCH = 0.1  # Of the analytic response: overall, and again over a factor of e in L.
+_NODES = 40
+
+
+@dataclass(frozen=True, eq=False)
+class SimulatedField:
+    """One simulation's reconstruction, and the unmasked field that went into it if it is known."""
+
+    estimate: Harmonics
+    input: Harmonics | None
+
+
+class ReconstructedField:
+    """One reconstruction with its mean field removed, normalized to the field that it estimates.
+
+    With g_LM the unnormalized estimate, A_L the analytic normalization and r_L the `response`,
+
+        x_LM = u_L A_L (g_LM - <g_LM>) / r_L,
+
+    where u_L is L (L + 1) / 2 for lensing, so that x is the convergence kappa, and 1 for a
+    modulation. The mean of the map x is then `mask` times the true field. Harmonics are one row in
+    healpy's order, and spectra are raw C_L from L = 0. Both end at `lmax`.
+
+    `reconstructed_fields` gives those of a build.
+    """
+
+    def __init__(self, part: PartReduction, key: str) -> None:
+        self.part, self._key = part, key
+        self.settings = wanted = part.settings.named[key]
+        self.lmax = wanted.bins.bins.lmax if wanted.source == "lensing" else wanted.range[1]
+        """The last L of its bins, or of its range."""
+        self.is_lensing = wanted.source == "lensing"
+        ell = np.arange(self.lmax + 1.0)
+        self._unit = ell * (ell + 1) / 2 if self.is_lensing else np.ones_like(ell)
+        if part.measurements.mean_field is None:
+            self._unit[0] = 0  # Even on a whole sky the monopole has a mean field, unmeasured here.
+        self._amplitude = part.reconstruction.normalization(key)[0, : self.lmax + 1]
+        self._count = len(part.plan.simulations)
+
+    @property
+    def mask(self) -> Maps:
+        """The weight that the field has in its reconstruction, on the pixels of the maps.
+
+        It is the square of the apodized mask or, with the optimal filter, the mask before that.
+        """
+        pattern = self.part.reconstruction.response_pattern
+        return np.ones(self.part.instrument.geometry.npix) if pattern is None else pattern
+
+    @cached_property
+    def mean_field(self) -> Harmonics | None:
+        """The normalized mean of the simulations' estimates, unless the sky is whole and even."""
+        halves = self.part.measurements.mean_field
+        if halves is None:
+            return None
+        even, odd = (half[self._key] for half in halves.sums)
+        return self._normalized((even + odd) / self._count)
+
+    @cached_property
+    def data(self) -> Harmonics:
+        """The data's reconstruction."""
+        estimate = self._normalized(
+            self.part.store.read(self.part.plan.data)["estimate"][self._key]
+        )
+        return estimate if self.mean_field is None else estimate - self.mean_field
+
+    def simulation(self, index: int) -> SimulatedField:
+        """Return one simulation, counted from zero. It is left out of its own mean field."""
+        record = self._with_harmonics(index)
+        estimate = self._normalized(record["estimate"][self._key])
+        if self.mean_field is not None:
+            estimate = (estimate - self.mean_field) * self._count / (self._count - 1)
+        if not self.is_lensing or "potential" not in record:
+            return SimulatedField(estimate, None)
+        potential = truncate(record["potential"], self.lmax)
+        return SimulatedField(estimate, multiply(potential, self._unit))
+
+    def modulated(self) -> Iterator[SimulatedField]:
+        """Yield the first simulations again, each with a known modulation. Lensing has none."""
+        for task in [] if self.is_lensing else self.part.plan.modulated:
+            record, plain = self.part.store.read(task), self.simulation(task.index).estimate
+            estimate = plain + self._normalized(record["change"][self._key])
+            yield SimulatedField(estimate, truncate(record["field"], self.lmax))
+
+    @property
+    def fiducial(self) -> Array:
+        """The fiducial C_L^kappakappa or, for a modulation, C_L^zeta*: its power at tau_NL = 1."""
+        model = self.part.context.fiducial
+        spectrum = model.lensed["pp"] if self.is_lensing else np.pad(model.zeta, (0, self.lmax))
+        return np.asarray(spectrum[: self.lmax + 1] * self._unit**2)
+
+    @cached_property
+    def noise(self) -> Array:
+        """The mean power of all but the field itself, over the sky's mean of `mask` squared.
+
+        That is N0 and N1 for lensing, and the power of unmodulated skies for a modulation. The
+        Monte Carlo error of the mean field is included.
+        """
+        part, signal = self.part, np.zeros(self.lmax + 1)
+        if not self.is_lensing:
+            power = part.modulation_noise
+        elif part.lensing:
+            power, signal = part.lensing.n0[0] + part.lensing.n1[0], self.fiducial
+        else:
+            power = self._mean_lensing_power
+        noise = power[: self.lmax + 1] * (self._unit / self.response) ** 2
+        return noise if self.mean_field is None else noise + (noise + signal) / self._count
+
+    @property
+    def has_measured_response(self) -> bool:
+        """Whether the simulations have corrected the analytic normalization."""
+        wanted = self.settings
+        is_wanted = wanted.source != "lensing" or wanted.monte_carlo_normalization
+        return is_wanted and not self.part.settings.is_difference
+
+    @cached_property
+    def response(self) -> Array:
+        """r_L: how much of their input the simulations recover with the analytic normalization.
+
+        It is 1 unless `has_measured_response`. The mask's mean is not part of it. If the inputs
+        are not known, it is the root of the lensing bandpowers' Monte Carlo normalization.
+        """
+        if not self.has_measured_response:
+            return np.ones(self.lmax + 1)
+        if not self.is_lensing:
+            return 1 + self._modulation_departure().smoothed()
+        if "input" in self.part.simulations:
+            return 1 + self._lensing_departure().smoothed()
+        assert self.part.lensing is not None
+        centres, factors = self.part.lensing.model.bins.centres, self.part.lensing.normalization
+        return np.asarray(np.interp(np.arange(self.lmax + 1), centres, np.sqrt(factors)))
+
+    @property
+    def _mean_lensing_power(self) -> Array:
+        scale = self.part.reconstruction.power_normalization("lensing")
+        power = self.part.simulations["power"]["lensing"].mean(axis=0) * scale
+        return np.asarray(power[0, : self.lmax + 1])
+
+    def _lensing_departure(self) -> "_Departure":
+        skies, end = self.part.simulations, self.lmax + 1
+        mean, mean_square = map(self.part.reconstruction.pattern_moment, (1, 2))
+        inputs = skies["input"].mean(axis=0)[:end]
+        crossed = self._amplitude * skies["with_input"].mean(axis=0)[:end] / mean - inputs
+        residual = self._mean_lensing_power * mean_square / mean**2 - 2 * crossed - inputs
+        return _Departure(inputs, crossed, residual, self._count)
+
+    def _modulation_departure(self) -> "_Departure":
+        """Take each sky's own masked input off first, since the mask mixes a steep spectrum."""
+        assert self.part.modulation is not None
+        mean, spectra = self.part.reconstruction.pattern_moment(1), []
+        for record in map(self.part.store.read, self.part.plan.modulated):
+            whole = record["change"][self._key], self.part.modulation.seen(record["field"])
+            change, seen, field = (truncate(x, self.lmax) for x in (*whole, record["field"]))
+            rest = (multiply(change, self._amplitude) - seen) / mean
+            pairs = (field, field), (rest, field), (rest, rest)
+            spectra.append([cross_spectrum(*pair) for pair in pairs])
+        inputs, crossed, residual = np.mean(spectra, axis=0)
+        return _Departure(inputs, crossed, residual, len(spectra))
+
+    def _normalized(self, estimate: Harmonics) -> Harmonics:
+        factors = self._unit * self._amplitude / self.response
+        return multiply(truncate(estimate[:1], self.lmax), factors)
+
+    def _with_harmonics(self, index: int) -> Record:
+        """Return a simulation's record, or reconstruct it again if only its spectra were kept."""
+        record = self.part.store.read(self.part.plan.simulations[index])
+        if "estimate" in record:
+            return record
+        sky, reconstruction = (
+            self._worker.prepared(Stream.SIMULATION, index),
+            self.part.reconstruction,
+        )
+        legs = reconstruction.legs(sky.harmonics)
+        return sky.record | {"estimate": reconstruction.estimates(legs, legs)}
+
+    @cached_property
+    def _worker(self) -> Worker:
+        return Worker.for_parts([self.part.context])[0]
+
+
+def reconstructed_fields(result: BuildResult) -> dict[str, ReconstructedField]:
+    """Return each reconstruction of a build as a field, by its name."""
+    named = result.reduction.settings.named
+    return {n: ReconstructedField(part, named[n].key) for n, part in result.reduction.named.items()}
+
+
+@dataclass(frozen=True, eq=False)
+class _Departure:
+    """Mean spectra of some skies' inputs, and of what their estimates hold beyond those."""
+
+    inputs: Array
+    crossed: Array
+    residual: Array
+    count: int
+
+    def smoothed(self) -> Array:
+        """Return crossed / inputs, as far as its errors allow: the mean of a Gaussian process.
+
+        One L's ratio has the variance residual / (inputs (2L + 1) count). The prior is smooth in
+        ln L, so that noisy multipoles follow their neighbours, or else stay at zero.
+        """
+        ell = np.arange(len(self.inputs))
+        place = np.log(ell + 1)
+        nodes = np.linspace(0, place[-1], _NODES)
+        basis = np.array([np.interp(place, nodes, row) for row in np.eye(_NODES)])
+        prior = _EXPECTED_MISMATCH**2 * (1 + np.exp(-((nodes - nodes[:, None]) ** 2) / 2))
+        weights = (2 * ell + 1) * self.count / np.where(self.residual > 0, self.residual, np.inf)
+        information = (basis * weights * self.inputs) @ basis.T
+        pull = basis @ (weights * self.crossed)
+        values = prior @ np.linalg.solve(np.eye(_NODES) + information @ prior, pull)
+        return np.asarray(values @ basis)
