@@ -1,7 +1,5 @@
 """Remake the tables and figures of docs/validation.md from the compact results."""
 
-import re
-
 import error_bars
 import fisher_rises
 import masked
@@ -12,7 +10,7 @@ import real_size
 import temperature_figures as figures
 import temperature_rows as schmittfull
 import two_experiment_terms
-from results import HERE
+from results import HERE, write_tables
 
 PAGE = HERE.parent / "docs" / "validation.md"
 
@@ -62,7 +60,6 @@ def published_table():
 
 
 def main():
-    text = PAGE.read_text()
     tables = {
         "published": published_table,
         "polarized": polarized.table,
@@ -71,12 +68,7 @@ def main():
         "two experiments": two_experiment_terms.table,
         **real_size.tables(),
     }
-    for name, table in tables.items():
-        start, end = f"<!-- {name} -->\n", "<!-- end -->"
-        new = start + "\n".join(table()) + f"\n{end}"
-        text, count = re.subn(f"{start}.*?{end}", lambda _, new=new: new, text, flags=re.DOTALL)
-        assert count == 1, f"{PAGE} has no place for the table {name}"
-    PAGE.write_text(text)
+    write_tables(PAGE, tables)
     print(f"Wrote {PAGE} and its figures")
 
 

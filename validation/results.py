@@ -1,5 +1,6 @@
 """The compact results that are kept with the project, and the rows of the table made from them."""
 
+import re
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -33,6 +34,17 @@ def load(name):
     deviations, moments = unprefixed("deviations", arrays), unprefixed("moments", arrays)
     skies = {n: mean + scatter * deviations[n] for n, (mean, scatter) in moments.items()}
     return skies | unprefixed("exact", arrays)
+
+
+def write_tables(page, tables):
+    """Put the lines that each of ``tables`` returns into its marked place in a page."""
+    text = page.read_text()
+    for name, table in tables.items():
+        start, end = f"<!-- {name} -->\n", "<!-- end -->"
+        new = start + "\n".join(table()) + f"\n{end}"
+        text, count = re.subn(f"{start}.*?{end}", lambda _, new=new: new, text, flags=re.DOTALL)
+        assert count == 1, f"{page} has no place for the table {name}"
+    page.write_text(text)
 
 
 @dataclass(frozen=True)

@@ -24,6 +24,7 @@ from cmblenslike.build.skies.files import (
 )
 from cmblenslike.build.skies.foregrounds import Foregrounds
 from cmblenslike.build.skies.instrument import Instrument
+from cmblenslike.build.skies.transfer import with_filtering
 from cmblenslike.build.store import Store
 from cmblenslike.build.store.contents import Contents
 from cmblenslike.experiment import LENSES_REACH, fiducial_for
@@ -95,6 +96,7 @@ def contexts_of(
     )
     distinct = _observed(parts)
     instruments = [Instrument.from_settings(maps, threads=ranks.threads) for maps in distinct]
+    instruments = [with_filtering(own, fiducial, headers, ranks) for own in instruments]
     observed = [tuple(instruments[distinct.index(s.observed)] for s in p.sides) for p in parts]
     reconstructions = [
         Reconstruction(part_instrument(part, sides), fiducial)

@@ -93,6 +93,8 @@ class Reconstruction:
         if lensing := estimators.get("lensing"):
             response = lensing_response(self._fiducial, lensing.lmax)
             estimators["lensing"] = replace(lensing, response=response)
+        if filtering := self.instrument.filtering:
+            return {name: filtering.estimator(own) for name, own in estimators.items()}
         return estimators
 
     @cached_property

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from cmblenslike.base.errors import InputError
 from cmblenslike.build.reduce.measurements import Stack
 from cmblenslike.build.skies.instrument import Instrument
 from cmblenslike.dataset.bandpowers import Bandpowers
@@ -9,8 +10,11 @@ from cmblenslike.experiment.analytic import single_precision
 from cmblenslike.maps.pseudo_cl import Coupling
 from cmblenslike.maps.pseudo_covariance import bandpower_covariance
 from cmblenslike.maps.purification import Purification
+from cmblenslike.theory.binning import Bins
 from cmblenslike.theory.spectra import Array, Spectra
 from cmblenslike.theory.terms import Term
+
+_LEAST_KEPT = 0.2
 
 
 class CMBBandpowers:
@@ -18,9 +22,10 @@ class CMBBandpowers:
 
     def __init__(self, instrument: Instrument, lensed: Spectra, missing: Spectra) -> None:
         """``missing`` is the power that the skies that we simulate lack."""
-        settings = instrument.settings
+        settings, instrument = instrument.settings, instrument.with_mean_filter()
         self._instrument, self._lensed = instrument, lensed
         self._bins = {str(name): bins.bins for name, bins in settings.cmb.items()}
+        self._kept = {name: _kept(instrument, name, bins) for name, bins in self._bins.items()}
         coupling = Coupling.from_mask(
             instrument.geometry,
             instrument.apodized,
@@ -37,8 +42,12 @@ class CMBBandpowers:
             binning, instrument.transfers[0], instrument.transfers[-1]
         )
         self._missing = self._decoupling.expected(missing)
-        self.noise_is_sampled = len(settings.splits) == 1 and settings.has_simulation_files
-        """Whether the noise bias is the simulations' mean excess over the fiducial signal."""
+        has_unknown_noise = len(settings.splits) == 1 and settings.has_simulation_files
+        self.bias_is_sampled = has_unknown_noise or settings.is_filtered
+        """Whether the simulations' mean excess over the fiducial signal is subtracted.
+
+        That is their noise, and what a filter does beyond its mean, such as turning E into B.
+        """
         self.windows = {
             n: single_precision(rows[n]) for n, rows in self._decoupling.windows.items()
         }
@@ -57,20 +66,22 @@ class CMBBandpowers:
 
         Skies that are ``ours``, rather than from files, get their missing power back.
         """
-        decoupling, bias = self._decoupling, self._noise_bias(simulations)
+        decoupling, bias = self._decoupling, self._bias(simulations)
         values = decoupling.bandpowers(skies["pseudo"])
         if ours:
             values = {name: rows + self._missing[name] for name, rows in values.items()}
         return {name: rows - bias.get(name, 0) for name, rows in values.items()}
 
-    def _noise_bias(self, simulations: Stack) -> dict[str, Array]:
+    def _bias(self, simulations: Stack) -> dict[str, Array]:
         instrument, decoupling = self._instrument, self._decoupling
-        if len(instrument.noises) > 1:
-            return {}
-        if self.noise_is_sampled:
+        if self.bias_is_sampled:
             signal = decoupling.expected(self._lensed)
+            if not instrument.settings.has_simulation_files:
+                signal = {name: rows - self._missing[name] for name, rows in signal.items()}
             totals = decoupling.bandpowers(simulations["pseudo"])
             return {name: rows.mean(axis=0) - signal[name] for name, rows in totals.items()}
+        if len(instrument.noises) > 1:
+            return {}
         white = {n: cl * instrument.mask_moment(2) for n, cl in instrument.noise_spectra[0].items()}
         pseudo = self._coupled(white) | {"te": 0 * white["tt"]}
         if purification := decoupling.coupling.purification:
@@ -106,6 +117,23 @@ class CMBBandpowers:
     def gaussian_covariance(self) -> Term:
         """Return the analytic covariance of a Gaussian sky behind this mask and noise."""
         instrument = self._instrument
-        return bandpower_covariance(
+        term = bandpower_covariance(
             self._decoupling, self._lensed, instrument.noises, threads=instrument.threads
         )
+        # A filter leaves fewer modes.
+        kept = self._kept
+        return {(a, b): m / np.sqrt(np.outer(kept[a], kept[b])) for (a, b), m in term.items()}
+
+
+def _kept(instrument: Instrument, name: str, bins: Bins) -> Array:
+    """Return the fraction of each bin's modes that any filter leaves."""
+    if instrument.filtering is None:
+        return np.ones(len(bins))
+    per_ell = instrument.filtering.of_spectrum(name)[: bins.lmax + 1]
+    kept = bins.members @ per_ell / bins.members.sum(axis=1)
+    if (lost := kept < _LEAST_KEPT).any():
+        raise InputError(
+            f"cmb.{name}: the filter leaves {kept[lost][-1]:.0%} of the power in the bin from "
+            f"l = {bins.ell_min[lost][-1]}, and {_LEAST_KEPT:.0%} is needed: leave that bin out"
+        )
+    return np.asarray(kept)

@@ -89,6 +89,12 @@ class LensingBandpowers:
         self._end = model.bins.lmax + 1
         self._scale, estimator = theory.scale, model.estimator
         self.n1 = self.normalized(np.mean(n1_pairs, axis=0)) if n1_pairs else theory.n1
+        self._mismatch, self._unscaled_n1 = _EXPECTED_MISMATCH, np.zeros((2, len(model.bins)))
+        if filtering := theory.reconstruction.instrument.filtering:
+            self._mismatch += filtering.response_doubt(settings.lensing.cmb_range)
+            # A filter lowers N1 as it does the signal, which a formula cannot know.
+            if not n1_pairs:
+                self._unscaled_n1 = self._binned(self.n1)
         if self._analytic_n0:
             self.n0 = np.array([model.n0, n0_bias(estimator, self._end - 1, curl=True)])
             maps = combinations_with_replacement(range(len(estimator.filters)), 2)
@@ -142,7 +148,10 @@ class LensingBandpowers:
             values = self._binned(self.normalized(data["power"]["lensing"][0]) - n0 - self.n1)
         else:
             values = self._debiased(data)[0]
-        return np.asarray((values + self._data_offset) / self.normalization)
+        return self._calibrated(values + self._data_offset)
+
+    def _calibrated(self, debiased: Array) -> Array:
+        return np.asarray((debiased + self._unscaled_n1) / self.normalization - self._unscaled_n1)
 
     def curls(self, data: Stack) -> tuple[Array, Array]:
         """Return the curl bandpowers of the data, and of each simulation, about the latter's mean.
@@ -167,7 +176,7 @@ class LensingBandpowers:
         values = self._debiased(skies) + self._sky_offset
         if self._settings.n0 == "realization_dependent" and "with_mean_field" in skies:
             values[:, 0] -= fitted_remainder(self.n0_tracers(skies), self.paired_simulations)
-        return np.asarray(values / self.normalization)
+        return self._calibrated(values)
 
     def n0_tracers(self, skies: Stack) -> Array:
         """Return the parts of Eq. 17 for T, E and B, and the estimate's power with the mean field.
@@ -236,10 +245,12 @@ class LensingBandpowers:
             crossed = self._binned(amplitude * simulations["with_input"]) / truth
             inputs = self._binned(simulations["input"]) / truth
             responses = 1 + crossed / self._reconstruction.pattern_moment(1) - inputs
-            start = _WienerMean.of(responses, start).mean ** 2
-        recovered = (self._debiased(simulations) + self._sky_offset)[:, 0] / truth
+            start = _WienerMean.of(responses, start, self._mismatch).mean ** 2
+        power = (self._debiased(simulations) + self._sky_offset + self._unscaled_n1)[:, 0]
+        recovered = power / (truth + self._unscaled_n1[0])
+        doubt = _EXPECTED_MISMATCH if "input" in simulations else self._mismatch
         # The Monte Carlo N0 under the power scatters as much again.
-        result = _WienerMean.of(recovered, start, inflation=2)
+        result = _WienerMean.of(recovered, start, doubt, inflation=2)
         if (far := (result.mean < 0.2) | (result.mean > 5)).any():
             raise InputError(
                 f"the simulations recover {result.mean[far][0]:.2g} of their lensing power in the "
@@ -301,10 +312,10 @@ class _WienerMean:
     """Its derivative by their plain mean, with each bin in units of its own scatter."""
 
     @classmethod
-    def of(cls, samples: Array, start: Array, *, inflation: float = 1) -> Self:
-        """Expect the mean near ``start``, and take its variance ``inflation`` times the plain."""
+    def of(cls, samples: Array, start: Array, mismatch: float, *, inflation: float = 1) -> Self:
+        """Expect the mean within ``mismatch`` of ``start``, and inflate its plain variance."""
         errors = np.sqrt(inflation * samples.var(axis=0, ddof=1) / len(samples))
         one, scaled = np.eye(len(start)), start / errors
-        prior = _EXPECTED_MISMATCH**2 * (one + 1) * np.outer(scaled, scaled)
+        prior = mismatch**2 * (one + 1) * np.outer(scaled, scaled)
         gain = np.linalg.solve(prior + one, prior)
         return cls(start + errors * (gain @ ((samples.mean(axis=0) - start) / errors)), gain)

@@ -164,7 +164,7 @@ class Reduction:
         """Add the errors of the biases that were taken from finitely many simulations."""
         count, places = self.settings.simulations.count, dataset.slices
         total, term = dataset.covariance(hartlap=False), {}
-        if self._cmb and self._cmb.noise_is_sampled:
+        if self._cmb and self._cmb.bias_is_sampled:
             term = split_term(total / count, {n: rows for n, rows in places.items() if n != "pp"})
         if self.lensing:
             errors = np.sqrt(np.diag(total)[places["pp"]])

@@ -14,12 +14,15 @@ from cmblenslike.maps.harmonics import multipoles
 from cmblenslike.theory.spectra import POINT_SOURCE_UNIT, Array, Matrices
 
 FILTERED = (
-    "a filter that took out large scales or modes along the scans, which a build does not undo"
+    "a filter that took out large scales or modes along the scans, "
+    "which needs `transfer_function: simulations`"
 )
 IF_MEANT = "If you mean it, set `mismatch_allowed` to `noise` or to `any`"
 
 _CHANCE = 1e-7  # Of each test's failing on maps that are as described.
 _FREE = 10.0  # A fractional error that constrains nothing.
+# Of the measured transfer function, of the power that a filter removes, and of its leak from E.
+_TRANSFER_ERROR, _FILTER_ERROR, _FILTER_LEAK = 0.02, 0.25, 0.1
 _LOW_M = 2  # The highest |m| that a filter along the scans is taken to remove.
 
 # These pick spectra out of matrices over (T, E, B).
@@ -171,8 +174,19 @@ def _allowed(stated: StatedSpectra, comparison: Comparison, pair: Pair, sizes: A
         sizes.noise * noise,
         _fully_correlated(leakage),
     ]
+    if filtering := stated.instrument.filtering:
+        each_band.append(_filter_error(filtering.matrices(len(signal) - 1), signal + noise))
     variances = np.sum([comparison.binned(change) ** 2 for change in each_band], axis=0)
     return np.asarray(np.transpose(changes) @ changes + np.diag(variances))
+
+
+def _filter_error(kept: Matrices, total: Matrices) -> Matrices:
+    """Return how far filtered spectra may be from the isotropic model, E's leak into B included."""
+    lost = np.abs(1 - kept)
+    leak = _FILTER_LEAK * lost * total[:, 1, 1, None, None] * _BB
+    return np.asarray(
+        (_TRANSFER_ERROR + _FILTER_ERROR * lost / kept) * _fully_correlated(total) + leak
+    )
 
 
 def _fully_correlated(spectra: Matrices) -> Matrices:
@@ -232,7 +246,7 @@ def find_missing_modes(stated: StatedSpectra, temperature: Harmonics, power: Arr
     signal, noise = stated.signals[0, 0][:, 0, 0], stated.noises[0][:, 0, 0]
     ells = np.array(used_multipoles(settings, "tt"), int)
     ells = ells[(signal > 4 * noise)[ells] & stated.is_unmixed[ells]]
-    if not len(ells):
+    if not len(ells) or settings.is_filtered:
         return None
     level = (signal + noise) * smooth_ratio(power, signal + noise)
     # Harmonics are stored by m, so those of low m come first.

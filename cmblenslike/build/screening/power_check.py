@@ -25,13 +25,17 @@ def require_plausible_power(
     # A last octave that is only just begun has too few modes.
     count = int(np.log2(0.8 * end / ell[0])) + 1
     octaves = np.floor(np.log2(ell / ell[0])) == np.arange(count)[:, None]
+    if instrument.filtering:  # Where little is left, that is mostly leakage.
+        least = instrument.filtering.kept[:, ell].min(axis=0)
+        octaves = octaves[octaves @ least / octaves.sum(axis=1) >= min(0.5, least.mean() / 2)]
     bands = octaves * ell**2
     measured, signal, expected = {}, {}, {}
     for name, noise in instrument.noise_spectra[split].items():
         transfer = instrument.transfers[split][FIELDS.index(name[0])]
+        left = instrument.filtering.of_spectrum(name)[ell] if instrument.filtering else 1
         measured[name] = bands @ pseudo[name][ell] / instrument.mask_moment(2)
-        signal[name] = bands @ (lensed[name][ell] * transfer[ell] ** 2)
-        expected[name] = signal[name] + bands @ noise[ell]
+        signal[name] = bands @ (left * lensed[name][ell] * transfer[ell] ** 2)
+        expected[name] = signal[name] + bands @ (left * noise[ell])
     ratios = {name: measured[name] / expected[name] for name in ("tt", "ee") if name in measured}
     allowed = instrument.settings.mismatch_allowed
     factor = _FACTOR_NOBODY_MEANS if allowed else _TOLERATED_FACTOR

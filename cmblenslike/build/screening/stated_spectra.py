@@ -21,27 +21,28 @@ class StatedSpectra:
     """Matrices over (T, E, B) for l = 0..lmax, of masked maps with their beams in them."""
 
     def __init__(self, instrument: Instrument, fiducial: Fiducial) -> None:
+        instrument = instrument.with_mean_filter()
         self.instrument, self.fiducial = instrument, fiducial
         self.settings = instrument.settings
         self.foregrounds = Foregrounds.from_settings(self.settings, fiducial)
-        self._sky = sky_spectra(self.settings, fiducial)
+        self.sky = sky_spectra(self.settings, fiducial)
         self._kept = instrument.mask_moment(2)
         self._quadrature = Quadrature(
             2 * (self.settings.lmax + self.settings.sky_lmax + _MASK_MARGIN)
         )
         splits, lmax = range(len(instrument.noises)), self.settings.lmax
         self.signals = {
-            (a, b): self._masked(self._beamed(self._sky, a, b)) for a in splits for b in splits[a:]
+            (a, b): self.masked(self.beamed(self.sky, a, b)) for a in splits for b in splits[a:]
         }
         """For each pair of splits."""
         noises = [to_matrices(spectra, lmax) for spectra in instrument.noise_spectra]
         # The mask only rescales the white part, which has no last multipole.
         self._colours = [noise - noise[-1] for noise in noises]
-        self.noises = [self._kept * n[-1] + self._masked(n - n[-1]) for n in noises]
+        self.noises = [self._kept * n[-1] + self.masked(n - n[-1]) for n in noises]
 
     def unmixed(self, sky: Spectra, first: int, second: int) -> Matrices:
         """Return what two splits would see of ``sky``, if the mask did not mix multipoles."""
-        return self._kept * self._beamed(sky, first, second)[: self.settings.lmax + 1]
+        return self._kept * self.beamed(sky, first, second)[: self.settings.lmax + 1]
 
     def leakage_scatter(self, first: int, second: int) -> Matrices:
         """Return how much the power that the mask moves to each l differs from sky to sky.
@@ -49,7 +50,7 @@ class StatedSpectra:
         That power is set by the field along the mask's edge, where there are about
         6 l sqrt(f_sky) modes up to l. Where there is little else, no accuracy is assumed.
         """
-        sources = [self._beamed(self._sky, first, second)]
+        sources = [self.beamed(self.sky, first, second)]
         total = self.signals[first, second]
         if first == second:
             sources.append(self._colours[first])
@@ -91,7 +92,8 @@ class StatedSpectra:
         ]
         return [cross_spectrum(a, b) for n, a in enumerate(harmonics) for b in harmonics[n:]]
 
-    def _beamed(self, sky: Spectra, first: int, second: int) -> Matrices:
+    def beamed(self, sky: Spectra, first: int, second: int) -> Matrices:
+        """Return what two splits see of ``sky`` before the mask, up to the sky's end."""
         transfers, lmax = self.instrument.transfers, self.settings.sky_lmax
         a, b = (np.broadcast_to(transfers[split], (3, lmax + 1)).T for split in (first, second))
         both = a[:, :, None] * b[:, None, :]
@@ -99,7 +101,7 @@ class StatedSpectra:
 
     def _moved(self, spectra: Matrices) -> Matrices:
         return np.asarray(
-            np.abs(self._masked(spectra) - self._kept * spectra[: self.settings.lmax + 1])
+            np.abs(self.masked(spectra) - self._kept * spectra[: self.settings.lmax + 1])
         )
 
     @cached_property
@@ -114,7 +116,7 @@ class StatedSpectra:
         )
         return self._quadrature.to_angles(_SPINS[:1], cross_spectrum(mask, mask)[None])
 
-    def _masked(self, spectra: Matrices) -> Matrices:
+    def masked(self, spectra: Matrices) -> Matrices:
         """Multiply the correlation functions by the mask's, which needs no coupling matrix."""
         lmax = self.settings.lmax
         if self.instrument.apodized is None or not spectra.any():

@@ -15,6 +15,7 @@ from cmblenslike.build.settings.instrument import (
     FilterSettings,
     MaskSettings,
     SplitSettings,
+    StripeSettings,
 )
 from cmblenslike.build.settings.maps import MAIN_MAPS, MapsSettings
 from cmblenslike.build.settings.names import SOURCE_OF_BLOCK, Name, with_blocks_chosen
@@ -164,6 +165,10 @@ class BuildSettings(Settings):
     """Unset, the whole sky is used."""
     foregrounds: ForegroundSettings | None = None
     """What the sky holds beside the CMB. Skies that we simulate get it, and files must have it."""
+    stripes: StripeSettings | None = None
+    """A cut of Fourier modes that the build makes in every map."""
+    transfer_function: Annotated[Literal["simulations"], LowerCase] | None = None
+    """Set if the user's data and simulations are already filtered, and alike."""
     filter: FilterSettings = Field(default_factory=FilterSettings)
     """How the maps are filtered for the reconstructions."""
     cmb: dict[CMBName, BinSettings] = Field(default_factory=dict)
@@ -279,6 +284,28 @@ class BuildSettings(Settings):
         return self
 
     @model_validator(mode="after")
+    def _check_filtering(self) -> Self:
+        if self.stripes and not self.mask:
+            raise ValueError("stripes need a mask. For the whole sky, give mask: {apodization: 0}")
+        if self.stripes and self.stripes.ly and not self.car:
+            raise ValueError("stripes.ly needs CAR maps, since HEALPix has no columns")
+        if self.transfer_function and not self.has_simulation_files:
+            raise ValueError("transfer_function is measured on your files: give splits.simulations")
+        if self.transfer_function and len(self.splits) == 1 and not self.has_signal_files:
+            raise ValueError(
+                "transfer_function cannot tell one map's signal from its noise: give "
+                "simulations.noise apart, or more splits"
+            )
+        if self.is_filtered and (lensing := self.lensing):
+            if not lensing.monte_carlo_normalization:
+                raise ValueError("filtered maps need lensing.monte_carlo_normalization")
+            if not lensing.follows_realization:
+                raise ValueError(
+                    "filtered maps need lensing.n0: realization_dependent or empirical"
+                )
+        return self
+
+    @model_validator(mode="after")
     def _check_motion(self) -> Self:
         motion = self.simulations.doppler
         if motion and self.deboosted:
@@ -333,6 +360,16 @@ class BuildSettings(Settings):
     def has_simulation_files(self) -> bool:
         """Whether the simulations are the user's files."""
         return self.splits[0].simulations is not None
+
+    @property
+    def has_signal_files(self) -> bool:
+        """Whether the user's simulations have their signal and their noise in separate files."""
+        return all(split.simulations and split.simulations.noise for split in self.splits)
+
+    @property
+    def is_filtered(self) -> bool:
+        """Whether modes are missing from the maps, by our cut or by the user's own filter."""
+        return bool(self.stripes or self.transfer_function)
 
     @property
     def has_uneven_noise(self) -> bool:
@@ -422,6 +459,7 @@ class BuildSettings(Settings):
         lensing = {"bins", "n0", "n1_pairs", "monte_carlo_normalization", "linear_corrections"}
         elsewhere, naming = ("reconstructions", "maps"), {"source", "name", "maps"}
         combining: dict[str, Any] = dict.fromkeys(apart + elsewhere, True) | {
+            "transfer_function": True,
             "simulations": {"count"},
             "lensing": lensing | naming,
             "tau_nl": {"range", "n0", "modulated"} | naming,

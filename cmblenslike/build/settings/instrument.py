@@ -206,6 +206,21 @@ class SplitSettings(Settings):
     """The user's lensed simulations of this map. Unset, the build makes its own."""
 
 
+class StripeSettings(Settings):
+    """The Fourier modes that are cut from the data and from every simulation."""
+
+    lx: NonNegative = 0.0
+    """Those with a lower wavenumber along the rings: stripes of constant declination."""
+    ly: NonNegative = 0.0
+    """Those with a lower wavenumber across the rings. It needs CAR."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if not (self.lx or self.ly):
+            raise ValueError("give lx, ly or both")
+        return self
+
+
 class FilterSettings(Settings):
     """How maps are inverse-variance filtered."""
 

@@ -17,7 +17,7 @@ from cmblenslike.build.screening.power_check import (
 from cmblenslike.build.settings import BuildSettings, ReconstructionSettings
 from cmblenslike.build.settings.instrument import FileConventions, MapFile, numbered
 from cmblenslike.build.skies.foregrounds import sky_spectra
-from cmblenslike.build.skies.instrument import Instrument
+from cmblenslike.build.skies.instrument import Instrument, Observation
 from cmblenslike.build.skies.simulated import Sky
 from cmblenslike.build.store.records import Record
 from cmblenslike.maps import fits
@@ -157,6 +157,13 @@ class FileSkies:
             self._ahead = {index + 1: reader.submit(lambda: list(map(self._read, following)))}
             reader.shutdown(wait=False)
         return sky
+
+    def signal(self, index: int) -> Observation:
+        """Return one simulation, unchecked, and without its noise if that is in other files."""
+        splits = simulation_files(self.instrument.settings, index)
+        if self.instrument.settings.has_signal_files:
+            splits = [SplitFiles(paths[:1], conventions) for paths, conventions in splits]
+        return self.instrument.observe(self._total(self._read(split)) for split in splits)
 
     def _potential(self, index: int) -> Harmonics | None:
         settings = self.instrument.settings

@@ -1,7 +1,7 @@
 """The beams, noise and mask of a build, and what they make of a sky."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 from itertools import chain, cycle, starmap
 from pathlib import Path
@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from cmblenslike.base.errors import InputError
 from cmblenslike.build.settings import BuildSettings
 from cmblenslike.build.settings.instrument import BeamFile, MapNoiseSettings, SplitSettings
+from cmblenslike.build.skies.filtering import Filtering
 from cmblenslike.formats import spectrum_table
 from cmblenslike.maps import fits, masks
 from cmblenslike.maps.fits.beam import read_beam
@@ -24,6 +25,7 @@ from cmblenslike.maps.harmonics import cmb_spectra, multiply, truncate
 from cmblenslike.maps.noise import ECLIPTIC_POLE, Noise, knee_colour, scan_variance
 from cmblenslike.maps.observing import NoiseDraw, observed_harmonics
 from cmblenslike.maps.pure_b import Purifier, counterterm_spectra
+from cmblenslike.maps.stripes import without_stripes
 from cmblenslike.theory.spectra import Array, Spectra, gaussian_beam, polarization_level
 
 _HOLES_SEED = 0  # The holes belong to the experiment, so they do not follow the simulations' seed.
@@ -68,6 +70,8 @@ class Instrument:
     threads: int
     purifier: Purifier | None = None
     """The derivatives of the apodized mask, if B modes are purified."""
+    filtering: Filtering | None = None
+    """What is left of filtered maps. It is in neither `transfers` nor `noises`."""
     _moments: dict[int, float] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
@@ -150,7 +154,7 @@ class Instrument:
             if np.iscomplexobj(part) and self.apodized is None and not keep_maps:
                 harmonics.append(truncate(np.asarray(part), lmax))
                 continue
-            pixels = self.to_pixels(part)
+            pixels = self.without_stripes(self.to_pixels(part))
             harmonics.append(
                 self.geometry.harmonics(pixels, self.apodized, lmax=lmax, threads=self.threads)
             )
@@ -160,6 +164,25 @@ class Instrument:
                 maps.append(pixels)
             del part, pixels  # Before the next split is made.
         return Observation(tuple(harmonics), tuple(maps), tuple(counterterms))
+
+    def without_stripes(self, maps: Maps) -> Maps:
+        """Return maps with the settings' stripes cut from the sky that the mask keeps."""
+        stripes = self.settings.stripes
+        if stripes is None or self.apodized is None:
+            return maps
+        options = {"lx": stripes.lx, "ly": stripes.ly}
+        return without_stripes(
+            self.geometry, maps, self.apodized > 0, **options, threads=self.threads
+        )
+
+    def with_mean_filter(self) -> Self:
+        """Return the instrument whose beams and noise alone give the filtered maps' spectra."""
+        if self.filtering is None:
+            return self
+        transfers = tuple(transfer * np.sqrt(self.filtering.kept) for transfer in self.transfers)
+        return replace(
+            self, transfers=transfers, noises=tuple(map(self.filtering.noise, self.noises))
+        )
 
     def to_pixels(self, part: NDArray[Any]) -> Maps:
         """Return maps as they are, and harmonics with the `transfers` in them as maps."""
@@ -192,8 +215,8 @@ class Instrument:
         share = len(draws) // len(beamed)
         groups = [(sky, draws[i * share : (i + 1) * share]) for i, sky in enumerate(beamed)]
         is_white = all(noise.colour is None for noise, _ in draws)
-        needs_maps = self.settings.filter.kind == "optimal" or self._averaging or self.purifier
-        if mask is None or not is_white or needs_maps:
+        needs_maps = [self._averaging, self.purifier, self.settings.stripes, not is_white]
+        if mask is None or any(needs_maps) or self.settings.filter.kind == "optimal":
             return self.observe(chain.from_iterable(starmap(self._with_noise, groups)))
         options = {"lmax": self.settings.lmax, "threads": self.threads}
         harmonics = (observed_harmonics(sky, own, mask, **options) for sky, own in groups)
