@@ -51,6 +51,7 @@ nav:
       - Building from maps: docs/build.md
       - Maps from the ground: docs/ground.md
       - Several reconstructions: docs/reconstructions.md
+      - Null tests and blinding: docs/null_tests.md
       - The reconstructed sky: docs/maps.md
       - Joining: docs/join.md
       - Exporting: docs/export.md

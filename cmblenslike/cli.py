@@ -270,11 +270,33 @@ def info(
     ] = None,
 ) -> None:
     """Describe a data set."""
-    from cmblenslike.dataset.file import load
+    from cmblenslike.dataset.file import load, load_even_if_blind
     from cmblenslike.summary import summary_text
 
-    loaded = load(dataset)
-    print(summary_text(loaded.cut({"tau_nl": tau_nl_range}) if tau_nl_range else loaded))
+    if tau_nl_range:
+        print(summary_text(load(dataset).cut({"tau_nl": tau_nl_range})))
+    else:
+        print(summary_text(load_even_if_blind(dataset)))
+
+
+@app.command()
+def unblind(
+    dataset: Annotated[Path, _path_argument(help="The data set of a blind build.")],
+    output: DataSetOutput,
+    note: Annotated[str, typer.Option(help="Text to record with this step.")] = "",
+    force: Force = False,
+) -> None:
+    """Open the seal of a blind data set, and record that in it."""
+    from cmblenslike.base.files import require_writable
+    from cmblenslike.dataset.blind import BlindDataSet
+    from cmblenslike.dataset.file import load_even_if_blind
+
+    require_writable(output, replace=force)
+    blind = load_even_if_blind(dataset)
+    if not isinstance(blind, BlindDataSet):
+        raise InputError(f"{dataset} is not blind")
+    blind.unblind(note).save(output)
+    print(f"Wrote {output}. `cmblenslike info` now shows its results")
 
 
 @app.command()
@@ -289,7 +311,10 @@ def plot(
     ] = None,
     panel: Annotated[
         list[str] | None,
-        typer.Option(help="tt, te, ee, bb, pp, correlation or tau_nl; repeatable."),
+        typer.Option(
+            help="tt, te, ee, bb, pp, correlation or tau_nl; repeatable. "
+            "Or, alone, a build's null_tests or series."
+        ),
     ] = None,
     bin_width: Annotated[
         int | None, typer.Option(help="Average narrower CMB bins to this width. [default: 30]")

@@ -74,6 +74,8 @@ def export(dataset: DataSet, output: Path | str, *, format: str, replace: bool =
         omissions.append("the modulation's dipole")
     if dataset.priors:
         omissions.append(f"the publishers' priors: {'; '.join(map(str, dataset.priors))}")
+    if dataset.null_tests:
+        omissions.append("the null tests")
     return Export(list(files), omissions)
 
 

@@ -9,23 +9,93 @@ from cmblenslike.base.errors import InputError
 from cmblenslike.base.yaml_text import yaml_text
 from cmblenslike.dataset import DataSet
 from cmblenslike.dataset.bandpowers import TauNLSpectrum
+from cmblenslike.dataset.blind import BlindDataSet
+from cmblenslike.dataset.null_tests import NullTests
+from cmblenslike.dataset.series import Series
 from cmblenslike.likelihood.hamimeche_lewis import TauNLLikelihood
 from cmblenslike.tau_nl import weighted_estimate
 
 
-def summary_text(dataset: DataSet) -> str:
+def summary_text(dataset: DataSet | BlindDataSet) -> str:
     """Return the description of a data set that ``cmblenslike info`` prints.
 
     It has each block's signal-to-noise ratio and fiducial chi^2 under the block's own covariance,
     the largest correlation that each covariance term makes, the lensing amplitudes, the estimate
-    and 95% limit of tau_NL, and how the data set was made.
+    and 95% limit of tau_NL, a build's null tests, and how the data set was made.
 
     Parameters
     ----------
     dataset
-        Any data set. A section that needs a part which it lacks is left out.
+        Any data set. A section that needs a part which it lacks is left out. Of a blind one,
+        only the blocks' sizes, the null tests and the settings are shown.
     """
     sections = [["Simulated data." if dataset.simulated else "Measured data."]]
+    sections += [_sealed(dataset)] if isinstance(dataset, BlindDataSet) else _results(dataset)
+    if dataset.null_tests:
+        sections.append(null_test_table(dataset.null_tests))
+    record = yaml_text(dataset.provenance, inline_leaves=True)
+    sections.append(["Made by:", textwrap.indent(record.rstrip(), "  ")])
+    return "\n\n".join("\n".join(section) for section in sections)
+
+
+def null_test_table(tests: NullTests) -> list[str]:
+    """Return the lines of a table of null tests, and the verdict on all of them together."""
+    width = max(len("Null test"), *(len(test.name) for test in tests.tests))
+    lines = [f"{'Null test':{width}}  Bins     chi2        p  Shift"]
+    for test in tests.tests:
+        shift = ""
+        if found := test.shift:
+            shift = f"{found.quantity} {_with_error(found.value, found.error, '+')}"
+            shift += " degrees" if found.quantity == "angle" else ""
+        fit = f"{len(test.bins):5} {test.chi_squared:8.1f} {test.probability:8.2g}"
+        lines.append(f"{test.name:{width}} {fit}  {shift}{'  FAILED' * test.failed}".rstrip())
+    if len(tests.tests) > 1:
+        lines += [
+            f"Chance of a test as bad as the worst ({tests.worst.name}): "
+            f"{tests.chance_of_worst:.2g}{' (FAILED)' * tests.failed}",
+            f"Chance of p-values as far from uniform: {tests.chance_of_distribution:.2g}",
+        ]
+    if tests.failed:
+        lines.append(
+            "The data hold something that the simulations lack, such as foregrounds, other noise "
+            "or another beam. Do not trust the results before you know what."
+        )
+    return lines
+
+
+def _with_error(value: float, error: float, sign: str = "") -> str:
+    """Round both to two digits of the error."""
+    decimals = max(1 - int(np.floor(np.log10(error))), 0) if error > 0 else 0
+    return f"{value:{sign}.{decimals}f} +- {error:.{decimals}f}"
+
+
+def _sealed(dataset: BlindDataSet) -> list[str]:
+    return [
+        "Blind. These blocks are sealed until `cmblenslike unblind`:",
+        *(
+            f"  {n}: {bins} bins, {low} to {high}"
+            for n, (bins, low, high) in dataset.blocks.items()
+        ),
+    ]
+
+
+def _series(series: Series) -> list[str]:
+    """List what each reconstruction gives, as Tables I and II of Marzouk et al. do."""
+    width = max(map(len, [*series.amplitudes, *series.modulations]))
+    lines = ["Each reconstruction by itself:"]
+    for name, found in series.amplitudes.items():
+        lines.append(f"  {name:{width}}  amplitude {_with_error(*found)}")
+    for name in series.modulations:
+        for spectrum in series.by_last_multipole(name):
+            lines.append(
+                f"  {name:{width}}  to L = {spectrum.ells[-1]:<3}  tau_NL "
+                f"{_with_error(*weighted_estimate(spectrum))}; 95% limit: {_limit(spectrum)}"
+            )
+    return lines
+
+
+def _results(dataset: DataSet) -> list[list[str]]:
+    sections = []
     if dataset.blocks:
         sections += [_blocks(dataset), _terms(dataset)]
     if dataset.lensing_names and dataset.cmb_names and dataset.fiducial is not None:
@@ -36,9 +106,9 @@ def summary_text(dataset: DataSet) -> str:
     if dataset.priors:
         title = "The publishers' priors, which only a run can apply:"
         sections.append([title, *(f"  {prior}" for prior in dataset.priors)])
-    record = yaml_text(dataset.provenance, inline_leaves=True)
-    sections.append(["Made by:", textwrap.indent(record.rstrip(), "  ")])
-    return "\n\n".join("\n".join(section) for section in sections)
+    if dataset.series:
+        sections.append(_series(dataset.series))
+    return sections
 
 
 def _blocks(dataset: DataSet) -> list[str]:
@@ -98,14 +168,17 @@ def _template_names(dataset: DataSet) -> str:
     return ", ".join(dict.fromkeys(n for block in dataset.blocks.values() for n in block.templates))
 
 
+def _limit(spectrum: TauNLSpectrum) -> str:
+    try:
+        return f"tau_NL < {TauNLLikelihood(spectrum).upper_limit():.0f}"
+    except InputError as fault:
+        return f"none, since {fault}"
+
+
 def _tau_nl(spectrum: TauNLSpectrum) -> list[str]:
     estimate, error = weighted_estimate(spectrum)
-    try:
-        limit = f"tau_NL < {TauNLLikelihood(spectrum).upper_limit():.0f}"
-    except InputError as fault:
-        limit = f"none, since {fault}"
     return [
         f"tau_nl, from L = {spectrum.ells.min()} to {spectrum.ells.max()}:",
         f"  weighted estimate: tau_NL = {estimate:.0f} +- {error:.0f}",
-        f"  95% limit: {limit}",
+        f"  95% limit: {_limit(spectrum)}",
     ]

@@ -9,7 +9,15 @@ from pathlib import Path
 
 from cmblenslike.build.parallel import Ranks
 
-STUDIES = ("temperature", "polarized", "masked", "two_experiments", "modulation", "fisher_rises")
+STUDIES = (
+    "temperature",
+    "polarized",
+    "masked",
+    "two_experiments",
+    "modulation",
+    "fisher_rises",
+    "null_suite",
+)
 
 
 def main():

@@ -118,9 +118,9 @@ def write_archive(
 
 
 def read_archive(
-    path: Path, *, kind: str, version: int
+    path: Path, *, kind: str, version: int, other_kinds: Collection[str] = ()
 ) -> tuple[dict[str, NDArray[Any]], dict[str, Any]]:
-    """Read the arrays and header of an archive of this ``kind``, no newer than ``version``."""
+    """Read the arrays and header of an archive of one of these kinds, up to ``version``."""
     try:
         with user_path(path).open("rb") as stream, np.lib.npyio.NpzFile(stream) as archive:
             arrays = dict(archive)
@@ -132,7 +132,7 @@ def read_archive(
         raise InputError(
             f"{path} is truncated, damaged or not a cmblenslike {kind} ({error})"
         ) from error
-    if found_kind != kind:
+    if found_kind not in (kind, *other_kinds):
         raise InputError(f"{path} is a cmblenslike {found_kind}, not a {kind}")
     if found_version > version:
         raise InputError(

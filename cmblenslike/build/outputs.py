@@ -1,13 +1,15 @@
-"""Where a build's data set and report go, so that no build overwrites another's."""
+"""Where a build's data set and figures go, so that no build overwrites another's."""
 
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
 from cmblenslike.base.errors import InputError
 from cmblenslike.base.files import require_writable, user_path
+
+_FIGURES = ("report", "null_tests", "series")
 
 
 def _version(path: Path) -> tuple[int, int] | None:
@@ -17,25 +19,34 @@ def _version(path: Path) -> tuple[int, int] | None:
 
 @dataclass(frozen=True)
 class Outputs:
-    """The two files, and the data set that was in their place when the build began."""
+    """The files, and the data set that was in their place when the build began."""
 
     dataset: Path
-    report: Path
+    figures: Mapping[str, Path]
+    """Those of ``a.npz`` are ``a.report.png``, ``a.null_tests.png`` and ``a.series.png``."""
     replaced: tuple[int, int] | None
 
     @classmethod
     def at(cls, dataset: Path, *, replace: bool) -> Self:
-        """Refuse names that cannot be written. The report of ``a.npz`` is ``a.report.png``."""
+        """Refuse names that cannot be written."""
         dataset = user_path(dataset)
         require_writable(dataset, replace=replace)
-        report = dataset.with_name(f"{dataset.name.removesuffix('.npz')}.report.png")
-        require_writable(report)
-        return cls(dataset, report, _version(dataset))
+        stem = dataset.name.removesuffix(".npz")
+        figures = {kind: dataset.with_name(f"{stem}.{kind}.png") for kind in _FIGURES}
+        for path in figures.values():
+            require_writable(path)
+        return cls(dataset, figures, _version(dataset))
 
     def write(
-        self, save: Callable[[Path], None], draw: Callable[[Path], object], store: Path
+        self,
+        save: Callable[[Path], None],
+        draw: Mapping[str, Callable[[Path], object]],
+        store: Path,
     ) -> None:
-        """Make both files apart, and put them in place unless another build got there first."""
+        """Make the files apart, and put them in place unless another build got there first.
+
+        A figure of the data set that is replaced goes with it, even if ``draw`` has no new one.
+        """
         folder = self.dataset.parent
         folder.mkdir(parents=True, exist_ok=True)
         claim = folder / f".{self.dataset.name}.writing"
@@ -43,7 +54,8 @@ class Outputs:
         with tempfile.TemporaryDirectory(".partial", ".", folder) as name:
             staging = Path(name)
             save(staging / self.dataset.name)
-            draw(staging / self.report.name)
+            for kind, drawing in draw.items():
+                drawing(staging / self.figures[kind].name)
             try:
                 claim.touch(exist_ok=False)
             except FileExistsError as error:
@@ -54,7 +66,9 @@ class Outputs:
             try:
                 if _version(self.dataset) not in (self.replaced, None):
                     raise InputError(f"{self.dataset} was written while this build ran. {kept}")
-                for path in self.report, self.dataset:
+                for kind in self.figures.keys() - draw.keys() if self.replaced else ():
+                    self.figures[kind].unlink(missing_ok=True)
+                for path in *(self.figures[kind] for kind in draw), self.dataset:
                     (staging / path.name).replace(path)
             finally:
                 claim.unlink()

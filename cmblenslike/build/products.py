@@ -72,7 +72,8 @@ class MapOutputs:
                     path.unlink()
                 for path in Path(staging).iterdir():
                     path.replace(folder / path.name)
-            lines.append(f"Wrote the reconstruction {name} to {folder}")
+            withheld = ", without the blind data's own" if field.part.settings.blind else ""
+            lines.append(f"Wrote the reconstruction {name} to {folder}{withheld}")
         return lines
 
 
@@ -122,7 +123,8 @@ def _earlier_files(folder: Path) -> list[Path]:
 def _write_field(folder: Path, name: str, field: ReconstructedField, simulations: int) -> None:
     notes, settings = _notes(name, field), field.part.settings
     origin = {"SIMULATE": (not settings.has_data, "Whether the sky is simulated")}
-    write_alm(folder / "data_alm.fits", field.data, notes + Notes(origin, _ESTIMATE))
+    if not settings.blind:
+        write_alm(folder / "data_alm.fits", field.data, notes + Notes(origin, _ESTIMATE))
     if field.mean_field is not None:
         write_alm(
             folder / "mean_field_alm.fits", field.mean_field, notes + Notes({}, [_MEAN_FIELD])

@@ -3,6 +3,7 @@
 import resource
 import sys
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
@@ -20,8 +21,10 @@ from cmblenslike.build.reduce.measurements import Measurements
 from cmblenslike.build.reduce.reduction import BuildResult, Reduction
 from cmblenslike.build.schedule import Schedule, screened
 from cmblenslike.build.settings import BuildSettings
+from cmblenslike.build.store.blind import keep_blind
 from cmblenslike.build.store.records import Task, to_arrays
 from cmblenslike.build.work import Worker
+from cmblenslike.dataset import DataSet
 from cmblenslike.theory.cosmology import Fiducial
 
 
@@ -75,7 +78,7 @@ def build(
     -------
     BuildResult or None
         The result on the first rank, and None on the others. ``result.dataset.save(path)`` writes
-        the data set.
+        the data set, and ``result.stored.save(path)`` does so even if it is blind.
 
     Raises
     ------
@@ -88,6 +91,7 @@ def build(
         store = user_path(store)
         require_room(settings, store, processes=ranks.on_this_node)
         contexts = contexts_of(settings, store, fiducial, ranks, progress=progress)
+        ranks.on_first(partial(keep_blind, store, settings.blind))
         reduction = cache(partial(Reduction, *contexts))
         if ranks.size == 1:
             reduction()  # It refuses bad bins. Other ranks would wait for it, so there it is later.
@@ -105,7 +109,7 @@ def build_to_file(
     maps: Path | None = None,
     map_simulations: int = 0,
 ) -> str | None:
-    """Build on every rank of this job, and write the data set with its report beside it.
+    """Build on every rank of this job, and write the data set with its figures beside it.
 
     Parameters
     ----------
@@ -133,11 +137,28 @@ def build_to_file(
     if result is None:
         return None
     from cmblenslike.build.checks import describe_checks
-    from cmblenslike.build.report import plot_report
 
-    outputs.write(result.dataset.save, partial(plot_report, result), user_path(store))
-    lines = [describe_checks(result), f"Wrote {output} and {outputs.report}"]
+    figures = _figures(result)
+    outputs.write(result.stored.save, figures, user_path(store))
+    written = ", ".join(str(outputs.figures[kind]) for kind in figures)
+    lines = [describe_checks(result), f"Wrote {output}{' and ' * bool(written)}{written}"]
     return "\n".join(lines + (products.write(result) if products else []))
+
+
+def _figures(result: BuildResult) -> dict[str, Callable[[Path], object]]:
+    from cmblenslike.build.report import plot_report
+    from cmblenslike.plots.null_tests import plot_null_tests, plot_series
+
+    stored, figures = result.stored, dict[str, Callable[[Path], object]]()
+    if isinstance(stored, DataSet):
+        figures["report"] = partial(plot_report, result)
+        if stored.series and stored.series.modulations:
+            figures["series"] = partial(plot_series, stored.series, simulated=stored.simulated)
+    # The report has the curl, if that is the only one.
+    if stored.null_tests and (len(stored.null_tests.tests) > 1 or not figures):
+        tests = stored.null_tests
+        figures["null_tests"] = partial(plot_null_tests, tests, simulated=stored.simulated)
+    return figures
 
 
 def estimate_cost(settings: BuildSettings, store: Path) -> Cost:

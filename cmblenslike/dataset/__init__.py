@@ -20,7 +20,9 @@ from cmblenslike.dataset.bandpowers import (
     require_array,
 )
 from cmblenslike.dataset.dipole import ModulationDipole
+from cmblenslike.dataset.null_tests import NullTests
 from cmblenslike.dataset.priors import Prior
+from cmblenslike.dataset.series import Series
 from cmblenslike.fiducial import fiducial_arrays, fiducial_from_arrays
 from cmblenslike.theory.block_names import block_name, is_lensing
 from cmblenslike.theory.cosmology import Fiducial
@@ -70,6 +72,10 @@ class DataSet:
     """Whether the bandpowers are simulated or forecast, and not measured on the real sky."""
     priors: tuple[Prior, ...] = ()
     """What the publishers recommend. The likelihood reports them, and applies none."""
+    null_tests: NullTests | None = None
+    """Those of a build. Selecting or cutting blocks leaves them as they were."""
+    series: Series | None = None
+    """What each reconstruction of a build measures, if it had more than its blocks."""
     provenance: Mapping[str, Any] = field(default_factory=dict)
     """Settings, seeds and versions, as plain JSON values."""
 
@@ -147,7 +153,7 @@ class DataSet:
     def with_values(self, values: Array) -> Self:
         """Return the data set with other bandpowers, such as those of a simulation.
 
-        `lensing_alone` is dropped, since it was made from the old bandpowers.
+        `lensing_alone`, `null_tests` and `series` are dropped, since they go with the old ones.
 
         Parameters
         ----------
@@ -156,7 +162,7 @@ class DataSet:
         """
         require_array("the bandpowers", values, (self.size,))
         blocks = {n: replace(self.blocks[n], values=values[s]) for n, s in self.slices.items()}
-        return replace(self, blocks=blocks, lensing_alone=None)
+        return replace(self, blocks=blocks, lensing_alone=None, null_tests=None, series=None)
 
     def with_terms(self, labels: Collection[str]) -> Self:
         """Return the data set with only some terms of its covariance.
@@ -425,21 +431,25 @@ class DataSet:
         if self.fiducial is not None:
             header["fiducial"] = self.fiducial.origin
             arrays |= prefixed("fiducial", fiducial_arrays(self.fiducial))
-        if self.lensing_alone is not None:
-            own, header["lensing_alone"] = self.lensing_alone.to_archive()
-            arrays |= prefixed("lensing_alone", own)
+        for name, kind in _nested().items():
+            if isinstance(part := getattr(self, name), kind):
+                own, header[name] = part.to_archive()
+                arrays |= prefixed(name, own)
         return arrays, header
 
     @classmethod
     def from_archive(cls, arrays: Mapping[str, NDArray[Any]], header: Mapping[str, Any]) -> Self:
         """Undo `to_archive`."""
-        tau_nl = fiducial = alone = None
+        tau_nl = fiducial = None
         if "tau_nl" in header:
             tau_nl = TauNLSpectrum(**unprefixed("tau_nl", arrays) | header["tau_nl"])
         if "fiducial" in header:
             fiducial = fiducial_from_arrays(unprefixed("fiducial", arrays), header["fiducial"])
-        if "lensing_alone" in header:
-            alone = cls.from_archive(unprefixed("lensing_alone", arrays), header["lensing_alone"])
+        nested = {
+            name: kind.from_archive(unprefixed(name, arrays), header[name])
+            for name, kind in _nested().items()
+            if name in header
+        }
         labels = header.get("labels", {})  # Format 1 has neither these nor priors.
         return cls(
             blocks={
@@ -457,11 +467,16 @@ class DataSet:
                 name: ModulationDipole.from_header(own)
                 for name, own in header.get("dipoles", {}).items()
             },
-            lensing_alone=alone,
             fiducial=fiducial,
             simulated=header["simulated"],
             provenance=header["provenance"],
+            **nested,
         )
+
+
+def _nested() -> dict[str, Any]:
+    """Return the class of each attribute that writes its own arrays and header."""
+    return {"lensing_alone": DataSet, "null_tests": NullTests, "series": Series}
 
 
 def _is_own(label: str, pair: tuple[str, str]) -> bool:

@@ -10,6 +10,7 @@ from zipfile import is_zipfile
 from cmblenslike.base.errors import InputError
 from cmblenslike.base.files import read_archive, user_path
 from cmblenslike.dataset import FILE_FORMAT, DataSet
+from cmblenslike.dataset.blind import BLIND_FORMAT, BlindDataSet
 from cmblenslike.dataset.bundled import bundled_datasets
 from cmblenslike.dataset.outdated import OutdatedDataSetWarning, known_faults
 
@@ -49,13 +50,24 @@ def load(name_or_path: str | Path) -> DataSet:
     ------
     InputError
         If there is no such data set, if a bundled name is also a file in the working folder, or if
-        the file is damaged or of a newer format.
+        the file is blind, damaged or of a newer format.
 
     Warns
     -----
     OutdatedDataSetWarning
         If an earlier version made it with numbers now known to be off. They are left as stored.
     """
+    dataset = load_even_if_blind(name_or_path)
+    if isinstance(dataset, BlindDataSet):
+        raise InputError(
+            f"{name_or_path} is blind, so only `info` and `plot` can open it, for its null tests. "
+            "Once the analysis is fixed, run `cmblenslike unblind` on it"
+        )
+    return dataset
+
+
+def load_even_if_blind(name_or_path: str | Path) -> DataSet | BlindDataSet:
+    """Open a data set as `load` does, or what may be seen of a blind one."""
     bundled = bundled_datasets()
     path = user_path(name_or_path)
     if name_or_path in bundled:
@@ -70,8 +82,10 @@ def load(name_or_path: str | Path) -> DataSet:
             f"no data set {str(name_or_path)!r}: there is no file {path.absolute()}, "
             f"and the bundled data sets are {', '.join(bundled)}"
         )
-    arrays, header = read_archive(path, **FILE_FORMAT)
+    arrays, header = read_archive(path, **FILE_FORMAT, other_kinds=[BLIND_FORMAT["kind"]])
     try:
+        if header["kind"] == BLIND_FORMAT["kind"]:
+            return BlindDataSet.from_archive(arrays, header)
         dataset = DataSet.from_archive(arrays, header)
     except KeyError as error:
         raise InputError(f"{path} is incomplete: it lacks {error}") from error
@@ -79,5 +93,5 @@ def load(name_or_path: str | Path) -> DataSet:
         raise InputError(f"{path}: {error}") from error
     if faults := "; ".join(known_faults(dataset)):
         message = f"{path} was made by an earlier cmblenslike, and should be made again: {faults}"
-        warnings.warn(message, OutdatedDataSetWarning, stacklevel=2)
+        warnings.warn(message, OutdatedDataSetWarning, stacklevel=3)
     return dataset

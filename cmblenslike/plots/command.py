@@ -7,13 +7,15 @@ from pathlib import Path
 from cmblenslike.base.errors import InputError
 from cmblenslike.base.files import atomic_write, require_writable
 from cmblenslike.dataset import DataSet
-from cmblenslike.dataset.file import is_dataset, load
+from cmblenslike.dataset.blind import BlindDataSet
+from cmblenslike.dataset.file import is_dataset, load, load_even_if_blind
 from cmblenslike.plots import runs
 from cmblenslike.plots.chain_files import StoredChain, is_chain_file
 from cmblenslike.plots.chains import triangle
 from cmblenslike.plots.dataset import plot_dataset
 from cmblenslike.plots.figure import require_picture_writable, save_figure
 from cmblenslike.plots.limits import limits_latex, limits_text
+from cmblenslike.plots.null_tests import plot_null_tests, plot_series
 from cmblenslike.plots.points import BIN_WIDTH
 from cmblenslike.plots.posteriors import distinct_names, load_posteriors
 
@@ -44,12 +46,37 @@ class PlotCommand:
             raise InputError(f"{data[0]} holds bandpowers, but {other} is no data set or input")
         if data or self.best_fit:
             _refuse({"--param": self.params, "--table": self.table}, "bandpowers")
-            lines = self._bandpowers(output)
+            lines = [] if self._draws_tests(output) else self._bandpowers(output)
         else:
             options = {"--panel": self.panels, "--bin-width": self.bin_width, "--lmax": self.lmax}
             _refuse(options, "a triangle")
             lines = self._posteriors(output, replace=replace)
         return "\n".join([*lines, f"Wrote {output}"])
+
+    def _draws_tests(self, output: Path) -> bool:
+        """Draw a build's null tests or series, if they are asked for or are all that can be."""
+        panels = [panel.lower() for panel in self.panels or []]
+        is_alone = len(self.inputs) == 1 and is_dataset(self.inputs[0])
+        if {"null_tests", "series"} & set(panels):
+            if len(panels) > 1 or not is_alone:
+                raise InputError(
+                    "--panel null_tests or series draws one data set, and nothing else"
+                )
+        elif panels or not is_alone:
+            return False
+        (name,) = self.inputs
+        if panels == ["series"]:
+            if (opened := load(name)).series is None:
+                raise InputError(f"{name} holds no reconstructions beside its blocks")
+            plot_series(opened.series, output, simulated=opened.simulated)
+            return True
+        dataset = load_even_if_blind(name)
+        if not panels and not isinstance(dataset, BlindDataSet):
+            return False
+        if dataset.null_tests is None:
+            raise InputError(f"{name} holds no null tests")
+        plot_null_tests(dataset.null_tests, output, simulated=dataset.simulated)
+        return True
 
     def _bandpowers(self, output: Path) -> list[str]:
         datasets: list[DataSet] | dict[str, DataSet]

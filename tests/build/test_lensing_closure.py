@@ -99,10 +99,7 @@ def test_n0_follows_data_that_have_more_power_than_the_simulations(store):
 def test_the_curl_tests_probability_is_uniform_for_skies_with_more_lensing(store):
     settings = {"cmb": {"tt": CMB_BINS}, "lensing": TEMPERATURE | {"n0": "empirical"}}
     result = run(store, 48, held_out=[{"count": 40, "A_phiphi": 1.2}], **settings)
-    reduction, probabilities = result.reduction, []
-    for task in reduction.main.plan.held_out[0]:
-        reduction.main.data = reduction.main.measurements.of([task])
-        probabilities.append(curl_test(result).probability)
+    probabilities = [sky.null_tests["curl of lensing"].probability for sky in result.held_out[0]]
     assert stats.kstest(probabilities, "uniform").pvalue > 0.005
 
 

@@ -93,14 +93,17 @@ def test_each_output_has_its_own_report(tmp_path, finished, monkeypatch):
 
 @pytest.mark.parametrize("force", [False, True])
 def test_a_data_set_that_appears_during_a_build_is_left_alone(tmp_path, force):
+    def write(outputs, text, figure="report"):
+        outputs.write(save := lambda file: file.write_text(text), {figure: save}, tmp_path)
+
     path = tmp_path / "out.npz"
     first, second = (Outputs.at(path, replace=force) for _ in range(2))
-    first.write(*[lambda file: file.write_text("first")] * 2, tmp_path)
+    write(first, "first")
     with pytest.raises(InputError, match="was written while this build ran"):
-        second.write(*[lambda file: file.write_text("second")] * 2, tmp_path)
+        write(second, "second")
     assert [file.read_text() for file in tmp_path.iterdir()] == ["first"] * 2
-    Outputs.at(path, replace=True).write(*[lambda file: file.write_text("third")] * 2, tmp_path)
-    assert path.read_text() == "third"
+    write(Outputs.at(path, replace=True), "third", "null_tests")
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["third"] * 2
 
 
 def test_a_full_disk_loses_nothing(tmp_path, finished, monkeypatch):

@@ -147,12 +147,6 @@ def test_the_data_must_have_the_noise_of_the_simulations_that_is_taken_from_them
         built(tmp_path, splits=splits, cmb={"tt": BINS}, mismatch_allowed="noise")
 
 
-def test_a_failed_curl_test_is_flagged():
-    ordinary = checks.CurlTest(np.zeros(4), np.ones(4), 9.0, 0.06)
-    assert "FAILED" not in str(ordinary)
-    assert "FAILED" in str(replace(ordinary, chi_squared=30.0, probability=1e-4))
-
-
 @pytest.mark.parametrize(
     ("mask", "split"),
     [

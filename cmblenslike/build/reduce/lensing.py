@@ -153,19 +153,10 @@ class LensingBandpowers:
     def _calibrated(self, debiased: Array) -> Array:
         return np.asarray((debiased + self._unscaled_n1) / self.normalization - self._unscaled_n1)
 
-    def curls(self, data: Stack) -> tuple[Array, Array]:
-        """Return the curl bandpowers of the data, and of each simulation, about the latter's mean.
-
-        A mask turns some gradient into curl, so that mean is not zero. The curl's N1 is taken at
-        each sky's own lensing amplitude.
-        """
-        skies = np.concatenate([self.of_data(data)[None], self.of_skies(self._simulations)])
-        signal = self._binned(self.model.fiducial.lensed["pp"])
-        weights = signal / skies[1:, 0].var(axis=0)
-        excess = skies[:, 0] @ weights / (signal @ weights) - 1
-        curls = skies[:, 1] - np.outer(excess, self._binned(self.n1[1]) / self.normalization)
-        curls -= curls[1:].mean(axis=0)
-        return curls[0], curls[1:]
+    def by_own_spectra(self, skies: Stack, *, is_data: bool = False) -> Array:
+        """Return bandpowers whose N0 needs no pairing, and so is found alike for every sky."""
+        offset = self._data_offset if is_data else self._sky_offset
+        return np.asarray((self._debiased(skies) + offset) / self.normalization)
 
     def of_skies(self, skies: Stack) -> Array:
         """Return the bandpowers of other skies, all of one kind.

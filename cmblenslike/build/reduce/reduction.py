@@ -6,8 +6,10 @@ from functools import cached_property
 
 import numpy as np
 
+from cmblenslike.base.errors import InputError
 from cmblenslike.base.precision import precision_matrix
 from cmblenslike.build.context import BuildContext
+from cmblenslike.build.null_tests import null_tests, series
 from cmblenslike.build.reduce import covariance
 from cmblenslike.build.reduce.amplitude_check import AmplitudeCheck
 from cmblenslike.build.reduce.cmb import CMBBandpowers
@@ -22,6 +24,7 @@ from cmblenslike.build.skies.band_limit import input_lmax, missing_power
 from cmblenslike.build.skies.foregrounds import Foregrounds, parameter_of, sky_spectra
 from cmblenslike.build.store.records import to_arrays
 from cmblenslike.dataset import DataSet
+from cmblenslike.dataset.blind import BlindDataSet
 from cmblenslike.dataset.file import provenance
 from cmblenslike.experiment.marginalize import with_lensing_alone
 from cmblenslike.experiment.settings import require_gaussian_bins
@@ -33,10 +36,12 @@ from cmblenslike.theory.terms import split_term
 class BuildResult:
     """What `cmblenslike.build.run.build` returns: a data set, and what went into it."""
 
-    dataset: DataSet
-    """The data's bandpowers and tau_NL block, with the covariance that the settings choose."""
+    stored: DataSet | BlindDataSet
+    """What belongs in the file: `dataset`, sealed if the build is blind."""
+    expected: DataSet
+    """Its CMB and lensing blocks with the fiducial model's bandpowers in place of the data's."""
     analytic: DataSet
-    """Its CMB and lensing blocks with only the analytic covariance, for comparison."""
+    """Those blocks with only the analytic covariance. Blind, they have the model's bandpowers."""
     simulations: Mapping[str, Array]
     """Each simulation's values of each block (``tt``, ..., ``pp``, ``tau_nl``).
 
@@ -48,6 +53,13 @@ class BuildResult:
     """The steps in between, such as N0, N1 and the normalization in ``reduction.lensing``."""
     amplitude_check: AmplitudeCheck | None
     """How the covariance of the CMB and lensing blocks, if there are any, fits the simulations."""
+
+    @property
+    def dataset(self) -> DataSet:
+        """The data's bandpowers and tau_NL block, with the covariance that the settings choose."""
+        if isinstance(self.stored, BlindDataSet):
+            raise InputError("this build is blind: save its `stored`, and unblind that later")
+        return self.stored
 
 
 class Reduction:
@@ -119,6 +131,7 @@ class Reduction:
             check.require_passed(settings.covariance)
             dataset = self._with_monte_carlo_errors(dataset)
         held_out = [self._datasets_of(group, dataset) for group in range(len(settings.held_out))]
+        expected = self._without_data(dataset)
         unknown = [parameter_of(name) for name in settings.foregrounds or {}]
         dataset = with_lensing_alone(dataset, self.fiducial.lensed, foregrounds=unknown)
         if self.modulation:
@@ -131,7 +144,15 @@ class Reduction:
             if part.modulation
         }
         dataset = replace(dataset, dipoles=dipoles)
-        return BuildResult(dataset, analytic, samples, held_out, self, check)
+        (tests,) = null_tests(settings, self.main, self.named)
+        dataset = replace(dataset, null_tests=tests, series=series(settings, self.named))
+        stored = BlindDataSet.of(dataset) if settings.blind else dataset
+        analytic = self._without_data(analytic) if settings.blind else analytic
+        return BuildResult(stored, expected, analytic, samples, held_out, self, check)
+
+    def _without_data(self, dataset: DataSet) -> DataSet:
+        values = dataset.predict(self.fiducial.lensed) if dataset.blocks else np.zeros(0)
+        return replace(dataset.with_values(values), simulated=True, provenance={})
 
     def _values(self, cmb: Stack, lensing: Stack) -> dict[str, Array]:
         """Return the Gaussian bandpowers of skies other than the data, from each block's part."""
@@ -179,7 +200,8 @@ class Reduction:
         kind = self.settings.covariance
         spectra = self.modulation.blocks(modulated, kind) if self.modulation else [None] * count
         rows = np.hstack([np.zeros((count, 0)), *(values[name] for name in dataset.blocks)])
+        tests = null_tests(self.settings, self.main, self.named, group)
         return [
-            replace(dataset.with_values(row), tau_nl=spectrum, simulated=True)
-            for row, spectrum in zip(rows, spectra, strict=True)
+            replace(dataset.with_values(row), tau_nl=spectrum, null_tests=own, simulated=True)
+            for row, spectrum, own in zip(rows, spectra, tests, strict=True)
         ]

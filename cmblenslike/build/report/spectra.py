@@ -47,7 +47,7 @@ def lensing_panels(result: BuildResult) -> list[Panel]:
     part = reduction.named[reduction.settings.lensing.label]
     return [
         panel(_draw_lensing, result.dataset, part, reduction.lensing),
-        panel(_draw_curl, result, reduction.lensing),
+        panel(_draw_curl, result),
     ]
 
 
@@ -72,9 +72,9 @@ def _draw_lensing(
     axes.legend(fontsize="small")
 
 
-def _draw_curl(axes: Axes, result: BuildResult, lensing: LensingBandpowers) -> None:
+def _draw_curl(axes: Axes, result: BuildResult) -> None:
     curl = curl_test(result)
-    axes.errorbar(lensing.model.bins.centres, curl.values / curl.errors, 1, fmt="k.")
+    axes.errorbar(curl.bins.centres, curl.residuals, 1, fmt="k.")
     axes.axhline(0, color="C0", linewidth=1)
     axes.set(title=str(curl), xlabel="$L$", ylabel=r"curl power / $\sigma$")
 

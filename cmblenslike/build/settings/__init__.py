@@ -18,7 +18,7 @@ from cmblenslike.build.settings.instrument import (
     StripeSettings,
 )
 from cmblenslike.build.settings.maps import MAIN_MAPS, MapsSettings
-from cmblenslike.build.settings.names import SOURCE_OF_BLOCK, Name, with_blocks_chosen
+from cmblenslike.build.settings.names import SOURCE_OF_BLOCK, Name, as_list, with_blocks_chosen
 from cmblenslike.build.settings.simulations import (
     Count,
     HeldOutSettings,
@@ -59,6 +59,8 @@ class _Named(Settings):
     """Unset, it is the key under which the reconstruction stands."""
     maps: Name = MAIN_MAPS
     """Which of the build's ``maps`` it is made from."""
+    compared_with: Annotated[tuple[Name, ...], BeforeValidator(as_list)] | None = None
+    """Those that it is tested against. Unset, the one it is ``like``, or its source's block."""
 
     @property
     def label(self) -> str:
@@ -196,6 +198,8 @@ class BuildSettings(Settings):
     """What may differ from the settings in the user's maps: their noise, or anything but a unit."""
     held_out: list[HeldOutSettings] = Field(default_factory=list)
     """Groups of further simulated skies, which test what the build recovers."""
+    blind: bool | None = None
+    """True seals the data's results, and shows only their null tests, until they are unblinded."""
 
     @model_validator(mode="before")
     @classmethod
@@ -218,6 +222,9 @@ class BuildSettings(Settings):
             require_choice(f"{name}.maps", part.maps, [MAIN_MAPS, *self.maps])
             if part.name not in (None, name):
                 raise ValueError(f"reconstructions.{name}: it cannot have another name")
+            peers = [other for other, own in self.named.items() if own.source == part.source]
+            for other in part.compared_with or ():
+                require_choice(f"{name}.compared_with", other, peers)
             if name in SOURCE_OF_BLOCK and part.key != name:
                 raise ValueError(f"{name} names a reconstruction of {SOURCE_OF_BLOCK[name]}")
         return self
@@ -312,6 +319,16 @@ class BuildSettings(Settings):
             raise ValueError("maps that are deboosted need no simulations.doppler")
         if motion and len(motion.factors) not in (1, len(self.splits)):
             raise ValueError("simulations.doppler.boost_factor: give one, or one for each split")
+        return self
+
+    @model_validator(mode="after")
+    def _check_faults(self) -> Self:
+        for truth in filter(None, (self.simulated_data, *self.held_out)):
+            for key, values in truth.faults.items():
+                if len(values) not in (1, len(self.splits)):
+                    raise ValueError(f"{key}: give one, or one for each split")
+            if truth.polarization_angle and not self.polarized:
+                raise ValueError("polarization_angle: this build uses no polarization")
         return self
 
     @model_validator(mode="after")
@@ -457,7 +474,10 @@ class BuildSettings(Settings):
         """
         apart = ("cmb", "covariance", "held_out", "coordinates", "deboosted", "mismatch_allowed")
         lensing = {"bins", "n0", "n1_pairs", "monte_carlo_normalization", "linear_corrections"}
-        elsewhere, naming = ("reconstructions", "maps"), {"source", "name", "maps"}
+        elsewhere, naming = (
+            ("reconstructions", "maps", "blind"),
+            {"source", "name", "maps", "compared_with"},
+        )
         combining: dict[str, Any] = dict.fromkeys(apart + elsewhere, True) | {
             "transfer_function": True,
             "simulations": {"count"},

@@ -8,6 +8,7 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from cmblenslike.base.settings import ExistingPath, LowerCase, Settings, SettingsPath, SkyFraction
+from cmblenslike.build.settings.names import as_list
 from cmblenslike.maps.fits import MapConventions, inspect
 from cmblenslike.maps.geometry.car import Car
 
@@ -116,17 +117,13 @@ class CarSettings(Settings):
 CarOrPath = Annotated[CarSettings, BeforeValidator(_from_path)]
 
 
-def _as_list(value: object) -> object:
-    return [value] if isinstance(value, str) else value
-
-
 class BeamFile(Settings):
     """One of several beams in a FITS file."""
 
     file: ExistingPath
     table: TableName | None = None
     """The table that holds it: its number from 1, or its name."""
-    column: Annotated[tuple[str, ...], BeforeValidator(_as_list), Field(max_length=3)] = ()
+    column: Annotated[tuple[str, ...], BeforeValidator(as_list), Field(max_length=3)] = ()
     """The name of its column, or those of the columns for T and for polarization."""
 
 

@@ -22,6 +22,11 @@ Name = Annotated[str, LowerCase, AfterValidator(_check_name)]
 """Of a reconstruction or of maps. It is kept in lower case, and can be a folder's name."""
 
 
+def as_list(value: object) -> object:
+    """Let one value be written without its list."""
+    return [value] if isinstance(value, str | int | float) else value
+
+
 def with_blocks_chosen(given: Mapping[Any, Any]) -> dict[str, Any]:
     """Write out each ``like``, and move the blocks from ``reconstructions`` to their own keys."""
     values = _lower_keys(given)
@@ -73,5 +78,9 @@ def _inherited(entries: Mapping[str, Any], name: str, within: tuple[str, ...] = 
     if other in (name, *within):
         raise ValueError(f"reconstructions.{name}.like: it goes round in a circle")
     given = _inherited(entries, other, (name, *within))
-    merged = (given if isinstance(given, dict) else {}) | {"name": None} | entry
+    given = given if isinstance(given, dict) else {}
+    is_peer = (
+        str(entry.get("source", given.get("source"))).lower() == str(given.get("source")).lower()
+    )
+    merged = given | {"name": None, "compared_with": other if is_peer else None} | entry
     return {key: value for key, value in merged.items() if key != "like"}

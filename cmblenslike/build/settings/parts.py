@@ -53,6 +53,10 @@ class PartSettings(BuildSettings):
     def _check_blocks(self) -> Self:
         return self  # Only the whole build needs one.
 
+    @model_validator(mode="after")
+    def _check_faults(self) -> Self:
+        return self  # They belong to the build's own splits.
+
     @property
     def polarized(self) -> bool:
         """Whether any part needs Q and U."""
@@ -149,7 +153,9 @@ def _part(maps: "_Maps", wanted: Mapping[str, ReconstructionSettings]) -> PartSe
         "simulations": first.simulations.model_copy(update={"doppler": None}),
     }
     for part in wanted.values():
-        changes[part.key] = part.model_copy(update={"name": None, "maps": MAIN_MAPS})
+        changes[part.key] = part.model_copy(
+            update={"name": None, "maps": MAIN_MAPS, "compared_with": None}
+        )
     checked = PartSettings.from_dict(
         dict(first) | changes, name=f"reconstructions.{min(wanted, default='')}"
     )

@@ -3,12 +3,13 @@
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from cmblenslike.base.limits import MAX_SIMULATIONS
 from cmblenslike.base.settings import Multipole, Settings
 from cmblenslike.build.settings.foregrounds import ForegroundSettings, PointSourceSettings
 from cmblenslike.build.settings.instrument import NonNegative, Pattern, TableName
+from cmblenslike.build.settings.names import as_list
 from cmblenslike.maps.lensing import Doppler
 
 Count = Annotated[int, Field(ge=0, le=MAX_SIMULATIONS)]
@@ -78,6 +79,16 @@ class SkyTruth(Settings):
     """Exactly this many sources, beside any ``foregrounds``."""
     foregrounds: ForegroundSettings | None = None
     """Further components. One with the name of a stated component takes its place."""
+    extra_beam: Annotated[tuple[NonNegative, ...], BeforeValidator(as_list)] | None = None
+    """The FWHM in arcmin of a Gaussian beside the stated beam: for all splits, or for each."""
+    polarization_angle: Annotated[tuple[float, ...], BeforeValidator(as_list)] | None = None
+    """Q + iU is multiplied by exp(2i angle), in degrees: for all splits, or for each."""
+
+    @property
+    def faults(self) -> dict[str, tuple[float, ...]]:
+        """The last two, as far as they are set. Maps with splits of their own have neither."""
+        given = {"extra_beam": self.extra_beam, "polarization_angle": self.polarization_angle}
+        return {key: values for key, values in given.items() if values}
 
     @property
     def text(self) -> str:

@@ -11,12 +11,13 @@ import numpy as np
 from cmblenslike.build.screening.observer import simulated_motion
 from cmblenslike.build.settings.simulations import SkyTruth
 from cmblenslike.build.skies.band_limit import input_lmax
+from cmblenslike.build.skies.faults import with_faults
 from cmblenslike.build.skies.foregrounds import FIXED_SOURCES, Foregrounds
 from cmblenslike.build.skies.instrument import Instrument, Observation, scan_depth
 from cmblenslike.build.skies.latest import LatestSky
 from cmblenslike.build.store.records import Record
 from cmblenslike.maps.grids import Harmonics, dipole
-from cmblenslike.maps.harmonics import cmb_spectra, correlate, draw, unit_normal
+from cmblenslike.maps.harmonics import cmb_spectra, correlate, cross_spectrum, draw, unit_normal
 from cmblenslike.maps.lensing import LensedSky
 from cmblenslike.theory.cosmology import Fiducial
 
@@ -58,7 +59,11 @@ class Sky:
     @property
     def record(self) -> Record:
         """The part of its record that needs no filter."""
-        return self.inputs | {"pseudo": self.observation.spectra}
+        record = self.inputs | {"pseudo": self.observation.spectra}
+        if len((splits := self.observation.harmonics)[0]) == 3:
+            t, e, b = sum(splits[1:], splits[0]) / len(splits)
+            record["parity"] = {"eb": cross_spectrum(e, b), "tb": cross_spectrum(t, b)}
+        return record
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,6 +100,8 @@ class SimulatedSkies:
         signal, lensed, potential, inputs = self.latest.get((stream, index, truth), "signal", make)
         signals = [part * truth.power**0.5 for part in self._seen_by_splits(signal, lensed)]
         del signal
+        if self.noise_of is None:
+            signals = with_faults(signals, truth, len(instrument.noises))
         noises = [
             replace(noise, levels=tuple(level * truth.power**0.5 for level in noise.levels))
             for noise in instrument.noises

@@ -65,6 +65,8 @@ class Record(TypedDict, total=False):
     """Skies of two splits from files: the same of the first split with itself."""
     split_1: Spectra
     """The same of the second split."""
+    parity: Spectra
+    """Polarized skies, but not version 0.1's: the masked ``eb`` and ``tb`` of the splits' mean."""
     unlensed: Spectra
     """Skies that we simulate: the whole sky's spectra before lensing, with no beam or noise."""
     lensed: Spectra

@@ -1,0 +1,122 @@
+"""The kinds of null test: a curl, a difference of two reconstructions or maps, and parity."""
+
+import numpy as np
+from scipy.ndimage import uniform_filter1d
+
+from cmblenslike.build.null_tests.measured import Measured
+from cmblenslike.build.null_tests.statistic import Statistic
+from cmblenslike.tau_nl import estimator_weights
+from cmblenslike.theory.binning import Bins
+from cmblenslike.theory.spectra import Array, binned
+
+_PAIRED_N0_VARIANCE = 9  # What a realization-dependent N0 adds, as `Statistic.monte_carlo`.
+# Where the modulation's bins start. tau_NL comes from the lowest L, so those stay apart.
+_DIFFERENCE_EDGES = (2, 3, 5, 9, 17, 33, 65, 129, 257)
+_NULL_MAP_EDGES = _DIFFERENCE_EDGES[2:]
+_PARITY_BINS, _PARITY_SMOOTHING = 4, 15
+_ALIKE = 1e-7  # Of 1 - correlation, for two spectra that differ only by a factor and rounding.
+
+
+def curl(name: str, own: Measured) -> Statistic:
+    """Return the curl's bandpowers, with their N1 at each sky's own amplitude of lensing.
+
+    The data's have the N0 of the settings, as the gradient's bandpowers do.
+    """
+    wanted, bandpowers, monte_carlo = own.part.settings.lensing, own.bandpowers.copy(), 1
+    if own.group is None and wanted and wanted.n0 == "realization_dependent":
+        bandpowers[0], monte_carlo = own.lensing.of_data(own.tested), _PAIRED_N0_VARIANCE
+    curls = (bandpowers - own.excess_n1(own.amplitudes))[:, 1]
+    bins = own.lensing.model.bins
+    return Statistic(name, bins, curls, own.simulations, monte_carlo=monte_carlo)
+
+
+def lensing_difference(name: str, first: Measured, second: Measured) -> Statistic | None:
+    """Return the difference of two sets of bandpowers or, if their bins differ, of amplitudes."""
+    amplitudes = (first.amplitudes + second.amplitudes) / 2
+    ours, theirs = ((m.bandpowers - m.excess_n1(amplitudes))[:, 0] for m in (first, second))
+    shifts = ours @ first.amplitude_weights - theirs @ second.amplitude_weights
+    bins, other = first.lensing.model.bins, second.lensing.model.bins
+    if np.array_equal([bins.ell_min, bins.ell_max], [other.ell_min, other.ell_max]):
+        end = bins.lmax + 1
+        if _are_alike(first.power("lensing")[:, 2:end], second.power("lensing")[:, 2:end]):
+            return None
+        values = ours - theirs
+    else:
+        ends = min(bins.ell_min[0], other.ell_min[0]), max(bins.lmax, other.lmax) + 1
+        bins, values = Bins.from_edges(ends), shifts[:, None]
+    return Statistic(name, bins, values, first.simulations, ("amplitude", shifts))
+
+
+def modulation_difference(name: str, first: Measured, second: Measured) -> Statistic | None:
+    """Return the difference of two tau_NL(L) over the L that both have.
+
+    At low L a difference of powers, which goes as (f_a + f_b) (f_a - f_b), has long tails. Dividing
+    by the root of the sky's own power takes out the first factor, and with it any real modulation.
+    """
+    a, b, count = first.part.modulation, second.part.modulation, first.simulations
+    assert a is not None and b is not None
+    ells = np.intersect1d(a.ells, b.ells)
+    ours = (first.power("tau_nl") * a.calibration)[:, ells] / a.zeta[ells]
+    theirs = (second.power("tau_nl") * b.calibration)[:, ells] / b.zeta[ells]
+    if not ells.size or _are_alike(ours, theirs):
+        return None
+    bins, weights = _octaves(ells[0], ells[-1], _DIFFERENCE_EDGES), estimator_weights(ells)
+    windows = bins.members[:, ells] * weights
+    difference = ours - theirs - (ours - theirs)[-count:].mean(axis=0)
+    total = np.abs((ours + theirs) @ windows.T)
+    usual = np.sqrt(np.mean(total[-count:] ** 2, axis=0))
+    values = difference @ windows.T / np.sqrt(total + usual)
+    return Statistic(name, bins, values, count, ("tau_NL", difference @ weights))
+
+
+def null_map(name: str, own: Measured, key: str) -> Statistic:
+    """Return the whole power of what is reconstructed from a difference of maps.
+
+    No N0 of the sky's own is subtracted, so any excess of power in the difference counts.
+    """
+    wanted = own.part.settings.named[key]
+    bins = (
+        wanted.bins.bins if wanted.source == "lensing" else _octaves(*wanted.range, _NULL_MAP_EDGES)
+    )
+    power, count = own.power(key), own.simulations
+    # Over the simulations' rms at each L, the modes of a bin count about equally.
+    rms = np.sqrt(np.mean(power[-count:] ** 2, axis=0))
+    modes = bins.members * (2 * np.arange(bins.lmax + 1) + 1)
+    values = binned(power / np.where(rms > 0, rms, 1), modes)
+    is_positive = values[-count:].mean(axis=0) > 2 * values[-count:].std(axis=0)
+    # The cube root of a chi^2 is Gaussian (Wilson and Hilferty). A cross-spectrum needs none.
+    return Statistic(name, bins, np.where(is_positive, np.cbrt(values), values), count)
+
+
+def parity(name: str, own: Measured, spectrum: str) -> Statistic | None:
+    """Return the angle of polarization that ``eb`` or ``tb`` implies, in broad bands.
+
+    If Q + iU is multiplied by exp(2i alpha), then EB = 2 alpha (EE - BB) and TB = 2 alpha TE.
+    """
+    simulations, count = own.part.simulations, own.simulations
+    found = [skies.get("parity", {}).get(spectrum, ()) for skies in (own.tested, simulations)]
+    if len(found[0]) < len(own.tested["pseudo"]["tt"]) or len(found[1]) < count:
+        return None  # Version 0.1's records have none.
+    power, mean = (
+        np.concatenate(found),
+        {n: s.mean(axis=0) for n, s in simulations["pseudo"].items()},
+    )
+    slope = np.radians(2 * (mean["ee"] - mean["bb"] if spectrum == "eb" else mean["te"]))
+    lmax = power.shape[1] - 1
+    bins = Bins.from_edges(np.linspace(2, lmax + 1, _PARITY_BINS + 1).astype(int).tolist())
+    variance = power[-count:, 2:].var(axis=0)
+    weights = np.zeros(lmax + 1)
+    weights[2:] = slope[2:] / np.exp(uniform_filter1d(np.log(variance), _PARITY_SMOOTHING))
+    angles = power @ weights / (slope @ weights)
+    return Statistic(name, bins, power @ (bins.members * weights).T, count, ("angle", angles))
+
+
+def _octaves(lowest: int, highest: int, edges: tuple[int, ...]) -> Bins:
+    return Bins.from_edges([lowest, *(e for e in edges if lowest < e <= highest), highest + 1])
+
+
+def _are_alike(first: Array, second: Array) -> bool:
+    """Tell whether two spectra are one estimate. Their difference would show only its size."""
+    a, b = (rows - rows.mean(axis=0) for rows in (first, second))
+    products, norms = (a * b).sum(axis=0), np.sqrt((a**2).sum(axis=0) * (b**2).sum(axis=0))
+    return bool(np.all(products >= (1 - _ALIKE) * norms))

@@ -1,0 +1,73 @@
+"""One reconstruction's spectra on the skies that are tested, and then on the simulations.
+
+Both kinds of sky go through the same steps, so that under the null hypothesis nothing sets them
+apart. Two reconstructions can share nearly all their scatter, and a small difference in method
+would then be a large one in their difference.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from cmblenslike.build.reduce.lensing import LensingBandpowers
+from cmblenslike.build.reduce.measurements import Stack
+from cmblenslike.build.reduce.part import PartReduction
+from cmblenslike.theory.spectra import Array, binned
+
+
+@dataclass(frozen=True, eq=False)
+class Measured:
+    """A part's records of the data or, if there is a ``group``, of those held-out skies."""
+
+    part: PartReduction
+    group: int | None
+
+    @property
+    def tested(self) -> Stack:
+        """The records of the skies that are tested."""
+        part = self.part
+        return part.data if self.group is None else part.measurements.held_out[self.group]
+
+    @property
+    def simulations(self) -> int:
+        """The number of simulations."""
+        return self.part.settings.simulations.count
+
+    def power(self, key: str) -> Array:
+        """Return the normalized power of the gradient or scalar, biases and all, as (sky, L)."""
+        rows = [skies["power"][key][:, 0] for skies in (self.tested, self.part.simulations)]
+        return np.asarray(
+            np.concatenate(rows) * self.part.reconstruction.power_normalization(key)[0]
+        )
+
+    @property
+    def lensing(self) -> LensingBandpowers:
+        """The steps of its lensing bandpowers."""
+        assert self.part.lensing is not None
+        return self.part.lensing
+
+    @cached_property
+    def bandpowers(self) -> Array:
+        """Those of lensing, as (sky, gradient or curl, bin)."""
+        tested = self.lensing.by_own_spectra(self.tested, is_data=self.group is None)
+        return np.concatenate([tested, self.lensing.by_own_spectra(self.part.simulations)])
+
+    @cached_property
+    def amplitude_weights(self) -> Array:
+        """What turns gradient bandpowers into an amplitude, by their Gaussian variances."""
+        model = self.lensing.model
+        signal = binned(model.fiducial.lensed["pp"], model.windows)
+        total = signal + binned(self.lensing.n0[0], model.windows)
+        weights = signal * ((model.bins.ell_max + 1) ** 2 - model.bins.ell_min**2) / total**2
+        return np.asarray(weights / (weights @ signal))
+
+    @property
+    def amplitudes(self) -> Array:
+        """Each sky's amplitude of lensing."""
+        return np.asarray(self.bandpowers[:, 0] @ self.amplitude_weights)
+
+    def excess_n1(self, amplitudes: Array) -> Array:
+        """Return the N1 that skies with these ``amplitudes`` still hold in their `bandpowers`."""
+        n1 = binned(self.lensing.n1, self.lensing.model.windows) / self.lensing.normalization
+        return np.asarray((amplitudes - 1)[:, None, None] * n1)
