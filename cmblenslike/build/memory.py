@@ -18,7 +18,9 @@ _MAP_PER_PIXEL = 8  # For each of T, Q and U, before and after masking.
 _SOLVER_PER_PIXEL = 4  # For each field of each split, in the optimal filter.
 # The rest are for each lmax^2.
 _LENSING_TEMPERATURE, _LENSING_POLARIZED = 120, 190
-_LEGS = 22  # For each field of each split, in each estimator.
+_LEGS = 22  # For each field of one or two splits, in each estimator.
+# A cross-only estimator holds three skies' legs of every split, on a grid of degree 2 lmax + L.
+_CROSS_ONLY_LEGS = 12  # For each field of each split, and each degree^2.
 
 
 def peak_memory(settings: BuildSettings) -> float:
@@ -41,7 +43,10 @@ def peak_memory(settings: BuildSettings) -> float:
         total += (_LENSING_POLARIZED if settings.polarized else _LENSING_TEMPERATURE) * lmax**2
     for part in settings.named.values():
         own_fields = 1 if part.estimator == "temperature" else 3
-        total += _LEGS * own_fields * splits * part.cmb_lmax**2
+        if part.pairing(splits) == "cross_only":
+            total += _CROSS_ONLY_LEGS * own_fields * splits * (2 * part.cmb_lmax + part.lmax) ** 2
+        else:
+            total += _LEGS * own_fields * min(splits, 2) * part.cmb_lmax**2
     return total
 
 

@@ -21,7 +21,7 @@ from cmblenslike.build.skies.latest import LatestSky
 from cmblenslike.build.skies.simulated import Part, SimulatedSkies, Sky, Stream
 from cmblenslike.build.store.dated_records import DatedRecords
 from cmblenslike.build.store.records import Record, Task, TaskKind
-from cmblenslike.maps.grids import Harmonics, lmax_of
+from cmblenslike.maps.grids import lmax_of
 from cmblenslike.maps.harmonics import cross_spectrum, extend, truncate
 from cmblenslike.theory.spectra import Array
 
@@ -180,9 +180,12 @@ class Worker:
         """Measure one sky by itself."""
         reconstruction, record = self._reconstruction, sky.record.copy()
         filtered = reconstruction.legs(sky.harmonics)
-        estimates = record["estimate"] = reconstruction.estimates(filtered, filtered)
+        paired = reconstruction.paired(filtered, filtered)
+        record["estimate"] = paired.mean
+        if paired.split_noise:
+            record["split_noise"] = paired.split_noise
         if self._settings.is_isotropic:
-            record |= own_spectra(reconstruction, estimates, estimates, record.get("potential"))
+            record |= own_spectra(reconstruction, paired.mean, paired.mean, record)
             # Harmonics are kept only for the mean field, and for the report's map.
             if not keep_harmonics:
                 del record["estimate"]
@@ -207,7 +210,11 @@ class Worker:
         record, filtered = self._own_record(self.prepared(Stream.SIMULATION, index))
         record["with_data"] = reconstruction.power(filtered, data)
         if previous is not None:
-            record["with_previous"] = reconstruction.power(filtered, previous)
+            paired = reconstruction.paired(filtered, previous)
+            mean, noise = paired.mean, paired.split_noise
+            record["with_previous"] = reconstruction.power_between(mean, mean, noise)
+            if noise:
+                record["split_noise_with_previous"] = noise
         self._last = index, filtered
         return record
 
@@ -248,11 +255,11 @@ class Worker:
 
 
 def own_spectra(
-    reconstruction: Reconstruction, first: Estimates, second: Estimates, potential: Harmonics | None
+    reconstruction: Reconstruction, first: Estimates, second: Estimates, record: Record
 ) -> Record:
     """Return a sky's power for each source, and the lensing estimate's with its input."""
-    powers = {name: s.between(first, second) for name, s in reconstruction.spectra.items()}
-    if potential is None:
+    powers = reconstruction.power_between(first, second, record.get("split_noise", {}))
+    if (potential := record.get("potential")) is None:
         return {"power": powers}
     with_input = cross_spectrum(first["lensing"][0] + second["lensing"][0], potential) / 2
     own = cross_spectrum(potential, potential)

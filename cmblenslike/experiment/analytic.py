@@ -102,7 +102,6 @@ class LensingModel:
         *,
         order: Order,
         n0_scale: Array | float = 1.0,
-        split_scale: Array | float = 1.0,
     ) -> Terms:
         """Return the covariance of the lensing bandpowers, and theirs with any CMB bandpowers.
 
@@ -117,10 +116,8 @@ class LensingModel:
         n0_scale
             The real reconstruction noise over this model's N0: one number, or one for each L. It
             enters the terms ``gaussian`` and ``secondary``.
-        split_scale
-            The same for the power of its ``split_noise``.
         """
-        own = self.own_terms(sky.lensing, order=order, n0_scale=n0_scale, split_scale=split_scale)
+        own = self.own_terms(sky.lensing, order=order, n0_scale=n0_scale)
         return own | cross_terms(
             self.fiducial,
             self.estimator,
@@ -147,7 +144,10 @@ class LensingModel:
         n0_scale: Array | float = 1.0,
         split_scale: Array | float = 1.0,
     ) -> Terms:
-        """Return those of `terms` that `terms_between` does not give."""
+        """Return those of `terms` that `terms_between` does not give.
+
+        ``split_scale`` does for the power of the ``split_noise`` what ``n0_scale`` does for N0.
+        """
         potential, n0 = self.fiducial.lensed["pp"], self.n0 * n0_scale
         split_noise = self.split_noise.scaled(split_scale)
         corrections = self.reconstruction(order).corrections

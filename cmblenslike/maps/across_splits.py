@@ -1,6 +1,6 @@
 """Spectra and quadratic estimates from every pair of splits, without any split's own noise."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from math import comb
@@ -14,16 +14,22 @@ from cmblenslike.theory.spectra import Array
 from cmblenslike.theory.splits import CROSS_ONLY_FROM, MapPair, map_pairs
 
 
-def mean_cross_spectra(splits: Sequence[Harmonics]) -> dict[str, Array]:
-    """Return the mean `cmb_spectra` of every two different splits, or those of the only one."""
+def mean_cross_spectra(
+    splits: Sequence[Harmonics],
+    spectra: Callable[[Harmonics, Harmonics], dict[str, Array]] = cmb_spectra,
+) -> dict[str, Array]:
+    """Return the mean ``spectra`` of every two different splits, or those of the only one.
+
+    ``spectra`` must be linear in each of its two arguments, and symmetric in them.
+    """
     earlier, *others = splits
     if not others:
-        return cmb_spectra(earlier, earlier)
+        return spectra(earlier, earlier)
     # Crossing each with the sum of those before it takes m - 1 spectra, not m (m - 1) / 2.
-    parts = [cmb_spectra(earlier, others[0])]
+    parts = [spectra(earlier, others[0])]
     for latest, following in pairwise(others):
         earlier = earlier + latest
-        parts.append(cmb_spectra(earlier, following))
+        parts.append(spectra(earlier, following))
     pairs = comb(len(splits), 2)
     return {name: np.sum([part[name] for part in parts], axis=0) / pairs for name in parts[0]}
 

@@ -12,7 +12,7 @@ import numpy as np
 from cmblenslike.base.errors import InputError
 from cmblenslike.maps.geometry import Geometry
 from cmblenslike.maps.grids import Harmonics, Maps
-from cmblenslike.maps.harmonics import multiply, unit_normal
+from cmblenslike.maps.harmonics import multiply, multipoles, unit_normal
 from cmblenslike.theory.spectra import ARCMIN, Array, up_to
 
 ECLIPTIC_POLE = (96.384, 29.811)
@@ -131,6 +131,19 @@ class Noise:
         for field, row in enumerate(maps):
             self.scale(row, field)
         return maps
+
+
+def stripes(rows: int, lmax: int, rng: np.random.Generator) -> Harmonics:
+    """Draw fields with C_l = 1 from l = 2, whose power is all in the modes with |m| <= l / 10.
+
+    Those vary little along the parallels, as the noise of scans along them does. They are also
+    strongest towards the poles, so the fields are neither isotropic nor even.
+    """
+    ell = multipoles(lmax)
+    m = np.repeat(np.arange(lmax + 1), np.arange(lmax + 1, 0, -1))
+    highest = ell // 10
+    gain = np.sqrt((2 * ell + 1) / (2 * highest + 1)) * (m <= highest) * (ell >= 2)
+    return np.asarray(unit_normal(rows, lmax, rng) * gain.astype(np.float32))
 
 
 def knee_colour(*, knee: float, slope: float, lmax: int) -> Array:

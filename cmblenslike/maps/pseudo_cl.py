@@ -29,6 +29,7 @@ from cmblenslike.theory.spectra import (
     raw_per_scaled,
     up_to,
 )
+from cmblenslike.theory.splits import map_pairs
 
 CoupledSpins: TypeAlias = Literal["00", "02", "++", "--"]
 """The spins that are coupled; ``++`` keeps E and B apart and ``--`` swaps them."""
@@ -140,7 +141,7 @@ class Coupling:
             raise ValueError("the purification and the coupling end at different multipoles")
         return replace(self, purification=purification)
 
-    def decouple(self, binning: Mapping[str, Array], first: Array, second: Array) -> "Decoupling":
+    def decouple(self, binning: Mapping[str, Array], first: Array, *others: Array) -> "Decoupling":
         """Return the estimator of the bandpowers ``binning[name] @ C_l``.
 
         It bins the coupling matrix on both sides and inverts that. Multipoles around and between
@@ -153,9 +154,9 @@ class Coupling:
         binning
             For any of ``tt``, ``te``, ``ee`` and ``bb``, weights on raw C_l from l = 0, with a row
             for each bin. They end at or before `lmax`.
-        first, second
-            The transfer functions of the two maps, to `lmax_theory`: one for all fields, or rows
-            for T, E and B.
+        first, others
+            The transfer function of each map, to `lmax_theory`: one for all fields, or rows for
+            T, E and B. With several maps, the pseudo-spectra are the mean over every two of them.
 
         Raises
         ------
@@ -165,7 +166,7 @@ class Coupling:
         length = self.lmax_theory + 1
         transfers = [
             np.broadcast_to(up_to(t, self.lmax_theory, "a transfer function"), (3, length))
-            for t in (first, second)
+            for t in (first, *others)
         ]
         matrices: dict[str, dict[str, Array]] = {}
         windows: dict[str, dict[str, Array]] = {}
@@ -174,7 +175,7 @@ class Coupling:
             bins = {other: binning.get(other, kept) for other in _COUPLED[name]}
             matrices[name], windows[name] = self._solve(name, bins, transfers)
         # The copy does not hold the matrices, which are large and seldom needed again.
-        return Decoupling(replace(self), (transfers[0], transfers[1]), matrices, windows)
+        return Decoupling(replace(self), tuple(transfers), matrices, windows)
 
     def _windows(self, seen: str, weights: Array) -> dict[str, Array]:
         """Return the windows on each beamed spectrum of sums over a pseudo-spectrum."""
@@ -211,7 +212,7 @@ class Decoupling:
     """A linear estimator of bandpowers, and what it measures."""
 
     coupling: Coupling
-    transfers: tuple[Array, Array]
+    transfers: tuple[Array, ...]
     """Of each map, with the rows T, E and B."""
     matrices: Blocks
     """From pseudo-spectra to bandpowers, each of shape (bins, lmax + 1)."""
@@ -249,8 +250,9 @@ class _Bands:
 
     @classmethod
     def of(cls, name: str, binning: Array, transfers: Sequence[Array], lmax: int) -> Self:
-        (i, j), (first, second) = field_indices(name), transfers
-        transfer = (first[i] * second[j] + first[j] * second[i]) / 2
+        i, j = field_indices(name)
+        pairs = [(transfers[a], transfers[b]) for a, b in map_pairs(len(transfers))]
+        transfer = np.mean([(a[i] * b[j] + a[j] * b[i]) / 2 for a, b in pairs], axis=0)
         flat = raw_per_scaled(name, len(transfer) - 1)
         kept, seen = padded(binning, lmax), transfer[: lmax + 1] != 0
         if (lost := kept.any(axis=0) & ~seen).any():

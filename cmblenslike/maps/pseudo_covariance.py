@@ -14,11 +14,12 @@ bins. Errors still come out too small for BB where E modes dominate it, and a bu
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from itertools import combinations_with_replacement, permutations, product
 from typing import TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from cmblenslike.maps.geometry import Geometry
 from cmblenslike.maps.grids import Harmonics, Maps
@@ -31,10 +32,12 @@ from cmblenslike.maps.pseudo_cl import (
     coupling_kernel,
 )
 from cmblenslike.theory.spectra import CMB_SPECTRA, FIELDS, Array, Spectra, up_to
+from cmblenslike.theory.splits import first_equal, map_pairs
 from cmblenslike.theory.terms import Term
 
 _Leg: TypeAlias = tuple[str, int]
-"""A field, and which of the two maps it is read from."""
+"""A field, and which of the maps it is read from."""
+_KERNELS_HELD = 24  # Many splits with depths of their own need too many to hold all.
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +60,17 @@ class _Pattern:
 
 
 _Parts: TypeAlias = list[tuple[_Pattern, Array]]
+
+
+@dataclass(frozen=True, eq=False)
+class _Correlations:
+    """The parts of the correlations between maps that follow one pattern."""
+
+    pattern: _Pattern
+    maps: NDArray[np.intp]
+    """The two maps of each part, as (part, 2)."""
+    spectra: Array
+    """(part, l)"""
 
 
 def _edge(geometry: Geometry, mask: Maps, lmax: int, threads: int) -> _Pattern:
@@ -110,8 +124,8 @@ def bandpower_covariance(
     signal
         The sky's raw C_l in uK^2, without beams, from l = 0 to the coupling's `lmax_theory`.
     noise
-        One entry for the spectra of a map with itself, and two for those between two maps with
-        independent noise.
+        One entry for the spectra of a map with itself. For the mean spectra between every two of
+        several maps, one for each of those, whose noise is independent.
     threads
         How many to use.
 
@@ -120,8 +134,9 @@ def bandpower_covariance(
     Term
         A matrix over their bins for each pair of the estimator's spectra, each pair once.
     """
-    if len(noise) not in (1, 2):
-        raise ValueError(f"spectra are taken of one map or between two, not {len(noise)}")
+    transfers = decoupling.transfers
+    if len(noise) != len(transfers) and (len(noise) != 1 or any(first_equal(transfers))):
+        raise ValueError(f"there are {len(transfers)} maps, but the noise of {len(noise)}")
     sky = _MaskedSky(decoupling, signal, noise, threads)
     matrices = decoupling.matrices
     pairs = list(combinations_with_replacement(matrices, 2))
@@ -137,12 +152,12 @@ def bandpower_covariance(
 
 
 class _MaskedSky:
-    """The parts of two masked maps, and the covariance of their pseudo-spectra."""
+    """The parts of the masked maps, and the covariance of their pseudo-spectra."""
 
     def __init__(
         self, decoupling: Decoupling, signal: Spectra, noise: Sequence[Noise], threads: int
     ) -> None:
-        self._coupling, self._transfers = decoupling.coupling, decoupling.transfers
+        self._coupling, self._transfers = decoupling.coupling, decoupling.transfers[: len(noise)]
         self._signal, self._noise, self._threads = signal, noise, threads
         self._lmax = self._coupling.lmax
         geometry, mask = self._coupling.geometry, self._coupling.mask
@@ -151,25 +166,47 @@ class _MaskedSky:
             lambda: self._bulk if mask is None else _edge(geometry, mask, self._lmax, threads)
         )
         self._depths: list[tuple[Maps, _Pattern]] = []
-        self._kernel = cache(self._compute_kernel)
+        self._kernel = lru_cache(_KERNELS_HELD)(self._compute_kernel)
         self._parts = cache(self._compute_parts)
 
     def covariance(self, first: str, second: str) -> Array:
-        """Apply Wick's theorem to two symmetrized pseudo-spectra."""
+        """Apply Wick's theorem to two pseudo-spectra, each a mean over every two different maps.
+
+        For the fields ab and cd it is the mean of C^ac_ik C^bd_jm + C^ad_ik C^bc_jm, over the maps
+        i != j and k != m.
+        """
+        count = len(self._noise)
+        crossed = 1 - np.eye(count) if count > 1 else np.ones((1, 1))
         factors: dict[tuple[frozenset[_Pattern], CoupledSpins], list[tuple[Array, Array]]]
         factors = defaultdict(list)
-        orders = sorted(product(set(permutations(first)), set(permutations(second))))
-        for (a, b), (c, d) in orders:
-            for one, other in ((c, 0), (d, 1)), ((d, 1), (c, 0)):
-                pairs = product(self._parts((a, 0), one), self._parts((b, 1), other))
-                for (p, left), (q, right) in pairs:
-                    kernel = _spins(first, second, on_edge=p.on_edge or q.on_edge)
-                    factors[frozenset((p, q)), kernel] += [(left, right), (right, left)]
+        for c, d in permutations(second):
+            both = self._by_pattern(first[0], c), self._by_pattern(first[1], d)
+            for one, other in product(*both):
+                left, right = sorted((one, other), key=lambda side: len(side.maps))
+                (i, k), (j, m) = left.maps.T, right.maps.T
+                allowed = crossed[np.ix_(i, j)] * crossed[np.ix_(k, m)]
+                if allowed.any():
+                    patterns = frozenset((left.pattern, right.pattern))
+                    kernel = _spins(first, second, on_edge=any(p.on_edge for p in patterns))
+                    factors[patterns, kernel].append((left.spectra, allowed @ right.spectra))
         total = np.zeros((self._lmax + 1, self._lmax + 1))
         for key, spectra in factors.items():
-            lefts, rights = np.stack(spectra, axis=1)
+            lefts, rights = np.concatenate(spectra, axis=1)
             total += self._kernel(*key) * (lefts.T @ rights)
-        return total / (2 * len(orders))
+        return np.asarray((total + total.T) / (2 * crossed.sum() ** 2))
+
+    def _by_pattern(self, a: str, b: str) -> list[_Correlations]:
+        """Return the correlation of field ``a`` of each map with field ``b`` of each."""
+        same, found = first_equal(self._transfers), defaultdict(list)
+        for i, j in product(range(len(self._noise)), repeat=2):
+            # Between different maps only the beams matter, so equal ones share their parts.
+            legs = ((a, i), (b, j)) if i == j else ((a, same[i]), (b, same[j]))
+            for pattern, power in self._parts(*legs, i == j):
+                found[pattern].append(((i, j), power))
+        return [
+            _Correlations(pattern, *map(np.array, zip(*rows, strict=True)))
+            for pattern, rows in found.items()
+        ]
 
     def edge_covariance(self, matrices: Blocks) -> Term:
         """Return the covariance of the power that edges scatter from l' below l / 2 to l.
@@ -187,16 +224,21 @@ class _MaskedSky:
         for name in sorted({seen for row in matrices.values() for seen in row} - {"te"}):
             kernel: CoupledSpins = "00" if name == "tt" else "++"
             sources = ("t",) if name == "tt" else ("e", "b")
-            power = np.sum([self._beamed((field, 0), (field, 1)) for field in sources], axis=0)
+            power = np.sum([self._across(field) for field in sources], axis=0)
             leaks = self._coupling.matrices[kernel][:, far] * is_far * power[far]
             if name == "bb" and (purification := self._coupling.purification):
-                leaks *= purification.leak_kept(self._beamed(("e", 0), ("e", 1)))[:, None]
+                leaks *= purification.leak_kept(self._across("e"))[:, None]
             edge_kernel = self._kernel(frozenset([self._edge()]), kernel)
             along_edge = 2 * len(sources) * edge_kernel[far, far]
             binned = {x: row[name] @ leaks for x, row in matrices.items() if name in row}
             for x, y in combinations_with_replacement(binned, 2):
                 term[x, y] = term.get((x, y), 0) + binned[x] @ along_edge @ binned[y].T
         return term
+
+    def _across(self, field: str) -> Array:
+        """Return the mean spectrum of one field's signal between every two maps."""
+        pairs = map_pairs(len(self._noise))
+        return np.asarray(np.mean([self._beamed((field, i), (field, j)) for i, j in pairs], axis=0))
 
     def _beamed(self, first: _Leg, second: _Leg) -> Array:
         """Return the spectrum of the signal between two legs, before the mask."""
@@ -205,19 +247,21 @@ class _MaskedSky:
         beams = self._transfers[i][FIELDS.index(a)] * self._transfers[j][FIELDS.index(b)]
         return np.asarray(beams * up_to(self._signal[name], self._coupling.lmax_theory, name))
 
-    def _compute_parts(self, first: _Leg, second: _Leg) -> _Parts:
+    def _compute_parts(self, first: _Leg, second: _Leg, is_one_map: bool) -> _Parts:
         """Return the correlation of two legs. That of E with B is about half the sum of theirs."""
         (a, i), (b, j), purification = first, second, self._coupling.purification
         if {a, b} == {"t", "b"}:
             return []
         if {a, b} == {"e", "b"}:
             impurity = 1 - purification.purity if purification else 1
-            both = [(p, impurity * power) for p, power in self._parts(("e", i), ("e", j))]
-            both += self._parts(("b", i), ("b", j))
+            both = [
+                (p, impurity * power) for p, power in self._parts(("e", i), ("e", j), is_one_map)
+            ]
+            both += self._parts(("b", i), ("b", j), is_one_map)
             return [(pattern, power / 2) for pattern, power in both]
         parts, noise = self._signal_parts(first, second), None
-        if a == b and (i == j or len(self._noise) == 1):
-            noise = self._noise[0] if len(self._noise) == 1 else self._noise[i]
+        if a == b and is_one_map:
+            noise = self._noise[i]
             depth = self._depth(noise, a)
             parts.append((depth, depth.mean * noise.spectra(self._lmax)[a + b]))
         if a == "b" and purification:

@@ -28,7 +28,7 @@ import numpy as np
 from cmblenslike.theory.estimator import QuadraticEstimator
 from cmblenslike.theory.response import normalization
 from cmblenslike.theory.spectra import Array
-from cmblenslike.theory.splits import map_pairs
+from cmblenslike.theory.splits import first_equal, map_pairs
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,8 +69,7 @@ def _noise_parts(estimator: QuadraticEstimator, lmax: int) -> tuple[Array, Array
     """Return u for each split and v for each pair, with the shapes (split, L) and (pair, L)."""
     kernel, scale = estimator.noise_kernel(lmax), normalization(estimator, lmax) ** 2 / 4
     filtered = [f @ noise @ f for f, noise in zip(estimator.filters, estimator.noises, strict=True)]
-    # Each split stands for the later ones that have its noise, which saves most of the sums.
-    same = [next(i for i, b in enumerate(filtered) if np.array_equal(a, b)) for a in filtered]
+    same = first_equal(filtered)
     with_sky = cache(lambda a: kernel(filtered[a], estimator.filtered(0, 1)))
     with_noise = cache(lambda a, b: kernel(filtered[a], filtered[b]))
     u = [with_sky(a) for a in same]

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import combinations_with_replacement
 from typing import Literal, Self, TypeAlias
 
 import numpy as np
@@ -161,6 +162,16 @@ class QuadraticEstimator:
     def sides(self) -> tuple[MapPair, MapPair]:
         """The maps of the two estimates in a term of the power. Every term has the same mean."""
         return ((0, 1), (2, 3)) if self.is_cross_only else (self.leg_maps, self.leg_maps)
+
+    @property
+    def n0_pairs(self) -> list[MapPair]:
+        """The pairs of maps whose spectra N0 follows, each once.
+
+        For a cross-only estimator, (0, 1) stands for the mean over every two different maps.
+        """
+        if self.is_cross_only:
+            return [self.leg_maps]
+        return list(combinations_with_replacement(range(len(self.filters)), 2))
 
     @property
     def averaged(self) -> Self:

@@ -4,8 +4,13 @@ Splits are maps of one sky with independent noise. A product that holds no split
 from that noise, however it is correlated or spread over the sky.
 """
 
+from collections.abc import Sequence
 from itertools import combinations
 from typing import Literal, TypeAlias
+
+import numpy as np
+
+from cmblenslike.theory.spectra import Array
 
 CROSS_ONLY_FROM = 4
 """The fewest splits that can give each of the four legs of an estimate's power its own."""
@@ -42,3 +47,8 @@ def split_groups(splits: int, pairing: Pairing) -> list[range]:
 def map_pairs(maps: int) -> list[MapPair]:
     """Return each pair of different maps once or, if there is only one map, that with itself."""
     return list(combinations(range(maps), 2)) or [(0, 0)]
+
+
+def first_equal(arrays: Sequence[Array] | Array) -> list[int]:
+    """Return for each of ``arrays`` the index of the first that equals it, to share their work."""
+    return [next(i for i, b in enumerate(arrays) if np.array_equal(a, b)) for a in arrays]

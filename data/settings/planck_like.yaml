@@ -16,6 +16,7 @@ cmb:
   te: *bins
   ee: *bins
 lensing:
+  across_splits: false
   cmb_range: [100, 2048]
   bins:
     edges: [8, 41, 85, 130, 175, 220, 265, 310, 355, 401]

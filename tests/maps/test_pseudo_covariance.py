@@ -1,3 +1,5 @@
+from itertools import permutations
+
 import numpy as np
 import pytest
 
@@ -9,7 +11,13 @@ from cmblenslike.maps.noise import Noise, scan_variance
 from cmblenslike.maps.pseudo_cl import Coupling
 from cmblenslike.maps.pseudo_covariance import bandpower_covariance
 from cmblenslike.theory.cmb_covariance import gaussian_covariance
-from cmblenslike.theory.spectra import CMB_SPECTRA, ell_factor, gaussian_beam
+from cmblenslike.theory.spectra import (
+    CMB_SPECTRA,
+    ell_factor,
+    field_indices,
+    gaussian_beam,
+    to_matrices,
+)
 
 NSIDE, LMAX, LMAX_THEORY, SKIES = 24, 47, 56, 1000
 ELL = np.arange(LMAX_THEORY + 1)
@@ -79,3 +87,32 @@ def test_the_full_sky_gives_the_exact_covariance(names):
     exact = gaussian_covariance(observed, dict.fromkeys(names, BINS))
     for pair, matrix in term.items():
         np.testing.assert_allclose(matrix, exact.get(pair, 0), rtol=1e-9, atol=1e-9)
+
+
+def test_five_maps_on_the_full_sky_follow_wicks_theorem():
+    beams = [gaussian_beam(fwhm, LMAX_THEORY) for fwhm in (100, 200, 100, 150, 60)]
+    noises = [Noise(Healpix(NSIDE), (level, level / 2)) for level in (900, 2000, 3000, 900, 1500)]
+    decoupling, pairs = decouple(None, beams), list(permutations(range(5), 2))
+
+    def seen(a, b):
+        noise = to_matrices(noises[a].spectra(LMAX), LMAX) * (a == b)
+        return to_matrices(SIGNAL, LMAX) * (beams[a] * beams[b])[: LMAX + 1, None, None] + noise
+
+    mean = np.mean([seen(a, b) for a, b in pairs], axis=0)
+    found = decoupling.bandpowers({name: mean[:, *field_indices(name)] for name in CMB_SPECTRA})
+    for name, values in found.items():
+        np.testing.assert_allclose(values, BINS @ SIGNAL[name][: LMAX + 1], rtol=1e-9)
+    spectra = np.array([[seen(a, b) for b in range(5)] for a in range(5)])
+    for (x, y), matrix in bandpower_covariance(decoupling, SIGNAL, noises, threads=1).items():
+        (i, j), (k, m) = field_indices(x), field_indices(y)
+        products = [
+            spectra[a, c, :, i, k] * spectra[b, d, :, j, m]
+            + spectra[a, d, :, i, m] * spectra[b, c, :, j, k]
+            for a, b in pairs
+            for c, d in pairs
+        ]
+        variance = np.mean(products, axis=0) / (2 * ELL[: LMAX + 1] + 1)
+        exact = decoupling.matrices[x][x] * variance @ decoupling.matrices[y][y].T
+        np.testing.assert_allclose(matrix, exact, rtol=1e-9, atol=1e-9)
+    with pytest.raises(ValueError, match="5 maps, but the noise of 2"):
+        bandpower_covariance(decoupling, SIGNAL, noises[:2], threads=1)

@@ -2,23 +2,58 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache, partial
 from typing import TypeAlias
 
 import numpy as np
 
-from cmblenslike.base.errors import InputError
 from cmblenslike.build.skies.instrument import Instrument, Observation
 from cmblenslike.maps.filter.optimal import OptimalFilter
 from cmblenslike.maps.grids import Harmonics, Maps
 from cmblenslike.maps.harmonics import mix, multiply, truncate
-from cmblenslike.maps.noise import Noise
 from cmblenslike.theory.estimator import Fields
 from cmblenslike.theory.spectra import Array, Matrices, Spectra
+from cmblenslike.theory.splits import Pairing, first_equal, split_groups
 
 Filter: TypeAlias = Callable[[Observation], Harmonics]
 
 # Version 0.1 went far past a loose tolerance, and its records may be mixed with today's.
 _LOOSEST_TOLERANCE = 1e-2
+
+
+@dataclass(frozen=True, eq=False)
+class SkyModel:
+    """What the optimal filter solves for."""
+
+    signal: Spectra
+    """The lensed spectra, with any foregrounds."""
+    fields: Fields
+    joint: bool
+    """Whether it uses TE between them."""
+
+
+@dataclass(frozen=True, eq=False)
+class EstimatorMaps:
+    """The maps from which an estimator takes its legs."""
+
+    instrument: Instrument
+    pairing: Pairing
+
+    @property
+    def noises(self) -> list[Spectra]:
+        """The beam-deconvolved noise spectra of each."""
+        return [combined.noise for combined in self._maps]
+
+    def filters(self, matrices: Sequence[Matrices], model: SkyModel) -> list[Filter]:
+        """Return the filter of each, given its isotropic one. See `CombinedSplits.filter`."""
+        if self.pairing == "cross_only" and self.instrument.settings.filter.kind == "optimal":
+            return _optimal_for_the_mean(self.instrument, matrices[0], model)
+        return [each.filter(own, model) for each, own in zip(self._maps, matrices, strict=True)]
+
+    @property
+    def _maps(self) -> list["CombinedSplits"]:
+        groups = split_groups(len(self.instrument.noises), self.pairing)
+        return [CombinedSplits(self.instrument, group) for group in groups]
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,28 +72,52 @@ class CombinedSplits:
     def _noises(self) -> Array:
         return np.array([list(self.instrument.deconvolved_noise(s).values()) for s in self.splits])
 
-    def _weights(self) -> Array:
-        inverse = 1 / np.maximum(self._noises(), 1e-100)
-        return np.asarray(inverse / inverse.sum(axis=0))
+    def _transfers(self) -> Array:
+        return np.array([self.instrument.transfers[split] for split in self.splits])
 
-    def filter(self, matrices: Matrices, signal: Spectra, *, fields: Fields, joint: bool) -> Filter:
+    @property
+    def _beams_differ(self) -> bool:
+        first, *others = self._transfers()
+        return any(not np.array_equal(first, other) for other in others)
+
+    def _weights(self) -> Array:
+        """Return the share of each split, less its beam, in the mean: (split, field, l)."""
+        settings = self.instrument.settings
+        if settings.filter.kind == "optimal" and self._beams_differ:
+            shares = (np.array(self._pixel_weights()) * self._transfers())[..., : settings.lmax + 1]
+        else:
+            shares = 1 / np.maximum(self._noises(), 1e-100)
+        return np.asarray(shares / shares.sum(axis=0))
+
+    def _pixel_weights(self) -> list[Maps]:
+        """Return inverse-variance weights, as (field, pixel) or, if they are even, (field, 1).
+
+        They are even if the splits share their depth. With different beams they must be, for the
+        mean to have one beam everywhere.
+        """
+        noises = [self.instrument.noises[split] for split in self.splits]
+        variances: Iterator[Maps] = (noise.variance() for noise in noises)
+        if self._beams_differ:
+            variances = (_white_power(self.instrument, split).astype("f4") for split in self.splits)
+        elif all(noise.relative_variance is noises[0].relative_variance for noise in noises):
+            variances = (variance.mean(1, keepdims=True) for variance in variances)
+        inverses = [1 / np.maximum(variance, 1e-30) for variance in variances]
+        return [inverse / sum(inverses) for inverse in inverses]
+
+    def filter(self, matrices: Matrices, model: SkyModel) -> Filter:
         """Return the function that takes an observation to this map's filtered harmonics.
 
         Parameters
         ----------
         matrices
             The isotropic filter, (signal + noise)^-1, as (l, 3, 3). It is zero at unused l.
-        signal
-            The lensed spectra, from which the optimal filter is made instead.
-        fields, joint
-            Which fields the optimal filter solves for, and whether it uses TE between them.
+        model
+            That from which the optimal filter is made instead.
         """
         if self.instrument.settings.filter.kind == "optimal":
-            used = np.flatnonzero(matrices.any(axis=(1, 2)))
-            return self._optimal(signal, fields, joint, (int(used[0]), int(used[-1])))
+            return self._optimal(matrices, model)
         lmax = len(matrices) - 1
-        transfers = np.array([self.instrument.transfers[split] for split in self.splits])
-        weights = self._weights()[..., : lmax + 1] / transfers[..., : lmax + 1]
+        weights = self._weights()[..., : lmax + 1] / self._transfers()[..., : lmax + 1]
 
         def isotropic(observation: Observation) -> Harmonics:
             first, *others = (
@@ -69,18 +128,12 @@ class CombinedSplits:
 
         return isotropic
 
-    def _optimal(
-        self, signal: Spectra, fields: Fields, joint: bool, ell_range: tuple[int, int]
-    ) -> Filter:
+    def _optimal(self, matrices: Matrices, model: SkyModel) -> Filter:
         instrument, settings = self.instrument, self.instrument.settings
-        transfer, *others = (instrument.transfers[split] for split in self.splits)
-        if any(not np.array_equal(transfer, other) for other in others):
-            raise InputError(
-                "the optimal filter cannot coadd splits with different beams: "
-                "set across_splits: true, or give their coadd as a single split"
-            )
-        noises = [instrument.noises[split] for split in self.splits]
-        weights = _pixel_weights(noises)
+        noises, weights = [instrument.noises[split] for split in self.splits], self._pixel_weights()
+        transfer = instrument.transfers[self.splits[0]]
+        if self._beams_differ:
+            transfer = np.sum(np.array(weights) * self._transfers(), axis=0)
         # Noise beyond the white part is isotropic to the filter, which treats it as signal.
         extra: dict[str, Array] = {}
         for split, noise, weight in zip(self.splits, noises, weights, strict=True):
@@ -91,21 +144,8 @@ class CombinedSplits:
                     share *= kept["tt"][-1] / whole["tt"][-1]
                 for name, spectrum in noise.spectra(settings.sky_lmax).items():
                     extra[name] = extra.get(name, 0) + share * spectrum
-        solver = OptimalFilter(
-            signal,
-            geometry=instrument.geometry,
-            transfer=transfer,
-            noise_variance=_weighted_sum([w**2 for w in weights], (n.variance() for n in noises)),
-            lmax=settings.sky_lmax,
-            mask=instrument.mask,
-            fields=fields,
-            joint=joint,
-            extra_noise=extra,
-            templates=instrument.templates(),
-            tolerance=min(settings.filter.tolerance, _LOOSEST_TOLERANCE),
-            ell_range=ell_range,
-            threads=instrument.threads,
-        )
+        variance = _weighted_sum([w**2 for w in weights], (noise.variance() for noise in noises))
+        solver = _solver(instrument, matrices, model, transfer, variance, extra)
 
         def optimal(observation: Observation) -> Harmonics:
             coadd = _weighted_sum(weights, (observation.maps[split] for split in self.splits))
@@ -114,12 +154,70 @@ class CombinedSplits:
         return optimal
 
 
-def _pixel_weights(noises: Sequence[Noise]) -> list[Maps]:
-    """Return inverse-variance weights: one for all pixels if the splits share their depth."""
-    shared = all(noise.relative_variance is noises[0].relative_variance for noise in noises)
-    variances = (noise.variance() for noise in noises)
-    inverses = [1 / np.maximum(v.mean(1, keepdims=True) if shared else v, 1e-30) for v in variances]
-    return [inverse / sum(inverses) for inverse in inverses]
+def _optimal_for_the_mean(
+    instrument: Instrument, matrices: Matrices, model: SkyModel
+) -> list[Filter]:
+    """Return for each split the filter that is optimal for the plain mean of all, less their beams.
+
+    Seen through split i's beam, that mean has the noise b_i^2 sum over j of N_j / b_j^2 / m^2. As
+    much of it as is white is put in the pixels. Splits with one beam share a solver.
+    """
+    settings, noises, count = instrument.settings, instrument.noises, len(instrument.noises)
+    lmax, beyond = settings.lmax, settings.sky_lmax - settings.lmax
+    spectra = np.array([list(each.values()) for each in instrument.noise_spectra])
+    white = sum(_white_power(instrument, split) for split in range(count))
+    variance = sum(noise.variance() for noise in noises) / count**2
+    beams = np.array(instrument.transfers)[..., : lmax + 1]
+
+    @cache
+    def solver(split: int) -> OptimalFilter:
+        total = np.sum(spectra * (beams[split] / beams) ** 2, axis=0)
+        share = np.minimum((total / np.maximum(white, 1e-100)).min(axis=1, keepdims=True), 1)
+        share[1:] = share[1:].min(initial=1)  # Q and U hold both E and B.
+        rest = np.maximum(total - share * white, 0) / count**2
+        rest = np.pad(rest, [(0, 0), (0, beyond)], mode="edge")  # There, a beam may be zero.
+        extra = dict(zip(("tt", "ee", "bb"), rest, strict=False))
+        in_pixels = np.multiply(share, variance, dtype=np.float32)
+        return _solver(instrument, matrices, model, instrument.transfers[split], in_pixels, extra)
+
+    def filtered(split: int, solve: OptimalFilter, observation: Observation) -> Harmonics:
+        return truncate(solve(observation.maps[split]), lmax)
+
+    return [partial(filtered, i, solver(first)) for i, first in enumerate(first_equal(beams))]
+
+
+def _white_power(instrument: Instrument, split: int) -> Array:
+    """Return the white part of a split's N_l on the sky that is kept, as (field, 1)."""
+    lmax, colour = instrument.settings.lmax, instrument.noises[split].colour
+    last = np.array([spectrum[lmax:] for spectrum in instrument.noise_spectra[split].values()])
+    return last if colour is None else last / colour[..., lmax, None]
+
+
+def _solver(
+    instrument: Instrument,
+    matrices: Matrices,
+    model: SkyModel,
+    transfer: Array,
+    variance: Maps,
+    extra: Spectra,
+) -> OptimalFilter:
+    """Return a solver that is accurate at the multipoles which ``matrices`` keep."""
+    settings, used = instrument.settings, np.flatnonzero(matrices.any(axis=(1, 2)))
+    return OptimalFilter(
+        model.signal,
+        geometry=instrument.geometry,
+        transfer=transfer,
+        noise_variance=variance,
+        lmax=settings.sky_lmax,
+        mask=instrument.mask,
+        fields=model.fields,
+        joint=model.joint,
+        extra_noise=extra,
+        templates=instrument.templates(),
+        tolerance=min(settings.filter.tolerance, _LOOSEST_TOLERANCE),
+        ell_range=(int(used[0]), int(used[-1])),
+        threads=instrument.threads,
+    )
 
 
 def _weighted_sum(weights: Sequence[Maps], maps: Iterator[Maps]) -> Maps:
@@ -131,10 +229,3 @@ def _weighted_sum(weights: Sequence[Maps], maps: Iterator[Maps]) -> Maps:
         for row, row_weight, values in zip(total, weight, part, strict=True):
             row += row_weight * values
     return total
-
-
-def estimator_maps(instrument: Instrument, *, across_splits: bool) -> list[CombinedSplits]:
-    """Return the maps of an estimator: each split, or their coadd."""
-    splits = range(len(instrument.transfers))
-    groups = [[split] for split in splits] if across_splits else [list(splits)]
-    return [CombinedSplits(instrument, group) for group in groups]

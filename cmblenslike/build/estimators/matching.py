@@ -2,15 +2,15 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import combinations_with_replacement
 
 import numpy as np
 
-from cmblenslike.build.estimators.filters import Filter, estimator_maps
-from cmblenslike.build.estimators.reconstruction import spectra_between
+from cmblenslike.build.estimators.filters import CombinedSplits, Filter, SkyModel
 from cmblenslike.build.skies.foregrounds import sky_spectra
 from cmblenslike.build.skies.instrument import Instrument, Observation
 from cmblenslike.maps.grids import Harmonics
-from cmblenslike.maps.harmonics import multiply, unit_normal
+from cmblenslike.maps.harmonics import cross_spectrum, multiply, truncate, unit_normal
 from cmblenslike.theory.binning import Bins
 from cmblenslike.theory.cosmology import Fiducial
 from cmblenslike.theory.estimator import Fields, QuadraticEstimator
@@ -24,48 +24,51 @@ class PowerMatching:
     """Measures each sky's filtered power, and makes up the difference with Gaussian fields."""
 
     def __init__(self, instrument: Instrument, fiducial: Fiducial) -> None:
-        settings = instrument.settings
-        self._instrument, self._signal = instrument, sky_spectra(settings, fiducial)
-        self._fields: Fields = "minimum_variance" if settings.polarized else "temperature"
-        self._maps = estimator_maps(instrument, across_splits=True)
-        self._matrices = QuadraticEstimator.from_spectra(
-            MODULATION,
-            self._signal,
-            [coadd.noise for coadd in self._maps],
-            ell_range=(2, settings.lmax),
-            fields=self._fields,
-            joint=False,
-        ).filters
+        settings, signal = instrument.settings, sky_spectra(instrument.settings, fiducial)
+        fields: Fields = "minimum_variance" if settings.polarized else "temperature"
+        self._instrument, self._model = instrument, SkyModel(signal, fields, joint=False)
+        splits = range(len(instrument.noises))
+        self._maps = [CombinedSplits(instrument, [split]) for split in splits]
+        self._pairs = list(combinations_with_replacement(splits, 2))
+        self._matrices = [
+            QuadraticEstimator.from_spectra(
+                MODULATION,
+                signal,
+                split.noise,
+                ell_range=(2, settings.lmax),
+                fields=fields,
+                joint=False,
+            ).filters[0]
+            for split in self._maps
+        ]
 
     @cached_property
     def _filters(self) -> list[Filter]:
-        return [
-            split.filter(matrices, self._signal, fields=self._fields, joint=False)
-            for split, matrices in zip(self._maps, self._matrices, strict=True)
-        ]
+        pairs = zip(self._maps, self._matrices, strict=True)
+        return [split.filter(matrices, self._model) for split, matrices in pairs]
 
     def measure(self, observation: Observation) -> Array:
         """Return the filtered TT, EE and BB of each pair of splits, as (pair, field, l)."""
-        filtered = [apply(observation) for apply in self._filters]
-        spectra = spectra_between(filtered, self._instrument.settings.lmax)
-        return np.asarray(np.einsum("plii->pil", spectra)[:, : len(filtered[0])])
+        lmax = self._instrument.settings.lmax
+        maps = [truncate(apply(observation), lmax) for apply in self._filters]
+        return np.array([list(map(cross_spectrum, maps[a], maps[b])) for a, b in self._pairs])
 
     def shortfall(self, data: Array, simulations: Sequence[Array]) -> Array:
         """Return the power that simulations lack, smoothed and beam-deconvolved (Eqs. A6-A11).
 
-        The first row is shared by the splits; with two, a row for each one's own follows.
+        The first row is shared by the splits; with several, a row for each one's own follows.
         """
         instrument, lmax = self._instrument, self._instrument.settings.lmax
         mean = np.mean(simulations, axis=0)
         gains = [np.einsum("lii->il", matrices)[: data.shape[1]] for matrices in self._matrices]
-        pairs = [(0, 0), (0, 1), (1, 1)][: len(data)]
+        pairs, is_own = self._pairs, np.array([a == b for a, b in self._pairs])
         gain = np.array([gains[a] * gains[b] for a, b in pairs])
         if instrument.settings.filter.kind == "optimal" and instrument.mask is not None:
             gain *= instrument.geometry.mean(instrument.mask)
         else:
             gain *= instrument.mask_moment(2)
         # In units of the two maps' mean power the difference is smooth enough to interpolate.
-        autos = {0: mean[0], 1: mean[-1]}
+        autos = mean[is_own]
         scale = np.array([np.sqrt(autos[a] * autos[b]) for a, b in pairs])[..., 2:]
         edges = np.linspace(2, lmax + 1, max(lmax // _BIN_WIDTH, 1) + 1).round().astype(int)
         bins = Bins.from_edges(edges.tolist())
@@ -78,8 +81,8 @@ class PowerMatching:
         difference[..., 2:] = smooth * scale / gain[..., 2:]
         if len(difference) == 1:
             return difference
-        first, shared, second = difference
-        return np.array([shared, first - shared, second - shared])
+        shared = difference[~is_own].mean(axis=0)
+        return np.array([shared, *(difference[is_own] - shared)])
 
     def addition(self, power: Array, rng: np.random.Generator) -> Observation:
         """Draw the positive part of ``power``: the shortfall or, for the data, minus it."""

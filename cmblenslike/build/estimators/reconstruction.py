@@ -4,14 +4,14 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import combinations_with_replacement
 from typing import TypeAlias
 
 import numpy as np
 
-from cmblenslike.build.estimators.filters import Filter, estimator_maps
+from cmblenslike.build.estimators.filters import EstimatorMaps, Filter, SkyModel
 from cmblenslike.build.skies.foregrounds import sky_spectra
 from cmblenslike.build.skies.instrument import Instrument, Observation
+from cmblenslike.maps.across_splits import PairedEstimates, mean_cross_spectra, paired_estimates
 from cmblenslike.maps.grids import Harmonics, Maps
 from cmblenslike.maps.harmonics import cmb_spectra, cross_spectrum, truncate
 from cmblenslike.maps.quadratic import Legs, QuadraticEngine
@@ -21,6 +21,7 @@ from cmblenslike.theory.lensed import lensing_response
 from cmblenslike.theory.response import normalization
 from cmblenslike.theory.sources import LENSING, MODULATION
 from cmblenslike.theory.spectra import Array, Matrices, to_matrices
+from cmblenslike.theory.splits import Pairing
 
 Estimates: TypeAlias = Mapping[str, Harmonics]
 """Unnormalized estimates, by the name of the estimator."""
@@ -53,7 +54,7 @@ class FilteredHarmonics:
     maps: list[list[Harmonics]]
     """For each engine, its filtered maps, or none if it was left out."""
     spectra: Matrices | None
-    """The filtered spectra between the lensing estimator's maps, each pair once."""
+    """The filtered spectra that the lensing estimator's N0 follows: see its ``n0_pairs``."""
 
 
 class Reconstruction:
@@ -70,17 +71,17 @@ class Reconstruction:
         self._signal = sky_spectra(settings, fiducial)
         self._estimators: dict[str, QuadraticEstimator] = {}
         self.lmax: dict[str, int] = {}
-        # Estimators share their filters if they agree on: across splits, joint, ranges and B modes.
-        self._groups: dict[tuple[bool, bool, object], list[str]] = defaultdict(list)
+        # Estimators share their filters if they agree on: pairing, joint, ranges and B modes.
+        self._groups: dict[tuple[Pairing, bool, object], list[str]] = defaultdict(list)
         for name, part in settings.estimators.items():
-            across = len(settings.splits) > 1 and part.across_splits is not False
-            noises = [coadd.noise for coadd in estimator_maps(instrument, across_splits=across)]
+            pairing = part.pairing(len(settings.splits))
+            noises = EstimatorMaps(instrument, pairing).noises
             source = LENSING if part.source == "lensing" else MODULATION
             estimator = part.quadratic_estimator(source, fiducial, noises, sky=self._signal)
             self._estimators[name], self.lmax[name] = estimator, part.lmax
             joint = part.joint_filter and part.estimator == "minimum_variance"
             modes = part.cmb_range, part.polarization_range, part.b_modes is False
-            self._groups[across, joint, modes].append(name)
+            self._groups[pairing, joint, modes].append(name)
         self.spectra = {
             name: Spectrum(name, f"{name}.second" if f"{name}.second" in self.lmax else name)
             for name in settings.named
@@ -101,16 +102,13 @@ class Reconstruction:
     def _filters(self) -> dict[QuadraticEngine, list[Filter]]:
         instrument, parts = self.instrument, self.instrument.settings.estimators
         filters = {}
-        for (across, joint, _), names in self._groups.items():
+        for (pairing, joint, _), names in self._groups.items():
             estimators = {name: self._estimators[name] for name in names}
             engine = QuadraticEngine(estimators, self.lmax, threads=instrument.threads)
             used = {parts[name].estimator for name in names}
             fields: Fields = used.pop() if len(used) == 1 else "minimum_variance"
-            maps = estimator_maps(instrument, across_splits=across)
-            filters[engine] = [
-                coadd.filter(matrices, self._signal, fields=fields, joint=joint)
-                for coadd, matrices in zip(maps, engine.filters, strict=True)
-            ]
+            model = SkyModel(self._signal, fields, joint)
+            filters[engine] = EstimatorMaps(instrument, pairing).filters(engine.filters, model)
         return filters
 
     def filtered(self, observation: Observation, only: Collection[str] = ()) -> FilteredSky:
@@ -124,7 +122,7 @@ class Reconstruction:
             is_wanted = not only or engine.estimators.keys() & only
             maps = [apply(observation) for apply in filters if is_wanted]
             if maps and "lensing" in engine.estimators:
-                spectra = spectra_between(maps, engine.estimators["lensing"].lmax)
+                spectra = _n0_spectra(maps, engine.estimators["lensing"])
             groups.append([part.astype(np.complex64, copy=False) for part in maps])
         return FilteredHarmonics(groups, spectra)
 
@@ -135,22 +133,32 @@ class Reconstruction:
             {engine: tuple(map(engine.legs, maps)) for engine, maps in groups if maps}
         )
 
-    def estimates(self, first: FilteredSky, second: FilteredSky) -> dict[str, Harmonics]:
+    def paired(self, first: FilteredSky, second: FilteredSky) -> PairedEstimates:
         """Return the estimates with one leg from each sky, symmetrized over skies and splits."""
-        results: dict[str, Harmonics] = {}
-        for engine, ours in first.legs.items():
-            theirs = second.legs[engine]
-            pairs = [(ours[0], theirs[-1])]
-            if len(ours) > 1 and ours is not theirs:
-                pairs.append((ours[-1], theirs[0]))
-            results |= engine.mean_estimate(pairs)
-        return results
+        parts = [paired_estimates(e, legs, second.legs[e]) for e, legs in first.legs.items()]
+        return PairedEstimates(
+            {name: mean for part in parts for name, mean in part.mean.items()},
+            {name: noise for part in parts for name, noise in part.split_noise.items()},
+        )
+
+    def estimates(self, first: FilteredSky, second: FilteredSky) -> dict[str, Harmonics]:
+        """Return the harmonics of `paired`."""
+        return self.paired(first, second).mean
 
     def power(self, first: FilteredSky, second: FilteredSky) -> dict[str, Array]:
-        """Return the unnormalized power of `estimates`, for each source."""
-        estimates = self.estimates(first, second)
-        wanted = {name: s for name, s in self.spectra.items() if name in estimates}
-        return {name: spectrum.between(estimates, estimates) for name, spectrum in wanted.items()}
+        """Return the unnormalized power of `paired`, for each source."""
+        paired = self.paired(first, second)
+        return self.power_between(paired.mean, paired.mean, paired.split_noise)
+
+    def power_between(
+        self, first: Estimates, second: Estimates, split_noise: Mapping[str, Array]
+    ) -> dict[str, Array]:
+        """Return each source's power between a sky's estimates, with or without two mean fields."""
+        return {
+            name: spectrum.between(first, second) - split_noise.get(name, 0)
+            for name, spectrum in self.spectra.items()
+            if name in first
+        }
 
     @property
     def response_pattern(self) -> Maps | None:
@@ -186,7 +194,11 @@ class Reconstruction:
         return product / self.pattern_moment(2)
 
 
-def spectra_between(maps: list[Harmonics], lmax: int) -> Matrices:
-    """Return the matrices of spectra for each pair of maps: (0, 0), then (0, 1) and (1, 1)."""
-    pairs = combinations_with_replacement([truncate(part, lmax) for part in maps], 2)
-    return np.array([to_matrices(cmb_spectra(a, b), lmax) for a, b in pairs])
+def _n0_spectra(maps: list[Harmonics], estimator: QuadraticEstimator) -> Matrices:
+    """Return the matrices of spectra for each of the estimator's ``n0_pairs``."""
+    maps = [truncate(part, estimator.lmax) for part in maps]
+    if estimator.is_cross_only:
+        spectra = [mean_cross_spectra(maps)]
+    else:
+        spectra = [cmb_spectra(maps[a], maps[b]) for a, b in estimator.n0_pairs]
+    return np.array([to_matrices(part, estimator.lmax) for part in spectra])

@@ -58,7 +58,7 @@ class Measured:
         """What turns gradient bandpowers into an amplitude, by their Gaussian variances."""
         model = self.lensing.model
         signal = binned(model.fiducial.lensed["pp"], model.windows)
-        total = signal + binned(self.lensing.n0[0], model.windows)
+        total = signal + binned(self.lensing.map_noise[0], model.windows)
         weights = signal * ((model.bins.ell_max + 1) ** 2 - model.bins.ell_min**2) / total**2
         return np.asarray(weights / (weights @ signal))
 

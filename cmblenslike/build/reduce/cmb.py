@@ -12,13 +12,14 @@ from cmblenslike.maps.pseudo_covariance import bandpower_covariance
 from cmblenslike.maps.purification import Purification
 from cmblenslike.theory.binning import Bins
 from cmblenslike.theory.spectra import Array, Spectra
+from cmblenslike.theory.splits import map_pairs
 from cmblenslike.theory.terms import Term
 
 _LEAST_KEPT = 0.2
 
 
 class CMBBandpowers:
-    """Decouples the cross-spectra of two splits, or the spectra of one map less its noise."""
+    """Decouples the mean cross-spectra of all splits, or the spectra of one map less its noise."""
 
     def __init__(self, instrument: Instrument, lensed: Spectra, missing: Spectra) -> None:
         """``missing`` is the power that the skies that we simulate lack."""
@@ -38,9 +39,7 @@ class CMBBandpowers:
             complete = Purification.complete(purifier, lmax_theory=settings.sky_lmax)
             coupling = coupling.purified(complete.tuned(self._beamed(), instrument.noises))
         binning = {name: bins.windows(name) for name, bins in self._bins.items()}
-        self._decoupling = coupling.decouple(
-            binning, instrument.transfers[0], instrument.transfers[-1]
-        )
+        self._decoupling = coupling.decouple(binning, *instrument.transfers)
         self._missing = self._decoupling.expected(missing)
         has_unknown_noise = len(settings.splits) == 1 and settings.has_simulation_files
         self.bias_is_sampled = has_unknown_noise or settings.is_filtered
@@ -55,8 +54,8 @@ class CMBBandpowers:
 
     def _beamed(self) -> dict[str, Array]:
         """Return EE and BB as the maps have them. Past its end, the beam goes on as a Gaussian."""
-        first, last = self._instrument.transfers[0][-1], self._instrument.transfers[-1][-1]
-        known = first * last
+        beams = [transfer[-1] for transfer in self._instrument.transfers]
+        known = np.mean([beams[a] * beams[b] for a, b in map_pairs(len(beams))], axis=0)
         beyond = np.arange(len(known), len(self._lensed["bb"])) / (len(known) - 1)
         beam = np.concatenate([known, np.clip(known[-1], 0, 1) ** beyond**2])
         return {name: self._lensed[name] * beam for name in ("ee", "bb")}

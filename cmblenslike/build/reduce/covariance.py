@@ -76,9 +76,14 @@ class AnalyticCovariance:
             return merged(*self._of_cmb)
         # The noise that counts is what mask and uneven depth really leave.
         model, settings = lensing.model, self._instrument.settings
-        excess = np.interp(np.arange(len(model.n0)), model.bins.centres, lensing.noise_excess)
-        noisier = model.terms({}, self._sky, order="all", n0_scale=excess)
-        own = {**self._of_lensing, **{name: noisier[name] for name in ("gaussian", "secondary")}}
+        excess, split_excess = (
+            np.interp(np.arange(len(model.n0)), model.bins.centres, ratio)
+            for ratio in (lensing.noise_excess, lensing.split_excess)
+        )
+        noisier = model.own_terms(
+            self._sky.lensing, order="all", n0_scale=excess, split_scale=split_excess
+        )
+        own = self._of_lensing | noisier
         if not settings.is_isotropic:
             # Each side of the spectrum has the mean of half the simulations removed.
             own |= scaled({"mean_field": own["gaussian"]}, 2 / settings.simulations.count)

@@ -116,7 +116,7 @@ class ReconstructedField:
         if not self.is_lensing:
             power = part.modulation_noise
         elif part.lensing:
-            power, signal = part.lensing.n0[0] + part.lensing.n1[0], self.fiducial
+            power, signal = part.lensing.map_noise[0] + part.lensing.n1[0], self.fiducial
         else:
             power = self._mean_lensing_power
         noise = power[: self.lmax + 1] * (self._unit / self.response) ** 2
@@ -149,7 +149,10 @@ class ReconstructedField:
     @property
     def _mean_lensing_power(self) -> Array:
         scale = self.part.reconstruction.power_normalization("lensing")
-        power = self.part.simulations["power"]["lensing"].mean(axis=0) * scale
+        skies = self.part.simulations
+        # A cross-only power lacks the instrument's noise, which the map has.
+        power = skies["power"]["lensing"] + skies.get("split_noise", {}).get("lensing", 0)
+        power = power.mean(axis=0) * scale
         return np.asarray(power[0, : self.lmax + 1])
 
     def _lensing_departure(self) -> "_Departure":

@@ -83,5 +83,6 @@ def _variance_of_bias(lensing: LensingBandpowers) -> Array:
     """Return what the sources' bias adds to Eq. 29 of Schmittfull et al., on the full sky."""
     model, bias = lensing.model, lensing.source_bias
     others = model.fiducial.lensed["pp"][: len(bias)] + model.n0 + model.n1
+    others = others + model.split_noise.power
     variance = 2 * bias * (bias + 2 * others) / (2 * np.arange(len(bias)) + 1)
     return np.asarray((model.windows * variance) @ model.windows.T)

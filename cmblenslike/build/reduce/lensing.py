@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import combinations_with_replacement
 from typing import Self
 
 import numpy as np
@@ -45,11 +44,11 @@ class LensingTheory:
     def n0_slopes(self) -> Matrices:
         """Schmittfull et al. Eq. 31, by the stored spectra: (row, bin, pair of maps, l, 3, 3)."""
         estimator = self.model.estimator
-        pairs = list(combinations_with_replacement(range(len(estimator.filters)), 2))
         rows = []
         for curl in (False, True):
             parts = n0_filtered_gradient(estimator, self.model.windows, curl=curl)
-            sums = [np.sum([parts[p] for p in {pair, pair[::-1]}], axis=0) for pair in pairs]
+            orders = [parts.keys() & {pair, pair[::-1]} for pair in estimator.n0_pairs]
+            sums = [np.sum([parts[order] for order in both], axis=0) for both in orders]
             rows.append(np.stack(sums, axis=1))
         # The optimal filter's spectra also hold the modes that the estimator leaves out.
         used = np.einsum("lii->li", estimator.filters[0]) > 0
@@ -97,17 +96,32 @@ class LensingBandpowers:
                 self._unscaled_n1 = self._binned(self.n1)
         if self._analytic_n0:
             self.n0 = np.array([model.n0, n0_bias(estimator, self._end - 1, curl=True)])
-            maps = combinations_with_replacement(range(len(estimator.filters)), 2)
-            self._mean_filtered = np.array([estimator.filtered(*pair) for pair in maps])
+            self._mean_filtered = np.array([estimator.filtered(*p) for p in estimator.n0_pairs])
         else:
             self.n0 = self.normalized(monte_carlo_n0(simulations, "lensing"))
             self._mean_filtered = simulations["filtered"].mean(axis=0, dtype=float)
         self.source_biases = _source_biases(settings, model)
         """The raw C_L^phiphi that each stated component of sources adds to the gradient."""
         self.source_bias = sum(self.source_biases.values(), np.zeros(self._end))
+        self.split_noise, self._pair_mean_fields = self._from_splits()
+        """The instrument's noise in a cross-only estimate, which its power and its N0 lack."""
         self._missing_input = self._binned(missing["pp"])
         offsets = self._missing_offsets(settings, missing, paired_n1=bool(n1_pairs))
         self._data_offset, self._sky_offset = offsets
+
+    def _from_splits(self) -> tuple[Array, Array]:
+        """Return the `split_noise`, and the power of how the pairs' mean fields differ.
+
+        One mean field is subtracted for all pairs of splits. But behind a sharp mask, pairs with
+        different beams have different ones, which a sky's own ``split_noise`` takes for noise. That
+        of an estimate between two skies has no mean field, and half the noise.
+        """
+        if not self.model.estimator.is_cross_only:
+            return np.zeros_like(self.n0), np.zeros_like(self.n0)
+        noise = own = self._simulations["split_noise"]["lensing"].mean(axis=0)
+        if not self._analytic_n0:
+            noise = 2 * self._simulations["split_noise_with_previous"]["lensing"].mean(axis=0)
+        return self.normalized(noise), self.normalized(noise - own)
 
     def _missing_offsets(
         self, settings: BuildSettings, missing: Spectra, *, paired_n1: bool
@@ -145,7 +159,7 @@ class LensingBandpowers:
         """Return the bandpowers of the data, with the N0 that the settings choose."""
         if self._settings.n0 == "realization_dependent":
             n0 = self.normalized(realization_dependent_n0(self._simulations, "lensing"))
-            values = self._binned(self.normalized(data["power"]["lensing"][0]) - n0 - self.n1)
+            values = self._less_biases(data, n0)[0]
         else:
             values = self._debiased(data)[0]
         return self._calibrated(values + self._data_offset)
@@ -188,8 +202,12 @@ class LensingBandpowers:
         tracers = self.n0_tracers(self._simulations)
         return PairedSimulations(tracers, tracers[1:] + tracers[:-1], with_previous, with_data)
 
+    def _less_biases(self, skies: Stack, n0: Array) -> Array:
+        power = self.normalized(skies["power"]["lensing"])
+        return self._binned(power - n0 - self.n1 - self._pair_mean_fields)
+
     def _debiased(self, skies: Stack) -> Array:
-        values = self._binned(self.normalized(skies["power"]["lensing"]) - self.n0 - self.n1)
+        values = self._less_biases(skies, self.n0)
         if self._settings.follows_realization:
             values -= self._n0_changes(skies).sum(axis=-1)
         return np.asarray(values)
@@ -256,6 +274,18 @@ class LensingBandpowers:
         return self._binned(self.n0[0]) / self._binned(self.model.n0) / self.normalization
 
     @property
+    def split_excess(self) -> Array:
+        """The same for the `split_noise`. It is zero where the model has none."""
+        found = self._binned(self.split_noise[0]).clip(0) / self.normalization
+        expected = self._binned(self.model.split_noise.power)
+        return np.asarray(np.divide(found, expected, out=0 * found, where=expected > 0))
+
+    @property
+    def map_noise(self) -> Array:
+        """The Gaussian power of the reconstructed map, as (row, L). It is N0, unless cross-only."""
+        return self.n0 + self.split_noise
+
+    @property
     def monte_carlo_fraction(self) -> Array:
         """The covariance that N simulations add to the data, over the products of one sky's errors.
 
@@ -267,20 +297,28 @@ class LensingBandpowers:
         - (G + 1)^2 s^2 for pairing simulations with each other, or (G - 1)^2 s^2 for another N0
           from simulations.
 
-        That is at most 9/N (arXiv:1807.06210).
+        That is at most 9/N (arXiv:1807.06210). For a cross-only estimator, the `split_noise` counts
+        with N0, and its further variance x (`cmblenslike.theory.cross_only`) enters as N0^2 does
+        for G = 1.
         """
         simulations, gain = self._simulations, self._normalization.gain
         power = self._binned(self.normalized(simulations["power"]["lensing"].mean(axis=0))[0])
-        share, one = np.minimum(self._binned(self.n0[0]) / power, 1), np.eye(len(gain))
+        n0 = np.minimum(self._binned(self.n0[0]), power)
+        signal, noise = power - n0, n0 + self._binned(self.split_noise[0])
+        further = self._binned(np.sqrt(self.model.split_noise.variance.clip(0)))
+        further = (further * self.split_excess * self.normalization) ** 2
+        variance, one = (signal + noise) ** 2 + further, np.eye(len(gain))
 
         def noise_through(weights: Array) -> Array:
-            return np.asarray((weights * share**2) @ weights.T)
+            return np.asarray((weights * noise**2 / variance) @ weights.T)
 
-        total = gain @ gain.T
+        total = (gain * (1 - further / variance)) @ gain.T
         if "input" in simulations and self._settings.monte_carlo_normalization:
-            total = noise_through(gain) + np.diag(2 * share * (1 - share))
+            total = noise_through(gain) + np.diag(2 * signal * noise / variance)
+        total += np.diag(further / variance)
         if self._settings.n0 == "realization_dependent":
             total += noise_through(2 * one) + noise_through(gain + one)
+            total += np.diag(8 * further / variance)
         elif not self._analytic_n0:
             total += noise_through(gain - one)
         return np.asarray(total / len(simulations["power"]["lensing"]))

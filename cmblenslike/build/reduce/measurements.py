@@ -85,7 +85,7 @@ class Measurements:
                 index = task.index if task.kind in ("simulation", "unpaired") else None
                 estimates = record.get("estimate", {})
                 first, second = self.mean_field.removed_from(estimates, index)
-                record |= own_spectra(self._reconstruction, first, second, record.get("potential"))
+                record |= own_spectra(self._reconstruction, first, second, record)
                 if "lensing" in estimates:
                     whole, one, other = (e["lensing"][0] for e in (estimates, first, second))
                     # Each side is crossed with the half that was removed from the other.

@@ -1,19 +1,16 @@
 """Measured pseudo-spectra beside the stated ones, in broad bands over the multipoles in use."""
 
 from collections.abc import Mapping
-from math import ceil
-from typing import TypeAlias
+from itertools import combinations
+from math import ceil, comb
 
 import numpy as np
 from scipy.ndimage import uniform_filter1d
 
-from cmblenslike.build.screening.stated_spectra import StatedSpectra
+from cmblenslike.build.screening.stated_spectra import Across, StatedSpectra, is_own
 from cmblenslike.build.settings import BuildSettings
 from cmblenslike.theory.estimator import FIELDS_OF
 from cmblenslike.theory.spectra import CMB_SPECTRA, Array, Matrices, field_indices
-
-Pair: TypeAlias = tuple[int, int]
-"""Two splits, or one twice."""
 
 _FIRST_ELL = 20  # Below, there are few modes, and the optical depth is uncertain.
 _LEAST_MODES = 200  # So that a band's scatter is near to Gaussian.
@@ -49,24 +46,21 @@ def _bands(ells: range, sky_fraction: float) -> list[range]:
 
 
 class Comparison:
-    """The bands of one pair of splits. Each is a mean over l, in units of one mode's scatter."""
+    """One split's bands, or those across all. Each is a mean over l, in units of its scatter."""
 
     def __init__(
-        self, stated: StatedSpectra, measured: Mapping[Pair, Matrices], pair: Pair
+        self, stated: StatedSpectra, measured: Mapping[Across, Matrices], across: Across
     ) -> None:
-        settings, (first, second) = stated.settings, pair
-        self.signal = stated.signals[pair]
-        self.noise = stated.noises[first] if first == second else np.zeros_like(self.signal)
+        settings = stated.settings
+        self.signal = stated.signals[across]
+        self.noise = stated.noises[across[0]] if is_own(across) else np.zeros_like(self.signal)
         self.bands = [
             (name, band)
             for name in CMB_SPECTRA
             for band in _bands(used_multipoles(settings, name), stated.sky_fraction)
         ]
-        totals = [_total(stated, measured[split, split], split) for split in pair]
-        between = totals[0] if first == second else self.signal
-        # Wick's theorem: the covariance of spectra ij and km is C_ik C_jm + C_im C_jk.
-        per_mode = np.einsum("lik,ljm->lijkm", *totals)
-        per_mode += np.einsum("lim,ljk->lijkm", between, between)
+        totals = [_total(stated, measured[split, split], split) for split in across]
+        per_mode = _wick(totals, totals[0] if is_own(across) else self.signal)
         # Measured TE is the mean of TE and ET.
         per_mode = (per_mode + per_mode.swapaxes(1, 2)) / 2
         per_mode = (per_mode + per_mode.swapaxes(3, 4)) / 2
@@ -89,6 +83,25 @@ class Comparison:
     def binned(self, spectra: Matrices) -> Array:
         """Return the value of each band."""
         return np.asarray(np.sum(self._weights * spectra[:, self._rows, self._columns].T, axis=1))
+
+
+def _wick(totals: list[Matrices], between: Matrices) -> Array:
+    """Return one mode's covariance of the mean spectra of every two maps, as (l, i, j, k, m).
+
+    ``totals`` are each map's own spectra, and ``between`` those of any two. By Wick's theorem, the
+    covariance of spectra ij and km is C_ik C_jm + C_im C_jk.
+    """
+
+    def straight(first: Matrices, second: Matrices) -> Array:
+        return np.asarray(np.einsum("lik,ljm->lijkm", first, second))
+
+    count, pairs = len(totals), comb(len(totals), 2)
+    # A pair of maps is crossed with itself, with those that share one map, and with the rest.
+    same = sum(straight(a, b) for a, b in combinations(totals, 2)) / pairs
+    sharing = 2 * (count - 2) * straight(np.mean(totals, axis=0), between)
+    apart = comb(count - 2, 2) * straight(between, between)
+    crossed = np.einsum("lim,ljk->lijkm", between, between)
+    return np.asarray((same + sharing + apart) / pairs + crossed)
 
 
 def smooth_ratio(measured: Array, expected: Array) -> Array:

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import stats
 
-from cmblenslike.build.screening.comparison import Comparison, Pair, smooth_ratio, used_multipoles
-from cmblenslike.build.screening.stated_spectra import StatedSpectra
+from cmblenslike.build.screening.comparison import Comparison, smooth_ratio, used_multipoles
+from cmblenslike.build.screening.stated_spectra import Across, StatedSpectra
 from cmblenslike.build.skies.foregrounds import Sources
 from cmblenslike.maps.grids import Harmonics
 from cmblenslike.maps.harmonics import multipoles
@@ -74,14 +74,14 @@ SIMULATED_SKY = Allowance(
 
 def find_mismatch(
     stated: StatedSpectra,
-    measured: Mapping[Pair, Matrices],
-    pair: Pair,
+    measured: Mapping[Across, Matrices],
+    across: Across,
     allowance: Allowance,
     *,
     skies: float = 1,
     expected: Matrices | None = None,
 ) -> str | None:
-    """Return how one pair's spectra differ from the stated ones and why, or None if they fit.
+    """Return how some splits' spectra differ from the stated ones and why, or None if they fit.
 
     The residuals r of the bands have a covariance C, which is the skies' own scatter plus the
     ``allowance``. They fail if r^T C^-1 r is too large, or if fitting the shape s of any one likely
@@ -96,9 +96,9 @@ def find_mismatch(
     stated
         The spectra that the settings imply.
     measured
-        The mean pseudo-spectra of each pair of splits, as (l, 3, 3) in uK^2.
-    pair
-        The two splits to judge.
+        The mean pseudo-spectra of each split and across all, as (l, 3, 3) in uK^2.
+    across
+        Those to judge.
     allowance
         The differences that are no fault.
     skies
@@ -106,14 +106,14 @@ def find_mismatch(
     expected
         The simulations' mean, if that stands in for the stated signal plus noise.
     """
-    comparison = Comparison(stated, measured, pair)
+    comparison = Comparison(stated, measured, across)
     if not comparison.bands:
         return None
     model = comparison.binned(
         comparison.signal + comparison.noise if expected is None else expected
     )
-    residuals = comparison.binned(measured[pair]) - model
-    covariance = comparison.covariance / skies + _allowed(stated, comparison, pair, allowance)
+    residuals = comparison.binned(measured[across]) - model
+    covariance = comparison.covariance / skies + _allowed(stated, comparison, across, allowance)
     precision = np.linalg.inv(covariance)
     chi_squared = residuals @ precision @ residuals
     explained: dict[str, float] = {}
@@ -143,12 +143,14 @@ def find_mismatch(
     )
 
 
-def _allowed(stated: StatedSpectra, comparison: Comparison, pair: Pair, sizes: Allowance) -> Array:
+def _allowed(
+    stated: StatedSpectra, comparison: Comparison, across: Across, sizes: Allowance
+) -> Array:
     """Return the covariance of the differences that are no fault."""
     signal, noise, fiducial = comparison.signal, comparison.noise, stated.fiducial
     ell = np.arange(len(signal))[:, None, None].clip(1)
-    leakage = stated.leakage_scatter(*pair)
-    lensing = stated.unmixed(fiducial.lensed, *pair) - stated.unmixed(fiducial.unlensed, *pair)
+    leakage = stated.leakage_scatter(across)
+    lensing = stated.unmixed(fiducial.lensed, across) - stated.unmixed(fiducial.unlensed, across)
     coherent = [
         sizes.calibration * signal,
         sizes.polarization_efficiency * signal * (_POLARIZATION + _TE / 2),
@@ -156,16 +158,18 @@ def _allowed(stated: StatedSpectra, comparison: Comparison, pair: Pair, sizes: A
         sizes.lensing * lensing,
         sizes.noise * noise * _TT,
         sizes.noise * noise * _POLARIZATION,
-        sizes.point_sources * POINT_SOURCE_UNIT * _flat(stated, pair),
+        sizes.point_sources * POINT_SOURCE_UNIT * _flat(stated, across),
         leakage * _TT,
         leakage * _POLARIZATION,
     ]
     for name, component in stated.foregrounds.components.items():
         count = component.count * stated.sky_fraction if isinstance(component, Sources) else np.inf
-        coherent.append(np.sqrt(sizes.foregrounds**2 + 1 / count) * _foreground(stated, name, pair))
+        coherent.append(
+            np.sqrt(sizes.foregrounds**2 + 1 / count) * _foreground(stated, name, across)
+        )
     changes = [comparison.binned(change) for change in coherent]
     free = [spectrum[:, None, None] * _TT for spectrum in stated.template_spectra]
-    free += [stated.unmixed({"tt": profile**2}, *pair) for profile in sizes.profiles]
+    free += [stated.unmixed({"tt": profile**2}, across) for profile in sizes.profiles]
     for shape in map(comparison.binned, free):
         changes.append(_FREE * shape / (np.abs(shape).max() or 1))
     each_band = [
@@ -195,12 +199,12 @@ def _fully_correlated(spectra: Matrices) -> Matrices:
     return np.asarray(amplitudes[:, :, None] * amplitudes[:, None, :])
 
 
-def _flat(stated: StatedSpectra, pair: Pair) -> Matrices:
-    return stated.unmixed({"tt": np.ones(stated.settings.sky_lmax + 1)}, *pair)
+def _flat(stated: StatedSpectra, across: Across) -> Matrices:
+    return stated.unmixed({"tt": np.ones(stated.settings.sky_lmax + 1)}, across)
 
 
-def _foreground(stated: StatedSpectra, name: str, pair: Pair) -> Matrices:
-    return stated.unmixed(stated.foregrounds.spectra_of(name), *pair)
+def _foreground(stated: StatedSpectra, name: str, across: Across) -> Matrices:
+    return stated.unmixed(stated.foregrounds.spectra_of(name), across)
 
 
 def _causes(

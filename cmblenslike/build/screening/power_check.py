@@ -1,6 +1,7 @@
-"""Catching a map that was read with the wrong unit, ordering or convention, or as both splits."""
+"""Catching a map that was read with the wrong unit, ordering or convention, or as two splits."""
 
 from collections.abc import Sequence
+from itertools import combinations
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +9,8 @@ import numpy as np
 from cmblenslike.base.errors import InputError
 from cmblenslike.build.screening.mismatch import FILTERED, IF_MEANT
 from cmblenslike.build.skies.instrument import Instrument
+from cmblenslike.maps.grids import Harmonics
+from cmblenslike.maps.harmonics import cross_spectrum
 from cmblenslike.theory.spectra import FIELDS, Array, Spectra
 
 _TOLERATED_FACTOR = 3
@@ -61,21 +64,29 @@ def require_plausible_power(
 
 
 def require_independent_noise(
-    paths: Sequence[Path], own: Sequence[Spectra], across: Spectra, instrument: Instrument
+    paths: Sequence[Path],
+    splits: Sequence[Harmonics],
+    own: Sequence[Spectra],
+    instrument: Instrument,
 ) -> None:
-    """Refuse two splits that have far less power apart from each other than their stated noise."""
-    for name in instrument.noise_spectra[0]:
-        apart = np.sqrt(own[0][name] * own[1][name]) - np.abs(across[name])
-        noise = np.sqrt(instrument.noise_spectra[0][name] * instrument.noise_spectra[1][name])
-        if not noise.all():
-            continue
-        ratio = np.median(apart[2:] / noise[2:]) / instrument.mask_moment(2)
-        if ratio < _LEAST_INDEPENDENT_NOISE:
-            raise InputError(
-                f"the splits {paths[0]} and {paths[1]} hold the same map, or the same noise: in "
-                f"{name.upper()} they differ by {max(ratio, 0):.1%} of the power that `noise` "
-                "states. Give two maps with independent noise, or this one as the only split"
-            )
+    """Refuse two splits that have far less power apart from each other than their stated noise.
+
+    Each of the masked ``splits`` is from one of ``paths``, and has its ``own`` spectra.
+    """
+    stated = instrument.noise_spectra
+    for a, b in combinations(range(len(splits)), 2):
+        for name, first, second in zip(stated[a], splits[a], splits[b], strict=True):
+            apart = np.sqrt(own[a][name] * own[b][name]) - np.abs(cross_spectrum(first, second))
+            noise = np.sqrt(stated[a][name] * stated[b][name])
+            if not noise.all():
+                continue
+            ratio = np.median(apart[2:] / noise[2:]) / instrument.mask_moment(2)
+            if ratio < _LEAST_INDEPENDENT_NOISE:
+                raise InputError(
+                    f"the splits {paths[a]} and {paths[b]} hold the same map, or the same noise: "
+                    f"in {name.upper()} they differ by {max(ratio, 0):.1%} of the power that "
+                    "`noise` states. Give maps with independent noise, or leave one of these out"
+                )
 
 
 def _likely_cause(ratios: Array) -> str:

@@ -8,7 +8,6 @@ import numpy as np
 
 from cmblenslike.base.errors import InputError
 from cmblenslike.build.context import BuildContext
-from cmblenslike.build.screening.comparison import Pair
 from cmblenslike.build.screening.mismatch import (
     IF_MEANT,
     REAL_SKY,
@@ -18,7 +17,7 @@ from cmblenslike.build.screening.mismatch import (
     find_missing_modes,
 )
 from cmblenslike.build.screening.repeats import require_distinct_skies
-from cmblenslike.build.screening.stated_spectra import StatedSpectra
+from cmblenslike.build.screening.stated_spectra import Across, StatedSpectra, across_all
 from cmblenslike.build.skies import files as sky_files
 from cmblenslike.build.skies.simulated import Sky
 from cmblenslike.build.store.records import Record, Task
@@ -38,9 +37,9 @@ class Screening:
         """Judge the ``data``."""
         self._context, self._settings = context, context.settings
         self._stated = StatedSpectra(context.instrument, context.fiducial)
-        self._data = self._pairs(data.record)
+        self._data = self._spectra(data.record)
         self._files = [splits[0].paths[0] for splits in sky_files.all_skies(self._settings)]
-        self._sums: dict[Pair, Matrices] = {}
+        self._sums: dict[Across, Matrices] = {}
         self._temperatures = [self._data[self._across][:, 0, 0]]
         temperature, power = data.observation.harmonics[0][0], self._data[0, 0][:, 0, 0]
         subject = f"the data ({self._files[0]}) do not fit the settings"
@@ -52,13 +51,15 @@ class Screening:
         if not tasks:
             return
         for task in tasks:
-            pairs = self._pairs(self._context.store.read(task))
-            self._sums = {pair: self._sums.get(pair, 0) + part for pair, part in pairs.items()}
-            self._temperatures.append(pairs[self._across][:, 0, 0].copy())
+            spectra = self._spectra(self._context.store.read(task))
+            self._sums = {
+                across: self._sums.get(across, 0) + part for across, part in spectra.items()
+            }
+            self._temperatures.append(spectra[self._across][:, 0, 0].copy())
         count = len(self._temperatures) - 1
         usable = np.array(self._temperatures)[:, self._stated.is_unmixed][:, 2:]
         require_distinct_skies(self._files[: count + 1], usable, self._stated.sky_fraction)
-        mean = {pair: total / count for pair, total in self._sums.items()}
+        mean = {across: total / count for across, total in self._sums.items()}
         first = sky_files.simulation_files(self._settings, 0)
         self._judge(f"the first {count} simulations", first, mean, SIMULATED_SKY, count)
         if self._subtracts_noise:
@@ -74,8 +75,8 @@ class Screening:
             self._refuse(f"{subject}, whose excess over the signal is taken for their noise", fault)
 
     @property
-    def _across(self) -> Pair:
-        return 0, len(self._settings.splits) - 1
+    def _across(self) -> Across:
+        return across_all(len(self._settings.splits))
 
     @property
     def _subtracts_noise(self) -> bool:
@@ -106,25 +107,24 @@ class Screening:
             allowance = replace(allowance, each_band=_MATCHED_POWER)
         return allowance
 
-    def _pairs(self, record: Record) -> dict[Pair, Matrices]:
+    def _spectra(self, record: Record) -> dict[Across, Matrices]:
         """Return a sky's pseudo-spectra, first across its splits, which is free of noise."""
         spectra = {self._across: record["pseudo"]}
-        if len(self._settings.splits) == 2:
-            spectra |= {(0, 0): record["split_0"], (1, 1): record["split_1"]}
-        return {pair: to_matrices(part, self._settings.lmax) for pair, part in spectra.items()}
+        spectra |= {(split, split): own for split, own in enumerate(record.get("splits", []))}
+        return {across: to_matrices(part, self._settings.lmax) for across, part in spectra.items()}
 
     def _judge(
         self,
         name: str,
         splits: Sequence[sky_files.SplitFiles],
-        measured: Mapping[Pair, Matrices],
+        measured: Mapping[Across, Matrices],
         allowance: Allowance,
         skies: int,
     ) -> None:
         allowance = replace(allowance, noise=self._stated_noise_error)
-        for pair in measured:
-            files = ", ".join(str(splits[split].paths[0]) for split in dict.fromkeys(pair))
-            fault = find_mismatch(self._stated, measured, pair, allowance, skies=skies)
+        for across in measured:
+            files = ", ".join(str(splits[split].paths[0]) for split in dict.fromkeys(across))
+            fault = find_mismatch(self._stated, measured, across, allowance, skies=skies)
             self._refuse(
                 f"{name} ({files}{', ...' if skies > 1 else ''}) do not fit the settings", fault
             )

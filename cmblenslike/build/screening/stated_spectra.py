@@ -1,6 +1,8 @@
 """The pseudo-spectra that maps should have, if they are as the settings describe them."""
 
 from functools import cached_property
+from itertools import combinations
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +18,19 @@ _MASK_MARGIN = 256  # The mask's spectrum must reach from the first peak to the 
 _DOMINANCE = 2  # The power of its share with which leakage turns wholly uncertain.
 _SPINS = [(0, 0), (2, 0), (2, 2), (2, -2)]
 
+Across: TypeAlias = tuple[int, ...]
+"""Splits whose spectra are averaged over every two: one split twice, or all the splits."""
+
+
+def is_own(across: Across) -> bool:
+    """Return whether these are one split's spectra with itself, which hold its noise."""
+    return len(set(across)) == 1
+
+
+def across_all(splits: int) -> Across:
+    """Return the splits behind a sky's ``pseudo`` spectra."""
+    return tuple(range(splits)) if splits > 1 else (0, 0)
+
 
 class StatedSpectra:
     """Matrices over (T, E, B) for l = 0..lmax, of masked maps with their beams in them."""
@@ -30,31 +45,30 @@ class StatedSpectra:
         self._quadrature = Quadrature(
             2 * (self.settings.lmax + self.settings.sky_lmax + _MASK_MARGIN)
         )
-        splits, lmax = range(len(instrument.noises)), self.settings.lmax
-        self.signals = {
-            (a, b): self.masked(self.beamed(self.sky, a, b)) for a in splits for b in splits[a:]
-        }
-        """For each pair of splits."""
+        splits, lmax = len(instrument.noises), self.settings.lmax
+        wanted = {across_all(splits), *((split, split) for split in range(splits))}
+        self.signals = {across: self.masked(self.beamed(self.sky, across)) for across in wanted}
+        """For each split with itself, and across all."""
         noises = [to_matrices(spectra, lmax) for spectra in instrument.noise_spectra]
         # The mask only rescales the white part, which has no last multipole.
         self._colours = [noise - noise[-1] for noise in noises]
         self.noises = [self._kept * n[-1] + self.masked(n - n[-1]) for n in noises]
 
-    def unmixed(self, sky: Spectra, first: int, second: int) -> Matrices:
-        """Return what two splits would see of ``sky``, if the mask did not mix multipoles."""
-        return self._kept * self.beamed(sky, first, second)[: self.settings.lmax + 1]
+    def unmixed(self, sky: Spectra, across: Across) -> Matrices:
+        """Return what some splits would see of ``sky``, if the mask did not mix multipoles."""
+        return self._kept * self.beamed(sky, across)[: self.settings.lmax + 1]
 
-    def leakage_scatter(self, first: int, second: int) -> Matrices:
+    def leakage_scatter(self, across: Across) -> Matrices:
         """Return how much the power that the mask moves to each l differs from sky to sky.
 
         That power is set by the field along the mask's edge, where there are about
         6 l sqrt(f_sky) modes up to l. Where there is little else, no accuracy is assumed.
         """
-        sources = [self.beamed(self.sky, first, second)]
-        total = self.signals[first, second]
-        if first == second:
-            sources.append(self._colours[first])
-            total = total + self.noises[first]
+        sources = [self.beamed(self.sky, across)]
+        total = self.signals[across]
+        if is_own(across):
+            sources.append(self._colours[across[0]])
+            total = total + self.noises[across[0]]
         ell = np.arange(len(sources[0]))[:, None, None]
         relative = np.maximum(3 * ell * self.sky_fraction**0.5, 1) ** -0.5
         leakage = np.sum([self._moved(part) for part in sources], axis=0)
@@ -66,7 +80,7 @@ class StatedSpectra:
     def is_unmixed(self) -> NDArray[np.bool_]:
         """For each l, whether the first split's TT holds little that varies from other l."""
         total = self.signals[0, 0] + self.noises[0]
-        return np.asarray(self.leakage_scatter(0, 0)[:, 0, 0] < total[:, 0, 0] / 10)
+        return np.asarray(self.leakage_scatter((0, 0))[:, 0, 0] < total[:, 0, 0] / 10)
 
     @cached_property
     def sky_fraction(self) -> float:
@@ -92,11 +106,11 @@ class StatedSpectra:
         ]
         return [cross_spectrum(a, b) for n, a in enumerate(harmonics) for b in harmonics[n:]]
 
-    def beamed(self, sky: Spectra, first: int, second: int) -> Matrices:
-        """Return what two splits see of ``sky`` before the mask, up to the sky's end."""
+    def beamed(self, sky: Spectra, across: Across) -> Matrices:
+        """Return what some splits see of ``sky`` before the mask, up to the sky's end."""
         transfers, lmax = self.instrument.transfers, self.settings.sky_lmax
-        a, b = (np.broadcast_to(transfers[split], (3, lmax + 1)).T for split in (first, second))
-        both = a[:, :, None] * b[:, None, :]
+        beams = [np.broadcast_to(transfers[split], (3, lmax + 1)).T for split in across]
+        both = np.mean([a[:, :, None] * b[:, None, :] for a, b in combinations(beams, 2)], axis=0)
         return np.asarray(to_matrices(sky, lmax) * (both + both.mT) / 2)
 
     def _moved(self, spectra: Matrices) -> Matrices:

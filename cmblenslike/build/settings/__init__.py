@@ -7,7 +7,13 @@ from typing import Annotated, Any, ClassVar, Literal, Self, TypeAlias
 from pydantic import BeforeValidator, Field, ValidationInfo, model_validator
 
 from cmblenslike.base.errors import require_choice
-from cmblenslike.base.limits import MAX_BANDPOWERS, MAX_NSIDE, MAX_RECONSTRUCTIONS, require_at_most
+from cmblenslike.base.limits import (
+    MAX_BANDPOWERS,
+    MAX_NSIDE,
+    MAX_RECONSTRUCTIONS,
+    MAX_SPLITS,
+    require_at_most,
+)
 from cmblenslike.base.settings import ExistingPath, LowerCase, Multipole, Settings
 from cmblenslike.build.settings.foregrounds import ForegroundSettings
 from cmblenslike.build.settings.instrument import (
@@ -38,6 +44,7 @@ from cmblenslike.maps.geometry import Geometry
 from cmblenslike.maps.geometry.healpix import Healpix
 from cmblenslike.theory.cosmology import LENSING_MARGIN
 from cmblenslike.theory.estimator import Fields
+from cmblenslike.theory.splits import Pairing, lensing_pairing, modulation_pairing
 
 N0Kind = Literal["realization_dependent", "empirical", "monte_carlo", "analytic"]
 _MASK_REACH = 128  # How far above lmax the sky is kept, since a mask brings that power down.
@@ -81,8 +88,11 @@ class BuildLensingSettings(LensingSettings, _Named):
     - ``monte_carlo``: from pairs of simulations.
     - ``analytic``: from the fiducial spectra, only for an even, unmasked, simulated sky.
     """
-    across_splits: bool = False
-    """Whether the estimator takes one leg from each split, rather than both from their coadd."""
+    across_splits: bool | None = None
+    """Whether its legs are from different splits, rather than from their coadd.
+
+    With four splits or more that is the cross-only estimator, and the default.
+    """
     n1_pairs: Count = 0
     """The number of pairs of skies on which N1 is measured. With none, it is analytic."""
     monte_carlo_normalization: bool = True
@@ -92,6 +102,10 @@ class BuildLensingSettings(LensingSettings, _Named):
     def lmax(self) -> int:
         """The highest L that is reconstructed and stored."""
         return _rounded_up(self, self.bins.bins.lmax, 128)
+
+    def pairing(self, splits: int) -> Pairing:
+        """Return how it takes its legs from this many splits."""
+        return lensing_pairing(splits, self.across_splits)
 
     @property
     def follows_realization(self) -> bool:
@@ -107,7 +121,7 @@ class BuildModulationSettings(ModulationSettings, _Named):
     second_estimator: Annotated[Fields, LowerCase] | None = None
     """If set, the power is taken between ``estimator`` and this one."""
     across_splits: bool | None = None
-    """Whether the estimator takes one leg from each split. Unset, it does if there are two."""
+    """Whether one leg is from the even splits and one from the odd. With splits, by default."""
     n0: Annotated[Literal["realization_dependent", "monte_carlo"], LowerCase] = (
         "realization_dependent"
     )
@@ -120,6 +134,10 @@ class BuildModulationSettings(ModulationSettings, _Named):
         """The highest L that is reconstructed, stored, and put into modulated skies."""
         # A mask brings in power from a little above the range.
         return _rounded_up(self, self.range[1] + 10, 64)
+
+    def pairing(self, splits: int) -> Pairing:
+        """Return how it takes its legs from this many splits."""
+        return modulation_pairing(splits, self.across_splits)
 
 
 ReconstructionSettings: TypeAlias = BuildLensingSettings | BuildModulationSettings
@@ -161,8 +179,8 @@ class BuildSettings(Settings):
     """Those of the maps. Unset, the headers' or else galactic, but equatorial for CAR."""
     deboosted: bool | None = None
     """True if the observer's motion was taken out of the data."""
-    splits: Annotated[list[SplitSettings], Field(min_length=1, max_length=2)]
-    """One map, or two of the same sky with independent noise."""
+    splits: Annotated[list[SplitSettings], Field(min_length=1, max_length=MAX_SPLITS)]
+    """One map, or several of the same sky with independent noise."""
     mask: MaskSettings | None = None
     """Unset, the whole sky is used."""
     foregrounds: ForegroundSettings | None = None
@@ -249,7 +267,7 @@ class BuildSettings(Settings):
     def _check_sources(self) -> Self:
         for key in ("data", "simulations"):
             if len({getattr(split, key) is None for split in self.splits}) > 1:
-                raise ValueError(f"splits: give {key} for both splits, or for neither")
+                raise ValueError(f"splits: give {key} for every split, or for none")
         if (self.has_data or self.has_simulation_files) and self.pixel_window is None:
             raise ValueError(
                 "pixel_window must be given with files: true or a folder to apply the pixels', "
@@ -275,7 +293,7 @@ class BuildSettings(Settings):
             if part.source == "modulation" and has_sums:
                 raise ValueError(f"{name} modulates the signal alone: give simulations.noise apart")
             if part.across_splits and len(self.splits) == 1:
-                raise ValueError(f"{name}.across_splits needs two splits")
+                raise ValueError(f"{name}.across_splits needs two splits or more")
             if part.n0 == "analytic" and not self.is_isotropic:
                 raise ValueError(
                     f"{name}.n0: analytic holds only for an even, unmasked, simulated sky"
@@ -489,4 +507,7 @@ class BuildSettings(Settings):
         if self.frame != "galactic" and self.depends_on_frame:
             implied["coordinates"] = self.frame
         # Without the unset ones, a new optional setting leaves stored work under its old name.
-        return self.model_dump(exclude=combining, exclude_none=True) | implied
+        work: dict[str, Any] = self.model_dump(exclude=combining, exclude_none=True) | implied
+        if self.lensing:
+            work["lensing"]["across_splits"] = self.lensing.pairing(len(self.splits)) != "coadd"
+        return work

@@ -75,6 +75,10 @@ class SkyTruth(Settings):
     """A factor on the power of both its signal and its noise."""
     noise_contrast: Annotated[float, Field(ge=1)] | None = None
     """A ``contrast`` of the noise in place of each split's own."""
+    noise_power: Annotated[float, Field(ge=0, le=100)] | None = None
+    """A factor on the power of its noise alone."""
+    noise_stripes: Annotated[float, Field(ge=0, le=100)] | None = None
+    """The power of further noise in stripes along the parallels, over that of each split's own."""
     point_sources: PointSourceSettings | None = None
     """Exactly this many sources, beside any ``foregrounds``."""
     foregrounds: ForegroundSettings | None = None

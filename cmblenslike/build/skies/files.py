@@ -187,14 +187,13 @@ class FileSkies:
         instrument = self.instrument
         observation = instrument.observe(map(self._total, sums))
         own, inputs = [observation.spectra], Record()
-        if len(splits) == 2:
+        if len(splits) > 1:
             own = [cmb_spectra(harmonics, harmonics) for harmonics in observation.harmonics]
-            inputs = Record(split_0=own[0], split_1=own[1])
+            inputs = Record(splits=own)
         for index, (paths, _) in enumerate(splits):
             require_plausible_power(paths[0], own[index], index, instrument, self._signal)
-        if len(splits) == 2:
-            noisy = [split.paths[-1] for split in splits]
-            require_independent_noise(noisy, own, observation.spectra, instrument)
+        noisy = [split.paths[-1] for split in splits]
+        require_independent_noise(noisy, observation.harmonics, own, instrument)
 
         def modulated(field: Harmonics) -> Iterator[Maps]:
             # f varies on scales far above the beam, so it may multiply the beamed signal.

@@ -16,17 +16,19 @@ from cmblenslike.build.settings.instrument import BeamFile, MapNoiseSettings, Sp
 from cmblenslike.build.skies.filtering import Filtering
 from cmblenslike.formats import spectrum_table
 from cmblenslike.maps import fits, masks
+from cmblenslike.maps.across_splits import mean_cross_spectra
 from cmblenslike.maps.fits.beam import read_beam
 from cmblenslike.maps.frames import from_galactic
 from cmblenslike.maps.geometry import Geometry
 from cmblenslike.maps.geometry.car import Car
 from cmblenslike.maps.grids import Grid, Harmonics, Maps, lmax_of
-from cmblenslike.maps.harmonics import cmb_spectra, multiply, truncate
+from cmblenslike.maps.harmonics import multiply, truncate
 from cmblenslike.maps.noise import ECLIPTIC_POLE, Noise, knee_colour, scan_variance
 from cmblenslike.maps.observing import NoiseDraw, observed_harmonics
 from cmblenslike.maps.pure_b import Purifier, counterterm_spectra
 from cmblenslike.maps.stripes import without_stripes
 from cmblenslike.theory.spectra import Array, Spectra, gaussian_beam, polarization_level
+from cmblenslike.theory.splits import first_equal
 
 _HOLES_SEED = 0  # The holes belong to the experiment, so they do not follow the simulations' seed.
 
@@ -44,11 +46,14 @@ class Observation:
 
     @cached_property
     def spectra(self) -> dict[str, Array]:
-        """The pseudo-spectra across the splits, or of the only one."""
-        first, last = self.harmonics[0], self.harmonics[-1]
-        spectra = cmb_spectra(first, last)
-        if extra := self.counterterms:
-            spectra |= counterterm_spectra((first[2], last[2]), (extra[0], extra[-1]))
+        """The mean pseudo-spectra of every two splits, or those of the only one."""
+        spectra = mean_cross_spectra(self.harmonics)
+        if self.counterterms:
+            pairs = zip(self.harmonics, self.counterterms, strict=True)
+            rows = [np.vstack([fields[2], counterterm]) for fields, counterterm in pairs]
+            spectra |= mean_cross_spectra(
+                rows, lambda one, other: counterterm_spectra((one[0], other[0]), (one[1], other[1]))
+            )
         return spectra
 
     def __add__(self, other: "Observation") -> "Observation":
@@ -224,7 +229,7 @@ class Instrument:
 
     def _beamed(self, skies: Sequence[Harmonics]) -> list[Harmonics]:
         """Return what each split sees, or one result for all if they share a sky and a beam."""
-        if len(skies) == 1 and np.array_equal(self.transfers[0], self.transfers[-1]):
+        if len(skies) == 1 and not any(first_equal(self.transfers)):
             return [multiply(skies[0], self.transfers[0])]
         return list(map(multiply, cycle(skies), self.transfers))
 

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from functools import partial
+from itertools import cycle
 from zlib import crc32
 
 import numpy as np
@@ -16,10 +17,19 @@ from cmblenslike.build.skies.foregrounds import FIXED_SOURCES, Foregrounds
 from cmblenslike.build.skies.instrument import Instrument, Observation, scan_depth
 from cmblenslike.build.skies.latest import LatestSky
 from cmblenslike.build.store.records import Record
-from cmblenslike.maps.grids import Harmonics, dipole
-from cmblenslike.maps.harmonics import cmb_spectra, correlate, cross_spectrum, draw, unit_normal
+from cmblenslike.maps.grids import Harmonics, dipole, lmax_of
+from cmblenslike.maps.harmonics import (
+    cmb_spectra,
+    correlate,
+    cross_spectrum,
+    draw,
+    multiply,
+    unit_normal,
+)
 from cmblenslike.maps.lensing import LensedSky
+from cmblenslike.maps.noise import stripes
 from cmblenslike.theory.cosmology import Fiducial
+from cmblenslike.theory.spectra import padded
 
 
 class Stream(IntEnum):
@@ -40,6 +50,7 @@ class Part(IntEnum):
     MODULATION = 2
     MATCHING = 3
     NOISE = 4  # And one more for each further split.
+    STRIPES = 40  # Likewise.
     POINT_SOURCES = 100
     FOREGROUNDS = 2**32  # Plus the checksum of the component's name.
 
@@ -54,7 +65,7 @@ class Sky:
     modulation: Callable[[Harmonics], Observation]
     """What multiplying the signal by 1 + f adds to the observation, given f."""
     inputs: Record
-    """``unlensed`` and ``lensed`` if we simulated it, or the spectra of two splits from files."""
+    """``unlensed`` and ``lensed`` if we simulated it, or each split's own spectra from files."""
 
     @property
     def record(self) -> Record:
@@ -102,8 +113,11 @@ class SimulatedSkies:
         del signal
         if self.noise_of is None:
             signals = with_faults(signals, truth, len(instrument.noises))
+        if truth.noise_stripes:
+            signals = self._with_stripes(signals, stream, index, truth.noise_stripes)
+        noise_power = truth.power * (1 if truth.noise_power is None else truth.noise_power)
         noises = [
-            replace(noise, levels=tuple(level * truth.power**0.5 for level in noise.levels))
+            replace(noise, levels=tuple(level * noise_power**0.5 for level in noise.levels))
             for noise in instrument.noises
         ]
         if truth.noise_contrast:
@@ -155,6 +169,20 @@ class SimulatedSkies:
         lmax = min(lmax or self.instrument.settings.modulation_lmax, len(self.fiducial.zeta) - 1)
         rng = self.rng(stream, index, Part.MODULATION)
         return draw({"ff": tau_nl * self.fiducial.zeta}, "f", lmax, rng)
+
+    def _with_stripes(
+        self, signals: list[Harmonics], stream: Stream, index: int, power: float
+    ) -> list[Harmonics]:
+        """Return each split's sky with stripes that will have ``power`` times its noise's."""
+        instrument = self.instrument
+        results: list[Harmonics] = []
+        for split, signal in zip(range(len(instrument.noises)), cycle(signals)):
+            noise = np.array(list(instrument.deconvolved_noise(split).values()))
+            unit = stripes(
+                len(noise), lmax_of(signal), self.rng(stream, index, Part.STRIPES + split)
+            )
+            results.append(signal + multiply(unit, np.sqrt(padded(power * noise, lmax_of(signal)))))
+        return results
 
     def _seen_by_splits(self, signal: Harmonics, lensed: LensedSky) -> list[Harmonics]:
         """Return one sky for all splits, or each one's with its own boost factor for the mean."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from cmblenslike.base.errors import InputError
 from cmblenslike.build.parallel import Ranks
-from cmblenslike.build.screening.stated_spectra import StatedSpectra
+from cmblenslike.build.screening.stated_spectra import StatedSpectra, across_all
 from cmblenslike.build.skies.files import FileSkies, simulation_files
 from cmblenslike.build.skies.filtering import Filtering
 from cmblenslike.build.skies.instrument import Instrument, Observation
@@ -40,8 +40,8 @@ def with_filtering(
     if not settings.is_filtered:
         return instrument
     stated, fields = StatedSpectra(instrument, fiducial), 2 if settings.polarized else 1
-    last = len(settings.splits) - 1 if settings.transfer_function else 0
-    expected = _autos(stated.signals[0, last], fields)
+    across = across_all(len(settings.splits)) if settings.transfer_function else (0, 0)
+    expected = _autos(stated.signals[across], fields)
     shares = np.ones_like(expected)
     if settings.transfer_function:
         count, error = min(settings.simulations.count, _SKIES_FROM_FILES), _BAND_ERROR
@@ -70,7 +70,7 @@ def with_filtering(
     nodes = [level.clip(_LEAST_KEPT, _MOST_KEPT) for level in levels]
     for _ in range(_ROUNDS):
         kept = filtering_of(nodes).matrices(settings.sky_lmax)
-        model = _autos(stated.masked(kept * stated.beamed(stated.sky, 0, last)), fields)
+        model = _autos(stated.masked(kept * stated.beamed(stated.sky, across)), fields)
         nodes = [
             (node * level / band.mean(row)).clip(_LEAST_KEPT, _MOST_KEPT)
             for node, level, band, row in zip(nodes, levels, bands, model, strict=True)
@@ -111,8 +111,7 @@ def _autos(spectra: Matrices, fields: int) -> Array:
 
 
 def _power(observation: Observation, fields: int) -> Array:
-    first, last = observation.harmonics[0], observation.harmonics[-1]
-    return np.array([cross_spectrum(first[field], last[field]) for field in range(fields)])
+    return np.array([observation.spectra[name] for name in ("tt", "ee")[:fields]])
 
 
 def _pair(instrument: Instrument, fiducial: Fiducial, index: int, fields: int) -> Array:

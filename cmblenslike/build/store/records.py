@@ -1,6 +1,6 @@
 """The kinds of task that a build has, and everything that their records hold."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, TypedDict, cast
 
@@ -51,7 +51,7 @@ class Record(TypedDict, total=False):
     for the gradient and, for lensing, one for the curl. They are named by their estimator
     (``lensing``, ``tau_nl``, ``tau_nl.second``), and powers by their source (``lensing``,
     ``tau_nl``), whatever the user calls the reconstruction: a part has at most one of each
-    source. Pairs of maps run (0, 0), (0, 1), (1, 1), as far as there are maps.
+    source. Pairs of maps run (0, 0), (0, 1), ..., (1, 1), ..., as far as there are maps.
 
     In a file, ``record["pseudo"]["tt"]`` is the array ``pseudo/tt``.
     """
@@ -61,10 +61,8 @@ class Record(TypedDict, total=False):
 
     With ``mask.pure_b`` it also has ``bc`` and ``cc`` of `cmblenslike.maps.pure_b`.
     """
-    split_0: Spectra
-    """Skies of two splits from files: the same of the first split with itself."""
-    split_1: Spectra
-    """The same of the second split."""
+    splits: Sequence[Spectra]
+    """Skies of several splits from files: each one's own. Filed as ``split_0``, ``split_1``, ..."""
     parity: Spectra
     """Polarized skies, but not version 0.1's: the masked ``eb`` and ``tb`` of the splits' mean."""
     unlensed: Spectra
@@ -72,15 +70,20 @@ class Record(TypedDict, total=False):
     lensed: Spectra
     """The same after lensing."""
     filtered: Matrices
-    """Skies, with lensing: the spectra of its filtered maps, as (pair of maps, l, 3, 3)."""
+    """Skies, with lensing: the spectra of its filtered maps, as (pair of maps, l, 3, 3).
+
+    A cross-only estimator has one row, the mean over every two different splits.
+    """
 
     estimate: Mapping[str, Harmonics]
     """The data, and all skies if there is a mean field: each estimate, as (row, coefficient)."""
     potential: Harmonics
     """Beside a lensing ``estimate``: the input phi, if it is known, as (1, coefficient)."""
+    split_noise: Mapping[str, Array]
+    """Skies, if cross-only: the instrument's noise in the power of ``estimate``, as (row, L)."""
 
     power: Mapping[str, Array]
-    """Skies: each source's power, as (row, L).
+    """Skies: each source's power, less any ``split_noise``, as (row, L).
 
     This and the next two are stored only if there is no mean field. Otherwise `Measurements` makes
     them from ``estimate`` and ``potential``, once the mean field is known.
@@ -100,6 +103,8 @@ class Record(TypedDict, total=False):
     """``simulation``: the ``power`` of the estimate with one leg from it and one from the data."""
     with_previous: Mapping[str, Array]
     """``simulation``, but for the first: the same with the simulation before it."""
+    split_noise_with_previous: Mapping[str, Array]
+    """Beside ``with_previous``, if cross-only: the ``split_noise`` of that estimate."""
 
     matching: Array
     """``power``: the filtered TT, EE and BB, as (pair of splits, field, l). Filed as ``power``."""
@@ -116,7 +121,9 @@ class Record(TypedDict, total=False):
 def to_arrays(record: Record) -> dict[str, NDArray[Any]]:
     """Return the arrays of ``record`` by their names in a file."""
     arrays: dict[str, NDArray[Any]] = {}
-    for key, value in cast(dict[str, Any], record).items():
+    entries = cast(dict[str, Any], record).copy()
+    entries |= {f"split_{index}": own for index, own in enumerate(entries.pop("splits", []))}
+    for key, value in entries.items():
         name = "power" if key == "matching" else key
         arrays |= prefixed(name, value) if isinstance(value, Mapping) else {name: value}
     return arrays
@@ -131,4 +138,6 @@ def to_record(arrays: Mapping[str, NDArray[Any]]) -> Record:
             record.setdefault(group, {})[member] = array
         else:
             record["matching" if name == "power" else name] = array
+    while (name := f"split_{len(record.get('splits', []))}") in record:
+        record.setdefault("splits", []).append(record.pop(name))
     return cast(Record, record)
