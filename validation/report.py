@@ -6,6 +6,7 @@ import masked
 import modulation
 import planck_chains
 import polarized
+import pure_b
 import real_size
 import temperature_figures as figures
 import temperature_rows as schmittfull
@@ -69,6 +70,7 @@ def main():
         **real_size.tables(),
     }
     write_tables(PAGE, tables)
+    write_tables(PAGE.with_name("ground.md"), {"pure b": pure_b.table})
     print(f"Wrote {PAGE} and its figures")
 
 

@@ -1,6 +1,7 @@
 """Builds purify BB by default, and finish as they were begun."""
 
 import numpy as np
+import pure_b
 import pytest
 from small_builds import run, split
 
@@ -51,3 +52,12 @@ def test_a_store_that_was_begun_without_it_is_finished_so(tmp_path, monkeypatch)
     assert len(list(tmp_path.iterdir())) == 1
     np.testing.assert_allclose(finished.simulations["bb"][:8], begun.simulations["bb"], rtol=1e-9)
     assert "mask.pure_b: true" in describe_checks(finished)
+
+
+@pytest.mark.parametrize("mask", pure_b.MASKS)
+def test_the_kept_skies_scatter_near_their_ideal_behind_a_taper_and_never_more_than_plain(mask):
+    plain, purified = (np.array(pure_b.figures(mask, kind)) for kind in pure_b.KINDS)
+    assert (purified[:4] < 1.01 * plain[:4]).all()
+    if pure_b.MASKS[mask]["apodization"]:
+        # 3 standard deviations of a scatter in 200 skies.
+        np.testing.assert_allclose(purified[1:5], 1, atol=0.15)
