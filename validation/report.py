@@ -1,6 +1,7 @@
 """Remake the tables and figures of docs/validation.md from the compact results."""
 
 import error_bars
+import filters
 import fisher_rises
 import masked
 import modulation
@@ -66,6 +67,8 @@ def main():
         "polarized": polarized.table,
         "errors": error_bars.table,
         "stand-in": masked.table,
+        "filter closure": filters.closure_table,
+        "filter tolerance": filters.tolerance_table,
         "two experiments": two_experiment_terms.table,
         **real_size.tables(),
     }

@@ -17,6 +17,7 @@ STUDIES = (
     "modulation",
     "fisher_rises",
     "null_suite",
+    "filters",
 )
 
 
