@@ -1,6 +1,9 @@
-"""The peak memory of a polarized build: that of planck_like, at nside 2048.
+"""The peak memory of planck_like at nside 2048: TQU, two splits, lensing and tau_NL.
 
-A process holds the data and two simulations at most, so three skies reach the peak.
+python benchmarks/build_memory.py [isotropic | optimal]
+
+The peak comes while a rank makes a simulation, and holds the legs of the data and of the one
+before. Their values do not matter, and nor do a solve's iterations after the second.
 """
 
 import resource
@@ -8,29 +11,43 @@ import sys
 import tempfile
 from pathlib import Path
 
+import numpy as np
+
 from cmblenslike.base.yaml_text import read_yaml
 from cmblenslike.build.context import BuildContext
+from cmblenslike.build.estimators.reconstruction import FilteredHarmonics
+from cmblenslike.build.memory import peak_memory
 from cmblenslike.build.parallel import Ranks
-from cmblenslike.build.reduce.reduction import Reduction
 from cmblenslike.build.settings import BuildSettings
-from cmblenslike.build.work import Worker
+from cmblenslike.build.skies.simulated import Stream
+from cmblenslike.build.work import PreparedSky, Worker
 from cmblenslike.dataset.bundled import SETTINGS
+from cmblenslike.maps.filter.wiener import WienerSystem
+from cmblenslike.maps.harmonics import multipoles
+
+iterates = WienerSystem.iterates
+
+
+def two_iterations(system, *arguments):
+    for iteration, (sky, residual, _) in enumerate(iterates(system, *arguments)):
+        yield sky, residual, iteration == 2
 
 
 def main(kind="isotropic"):
-    values = read_yaml(SETTINGS / "planck_like.yaml") | {"nside": 2048}
-    if kind == "optimal":
-        # Lensing alone, from one map. The tolerance changes the time, and not the memory.
-        values |= {"filter": {"kind": kind, "tolerance": 0.9}, "tau_nl": None}
-        values["splits"] = values["splits"][:1]
+    WienerSystem.iterates = two_iterations
+    values = read_yaml(SETTINGS / "planck_like.yaml") | {"nside": 2048, "filter": {"kind": kind}}
+    settings = BuildSettings.from_dict(values)
+    empty = np.zeros((3, len(multipoles(settings.lmax))), np.complex64)
+    # Lensing uses the coadd, and tau_NL each split.
+    stand_in = PreparedSky({}, FilteredHarmonics([[empty], [empty, empty]], None))
     with tempfile.TemporaryDirectory() as folder:
-        settings = BuildSettings.from_dict(values)
         context = BuildContext.from_settings(settings, Path(folder), None, Ranks())
-        _held_by_the_first_rank, worker = Reduction(context), Worker(context)
+        worker = Worker(context)
+        worker.ready = {(Stream.DATA, 0): stand_in, (Stream.SIMULATION, 0): stand_in}
         for task in context.plan.simulations[:2]:
             worker.run(task)
-            peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
-            print(f"{kind} filter, after simulation {task.index}: {peak:.1f} GB", flush=True)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
+    print(f"{kind} filter: {peak:.1f} GB; estimated {peak_memory(settings) / 1e9:.1f} GB")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """The time and peak memory of what users type, each in a new process.
 
-python benchmarks/commands.py [usual] [large] [builds] [large_build] [planck_size] [scaling]
+python benchmarks/commands.py [usual] [large] [builds] [large_build] [planck_size]
 """
 
 import os
@@ -98,19 +98,8 @@ def planck_size():
     print(Path("log.txt").read_text())
 
 
-def scaling():
-    """Eight skies of planck_like's temperature, with its set-up and its reduction."""
-    lensing = {"estimator": "temperature", "cmb_range": [100, 2048], "bins": {"edges": [8, 401]}}
-    parts = {"cmb": {}, "tau_nl": None, "lensing": lensing, "covariance": "analytic"}
-    settings = changed(SETTINGS / "planck_like.yaml", simulations={"count": 8}, **parts)
-    ours("one thread", "build", settings, "-o", "a.npz", threads=1)
-    ours("two threads", "build", settings, "-o", "b.npz", threads=2)
-    ranks = "mpiexec", "-n", "2", "cmblenslike", "build", settings, "-o", "c.npz"
-    measure("two ranks of one thread", *ranks, threads=1)
-
-
 def main(names):
-    every = usual, large, builds, large_build, planck_size, scaling
+    every = usual, large, builds, large_build, planck_size
     groups = {group.__name__: group for group in every}
     for name in names or groups:
         with tempfile.TemporaryDirectory() as folder, chdir(folder):
