@@ -16,6 +16,7 @@ _PURIFIER_PER_PIXEL = 16  # The mask's derivatives.
 _COUNTERTERM_PER_PIXEL = 20  # Their products with Q and U.
 _MAP_PER_PIXEL = 8  # For each of T, Q and U, before and after masking.
 _SOLVER_PER_PIXEL = 4  # For each field of each split, in the optimal filter.
+_COADD_PER_PIXEL = 8  # For each field, where that filter also solves for the splits' coadd.
 # The rest are for each lmax^2.
 _LENSING_TEMPERATURE, _LENSING_POLARIZED = 120, 190
 _LEGS = 22  # For each field of one or two splits, in each estimator.
@@ -38,6 +39,8 @@ def peak_memory(settings: BuildSettings) -> float:
         total += (_PURIFIER_PER_PIXEL + _COUNTERTERM_PER_PIXEL) * pixels
     if settings.filter.kind == "optimal":
         total += _SOLVER_PER_PIXEL * fields * splits * pixels
+        if splits > 1:
+            total += _COADD_PER_PIXEL * fields * pixels
     if not settings.has_simulation_files:
         lmax = settings.unlensed_lmax
         total += (_LENSING_POLARIZED if settings.polarized else _LENSING_TEMPERATURE) * lmax**2
