@@ -100,7 +100,7 @@ def table(results, combination):
     lines = [["Parameter", *titles], ["---"] * (len(columns) + 1)]
     for name in (*PARAMETERS, "Alens", "mnu"):
         found = [(results[combination][model].get(name), group) for model, group in columns]
-        cells = [f"{x[f'{g}_shift']:+.2f}, {x[f'{g}_rise']:+.0%}" if x else "" for x, g in found]
+        cells = [f"{x[f'{g}_shift']:+z.2f}, {x[f'{g}_rise']:+z.0%}" if x else "" for x, g in found]
         lines.append([f"`{name}`", *cells])
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 

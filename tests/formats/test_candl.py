@@ -36,6 +36,13 @@ def test_public_data_give_candls_chi_squared(candl_folder, fiducial, name, param
     assert_agrees_with_candl(candl_folder / "data" / name, fiducial.lensed, parameters)
 
 
+def test_a_folder_with_its_own_templates_can_be_copied_out(candl_folder, tmp_path):
+    folder = tmp_path / "ACT_DR6_Lens_v1"
+    folder.symlink_to(candl_folder / "data" / folder.name)
+    dataset = read_candl(folder / "ACT_DR6_KK_lens_and_CMB.yaml")
+    assert dataset.blocks["pp"].corrections["tt"].any()
+
+
 def test_priors_are_kept_for_reporting(candl_folder):
     assert list(map(str, read_candl(candl_folder / "data" / SPT_LITE).priors)) == [
         "tau = 0.054 +- 0.0074",

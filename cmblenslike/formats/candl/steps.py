@@ -25,6 +25,8 @@ def _found(path: Path, info: ValidationInfo) -> Path:
     assert info.context is not None
     folder: Path = info.context["folder"]
     places = [folder / path, folder.parent.parent / path]
+    if path.parent.name == folder.name:  # The data set's folder may have been copied out of candl.
+        places.append(folder / path.name)
     for place in places:
         if place.is_file():
             return place
