@@ -2,6 +2,7 @@
 
 import error_bars
 import fisher_rises
+import foregrounds
 import masked
 import numpy as np
 import polarized
@@ -120,3 +121,13 @@ def test_the_fitted_n0_takes_out_most_of_the_scatter_that_the_data_lack():
     plain, fitted, exact = masked.stand_in_scatter("untapered")
     assert plain > 1.12 * exact
     assert fitted == pytest.approx(exact, rel=0.05)
+
+
+def test_clusters_bias_the_plain_estimator_by_over_one_sigma_and_the_hardened_by_under_a_fifth():
+    biases = foregrounds.hardening_biases()
+    (_, plain, doubt), (_, left, left_doubt) = (
+        biases["Plain"],
+        biases["Hardened against the profile"],
+    )
+    assert plain - 3 * doubt > 1
+    assert abs(left) + 3 * left_doubt < 0.2

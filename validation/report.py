@@ -3,6 +3,7 @@
 import error_bars
 import filters
 import fisher_rises
+import foregrounds
 import masked
 import modulation
 import planck_chains
@@ -73,7 +74,7 @@ def main():
         **real_size.tables(),
     }
     write_tables(PAGE, tables)
-    write_tables(PAGE.with_name("ground.md"), {"pure b": pure_b.table})
+    write_tables(PAGE.with_name("ground.md"), {"pure b": pure_b.table, **foregrounds.tables()})
     print(f"Wrote {PAGE} and its figures")
 
 

@@ -22,7 +22,7 @@ from cmblenslike.build.skies.files import (
     compared_files,
     with_available_fields,
 )
-from cmblenslike.build.skies.foregrounds import Foregrounds
+from cmblenslike.build.skies.foregrounds import Foregrounds, sky_spectra
 from cmblenslike.build.skies.instrument import Instrument
 from cmblenslike.build.skies.transfer import with_filtering
 from cmblenslike.build.store import Store
@@ -97,6 +97,7 @@ def contexts_of(
     distinct = _observed(parts)
     instruments = [Instrument.from_settings(maps, threads=ranks.threads) for maps in distinct]
     instruments = [with_filtering(own, fiducial, headers, ranks) for own in instruments]
+    instruments = [own.with_filled_holes(sky_spectra(settings, fiducial)) for own in instruments]
     observed = [tuple(instruments[distinct.index(s.observed)] for s in p.sides) for p in parts]
     reconstructions = [
         Reconstruction(part_instrument(part, sides), fiducial)

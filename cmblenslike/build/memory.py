@@ -37,6 +37,8 @@ def peak_memory(settings: BuildSettings) -> float:
     total += len(settings.maps) * (_MASK_PER_PIXEL + _MAP_PER_PIXEL * fields) * pixels
     if _may_purify(settings):
         total += (_PURIFIER_PER_PIXEL + _COUNTERTERM_PER_PIXEL) * pixels
+    if settings.filter.fill_holes:  # A second mask with its response, and a filled copy of a map.
+        total += (_MASK_PER_PIXEL + _MAP_PER_PIXEL // 2 * fields) * pixels
     if settings.filter.kind == "optimal":
         total += _SOLVER_PER_PIXEL * fields * splits * pixels
         if splits > 1:

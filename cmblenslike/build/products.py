@@ -38,7 +38,7 @@ _MEAN_FIELD = "This is the mean field, normalized as the data are. It has been s
 _MASK = (
     "This is the weight that the true field has in the reconstruction. It is the square of the "
     "maps' apodized mask if FILTER is isotropic, and their mask before apodization if it is "
-    "optimal. Do not square it."
+    "optimal. Holes that were filled have a weight of zero, and no taper. Do not square it."
 )
 _SPECTRA = (
     "Each column is a raw C_L or a factor, with a row for each L from 0. NOISE is the "

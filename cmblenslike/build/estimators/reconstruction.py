@@ -118,6 +118,8 @@ class Reconstruction:
     def harmonics(self, observation: Observation, only: Collection[str] = ()) -> FilteredHarmonics:
         """Do the first half of `filtered`."""
         groups, spectra = [], None
+        if observation.filled:
+            observation = Observation(observation.filled, ())
         for engine, filters in self._filters.items():
             is_wanted = not only or engine.estimators.keys() & only
             maps = [apply(observation) for apply in filters if is_wanted]
@@ -166,15 +168,18 @@ class Reconstruction:
         instrument = self.instrument
         if instrument.apodized is None:
             return None
+        if instrument.holes:
+            return instrument.holes.response
         is_optimal = instrument.settings.filter.kind == "optimal"
         return instrument.mask if is_optimal else instrument.apodized**2
 
     def pattern_moment(self, power: int) -> float:
         """Return the sky's mean of a power of `response_pattern`."""
         instrument = self.instrument
-        if instrument.settings.filter.kind == "isotropic" or instrument.mask is None:
+        is_tapered = instrument.settings.filter.kind == "isotropic" and not instrument.holes
+        if is_tapered or (pattern := self.response_pattern) is None:
             return instrument.mask_moment(2 * power)
-        return float(self.geometry.mean(instrument.mask**power))
+        return float(instrument.geometry.mean(pattern**power))
 
     @cached_property
     def sky_fraction(self) -> float:

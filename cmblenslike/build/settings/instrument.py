@@ -223,6 +223,8 @@ class FilterSettings(Settings):
 
     kind: Annotated[Literal["isotropic", "optimal"], LowerCase] = "isotropic"
     """Weights for each l on the apodized map, or conjugate gradients with mask and uneven noise."""
+    fill_holes: Annotated[float, Field(gt=0)] | None = None
+    """The radius in arcmin up to which the isotropic filter fills the mask's holes."""
     templates: list[MapFileOrPath] = Field(default_factory=list)
     """Maps that the optimal filter projects out of T."""
     tolerance: Annotated[float, Field(ge=1e-6, lt=1)] = 1e-3
@@ -236,4 +238,6 @@ class FilterSettings(Settings):
     def _check(self) -> Self:
         if self.templates and self.kind != "optimal":
             raise ValueError("only the optimal filter can project templates")
+        if self.fill_holes and self.kind == "optimal":
+            raise ValueError("the optimal filter allows for holes by itself: leave out fill_holes")
         return self

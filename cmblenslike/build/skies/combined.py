@@ -50,6 +50,7 @@ def part_observation(
         Observation(
             tuple(observation.harmonics[split] for split in side.splits),
             tuple(observation.maps[split] for split in side.splits if observation.maps),
+            filled=tuple(observation.filled[split] for split in side.splits if observation.filled),
         )
         for observation, side in zip(seen, settings.sides, strict=True)
     )
@@ -60,8 +61,13 @@ def part_observation(
         np.array([instrument.transfers[split][:, :end] for split in side.splits])
         for instrument, side in zip(observed, settings.sides, strict=True)
     )
-    matched = map(multiply, second.harmonics, ours / theirs)
+
+    def difference(one: Sequence[Harmonics], other: Sequence[Harmonics]) -> tuple[Harmonics, ...]:
+        matched = map(multiply, other, ours / theirs)
+        return tuple((a - b) / 2 for a, b in zip(one, matched, strict=True))
+
     return Observation(
-        tuple((a - b) / 2 for a, b in zip(first.harmonics, matched, strict=True)),
+        difference(first.harmonics, second.harmonics),
         tuple((a - b) / 2 for a, b in zip(first.maps, second.maps, strict=True)),
+        filled=difference(first.filled, second.filled),
     )

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from cmblenslike.base.errors import InputError
 from cmblenslike.build.settings import BuildSettings
 from cmblenslike.build.settings.instrument import BeamFile, MapNoiseSettings, SplitSettings
+from cmblenslike.build.skies.filling import FilledHoles, coadd_spectra
 from cmblenslike.build.skies.filtering import Filtering
 from cmblenslike.formats import spectrum_table
 from cmblenslike.maps import fits, masks
@@ -43,6 +44,8 @@ class Observation:
     """The unmasked maps, which only the optimal filter needs."""
     counterterms: tuple[Harmonics, ...] = ()
     """What purifies each split's B. Only the CMB bandpowers need them, so a sum has none."""
+    filled: tuple[Harmonics, ...] = ()
+    """The ``harmonics`` with the mask's holes filled, if the reconstructions take those instead."""
 
     @cached_property
     def spectra(self) -> dict[str, Array]:
@@ -60,6 +63,7 @@ class Observation:
         return Observation(
             tuple(a + b for a, b in zip(self.harmonics, other.harmonics, strict=True)),
             tuple(a + b for a, b in zip(self.maps, other.maps, strict=True)),
+            filled=tuple(a + b for a, b in zip(self.filled, other.filled, strict=True)),
         )
 
 
@@ -77,6 +81,8 @@ class Instrument:
     """The derivatives of the apodized mask, if B modes are purified."""
     filtering: Filtering | None = None
     """What is left of filtered maps. It is in neither `transfers` nor `noises`."""
+    holes: FilledHoles | None = None
+    """Set by `with_filled_holes`."""
     _moments: dict[int, float] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
@@ -95,6 +101,14 @@ class Instrument:
         if apodized is not None and settings.purifies:
             purifier = Purifier.from_mask(settings.geometry, apodized, lmax=lmax, threads=threads)
         return cls(settings, transfers, noises, apodized, threads, purifier)
+
+    def with_filled_holes(self, sky: Spectra) -> Self:
+        """Return it with any holes that the settings fill, for a ``sky`` of these spectra."""
+        if self.settings.filter.fill_holes is None:
+            return self
+        cuts = list(_cuts(self.settings, self.noises))
+        spectra = coadd_spectra(sky, self.transfers, self.noise_spectra)
+        return replace(self, holes=FilledHoles.from_cuts(self.settings, cuts, *spectra))
 
     @cached_property
     def mask(self) -> Maps | None:
@@ -154,12 +168,15 @@ class Instrument:
         If the result is not ``for_spectra`` of the CMB, it is spared the counterterms.
         """
         lmax, keep_maps = self.settings.lmax, self.settings.filter.kind == "optimal"
-        harmonics, maps, counterterms = [], [], []
+        harmonics, maps, counterterms, filled = [], [], [], []
         for part in splits:
             if np.iscomplexobj(part) and self.apodized is None and not keep_maps:
                 harmonics.append(truncate(np.asarray(part), lmax))
                 continue
-            pixels = self.without_stripes(self.to_pixels(part))
+            pixels = self.to_pixels(part)
+            if self.holes:
+                filled.append(self._filled(pixels, self.holes))
+            pixels = self.without_stripes(pixels, self.apodized)
             harmonics.append(
                 self.geometry.harmonics(pixels, self.apodized, lmax=lmax, threads=self.threads)
             )
@@ -168,17 +185,20 @@ class Instrument:
             if keep_maps:
                 maps.append(pixels)
             del part, pixels  # Before the next split is made.
-        return Observation(tuple(harmonics), tuple(maps), tuple(counterterms))
+        return Observation(tuple(harmonics), tuple(maps), tuple(counterterms), tuple(filled))
 
-    def without_stripes(self, maps: Maps) -> Maps:
-        """Return maps with the settings' stripes cut from the sky that the mask keeps."""
+    def _filled(self, maps: Maps, holes: FilledHoles) -> Harmonics:
+        """Holes are filled first, so that the cut of stripes neither sees them nor spreads them."""
+        maps, mask = self.without_stripes(holes.fill(maps), holes.apodized), holes.apodized
+        return self.geometry.harmonics(maps, mask, lmax=self.settings.lmax, threads=self.threads)
+
+    def without_stripes(self, maps: Maps, mask: Maps | None) -> Maps:
+        """Return maps with the settings' stripes cut from the sky that ``mask`` keeps."""
         stripes = self.settings.stripes
-        if stripes is None or self.apodized is None:
+        if stripes is None or mask is None:
             return maps
         options = {"lx": stripes.lx, "ly": stripes.ly}
-        return without_stripes(
-            self.geometry, maps, self.apodized > 0, **options, threads=self.threads
-        )
+        return without_stripes(self.geometry, maps, mask > 0, **options, threads=self.threads)
 
     def with_mean_filter(self) -> Self:
         """Return the instrument whose beams and noise alone give the filtered maps' spectra."""
@@ -212,7 +232,7 @@ class Instrument:
         """Observe a sky through the beams and the mask."""
         beamed = self._beamed([sky])
         seen, copies = self.observe(beamed, for_spectra=False), len(self.transfers) // len(beamed)
-        return Observation(seen.harmonics * copies, seen.maps * copies)
+        return Observation(seen.harmonics * copies, seen.maps * copies, filled=seen.filled * copies)
 
     def noisy(self, skies: Sequence[Harmonics], draws: Sequence[NoiseDraw]) -> Observation:
         """Observe one sky for all splits, or each split's own, with a draw of each one's noise."""
@@ -221,7 +241,7 @@ class Instrument:
         groups = [(sky, draws[i * share : (i + 1) * share]) for i, sky in enumerate(beamed)]
         is_white = all(noise.colour is None for noise, _ in draws)
         needs_maps = [self._averaging, self.purifier, self.settings.stripes, not is_white]
-        if mask is None or any(needs_maps) or self.settings.filter.kind == "optimal":
+        if mask is None or any(needs_maps) or self.holes or self.settings.filter.kind == "optimal":
             return self.observe(chain.from_iterable(starmap(self._with_noise, groups)))
         options = {"lmax": self.settings.lmax, "threads": self.threads}
         harmonics = (observed_harmonics(sky, own, mask, **options) for sky, own in groups)

@@ -122,7 +122,7 @@ def _pair(instrument: Instrument, fiducial: Fiducial, index: int, fields: int) -
     options = {"lmax": settings.lmax, "threads": instrument.threads}
     seen = (
         instrument.geometry.harmonics(part, instrument.apodized, **options)[:fields]
-        for part in (instrument.without_stripes(maps), maps)
+        for part in (instrument.without_stripes(maps, instrument.apodized), maps)
     )
     return np.array([[cross_spectrum(row, row) for row in rows] for rows in seen])
 
