@@ -45,6 +45,7 @@ nav:
   - Start here:
       - The physics: docs/physics.md
       - Tutorial: docs/tutorial.md
+      - The real sky: docs/real_sky.md
   - Data:
       - Data sets: docs/datasets.md
       - Forecasts: docs/forecast.md

@@ -1,7 +1,7 @@
 """Exported kappa, crossed by healpy with simulated galaxies, in the small universe.
 
 Only the files and their headers are used. `python validation/cross_correlation.py FOLDER` prints
-the table in docs/maps.md.
+the table in docs/validation.md.
 """
 
 import sys
@@ -53,20 +53,20 @@ def cross_amplitudes(folder, numbers, edges, galaxy_mask=None, factor=None):
     return 1 + (measured - true) / true.mean(axis=0)
 
 
-def exported(root, name, **settings):
+def exported(root, name, n0, **settings):
     """Export skies, and return what gives them the RESPONSE that only the earlier ones measured."""
-    responses = []
-    for count in CALIBRATING, CALIBRATING + SKIES:
-        result = run(root / "store", count, lensing=LENSING, covariance="analytic", **settings)
-        MapOutputs(root / name, count, replace=True).write(result)
+    responses, lensing = [], LENSING | {"n0": n0}
+    for count, written in (CALIBRATING, 0), (CALIBRATING + SKIES,) * 2:
+        result = run(root / "store", count, lensing=lensing, covariance="analytic", **settings)
+        MapOutputs(root / name, written, replace=True).write(result)
         responses.append(hp.read_cl(root / name / "lensing/noise_cl.fits")[2])
     return root / name / "lensing", responses[1] / responses[0]
 
 
 def main(root):
     fresh = range(CALIBRATING, CALIBRATING + SKIES)
-    whole = exported(root, "whole", splits=[split()])
-    masked = exported(root, "masked", splits=[split(contrast=4)], mask=MASK)
+    whole = exported(root, "whole", "analytic", splits=[split()])
+    masked = exported(root, "masked", "monte_carlo", splits=[split(contrast=4)], mask=MASK)
     cases = {
         "Whole sky": (whole, None),
         "Masked CMB": (masked, None),

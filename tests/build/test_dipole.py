@@ -5,6 +5,7 @@ from dataclasses import replace
 import healpy as hp
 import numpy as np
 import pytest
+import real_sky
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
@@ -110,3 +111,11 @@ def test_components_are_those_of_healpys_map(components):
     expected = components[0] + np.array(components[1:]) @ hp.pix2vec(2, np.arange(48))
     np.testing.assert_allclose(hp.alm2map(harmonics[0], 2), expected, atol=1e-12)
     np.testing.assert_allclose(dipole_components(harmonics), components, atol=1e-12)
+
+
+def test_smica_has_its_known_dipole_and_plancks_spectrum(real_data, tmp_path):
+    dataset = real_sky.run(real_data, "smica", tmp_path, simulations=8, modulated=2).dataset
+    # An optimal estimator differs by 0.017 a component, and 8 skies leave 0.011 in the mean field.
+    apart = dataset.dipoles["tau_nl"].vector - real_sky.REFERENCE["smica"]
+    assert np.sum(apart**2) / (0.017**2 + 0.011**2) < stats.chi2.isf(0.02, 3)
+    assert real_sky.planck_chi_squared(real_data, dataset) < stats.chi2.isf(0.05, dataset.size)

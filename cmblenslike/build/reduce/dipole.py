@@ -27,18 +27,17 @@ def modulation_dipole(part: PartReduction) -> ModulationDipole:
     Fitting f_0 too keeps an error in the maps' calibration from passing for a dipole on an uneven
     patch. The covariance is that of the unmodulated simulations.
     """
-    settings, amplitude = part.settings, part.reconstruction.normalization("tau_nl")[0]
+    settings = part.settings
     estimate = dipole_components(part.store.read(part.plan.data)["estimate"]["tau_nl"])
     if "dipole" in part.simulations:
-        # The rows of R^-1 that give d, in galactic axes and for unnormalized estimates.
-        solver = np.linalg.inv(_response(part))[1:] * amplitude[[0, 1, 1, 1]]
-        solver = galactic_axes(settings.frame) @ solver
+        solver = dipole_solver(part)
         samples = part.simulations["dipole"] @ solver.T
         vector = solver @ estimate - samples.mean(axis=0)
         covariance, freedom = covariance_about_mean(samples)
     else:
         # On a whole, even sky R is 1, and the simulations keep only their power.
-        vector = galactic_axes(settings.frame) @ estimate[1:] * amplitude[1]
+        amplitude = part.reconstruction.normalization("tau_nl")[0, 1]
+        vector = amplitude * galactic_axes(settings.frame) @ estimate[1:]
         covariance = np.eye(3) * 3 * part.modulation_noise[1] / (4 * np.pi)
         freedom = 3 * len(part.plan.simulations)
     motion = expected_motion(settings)
@@ -51,6 +50,13 @@ def modulation_dipole(part: PartReduction) -> ModulationDipole:
         boost_factor=motion.boost_factor,
         motion_treatment=motion_treatment(settings),
     )
+
+
+def dipole_solver(part: PartReduction) -> Array:
+    """Return the 3 x 4 matrix that takes an unnormalized estimate's components to galactic d."""
+    amplitudes = part.reconstruction.normalization("tau_nl")[0, [0, 1, 1, 1]]
+    inverse = np.linalg.inv(_response(part)) * amplitudes
+    return np.asarray(galactic_axes(part.settings.frame) @ inverse[1:])
 
 
 def covariance_about_mean(samples: Array) -> tuple[Array, int]:

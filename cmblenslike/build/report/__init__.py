@@ -15,7 +15,7 @@ from cmblenslike.build.report.spectra import cmb_panels, correlation_panels, len
 from cmblenslike.plots.figure import figure_in
 
 _COLUMNS = 3
-_WIDTH, _MAP_HEIGHT, _PLOT_HEIGHT = 15.6, 3.6, 4.0  # In inches.
+_WIDTH, _MAP_HEIGHT, _PLOT_HEIGHT = 15.6, 3.9, 4.0  # In inches.
 
 
 def plot_report(result: BuildResult, output: Path) -> Figure:

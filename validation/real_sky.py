@@ -1,0 +1,100 @@
+"""The dipole and TT of Planck's SMICA and NILC maps, beside a dense optimal estimator.
+
+`python validation/real_sky.py DATA STORE` prints the figures of docs/validation.md. DATA is the
+folder of public test data in docs/contributing.md.
+"""
+
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import healpy as hp
+import numpy as np
+from dense_dipole import DenseDipole
+from scipy import stats
+
+from cmblenslike.build.reduce.dipole import dipole_solver
+from cmblenslike.build.run import build
+from cmblenslike.build.settings import BuildSettings
+from cmblenslike.build.settings.instrument import FilterSettings
+from cmblenslike.build.skies.simulated import SimulatedSkies, Stream
+from cmblenslike.dataset.dipole import direction_of
+from cmblenslike.maps.frames import unit_vector
+from cmblenslike.theory.spectra import raw_per_scaled
+
+REFERENCE = {"smica": 0.072 * unit_vector(216, -22), "nilc": 0.071 * unit_vector(215, -23)}
+"""From another dense estimator, on the same maps and multipoles."""
+SIMULATIONS, PLANCK_CALIBRATION = 100, 1.00044
+MASK = "planck_maps_nside128/com_mask_cutoff_0.9_nside_128.fits"
+
+
+def map_file(data, name):
+    return data / f"planck_maps_nside128/map_{name}_nside_128.fits"
+
+
+def run(data, name, store, simulations=SIMULATIONS, modulated=30):
+    sky = {"file": map_file(data, name), "unit": "uK"}
+    settings = {
+        "nside": 128,
+        "lmax": 256,
+        "pixel_window": data / "healpix_pixwin",
+        "splits": [{"data": sky, "beam": 60, "noise": {"temperature": 5}}],
+        "mask": {"map": data / MASK, "apodization": 120},
+        "cmb": {"tt": {"range": [2, 256], "width": 15}},
+        "tau_nl": {"cmb_range": [2, 64], "range": [1, 10], "modulated": modulated},
+        "simulations": {"count": simulations},
+    }
+    return build(BuildSettings.from_dict(settings), store)
+
+
+def planck_chi_squared(data, dataset):
+    """Return that of TT at Planck's best fit of 2018."""
+    (path,) = (data / "planck_2018_bestfit").iterdir()
+    scaled = np.pad(np.loadtxt(path, skiprows=1)[:, 1], (2, 0)) / PLANCK_CALIBRATION**2
+    residuals = dataset.values - dataset.predict({"tt": scaled * raw_per_scaled("tt", 2508)})
+    return residuals @ np.linalg.solve(dataset.covariance(), residuals)
+
+
+def row(title, vector):
+    return "  {}: {:.3f} towards ({:.0f}, {:.0f});".format(
+        title, np.linalg.norm(vector), *direction_of(vector)
+    )
+
+
+def whole_maps(part):
+    """Yield the simulations of a build without their mask."""
+    settings = part.settings.model_copy(update={"filter": FilterSettings(kind="optimal")})
+    skies = SimulatedSkies(replace(part.instrument, settings=settings), part.context.fiducial)
+    for index in range(SIMULATIONS):
+        yield skies.sky(Stream.SIMULATION, index).observation.maps[0][0]
+
+
+def main(data, store):
+    results = {name: run(data, name, store) for name in REFERENCE}
+    part = results["smica"].reduction.main  # Both builds have the same simulations.
+    model = part.instrument.transfers[0][0], part.context.fiducial.lensed["tt"]
+    dense = DenseDipole(hp.read_map(data / MASK), *model, np.random.default_rng(0))
+    dense_skies = np.array(list(map(dense, whole_maps(part))))
+    scatter = np.cov(part.simulations["dipole"] @ dipole_solver(part).T - dense_skies, rowvar=False)
+    print("Scatter of the build less the dense estimator:", np.sqrt(np.diag(scatter)).round(4))
+    for name, result in results.items():
+        chi_squared = planck_chi_squared(data, result.dataset)
+        print(f"{name}: TT has chi2 = {chi_squared:.1f} for {result.dataset.size} bins")
+        dipole = result.dataset.dipoles["tau_nl"]
+        print(row("build", dipole.vector), f"p = {dipole.probability:.3f}")
+        print("  errors:", np.sqrt(np.diag(dipole.covariance)).round(4))
+        others = {"dense": dense(hp.read_map(map_file(data, name))), "reference": REFERENCE[name]}
+        for title, vector in others.items():
+            chi_squared = (dipole.vector - vector) @ np.linalg.solve(
+                scatter, dipole.vector - vector
+            )
+            probability = stats.chi2.sf(chi_squared, 3)
+            print(
+                row(title, vector),
+                f"less the build: chi2 = {chi_squared:.1f}, p = {probability:.2f}",
+            )
+    print("Errors of the dense estimator:", dense_skies.std(axis=0, ddof=1).round(4))
+
+
+if __name__ == "__main__":
+    main(*(Path(argument).absolute() for argument in sys.argv[1:]))
