@@ -50,10 +50,12 @@ def test_a_file_that_has_tapered_its_holes_loses_those_tapers_and_keeps_its_edge
         for place, radius in [((0.0, 0.0), 0.8), ((2.0, 1.0), 0.04)]
     )
     healpy.write_map(tmp_path / "mask.fits", edge * hole, dtype=np.float32)
-    instrument = context(tmp_path, mask={"map": "mask.fits", "apodization": 0}, **FILLED).instrument
+    changes = {"mask": {"map": "mask.fits", "apodization": 0}, "lensing": LENSING, **FILLED}
+    # A cut of stripes would spread a source along its ring.
+    instrument = context(tmp_path, stripes={"lx": 2}, **changes).instrument
     assert np.array_equal(instrument.holes.apodized, edge)
     assert np.array_equal(instrument.holes.response, edge**2 * (hole > 0))
-    sky = np.ones((1, geometry.npix), np.float32)
+    sky = np.random.default_rng(0).standard_normal((1, geometry.npix))
     clean, with_source = (instrument.observe([m]).filled[0] for m in (sky, sky + 1e6 * (hole == 0)))
     np.testing.assert_allclose(with_source, clean, atol=1e-5)
 

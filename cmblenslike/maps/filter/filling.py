@@ -11,13 +11,13 @@ in cells that just resolve the sky, so that fine pixels cost no more than coarse
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 from ducc0.healpix import Healpix_Base, vec2ang
 from numpy.typing import NDArray
 from scipy.interpolate import CubicSpline
-from scipy.linalg import solve
+from scipy.linalg import cholesky, solve_triangular
 
 from cmblenslike.maps.geometry import Geometry, Pixels, Region
 from cmblenslike.maps.grids import Maps
@@ -27,7 +27,11 @@ from cmblenslike.theory.wigner import Quadrature
 
 _RING_CELLS = 4  # The ring's width.
 _LEAST_NOISE = 1e-5  # Of the sky's variance. It covers the error of taking a cell for a point.
+_FAINTEST_MODE = 1e-3  # Of a cell's noise variance, for a pattern that is filled in.
 _NODES_PER_MULTIPOLE = 8  # Of the correlation functions, which are splined.
+
+_Factors: TypeAlias = tuple[NDArray[np.float32], NDArray[np.float32]]
+"""A matrix of low rank, as the product of two."""
 
 
 class _Correlations:
@@ -85,7 +89,7 @@ class _Fill:
     """The pixels around it, cell by cell."""
     starts: Pixels
     """Where each cell starts among those."""
-    weights: tuple[NDArray[Any], ...]
+    weights: tuple[_Factors, ...]
     """From the cells' sums to the hole's pixels: for T and, if it is wanted, for Q and U."""
 
 
@@ -145,8 +149,8 @@ class HoleFilling:
         by_spin = [slice(0, 1), slice(1, 3)] if len(maps) > 1 else [slice(0, 1)]
         for fill in self._fills:
             sums = np.add.reduceat(maps[:, fill.ring], fill.starts, axis=1)
-            for rows, weights in zip(by_spin, fill.weights, strict=False):
-                values = weights @ sums[rows].ravel()
+            for rows, (patterns, amplitudes) in zip(by_spin, fill.weights, strict=False):
+                values = patterns @ (amplitudes @ sums[rows].ravel())
                 filled[rows, fill.pixels] = values.reshape(-1, len(fill.pixels))
         return filled
 
@@ -157,10 +161,18 @@ def _weights(
     cells: Array,
     noise: Array,
     sizes: Pixels,
-) -> NDArray[np.float32]:
-    """Return C_hr C_rr^-1 over the cells' ``sizes``, given the variance of each one's ``noise``."""
+) -> _Factors:
+    """Return C_hr C_rr^-1 over the cells' ``sizes``, given the variance of each one's ``noise``.
+
+    The ring foretells only a few smooth patterns in the hole. Keeping just those saves most of the
+    memory, which for fine pixels would be megabytes a hole.
+    """
     ring = covariance(cells, cells)
     fields = len(ring) // len(cells)
-    ring += np.diag(np.tile(noise, fields) + _LEAST_NOISE * np.diag(ring) + 1e-30)
-    weights = solve(ring, covariance(cells, inside), assume_a="pos").T / np.tile(sizes, fields)
-    return np.asarray(weights, np.float32)
+    variances = np.tile(noise, fields) + _LEAST_NOISE * np.diag(ring) + 1e-30
+    root = cholesky(ring + np.diag(variances), lower=True)
+    whitened = solve_triangular(root, covariance(cells, inside), lower=True)
+    powers, modes = np.linalg.eigh(whitened @ whitened.T / whitened.shape[1])
+    modes = modes[:, powers > _FAINTEST_MODE * variances.min()]
+    amplitudes = solve_triangular(root, modes, lower=True, trans="T").T / np.tile(sizes, fields)
+    return (whitened.T @ modes).astype(np.float32), amplitudes.astype(np.float32)
