@@ -10,6 +10,7 @@ import planck_chains
 import polarized
 import pure_b
 import real_size
+import splits
 import temperature_figures as figures
 import temperature_rows as schmittfull
 import two_experiment_terms
@@ -74,7 +75,8 @@ def main():
         **real_size.tables(),
     }
     write_tables(PAGE, tables)
-    write_tables(PAGE.with_name("ground.md"), {"pure b": pure_b.table, **foregrounds.tables()})
+    ground = {"splits": splits.table, "pure b": pure_b.table, **foregrounds.tables()}
+    write_tables(PAGE.with_name("ground.md"), ground)
     print(f"Wrote {PAGE} and its figures")
 
 

@@ -15,6 +15,7 @@ STUDIES = (
     "masked",
     "two_experiments",
     "modulation",
+    "splits",
     "fisher_rises",
     "null_suite",
     "filters",

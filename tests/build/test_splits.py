@@ -5,11 +5,13 @@ from itertools import combinations
 import healpy
 import numpy as np
 import pytest
+import splits as study
 from small_universe import small_universe
 
 from cmblenslike import InputError
 from cmblenslike.build.estimators.filters import EstimatorMaps, SkyModel
 from cmblenslike.build.estimators.matching import PowerMatching
+from cmblenslike.build.reduce.measurements import realization_dependent_n0
 from cmblenslike.build.run import build
 from cmblenslike.build.settings import BuildSettings
 from cmblenslike.build.settings.simulations import SkyTruth
@@ -113,6 +115,23 @@ def test_a_truth_changes_the_power_of_the_noise_and_stripes_it():
     assert abs(np.corrcoef(stripes[:, 0, :400].real)[0, 1]) < 0.2
 
 
+def test_the_datas_own_n0_follows_their_sky_and_not_their_noise(tmp_path):
+    """The data have twice the sky's power, and four times the noise's."""
+    result = run(
+        tmp_path,
+        splits=splits([100, 150, 100, 120], [30_000] * 4),
+        simulated_data={"power": 2, "noise_power": 2},
+        simulations={"count": 24, "input_lmax": 64},
+    )
+    lensing = result.reduction.lensing
+    own = lensing.normalized(realization_dependent_n0(result.reduction.main.simulations, "lensing"))
+    # N0 is quadratic in the sky's power, so to first order it triples.
+    assert np.mean(own[0, 4:] / lensing.model.n0[4:]) == pytest.approx(3, abs=0.6)
+    assert np.mean(lensing.n0[0, 4:] / lensing.model.n0[4:]) == pytest.approx(1, abs=0.1)
+    # With its noise, it would be higher by over four times this.
+    assert np.mean(lensing.split_noise[0, 4:] / lensing.model.n0[4:]) > 0.5
+
+
 def test_pairs_of_splits_with_different_mean_fields_leave_no_bias(tmp_path, monkeypatch):
     """Two splits have one pattern of gain in every sky, and two have its opposite."""
 
@@ -137,7 +156,7 @@ def test_pairs_of_splits_with_different_mean_fields_leave_no_bias(tmp_path, monk
 
 
 def test_four_splits_from_files_are_screened_and_all_crossed(tmp_path):
-    described = splits([100, 200, 100, 150], [1000, 1500, 1000, 2000])
+    described = splits([100, 200, 100, 150], [2e4, 3e4, 2e4, 4e4])
     instrument = instrument_of(splits=described, filter={"kind": "optimal"})
     skies = SimulatedSkies(instrument, small_universe())
     for index in range(9):
@@ -161,6 +180,13 @@ def test_four_splits_from_files_are_screened_and_all_crossed(tmp_path):
     described[2]["data"] = "0_8.fits"
     with pytest.raises(InputError, match=r"0_8.fits and .*0_8.fits hold the same map"):
         run(tmp_path, **settings)
-    described[2] |= {"data": "2_8.fits", "beam": 300}
-    with pytest.raises(InputError, match=r"2_8.fits.*`beam`"):
+    described[2] |= {"data": "2_8.fits", "beam": 900}
+    with pytest.raises(InputError, match=r"2_8.fits.*likely cause"):
         run(tmp_path, **settings)
+
+
+def test_wrong_noise_shifts_the_coadd_of_the_stored_skies_and_not_the_cross_only_power():
+    for shift, error in study.shifts("cross-only"):
+        assert abs(shift) < 0.1 and error < 0.05
+    for shift, error in study.shifts("coadd"):
+        assert shift > 0.1 + 5 * error
