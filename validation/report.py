@@ -6,6 +6,7 @@ import fisher_rises
 import foregrounds
 import masked
 import modulation
+import null_suite
 import planck_chains
 import polarized
 import pure_b
@@ -72,6 +73,7 @@ def main():
         "filter closure": filters.closure_table,
         "filter tolerance": filters.tolerance_table,
         "two experiments": two_experiment_terms.table,
+        "null tests": null_suite.table,
         **real_size.tables(),
     }
     write_tables(PAGE, tables)

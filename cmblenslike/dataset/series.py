@@ -17,7 +17,7 @@ class Series:
     """The results of all reconstructions, blocks or not, by name. No likelihood uses them."""
 
     amplitudes: Mapping[str, tuple[float, float]]
-    """Of lensing: the amplitude at the fiducial CMB spectra, and its scatter in the simulations."""
+    """Of lensing: the amplitude at the fiducial CMB spectra, and its error from the simulations."""
     modulations: Mapping[str, TauNLSpectrum]
     """Of the modulation: the block that it would give."""
 

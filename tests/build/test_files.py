@@ -114,6 +114,27 @@ def test_files_give_the_input_spectra_and_count_as_measured(reference):
     assert ("tt", "ee") in reference.terms["monte_carlo"]
 
 
+def test_a_second_map_is_tested_against_the_first_on_the_users_simulations(skies, tmp_path):
+    values = written(tmp_path, skies) | {"cmb": {}}
+    values["lensing"]["estimator"] = "temperature"
+    (split,) = values["splits"]
+    (tmp_path / "b").mkdir()
+    for index, (_, signal, noises, _) in enumerate(skies):
+        name = f"sim_{index + 9:03d}" if index else "data"
+        clean(tmp_path / f"b/{name}.fits", signal + noises[1])
+    clean(tmp_path / "b/gain.fits", 1.02 * skies[0][1] + skies[0][2][1])
+    named = {name: {"like": "lensing", "maps": name} for name in ("b", "residual")}
+
+    def tests_with(data):
+        other = split | {"data": data, "simulations": {"files": "b/sim_%03d.fits"}}
+        maps = {"b": {"splits": [other]}, "residual": {"difference": ["main", "b"]}}
+        return built(tmp_path, values | {"maps": maps, "reconstructions": named}).dataset.null_tests
+
+    same = tests_with("b/data.fits")
+    assert same["b less lensing"].shift.error > 0 and same.probabilities.min() > 0.01
+    assert tests_with("b/gain.fits")["null map residual"].failed
+
+
 def test_each_simulation_but_the_first_is_read_once_beside_other_work(
     reference, skies, tmp_path, monkeypatch
 ):

@@ -167,15 +167,17 @@ def test_three_ranks_make_each_sky_once_and_fill_gaps(tmp_path):
     pytest.importorskip("mpi4py")
     simulations = {"count": 8, "power_matching": 2, "input_lmax": 64}
     values = TINY | {"simulations": simulations, "held_out": [{"count": 2}]}
+    values["reconstructions"] = {"low": {"like": "lensing", "cmb_range": [4, 24]}}
     (tmp_path / "settings.yaml").write_text(yaml.safe_dump(values))
     command = [TOOLS / "mpiexec", "-n", "3", sys.executable, "-c", THREE_RANKS]
     counts = subprocess.check_output(command, cwd=tmp_path, text=True, timeout=300).split()
-    # Power matching looks at the data and at its simulations once more. Each gap needs the sky
-    # before it.
-    assert list(map(int, counts)) == [(1 + 2) + 1 + 8 + 2, 1 + 1 + 4 + 2]
+    # Power matching looks at its simulations once more. Each gap needs the sky before it.
+    assert list(map(int, counts)) == [2 + 1 + 8 + 2, 1 + 4 + 2]
     alone = build(BuildSettings.from_dict(values), tmp_path / "alone", progress=False)
     for name in "fresh", "resumed":
         assert_same(load(tmp_path / f"{name}.npz"), alone.dataset)
+        tests = load(tmp_path / f"{name}.npz").null_tests, alone.dataset.null_tests
+        np.testing.assert_allclose(*(own.probabilities for own in tests), rtol=1e-4)
         assert_same(load(tmp_path / f"{name}_held_out.npz"), alone.held_out[0][-1])
 
 

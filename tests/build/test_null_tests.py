@@ -6,6 +6,7 @@ from scipy import stats
 from small_builds import run, split
 
 import cmblenslike
+from cmblenslike.analysis.amplitudes import lensing_estimator
 from cmblenslike.base.errors import InputError
 from cmblenslike.build.null_tests.statistic import Statistic
 from cmblenslike.dataset.null_tests import NullTests
@@ -95,6 +96,16 @@ def test_each_fault_trips_its_test(result, group, name):
     for sky in result.held_out[group]:
         assert sky.null_tests[name].failed and sky.null_tests.failed
         assert "Do not trust the results" in summary_text(sky)
+
+
+def test_the_blocks_amplitude_in_the_series_is_that_of_its_fit(result):
+    fit, (value, error) = (
+        lensing_estimator(result.dataset),
+        result.dataset.series.amplitudes["lensing"],
+    )
+    # Their weights differ a little, and the scatter of 24 simulations is known to 15%.
+    assert value == pytest.approx(fit.value, abs=0.3 * fit.error)
+    assert error == pytest.approx(fit.error, rel=0.4)
 
 
 def test_eb_measures_the_angle(result):

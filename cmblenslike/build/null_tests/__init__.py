@@ -95,9 +95,7 @@ def series(settings: BuildSettings, named: Mapping[str, PartReduction]) -> Serie
     for name, wanted in settings.named.items():
         part = named[name]
         if wanted.source == "lensing" and part.lensing:
-            weights = Measured(part, None).amplitude_weights
-            scatter = np.std(part.lensing.of_skies(part.simulations)[:, 0] @ weights, ddof=1)
-            amplitudes[name] = float(part.lensing.of_data(part.data)[0] @ weights), float(scatter)
+            amplitudes[name] = Measured(part, None).own_amplitude()
         elif wanted.source == "modulation" and part.modulation:
             modulations[name] = part.modulation.block(part.data, settings.covariance)
     has_more = settings.reconstructions.keys() & {*amplitudes, *modulations}

@@ -32,7 +32,10 @@ def curl(name: str, own: Measured) -> Statistic:
 
 def lensing_difference(name: str, first: Measured, second: Measured) -> Statistic | None:
     """Return the difference of two sets of bandpowers or, if their bins differ, of amplitudes."""
-    amplitudes = (first.amplitudes + second.amplitudes) / 2
+    # The N1 of both is taken at the amplitude that is better measured.
+    amplitudes = min(
+        first.amplitudes, second.amplitudes, key=lambda a: a[-first.simulations :].std()
+    )
     ours, theirs = ((m.bandpowers - m.excess_n1(amplitudes))[:, 0] for m in (first, second))
     shifts = ours @ first.amplitude_weights - theirs @ second.amplitude_weights
     bins, other = first.lensing.model.bins, second.lensing.model.bins

@@ -65,9 +65,27 @@ class Measured:
     @property
     def amplitudes(self) -> Array:
         """Each sky's amplitude of lensing."""
-        return np.asarray(self.bandpowers[:, 0] @ self.amplitude_weights)
+        return self._amplitude(self.bandpowers[:, 0])
+
+    def _amplitude(self, gradients: Array) -> Array:
+        """Allow for N1, which grows with the amplitude but was subtracted at the fiducial one."""
+        weights = self.amplitude_weights
+        return np.asarray(1 + (gradients @ weights - 1) / (1 + self._n1[0] @ weights))
+
+    def own_amplitude(self) -> tuple[float, float]:
+        """Return the data's amplitude with the N0 of the settings, and its error."""
+        lensing, weights = self.lensing, self.amplitude_weights
+        simulated = lensing.of_skies(self.part.simulations)[:, 0]
+        errors = simulated.std(axis=0, ddof=1) * weights / (1 + self._n1[0] @ weights)
+        variance = self._amplitude(simulated).var(ddof=1)
+        variance += errors @ lensing.monte_carlo_fraction @ errors
+        return float(self._amplitude(lensing.of_data(self.part.data)[0])), float(np.sqrt(variance))
+
+    @cached_property
+    def _n1(self) -> Array:
+        lensing = self.lensing
+        return np.asarray(binned(lensing.n1, lensing.model.windows) / lensing.normalization)
 
     def excess_n1(self, amplitudes: Array) -> Array:
         """Return the N1 that skies with these ``amplitudes`` still hold in their `bandpowers`."""
-        n1 = binned(self.lensing.n1, self.lensing.model.windows) / self.lensing.normalization
-        return np.asarray((amplitudes - 1)[:, None, None] * n1)
+        return np.asarray((amplitudes - 1)[:, None, None] * self._n1)
