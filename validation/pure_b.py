@@ -68,7 +68,7 @@ def simulate():
         for kind, own in zip(KINDS, (replace(instrument, purifier=None), instrument), strict=True):
             cmb = CMBBandpowers(own, lensed, lensed)
             values = cmb.of_skies(stack, stack, ours=False)
-            block = cmb.blocks({n: rows[0] for n, rows in values.items()})["bb"]
+            block = cmb.blocks({n: rows[0] for n, rows in values.items()}, stack)["bb"]
             skies[f"{name}/{kind}"] = values["bb"] - block.predict("bb", lensed)
             exact[f"{name}/{kind}/analytic"] = cmb.gaussian_covariance()["bb", "bb"]
     exact["signal"] = binned(lensed["bb"], first.settings.cmb["bb"].bins.windows("bb"))

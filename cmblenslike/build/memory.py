@@ -15,6 +15,7 @@ _MASK_PER_PIXEL = 8  # Before and after apodization.
 _PURIFIER_PER_PIXEL = 16  # The mask's derivatives.
 _COUNTERTERM_PER_PIXEL = 20  # Their products with Q and U.
 _MAP_PER_PIXEL = 8  # For each of T, Q and U, before and after masking.
+_STRIPES_PER_PIXEL = 4  # For a copy of each field, and the two transforms of one.
 _SOLVER_PER_PIXEL = 4  # For each field of each split, in the optimal filter.
 _COADD_PER_PIXEL = 8  # For each field, where that filter also solves for the splits' coadd.
 # The rest are for each lmax^2.
@@ -35,6 +36,8 @@ def peak_memory(settings: BuildSettings) -> float:
     if settings.mask or settings.has_data or settings.has_uneven_noise:
         total += _MAP_PER_PIXEL * fields * pixels
     total += len(settings.maps) * (_MASK_PER_PIXEL + _MAP_PER_PIXEL * fields) * pixels
+    if settings.stripes:
+        total += _STRIPES_PER_PIXEL * (fields + 2) * pixels
     if _may_purify(settings):
         total += (_PURIFIER_PER_PIXEL + _COUNTERTERM_PER_PIXEL) * pixels
     if settings.filter.fill_holes:  # A second mask with its response, and a filled copy of a map.

@@ -99,6 +99,18 @@ def test_our_skies_on_a_patch_pass_the_checks_of_real_maps(folder, tmp_path):
     assert residuals @ np.linalg.solve(dataset.covariance(), residuals) < 27  # 9 bins: p = 0.001.
 
 
+def test_coloured_noise_on_a_band_takes_its_bias_from_the_simulations(tmp_path):
+    noise = {"temperature": 3000, "knee": 50, "slope": 3}
+    values = {"car": {"resolution": 120, "declination": [-60, 0]}, "mask": {"apodization": 900}}
+    values |= {"lmax": 56, "splits": [{"beam": 60, "noise": noise}], "cmb": {"tt": BINS}}
+    values |= {"simulations": {"count": 8, "input_lmax": 100}}
+    wanted = BuildSettings.from_dict(values)
+    result = build(wanted, tmp_path, fiducial=small_universe(), progress=False)
+    model = result.dataset.predict(small_universe().lensed)
+    np.testing.assert_allclose(result.simulations["tt"].mean(axis=0), model, rtol=1e-4)
+    assert ("tt", "tt") in result.dataset.terms["monte_carlo"]
+
+
 @pytest.mark.parametrize(
     ("changes", "cause"),
     [

@@ -17,6 +17,7 @@ from cmblenslike.maps.harmonics import cross_spectrum, draw, mix, multiply, unit
 from cmblenslike.maps.noise import Noise
 from cmblenslike.maps.quadratic import QuadraticEngine
 from cmblenslike.theory.estimator import QuadraticEstimator
+from cmblenslike.theory.lensed import lensed_spectra
 from cmblenslike.theory.response import n0_bias, normalization
 from cmblenslike.theory.sources import LENSING
 from cmblenslike.theory.spectra import gaussian_beam
@@ -99,6 +100,21 @@ def test_bandpowers_follow_the_sky_and_errors_grow_through_a_cut(tmp_path):
     kept = np.diag(uncut.covariance()) / np.diag(result.analytic.covariance())
     ell = result.dataset.blocks["tt"].bins.centres
     np.testing.assert_allclose(kept, 2 / np.pi * (np.arccos(7.5 / ell) - np.arcsin(5 / ell)), 0.12)
+
+
+def test_the_b_modes_that_a_cut_makes_follow_ee(tmp_path):
+    groups = [{"count": 3}, {"count": 3, "power": 2}]
+    options = {"splits": [SPLIT | {"noise": {"temperature": 1}}] * 2, "cmb": {"bb": BINS}}
+    options |= {"stripes": {"lx": 8, "ly": 5}, "simulations": {"count": 8, "input_lmax": 100}}
+    result = built(tmp_path, held_out=groups, **options)
+    plain, louder = (np.mean([sky.values for sky in group], axis=0) for group in result.held_out)
+    lensed, block = small_universe().lensed, result.dataset.blocks["bb"]
+    from_ee = block.predict("bb", lensed | {"bb": 0 * lensed["bb"]})
+    assert (from_ee / block.predict("bb", lensed)).mean() > 0.2
+    # The band limit's missing B modes are added to each sky, and do not rise with the power.
+    cut = small_universe().up_to(100).unlensed
+    expected = block.predict("bb", lensed_spectra(cut, SKY_LMAX))
+    assert np.mean((louder - plain) / expected) == pytest.approx(1, abs=0.2)
 
 
 def test_the_model_estimator_has_the_n0_of_maps_with_missing_modes():

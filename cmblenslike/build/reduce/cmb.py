@@ -41,12 +41,16 @@ class CMBBandpowers:
         binning = {name: bins.windows(name) for name, bins in self._bins.items()}
         self._decoupling = coupling.decouple(binning, *instrument.transfers)
         self._missing = self._decoupling.expected(missing)
-        has_unknown_noise = len(settings.splits) == 1 and settings.has_simulation_files
+        has_unknown_noise = len(settings.splits) == 1 and (
+            settings.has_simulation_files or _is_coloured_patch(instrument)
+        )
         self.bias_is_sampled = has_unknown_noise or settings.is_filtered
         """Whether the simulations' mean excess over the fiducial signal is subtracted.
 
         That is their noise, and what a filter does beyond its mean, such as turning E into B.
         """
+        # Across splits, BB's excess holds no noise. It stays in, and the block predicts it from EE.
+        self._leaks = settings.is_filtered and len(settings.splits) > 1 and "bb" in self._bins
         self.windows = {
             n: single_precision(rows[n]) for n, rows in self._decoupling.windows.items()
         }
@@ -66,6 +70,8 @@ class CMBBandpowers:
         Skies that are ``ours``, rather than from files, get their missing power back.
         """
         decoupling, bias = self._decoupling, self._bias(simulations)
+        if self._leaks:
+            del bias["bb"]
         values = decoupling.bandpowers(skies["pseudo"])
         if ours:
             values = {name: rows + self._missing[name] for name, rows in values.items()}
@@ -100,10 +106,12 @@ class CMBBandpowers:
         kept = self._instrument.mask_moment(2)
         return {n: cl[2] / noise.colour[2] + spread[n] / kept for n, cl in flat.items()}
 
-    def blocks(self, values: dict[str, Array]) -> dict[str, Bandpowers]:
+    def blocks(self, values: dict[str, Array], simulations: Stack) -> dict[str, Bandpowers]:
         """Return the blocks of one sky. What leaks between E and B is a linear correction."""
         blocks = {}
         for name, windows in self._decoupling.windows.items():
+            if name == "bb" and self._leaks:
+                windows = {**windows, "ee": windows["ee"] + self._filter_leak(simulations)}
             leaks = {
                 n: single_precision(rows) for n, rows in windows.items() if n != name and rows.any()
             }
@@ -112,6 +120,13 @@ class CMBBandpowers:
                 bins=self._bins[name], values=values[name], windows=own, corrections=leaks
             )
         return blocks
+
+    def _filter_leak(self, simulations: Stack) -> Array:
+        """Return windows on EE that share BB's mean excess over the E modes up to a bin's end."""
+        ell = np.arange(self._instrument.settings.sky_lmax + 1)
+        modes = (2 * ell + 1) * (ell >= 2) * (ell <= self._bins["bb"].ell_max[:, None])
+        scale = self._bias(simulations)["bb"] / (modes @ self._lensed["ee"][ell])
+        return np.asarray(scale[:, None] * modes)
 
     def gaussian_covariance(self) -> Term:
         """Return the analytic covariance of a Gaussian sky behind this mask and noise."""
@@ -122,6 +137,13 @@ class CMBBandpowers:
         # A filter leaves fewer modes.
         kept = self._kept
         return {(a, b): m / np.sqrt(np.outer(kept[a], kept[b])) for (a, b), m in term.items()}
+
+
+def _is_coloured_patch(instrument: Instrument) -> bool:
+    """Whether coloured noise covers only part of the sky, and so lacks its largest scales."""
+    noise = instrument.noises[0]
+    has_gaps = noise.relative_variance is not None and not noise.relative_variance.all()
+    return noise.colour is not None and (has_gaps or instrument.settings.car is not None)
 
 
 def _kept(instrument: Instrument, name: str, bins: Bins) -> Array:

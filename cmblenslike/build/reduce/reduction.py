@@ -165,7 +165,9 @@ class Reduction:
         if self._cmb:
             main = self.main
             values = self._cmb.of_skies(main.data, main.simulations, ours=not settings.has_data)
-            blocks = self._cmb.blocks({name: rows[0] for name, rows in values.items()})
+            blocks = self._cmb.blocks(
+                {name: rows[0] for name, rows in values.items()}, main.simulations
+            )
         if self.lensing and settings.lensing:
             corrected = settings.lensing.linear_corrections
             gradient = self.lensing.of_data(self._of_lensing.data)[0]
