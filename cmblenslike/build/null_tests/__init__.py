@@ -9,7 +9,8 @@ from cmblenslike.build.null_tests import kinds
 from cmblenslike.build.null_tests.measured import Measured
 from cmblenslike.build.null_tests.statistic import Statistic
 from cmblenslike.build.reduce.part import PartReduction
-from cmblenslike.build.settings import BuildSettings, ReconstructionSettings
+from cmblenslike.build.settings import BuildSettings
+from cmblenslike.build.settings.reconstructions import ReconstructionSettings
 from cmblenslike.dataset.null_tests import NullTests
 from cmblenslike.dataset.series import Series
 

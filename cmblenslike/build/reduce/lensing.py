@@ -1,60 +1,20 @@
 """Lensing bandpowers from the spectra of data and simulations."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
 
 import numpy as np
 
 from cmblenslike.base.errors import InputError
-from cmblenslike.build.estimators.reconstruction import Reconstruction
+from cmblenslike.build.reduce.lensing_theory import LensingTheory, source_biases
 from cmblenslike.build.reduce.measurements import Stack, monte_carlo_n0, realization_dependent_n0
 from cmblenslike.build.reduce.n0_stand_in import PairedSimulations, fitted_remainder
+from cmblenslike.build.reduce.wiener_mean import WienerMean
 from cmblenslike.build.settings import BuildSettings
-from cmblenslike.build.skies.foregrounds import Foregrounds, Sources
-from cmblenslike.experiment.analytic import LensingModel
-from cmblenslike.theory.n1 import n1_bias
-from cmblenslike.theory.response import n0_bias, n0_derivatives, n0_filtered_gradient
-from cmblenslike.theory.spectra import Array, Matrices, Spectra, binned
+from cmblenslike.theory.response import n0_bias, n0_derivatives
+from cmblenslike.theory.spectra import Array, Spectra, binned
 
 _EXPECTED_MISMATCH = 0.1  # Of the analytic normalization: overall, and again in each bin.
-
-
-@dataclass(frozen=True, eq=False)
-class LensingTheory:
-    """What `LensingBandpowers` needs beyond the `LensingModel`, and can have before any sky."""
-
-    model: LensingModel
-    reconstruction: Reconstruction
-
-    @cached_property
-    def scale(self) -> Array:
-        """The analytic normalization of the power, as (row, L)."""
-        return self.reconstruction.power_normalization("lensing")[:, : self.model.bins.lmax + 1]
-
-    @cached_property
-    def n1(self) -> Array:
-        """The analytic N1, as (row, L)."""
-        model = self.model
-        curl = n1_bias(model.estimator, model.fiducial.lensed["pp"], model.bins.lmax, curl=True)
-        return np.array([model.n1, curl])
-
-    @cached_property
-    def n0_slopes(self) -> Matrices:
-        """Schmittfull et al. Eq. 31, by the stored spectra: (row, bin, pair of maps, l, 3, 3)."""
-        estimator = self.model.estimator
-        rows = []
-        for curl in (False, True):
-            parts = n0_filtered_gradient(estimator, self.model.windows, curl=curl)
-            orders = [parts.keys() & {pair, pair[::-1]} for pair in estimator.n0_pairs]
-            sums = [np.sum([parts[order] for order in both], axis=0) for both in orders]
-            rows.append(np.stack(sums, axis=1))
-        # The optimal filter's spectra also hold the modes that the estimator leaves out.
-        used = np.einsum("lii->li", estimator.filters[0]) > 0
-        slopes = np.array(rows) * (used[:, :, None] & used[:, None, :])
-        # A mask lowers the filtered power of a sky by the mean of the response's pattern.
-        return np.asarray(slopes / self.reconstruction.pattern_moment(1))
 
 
 class LensingBandpowers:
@@ -100,7 +60,7 @@ class LensingBandpowers:
         else:
             self.n0 = self.normalized(monte_carlo_n0(simulations, "lensing"))
             self._mean_filtered = simulations["filtered"].mean(axis=0, dtype=float)
-        self.source_biases = _source_biases(settings, model)
+        self.source_biases = source_biases(settings, model)
         """The raw C_L^phiphi that each stated component of sources adds to the gradient."""
         self.source_bias = sum(self.source_biases.values(), np.zeros(self._end))
         self.split_noise, self._pair_mean_fields = self._from_splits()
@@ -241,11 +201,11 @@ class LensingBandpowers:
         return self._normalization.mean
 
     @cached_property
-    def _normalization(self) -> "_WienerMean":
+    def _normalization(self) -> WienerMean:
         simulations, bins = self._simulations, len(self.model.bins)
         start, truth = np.ones(bins), self._binned(self.model.fiducial.lensed["pp"])
         if not self._settings.monte_carlo_normalization:
-            return _WienerMean(start, np.zeros((bins, bins)))
+            return WienerMean(start, np.zeros((bins, bins)))
         if "input" in simulations:
             truth = self._binned(simulations["input"].mean(axis=0))
             if self._simulations_are_ours:
@@ -254,12 +214,12 @@ class LensingBandpowers:
             crossed = self._binned(amplitude * simulations["with_input"]) / truth
             inputs = self._binned(simulations["input"]) / truth
             responses = 1 + crossed / self._reconstruction.pattern_moment(1) - inputs
-            start = _WienerMean.of(responses, start, self._mismatch).mean ** 2
+            start = WienerMean.of(responses, start, self._mismatch).mean ** 2
         power = (self._debiased(simulations) + self._sky_offset + self._unscaled_n1)[:, 0]
         recovered = power / (truth + self._unscaled_n1[0])
         doubt = _EXPECTED_MISMATCH if "input" in simulations else self._mismatch
         # The Monte Carlo N0 under the power scatters as much again.
-        result = _WienerMean.of(recovered, start, doubt, inflation=2)
+        result = WienerMean.of(recovered, start, doubt, inflation=2)
         if (far := (result.mean < 0.2) | (result.mean > 5)).any():
             raise InputError(
                 f"the simulations recover {result.mean[far][0]:.2g} of their lensing power in the "
@@ -322,29 +282,3 @@ class LensingBandpowers:
         elif not self._analytic_n0:
             total += noise_through(gain - one)
         return np.asarray(total / len(simulations["power"]["lensing"]))
-
-
-def _source_biases(settings: BuildSettings, model: LensingModel) -> dict[str, Array]:
-    components = Foregrounds.from_settings(settings, model.fiducial).components.items()
-    sources = {name: part for name, part in components if isinstance(part, Sources)}
-    biases = {n: part.bias_of(model.estimator, model.bins.lmax) for n, part in sources.items()}
-    # Of sources that the estimator is hardened against, only rounding errors are left.
-    return {name: bias for name, bias in biases.items() if (bias > 1e-12 * model.n0).any()}
-
-
-@dataclass(frozen=True, eq=False)
-class _WienerMean:
-    """The Wiener estimate of the mean of some samples."""
-
-    mean: Array
-    gain: Array
-    """Its derivative by their plain mean, with each bin in units of its own scatter."""
-
-    @classmethod
-    def of(cls, samples: Array, start: Array, mismatch: float, *, inflation: float = 1) -> Self:
-        """Expect the mean within ``mismatch`` of ``start``, and inflate its plain variance."""
-        errors = np.sqrt(inflation * samples.var(axis=0, ddof=1) / len(samples))
-        one, scaled = np.eye(len(start)), start / errors
-        prior = mismatch**2 * (one + 1) * np.outer(scaled, scaled)
-        gain = np.linalg.solve(prior + one, prior)
-        return cls(start + errors * (gain @ ((samples.mean(axis=0) - start) / errors)), gain)

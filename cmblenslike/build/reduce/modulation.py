@@ -11,7 +11,7 @@ from cmblenslike.base.errors import InputError
 from cmblenslike.build.estimators.reconstruction import Reconstruction
 from cmblenslike.build.reduce.measurements import Stack, monte_carlo_n0, realization_dependent_n0
 from cmblenslike.build.reduce.shrinkage import shrunk_covariance
-from cmblenslike.build.settings import BuildModulationSettings
+from cmblenslike.build.settings.reconstructions import BuildModulationSettings
 from cmblenslike.build.store.records import Record
 from cmblenslike.dataset.bandpowers import TauNLSpectrum
 from cmblenslike.maps.grids import Grid, Harmonics, Maps

@@ -5,7 +5,8 @@ from functools import cached_property
 import numpy as np
 
 from cmblenslike.build.context import BuildContext
-from cmblenslike.build.reduce.lensing import LensingBandpowers, LensingTheory
+from cmblenslike.build.reduce.lensing import LensingBandpowers
+from cmblenslike.build.reduce.lensing_theory import LensingTheory
 from cmblenslike.build.reduce.measurements import Measurements
 from cmblenslike.build.reduce.modulation import ModulationSpectrum
 from cmblenslike.experiment.analytic import LensingModel

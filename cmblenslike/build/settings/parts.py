@@ -11,13 +11,10 @@ from typing import Any, Self
 from pydantic import Field, InstanceOf, model_validator
 
 from cmblenslike.base.errors import InputError, require_choice
-from cmblenslike.build.settings import (
-    DEFAULT_MODULATION_LMAX,
-    BuildSettings,
-    ReconstructionSettings,
-)
+from cmblenslike.build.settings import DEFAULT_MODULATION_LMAX, BuildSettings
 from cmblenslike.build.settings.maps import MAIN_MAPS
 from cmblenslike.build.settings.names import SOURCE_OF_BLOCK
+from cmblenslike.build.settings.reconstructions import ReconstructionSettings
 
 
 @dataclass(frozen=True)

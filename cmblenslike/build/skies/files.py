@@ -14,8 +14,9 @@ from cmblenslike.build.screening.power_check import (
     require_independent_noise,
     require_plausible_power,
 )
-from cmblenslike.build.settings import BuildSettings, ReconstructionSettings
+from cmblenslike.build.settings import BuildSettings
 from cmblenslike.build.settings.instrument import FileConventions, MapFile, numbered
+from cmblenslike.build.settings.reconstructions import ReconstructionSettings
 from cmblenslike.build.skies.foregrounds import sky_spectra
 from cmblenslike.build.skies.instrument import Instrument, Observation
 from cmblenslike.build.skies.simulated import Sky

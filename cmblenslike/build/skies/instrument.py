@@ -1,37 +1,36 @@
-"""The beams, noise and mask of a build, and what they make of a sky."""
+"""What the beams, noise and mask of a build make of a sky."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 from itertools import chain, cycle, starmap
-from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cmblenslike.base.errors import InputError
 from cmblenslike.build.settings import BuildSettings
-from cmblenslike.build.settings.instrument import BeamFile, MapNoiseSettings, SplitSettings
 from cmblenslike.build.skies.filling import FilledHoles, coadd_spectra
 from cmblenslike.build.skies.filtering import Filtering
-from cmblenslike.formats import spectrum_table
-from cmblenslike.maps import fits, masks
+from cmblenslike.build.skies.instrument_inputs import (
+    apodized_mask,
+    described_noise,
+    mask_factors,
+    pixel_window,
+    split_transfer,
+)
+from cmblenslike.maps import fits
 from cmblenslike.maps.across_splits import mean_cross_spectra
-from cmblenslike.maps.fits.beam import read_beam
-from cmblenslike.maps.frames import from_galactic
 from cmblenslike.maps.geometry import Geometry
 from cmblenslike.maps.geometry.car import Car
 from cmblenslike.maps.grids import Grid, Harmonics, Maps, lmax_of
 from cmblenslike.maps.harmonics import multiply, truncate
-from cmblenslike.maps.noise import ECLIPTIC_POLE, Noise, knee_colour, scan_variance
+from cmblenslike.maps.noise import Noise
 from cmblenslike.maps.observing import NoiseDraw, observed_harmonics
 from cmblenslike.maps.pure_b import Purifier, counterterm_spectra
 from cmblenslike.maps.stripes import without_stripes
-from cmblenslike.theory.spectra import Array, Spectra, gaussian_beam, polarization_level
+from cmblenslike.theory.spectra import Array, Spectra
 from cmblenslike.theory.splits import first_equal
-
-_HOLES_SEED = 0  # The holes belong to the experiment, so they do not follow the simulations' seed.
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,11 +91,13 @@ class Instrument:
         The files' headers must have passed `cmblenslike.build.skies.files.check_headers`.
         """
         # Splits with one noise description share its maps.
-        distinct = {noise: _noise(settings, noise) for noise in {s.noise for s in settings.splits}}
+        distinct = {
+            noise: described_noise(settings, noise) for noise in {s.noise for s in settings.splits}
+        }
         noises = tuple(distinct[split.noise] for split in settings.splits)
-        apodized = _apodized(settings, noises)
-        window = _pixel_window(settings, apodized)
-        transfers = tuple(_transfer(settings, split, window) for split in settings.splits)
+        apodized = apodized_mask(settings, noises)
+        window = pixel_window(settings, apodized)
+        transfers = tuple(split_transfer(settings, split, window) for split in settings.splits)
         purifier, lmax = None, settings.lmax
         if apodized is not None and settings.purifies:
             purifier = Purifier.from_mask(settings.geometry, apodized, lmax=lmax, threads=threads)
@@ -106,14 +107,14 @@ class Instrument:
         """Return it with any holes that the settings fill, for a ``sky`` of these spectra."""
         if self.settings.filter.fill_holes is None:
             return self
-        cuts = list(_cuts(self.settings, self.noises))
+        cuts = list(mask_factors(self.settings, self.noises))
         spectra = coadd_spectra(sky, self.transfers, self.noise_spectra)
         return replace(self, holes=FilledHoles.from_cuts(self.settings, cuts, *spectra))
 
     @cached_property
     def mask(self) -> Maps | None:
         """The mask before apodization, which only the optimal filter needs to hold."""
-        cuts = [cut for cut, _ in _cuts(self.settings, self.noises)]
+        cuts = [cut for cut, _ in mask_factors(self.settings, self.noises)]
         return reduce(np.multiply, cuts) if cuts else None
 
     @property
@@ -226,7 +227,7 @@ class Instrument:
 
     @cached_property
     def _inverse_window(self) -> Array:
-        return np.asarray(1 / _pixel_window(self.settings, self.apodized)[0])
+        return np.asarray(1 / pixel_window(self.settings, self.apodized)[0])
 
     def noiseless(self, sky: Harmonics) -> Observation:
         """Observe a sky through the beams and the mask."""
@@ -265,105 +266,3 @@ class Instrument:
             maps += signal
             yield maps
             del maps
-
-
-def scan_depth(settings: BuildSettings, contrast: float) -> Maps:
-    """Return the relative variance of a scan through the ecliptic poles, in the maps' frame."""
-    pole = from_galactic(ECLIPTIC_POLE, settings.frame)
-    return scan_variance(settings.geometry, contrast=contrast, pole=pole)
-
-
-def _beam(beam: float | Path | BeamFile, lmax: int, *, polarized: bool) -> Array:
-    if isinstance(beam, BeamFile):
-        return read_beam(
-            beam.file, lmax, polarized=polarized, table=beam.table, columns=beam.column
-        )
-    if not isinstance(beam, Path):
-        return gaussian_beam(beam, lmax)
-    if ".fits" in map(str.lower, beam.suffixes):
-        return read_beam(beam, lmax, polarized=polarized)
-    return spectrum_table.read_beam(beam, lmax)
-
-
-def _pixel_window(settings: BuildSettings, apodized: Maps | None) -> Array:
-    if not settings.pixel_window:
-        return np.ones((3, settings.sky_lmax + 1))
-    folder = settings.pixel_window if isinstance(settings.pixel_window, Path) else None
-    return settings.geometry.pixel_window(settings.sky_lmax, mask=apodized, folder=folder)
-
-
-def _transfer(settings: BuildSettings, split: SplitSettings, window: Array) -> Array:
-    transfer = window * _beam(split.beam, settings.sky_lmax, polarized=settings.polarized)
-    transfer[:, :2] = transfer[:, 2:3]  # l < 2 is unused, but is divided by.
-    if (lost := transfer[:, : settings.lmax + 1].min(axis=0) < 1e-6).any():
-        beam = split.beam.file if isinstance(split.beam, BeamFile) else split.beam
-        raise InputError(f"the beam {beam} leaves no signal at l = {lost.argmax()}: lower lmax")
-    return transfer if settings.polarized else transfer[:1]
-
-
-def _noise(settings: BuildSettings, noise: MapNoiseSettings) -> Noise:
-    geometry, lmax = settings.geometry, settings.sky_lmax
-    colour = knee_colour(knee=noise.knee, slope=noise.slope, lmax=lmax) if noise.knee else None
-    if source := noise.variance:
-        variance = fits.read_variance(
-            source.file,
-            polarized=settings.polarized,
-            inverse=bool(source.inverse),
-            stated=source.stated,
-            geometry=geometry,
-        )
-        return Noise.from_variance(geometry, variance.maps, colour=colour)
-    assert noise.temperature is not None
-    polarization = polarization_level(noise.temperature, noise.polarization)
-    levels = (noise.temperature, polarization) if settings.polarized else (noise.temperature,)
-    depth = scan_depth(settings, noise.contrast) if noise.contrast != 1 else None
-    return Noise(geometry, levels, depth, colour)
-
-
-def _cuts(settings: BuildSettings, noises: Sequence[Noise]) -> Iterator[tuple[Maps, float]]:
-    """Yield the mask's factors, each with its taper's width. They cut what no data cover, too."""
-    geometry, wanted = settings.geometry, settings.mask
-    covered = geometry.footprint() if settings.has_data or wanted else np.ones(1, bool)
-    for split, noise in zip(settings.splits, noises, strict=True):
-        if split.data and fits.inspect(split.data.file).kind == "map":
-            data = fits.read_map(
-                split.data.file,
-                polarized=settings.polarized,
-                stated=split.data.stated,
-                geometry=geometry,
-            )
-            # pixell leaves zeros where nothing was observed.
-            covered &= data.maps.any(axis=0) if settings.car else data.valid
-        if split.noise.variance and noise.relative_variance is not None:
-            covered = covered & (noise.relative_variance[0] > 0)
-    if wanted is None:
-        if not covered.all():
-            raise InputError(
-                f"{np.count_nonzero(~covered)} pixels of the data or their variance have no value. "
-                "To cut them, give mask.apodization"
-            )
-        return
-    mask = masks.galactic_cut(geometry, sky_fraction=wanted.sky_fraction, frame=settings.frame)
-    mask = mask * covered
-    if source := wanted.map:
-        mask *= fits.read_mask(
-            source.file, column=source.column, stated=source.stated, geometry=geometry
-        )
-    yield mask, wanted.apodization
-    if holes := wanted.holes:
-        rng = np.random.default_rng(_HOLES_SEED)
-        cut = masks.source_holes(geometry, count=holes.count, radius_arcmin=holes.radius, rng=rng)
-        yield cut, holes.apodization
-
-
-def _apodized(settings: BuildSettings, noises: Sequence[Noise]) -> Maps | None:
-    tapered = [
-        masks.apodize(settings.geometry, cut, width_arcmin=width)
-        for cut, width in _cuts(settings, noises)
-    ]
-    if not tapered:
-        return None
-    apodized: Maps = reduce(np.multiply, tapered)
-    if not apodized.any():
-        raise InputError("mask: it keeps no sky")
-    return apodized

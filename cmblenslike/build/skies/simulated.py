@@ -14,7 +14,8 @@ from cmblenslike.build.settings.simulations import SkyTruth
 from cmblenslike.build.skies.band_limit import input_lmax
 from cmblenslike.build.skies.faults import with_faults
 from cmblenslike.build.skies.foregrounds import FIXED_SOURCES, Foregrounds
-from cmblenslike.build.skies.instrument import Instrument, Observation, scan_depth
+from cmblenslike.build.skies.instrument import Instrument, Observation
+from cmblenslike.build.skies.instrument_inputs import scan_depth
 from cmblenslike.build.skies.latest import LatestSky
 from cmblenslike.build.store.records import Record
 from cmblenslike.maps.grids import Harmonics, dipole, lmax_of

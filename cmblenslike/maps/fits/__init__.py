@@ -5,16 +5,14 @@ columns found by name, and the refusal to guess an ordering. Those readers are n
 fail on a range of pixels and on harmonics that omit some l, and wrap a negative pixel number.
 """
 
-import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-import ducc0
 import numpy as np
 from numpy.typing import NDArray
 
 from cmblenslike.base.errors import InputError
+from cmblenslike.maps.fits.columns import mask_column, sky_columns, stokes_columns, variance_columns
 from cmblenslike.maps.fits.header import (
     MapConventions,
     SkyFile,
@@ -23,6 +21,7 @@ from cmblenslike.maps.fits.header import (
     open_image,
     open_tables,
 )
+from cmblenslike.maps.fits.table import UNSEEN_BEYOND, is_nested, read_harmonics, ring_maps
 from cmblenslike.maps.geometry import Geometry
 from cmblenslike.maps.geometry.car import Car
 from cmblenslike.maps.grids import Harmonics, Maps
@@ -43,12 +42,6 @@ __all__ = [
 ]
 
 _NOTHING_STATED = MapConventions()
-_UNSEEN_BEYOND = 1e29  # HEALPix marks missing pixels with -1.6375e30, in either precision.
-_PIXELS_AT_ONCE = 2**22
-# Column names, such as I_STOKES, Q_POLARISATION and UU_COV, and those that say nothing.
-_STOKES = [rf"(STOKES.?)?{x}(.?STOKES.*|.?POL.*|[_ -].*)?" for x in ("(I|T|TEMPERATURE)", "Q", "U")]
-_VARIANCES = [rf"((COV|VAR).?)?{x}(.?(COV|VAR).*)?" for x in ("(II|TT)", "QQ", "UU")]
-_UNNAMED = r"(COL|COLUMN|FIELD|UNKNOWN|MAP|F)?.?\d*"
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +57,7 @@ class SkyMap:
 def check_sky(path: Path, *, polarized: bool, stated: MapConventions = _NOTHING_STATED) -> SkyFile:
     """Return the header, after the checks of `read_map` or `read_alm` that need no data."""
     file = inspect(path)
-    _sky_columns(file, polarized, stated)
+    sky_columns(file, polarized, stated)
     return file
 
 
@@ -100,7 +93,7 @@ def read_map(
         If the file is damaged, lacks a column or any valid pixel, or a convention is unknown.
     """
     file = _of_kind(source, "map")
-    return _read_columns(file, _sky_columns(file, polarized, stated), stated, geometry)
+    return _read_columns(file, sky_columns(file, polarized, stated), stated, geometry)
 
 
 def read_variance(
@@ -135,15 +128,11 @@ def read_variance(
     file = _of_kind(path, "map")
     is_doubled = polarized and file.image is not None and file.image.planes == 1
     polarized &= not is_doubled
-    named = [_find(file, pattern) for pattern in _VARIANCES[: 3 if polarized else 1]]
-    columns = [column for column in named if column is not None]
-    if len(columns) < len(named):
-        columns = _stokes_columns(file, polarized)
-    scales = file.scales(columns, stated, power=-2 if inverse else 2)
+    scales = file.scales(variance_columns(file, polarized), stated, power=-2 if inverse else 2)
     variance = _read_columns(file, scales, stated, geometry).maps
     if variance.min() < 0:
         raise InputError(f"{path} has negative values, so it is not a map of variance")
-    valid = variance.min(axis=0) > (1 / _UNSEEN_BEYOND if inverse else 0)
+    valid = variance.min(axis=0) > (1 / UNSEEN_BEYOND if inverse else 0)
     variance[:, ~valid] = 0
     if inverse:
         np.divide(1, variance, out=variance, where=valid)
@@ -177,13 +166,7 @@ def read_mask(
     """
     file = _of_kind(path, "map")
     choose = f"set `column` to one of {', '.join(file.columns)}"
-    if column is not None:
-        index = _find(file, re.escape(column.upper()))
-    else:
-        # WMAP's masks are laid out as maps. But so is a map with its mask in a later column.
-        as_a_map = _find(file, _STOKES[0]) == 0 and _find(file, ".*MASK.*") in (None, 0)
-        index = 0 if len(file.columns) == 1 or as_a_map else None
-    if index is None:
+    if (index := mask_column(file, column)) is None:
         raise InputError(f"{path}: {choose}")
     mask: Maps = _read_columns(file, {index: 1.0}, stated, geometry).maps[0]
     # Tapers that were made by smoothing ring a little past 0 and 1. A sky in K is far below 1.
@@ -202,7 +185,7 @@ def read_template(
     """Read a temperature map of any unit, of shape (1, npix). Missing pixels are zero."""
     file = _of_kind(path, "map")
     return _read_columns(
-        file, dict.fromkeys(_stokes_columns(file, False), 1.0), stated, geometry
+        file, dict.fromkeys(stokes_columns(file, False), 1.0), stated, geometry
     ).maps
 
 
@@ -228,10 +211,10 @@ def read_alm(
         The rows T, or T, E and B, in uK. Coefficients that the file does not list are zero.
     """
     file = _of_kind(source, "alm")
-    scales = _sky_columns(file, polarized, stated)
+    scales = sky_columns(file, polarized, stated)
     with open_tables(file.path) as tables:
         fields = zip(scales.values(), tables, strict=False)
-        return np.array([_read_harmonics(file.path, hdu, lmax, unit) for unit, (_, hdu) in fields])
+        return np.array([read_harmonics(file.path, hdu, lmax, unit) for unit, (_, hdu) in fields])
 
 
 def check_potential(path: Path) -> SkyFile:
@@ -258,26 +241,7 @@ def read_potential(path: Path, *, lmax: int, table: int | str = 1) -> Harmonics:
     """
     check_potential(path)
     with open_tables(path) as tables:
-        return _read_harmonics(path, choose_table(path, dict(tables), table), lmax, 1.0)[None]
-
-
-def _read_harmonics(path: Path, table: Any, lmax: int, scale: float) -> Harmonics:
-    index, real, imaginary = (table.data.field(n).ravel() for n in range(3))
-    ell = np.sqrt(np.maximum(index - 1.0, 0)).astype(np.int64)
-    m = index - 1 - ell * (ell + 1)
-    if (m < 0).any():
-        raise InputError(f"{path}: its index is not l^2 + l + m + 1 with m >= 0")
-    for name, last in ("l", ell.max()), ("m", m.max()):
-        if last < lmax:
-            raise InputError(f"{path} ends at {name} = {last}, but {name} = {lmax} is needed")
-    used = ell <= lmax
-    values = real[used] + 1j * imaginary[used]
-    if not (np.abs(values) < _UNSEEN_BEYOND).all():
-        raise InputError(f"{path} has harmonics that are NaN, infinite or UNSEEN")
-    harmonics = np.zeros((lmax + 1) * (lmax + 2) // 2, np.complex64)
-    # healpy's order: all l of m = 0, then all l of m = 1, and so on.
-    harmonics[(m * (2 * lmax + 1 - m) // 2 + ell)[used]] = scale * values
-    return harmonics
+        return read_harmonics(path, choose_table(path, dict(tables), table), lmax, 1.0)[None]
 
 
 def _of_kind(source: Path | SkyFile, kind: str) -> SkyFile:
@@ -286,48 +250,6 @@ def _of_kind(source: Path | SkyFile, kind: str) -> SkyFile:
         described = {"map": "a map", "alm": "harmonics"}
         raise InputError(f"{file.path} holds {described[file.kind]}, not {described[kind]}")
     return file
-
-
-def _find(file: SkyFile, pattern: str) -> int | None:
-    return next((n for n, name in enumerate(file.columns) if re.fullmatch(pattern, name)), None)
-
-
-def _stokes_columns(file: SkyFile, polarized: bool) -> list[int]:
-    """Go by name, so that hit counts are never read as Q; by position only if there is none."""
-    t, q, u = (_find(file, pattern) for pattern in _STOKES)
-    if t is None and 0 not in (q, u):
-        t = 0
-    if len(file.columns) >= 3 and all(re.fullmatch(_UNNAMED, name) for name in file.columns[1:3]):
-        q, u = q or 1, u or 2
-    needed = [t, q, u] if polarized else [t]
-    found = [column for column in needed if column is not None]
-    if len(set(found)) < len(needed):
-        wanted = "T, Q and U" if polarized else "T"
-        raise InputError(
-            f"{file.path}: cannot find {wanted} in its columns {', '.join(file.columns)}"
-        )
-    return found
-
-
-def _sky_columns(file: SkyFile, polarized: bool, stated: MapConventions) -> dict[int, float]:
-    """Return the columns to read, each with the factor that converts it."""
-    if file.kind == "alm":
-        if polarized and len(file.columns) < 3:
-            raise InputError(f"{file.path} has no tables of E and B after that of T")
-        return file.scales([0, 1, 2] if polarized else [0], stated, power=1)
-    columns = _stokes_columns(file, polarized)
-    scales = file.scales(columns, stated, power=1)
-    _is_nested(file, stated)
-    if polarized and file.resolve("polarization_convention", stated) == "IAU":
-        scales[columns[2]] *= -1
-    return scales
-
-
-def _is_nested(file: SkyFile, stated: MapConventions) -> bool:
-    nested = not file.image and file.resolve("ordering", stated) == "NESTED"
-    if nested and (file.nside or 0).bit_count() != 1:
-        raise InputError(f"{file.path}: a NESTED map's nside is a power of two, not {file.nside}")
-    return nested
 
 
 def _read_columns(
@@ -344,11 +266,11 @@ def _read_columns(
     else:
         with open_tables(file.path) as tables:
             _, table = next(tables)
-            maps = _ring_maps(file, table, list(scales), nested=_is_nested(file, stated))
+            maps = ring_maps(file, table, list(scales), nested=is_nested(file, stated))
             marker = table.header.get("BAD_DATA")
     valid = np.ones(maps.shape[1], bool)
     for row in maps:
-        valid &= np.abs(row) < _UNSEEN_BEYOND
+        valid &= np.abs(row) < UNSEEN_BEYOND
         if isinstance(marker, int | float):
             valid &= row != np.float32(marker)
     if not valid.any():
@@ -357,27 +279,3 @@ def _read_columns(
         maps[:, ~valid] = 0
     maps *= np.array(list(scales.values()), np.float32)[:, None]
     return SkyMap(maps, valid)
-
-
-def _ring_maps(file: SkyFile, table: Any, wanted: list[int], *, nested: bool) -> Maps:
-    """Copy columns to their pixels, a few rows at a time to bound the memory. The rest is NaN."""
-    base = ducc0.healpix.Healpix_Base(file.nside, "NEST" if nested else "RING")
-    maps = np.full((len(wanted), base.npix()), np.nan, np.float32)
-    columns = [table.data.field(file.first_column + column) for column in wanted]
-    first = 0 if columns[0].size == base.npix() else table.header.get("FIRSTPIX", 0)
-    per_row = columns[0][:1].size or 1
-    step = max(_PIXELS_AT_ONCE // per_row, 1)
-    for start in range(0, len(columns[0]), step):
-        values = [column[start : start + step].ravel() for column in columns]
-        if file.first_column == 1:
-            pixels = table.data.field(0)[start : start + step].ravel().astype(np.int64)
-        else:
-            pixels = first + start * per_row + np.arange(len(values[0]))
-        if pixels.min() < 0 or pixels.max() >= base.npix():
-            raise InputError(f"{file.path} lists pixels that nside {file.nside} does not have")
-        places = base.nest2ring(pixels) if nested else pixels
-        if file.first_column == 0 and not nested:
-            places = slice(pixels[0], pixels[-1] + 1)  # Far faster than the same indices.
-        for row, part in zip(maps, values, strict=True):
-            row[places] = part
-    return maps
