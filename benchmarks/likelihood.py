@@ -1,5 +1,6 @@
 """The likelihood and its analytic theory beside cobaya and CAMB."""
 
+import os
 import subprocess
 import sys
 import tempfile
@@ -132,9 +133,10 @@ def response_and_noise():
 
 def start_up(name, options, packages, target):
     code = f"import cmblenslike; cmblenslike.{name}({options}, packages_path={str(packages)!r})"
-    seconds = best_time(
-        lambda: subprocess.run([sys.executable, "-c", code], check=True, capture_output=True)
-    )
+    # The tests' pixell brings numba, with which cobaya compiles its sampler in every process.
+    plain = os.environ | {"NUMBA_DISABLE_JIT": "1"}
+    command = [sys.executable, "-c", code]
+    seconds = best_time(lambda: subprocess.run(command, env=plain, check=True, capture_output=True))
     print(f"{name}'s start-up, with Python's and every import: {seconds:.2f} s (target {target} s)")
 
 
