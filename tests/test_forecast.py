@@ -167,7 +167,7 @@ def test_bundled_data_sets_were_made_from_their_settings(name):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"fsky": 1}, "'fsky' is not one of cmb, .*, cosmology, noise, sky_fraction"),
+        ({"fsky": 1}, "'fsky' is not one of splits, cmb, .*, cosmology, noise, sky_fraction"),
         ({"sky_fraction": 40}, "sky_fraction.cmb: Input should be less than or equal to 1"),
         ({"sky_fraction": {"cmb": 0.2, "lensing": 0.3, "overlap": 0.3}}, "this overlap"),
         ({"cmb": {"tt": {"edges": [30, 20]}}}, "increasing"),
