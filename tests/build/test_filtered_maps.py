@@ -164,9 +164,32 @@ def test_the_users_filter_is_measured_and_undone(filtered, splits):
     assert ("tt", "tt") in dataset.terms["monte_carlo"]
 
 
+SOURCES = {"radio": {"kind": "point_sources", "count": 10**6, "power": 3e6}}
+APART = {"splits": [files("a", files="sky_%d.fits", noise="noise_%d.fits")], "foregrounds": SOURCES}
+MODULATION = {"cmb_range": [20, LMAX], "modulated": 2}
+
+
+def test_the_filter_is_measured_on_the_cmb_alone_if_the_foregrounds_are_with_the_noise(filtered):
+    def kept(place):
+        simulations = {"count": COUNT, "foregrounds_in": place}
+        return measured_filter(filtered, **USERS, **APART, simulations=simulations)[0, 28:60]
+
+    np.testing.assert_allclose(kept("Noise"), AMPLITUDES[0, 28:60] ** 2, atol=0.07)
+    assert np.mean(kept("signal") / kept("noise")) < 0.8
+
+
 @pytest.mark.parametrize(
     ("changes", "cause"),
     [
+        (APART, "set simulations.foregrounds_in to signal or to noise"),
+        (APART | {"tau_nl": MODULATION}, "must hold the CMB alone"),
+        (
+            APART
+            | {"reconstructions": {"f": MODULATION | {"source": "modulation"}}}
+            | {"simulations": {"count": COUNT, "foregrounds_in": "signal"}},
+            "must hold the CMB alone",
+        ),
+        ({"lensing": {"cmb_range": [20, LMAX], "bins": BINS, "n1_pairs": 4}}, "lack the filter"),
         ({"transfer_function": None}, "transfer_function: simulations"),
         ({"splits": [files(n) | {"beam": 160} for n in "ab"]}, "a filter cannot add any"),
         ({"cmb": {"tt": {"edges": [2, 14, 40]}}}, "the filter leaves .* from l = 2"),

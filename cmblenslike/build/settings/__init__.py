@@ -221,6 +221,29 @@ class BuildSettings(Settings):
                 raise ValueError(
                     "filtered maps need lensing.n0: realization_dependent or empirical"
                 )
+            if self.transfer_function and lensing.n1_pairs:
+                raise ValueError(
+                    "lensing.n1_pairs are skies that we simulate, which lack the filter of your "
+                    "files: with transfer_function, leave them out"
+                )
+        return self
+
+    @model_validator(mode="after")
+    def _check_foreground_files(self) -> Self:
+        """Two steps read the signal files alone, and so must know what is in them."""
+        if not (self.foregrounds and self.has_signal_files):
+            return self
+        place = self.simulations.foregrounds_in
+        if self.tau_nl and place != "noise":
+            raise ValueError(
+                "tau_nl modulates the signal files, so they must hold the CMB alone. Put the "
+                "foregrounds in the noise files, and set simulations.foregrounds_in: noise"
+            )
+        if self.transfer_function and place is None:
+            raise ValueError(
+                "transfer_function is measured on the signal files. Say which files hold the "
+                "foregrounds: set simulations.foregrounds_in to signal or to noise"
+            )
         return self
 
     @model_validator(mode="after")
@@ -391,7 +414,7 @@ class BuildSettings(Settings):
         )
         combining: dict[str, Any] = dict.fromkeys(apart + elsewhere, True) | {
             "transfer_function": True,
-            "simulations": {"count"},
+            "simulations": {"count", "foregrounds_in"},
             "lensing": lensing | naming,
             "tau_nl": {"range", "n0", "modulated"} | naming,
         }

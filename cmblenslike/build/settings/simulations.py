@@ -1,12 +1,12 @@
 """The settings of a build's simulated skies. docs/build.md describes each."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
 
 from cmblenslike.base.limits import MAX_SIMULATIONS
-from cmblenslike.base.settings import Multipole, Settings
+from cmblenslike.base.settings import LowerCase, Multipole, Settings
 from cmblenslike.build.settings.foregrounds import ForegroundSettings, PointSourceSettings
 from cmblenslike.build.settings.instrument import NonNegative, Pattern, TableName
 from cmblenslike.build.settings.names import as_list
@@ -46,6 +46,8 @@ class SimulationSettings(Settings):
     """The number in the name of the first simulation's files."""
     potential: Pattern | PotentialFiles | None = None
     """The harmonics of each simulation's input phi, which make the normalization more precise."""
+    foregrounds_in: Annotated[Literal["signal", "noise"], LowerCase] | None = None
+    """Which files hold the ``foregrounds``, if the user's simulations have their noise apart."""
     doppler: DopplerSettings | None = None
     """If set, simulated skies are aberrated and modulated by the observer's motion."""
     power_matching: Count = 0

@@ -41,7 +41,9 @@ def with_filtering(
         return instrument
     stated, fields = StatedSpectra(instrument, fiducial), 2 if settings.polarized else 1
     across = across_all(len(settings.splits)) if settings.transfer_function else (0, 0)
-    expected = _autos(stated.signals[across], fields)
+    is_cmb_alone = settings.has_signal_files and settings.simulations.foregrounds_in == "noise"
+    sky = stated.beamed(fiducial.lensed if is_cmb_alone else stated.sky, across)
+    expected = _autos(stated.masked(sky), fields)
     shares = np.ones_like(expected)
     if settings.transfer_function:
         count, error = min(settings.simulations.count, _SKIES_FROM_FILES), _BAND_ERROR
@@ -70,7 +72,7 @@ def with_filtering(
     nodes = [level.clip(_LEAST_KEPT, _MOST_KEPT) for level in levels]
     for _ in range(_ROUNDS):
         kept = filtering_of(nodes).matrices(settings.sky_lmax)
-        model = _autos(stated.masked(kept * stated.beamed(stated.sky, across)), fields)
+        model = _autos(stated.masked(kept * sky), fields)
         nodes = [
             (node * level / band.mean(row)).clip(_LEAST_KEPT, _MOST_KEPT)
             for node, level, band, row in zip(nodes, levels, bands, model, strict=True)
