@@ -43,6 +43,18 @@ def test_the_default_is_unbiased_with_smaller_errors_than_plain(tmp_path):
     np.testing.assert_allclose(new["bb"], old["bb"], rtol=1e-5)
 
 
+def test_a_narrow_beam_on_coarse_pixels_lowers_the_purity_of_a_build(tmp_path):
+    def error(pure_b):
+        mask = {"sky_fraction": 0.6, "apodization": 1500, "pure_b": pure_b}
+        maps = {"nside": 32, "lmax": 64, "splits": [split(1)], "mask": mask}
+        options = {"covariance": "analytic", "simulations": {"input_lmax": 100}}
+        result = run(tmp_path, 8, cmb={"bb": {"edges": [10, 40]}}, **maps, **options)
+        return bb_errors(result.analytic)[0]
+
+    # With this beam, much power lies past the windows, and the counterterm would bring it in.
+    assert error(True) == pytest.approx(error(False), rel=0.02)
+
+
 def test_a_store_that_was_begun_without_it_is_finished_so(tmp_path, monkeypatch):
     with monkeypatch.context() as released:
         released.setattr(context, "_with_new_defaults", lambda settings, _: settings)

@@ -22,7 +22,7 @@ class CMBBandpowers:
     """Decouples the mean cross-spectra of all splits, or the spectra of one map less its noise."""
 
     def __init__(self, instrument: Instrument, lensed: Spectra, missing: Spectra) -> None:
-        """``missing`` is the power that the skies that we simulate lack."""
+        """``lensed`` must go on past the windows. ``missing`` is the power that our skies lack."""
         settings, instrument = instrument.settings, instrument.with_mean_filter()
         self._instrument, self._lensed = instrument, lensed
         self._bins = {str(name): bins.bins for name, bins in settings.cmb.items()}

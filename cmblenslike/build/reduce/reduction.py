@@ -83,7 +83,11 @@ class Reduction:
         require_gaussian_bins(settings.cmb, None, self._sky)
         self._cmb: CMBBandpowers | None = None
         if settings.cmb:
-            signal = sky_spectra(settings, fiducial)
+            # Past the sky's end, real maps still have the CMB's power, which limits B's purity.
+            signal = {
+                name: np.concatenate([spectrum, fiducial.lensed[name][len(spectrum) :]])
+                for name, spectrum in sky_spectra(settings, fiducial).items()
+            }
             self._cmb = CMBBandpowers(self.main.instrument, signal, self.missing)
 
     @property
