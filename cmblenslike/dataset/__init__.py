@@ -424,10 +424,6 @@ class DataSet:
             arrays |= prefixed(name, block.to_arrays())
         for label, term in self.terms.items():
             arrays |= {f"covariance/{label}/{a}/{b}": matrix for (a, b), matrix in term.items()}
-        if self.tau_nl is not None:
-            own = dict(vars(self.tau_nl))
-            header["tau_nl"] = {"simulations": own.pop("simulations")}
-            arrays |= prefixed("tau_nl", own)
         if self.fiducial is not None:
             header["fiducial"] = self.fiducial.origin
             arrays |= prefixed("fiducial", fiducial_arrays(self.fiducial))
@@ -440,9 +436,7 @@ class DataSet:
     @classmethod
     def from_archive(cls, arrays: Mapping[str, NDArray[Any]], header: Mapping[str, Any]) -> Self:
         """Undo `to_archive`."""
-        tau_nl = fiducial = None
-        if "tau_nl" in header:
-            tau_nl = TauNLSpectrum(**unprefixed("tau_nl", arrays) | header["tau_nl"])
+        fiducial = None
         if "fiducial" in header:
             fiducial = fiducial_from_arrays(unprefixed("fiducial", arrays), header["fiducial"])
         nested = {
@@ -462,7 +456,6 @@ class DataSet:
                 for label, pairs in header["terms"].items()
             },
             sample_sizes=header["sample_sizes"],
-            tau_nl=tau_nl,
             dipoles={
                 name: ModulationDipole.from_header(own)
                 for name, own in header.get("dipoles", {}).items()
@@ -476,7 +469,12 @@ class DataSet:
 
 def _nested() -> dict[str, Any]:
     """Return the class of each attribute that writes its own arrays and header."""
-    return {"lensing_alone": DataSet, "null_tests": NullTests, "series": Series}
+    return {
+        "tau_nl": TauNLSpectrum,
+        "lensing_alone": DataSet,
+        "null_tests": NullTests,
+        "series": Series,
+    }
 
 
 def _is_own(label: str, pair: tuple[str, str]) -> bool:

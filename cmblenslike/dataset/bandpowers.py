@@ -277,3 +277,13 @@ class TauNLSpectrum:
             windows=self.windows[indices],
             **vectors,  # type: ignore[arg-type]
         )
+
+    def to_archive(self) -> tuple[dict[str, NDArray[Any]], dict[str, Any]]:
+        """Return its arrays, and its entry in a header."""
+        arrays = dict(vars(self))
+        return arrays, {"simulations": arrays.pop("simulations")}
+
+    @classmethod
+    def from_archive(cls, arrays: Mapping[str, NDArray[Any]], header: Mapping[str, Any]) -> Self:
+        """Undo `to_archive`."""
+        return cls(**arrays, simulations=header["simulations"])

@@ -36,8 +36,7 @@ class Series:
         arrays: dict[str, NDArray[Any]] = {}
         counts = {}
         for name, spectrum in self.modulations.items():
-            own = dict(vars(spectrum))
-            counts[name] = own.pop("simulations")
+            own, counts[name] = spectrum.to_archive()[0], spectrum.simulations
             arrays |= prefixed(name, own)
         return arrays, {"amplitudes": dict(self.amplitudes), "modulations": counts}
 

@@ -130,7 +130,7 @@ class LensingBandpowers:
     def by_own_spectra(self, skies: Stack, *, is_data: bool = False) -> Array:
         """Return bandpowers whose N0 needs no pairing, and so is found alike for every sky."""
         offset = self._data_offset if is_data else self._sky_offset
-        return np.asarray((self._debiased(skies) + offset) / self.normalization)
+        return self._calibrated(self._debiased(skies) + offset)
 
     def of_skies(self, skies: Stack) -> Array:
         """Return the bandpowers of other skies, all of one kind.

@@ -160,11 +160,12 @@ class FileSkies:
         return sky
 
     def signal(self, index: int) -> Observation:
-        """Return one simulation, unchecked, and without its noise if that is in other files."""
+        """Return one simulation, unchecked and unpurified, without any noise in other files."""
         splits = simulation_files(self.instrument.settings, index)
         if self.instrument.settings.has_signal_files:
             splits = [SplitFiles(paths[:1], conventions) for paths, conventions in splits]
-        return self.instrument.observe(self._total(self._read(split)) for split in splits)
+        totals = (self._total(self._read(split)) for split in splits)
+        return self.instrument.observe(totals, for_spectra=False)
 
     def _potential(self, index: int) -> Harmonics | None:
         settings = self.instrument.settings
