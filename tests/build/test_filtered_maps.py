@@ -8,6 +8,7 @@ from small_universe import small_universe
 
 from cmblenslike import InputError
 from cmblenslike.build.context import BuildContext
+from cmblenslike.build.estimators.matching import PowerMatching
 from cmblenslike.build.parallel import Ranks
 from cmblenslike.build.run import build
 from cmblenslike.build.settings import BuildSettings
@@ -117,6 +118,21 @@ def test_the_b_modes_that_a_cut_makes_follow_ee(tmp_path):
     assert np.mean((louder - plain) / expected) == pytest.approx(1, abs=0.2)
 
 
+def test_power_matching_makes_up_for_what_the_cut_takes_of_its_fields(tmp_path):
+    changes = {"stripes": {"lx": 14, "ly": 10}, "splits": [SPLIT]}
+    settings = BuildSettings.from_dict(BASE | changes)
+    context = BuildContext.from_settings(settings, tmp_path, small_universe(), Ranks())
+    matching, rng = PowerMatching(context.instrument, small_universe()), np.random.default_rng(0)
+
+    def power(spectra):
+        return np.mean([matching.measure(matching.addition(spectra, rng)) for _ in range(20)], 0)
+
+    sky = small_universe().lensed["tt"][None, None, : LMAX + 1]
+    simulated = power(sky)
+    added = power(matching.shortfall(2 * simulated, [simulated]))
+    assert np.mean(added[..., 25:] / simulated[..., 25:]) == pytest.approx(1, abs=0.06)
+
+
 def test_the_model_estimator_has_the_n0_of_maps_with_missing_modes():
     lensed, rng, kept = small_universe().lensed, np.random.default_rng(0), 1 - 0.5 * ELL / 95
     own = {"ell_range": (10, LMAX), "fields": "temperature"}
@@ -181,6 +197,10 @@ def test_the_filter_is_measured_on_the_cmb_alone_if_the_foregrounds_are_with_the
 @pytest.mark.parametrize(
     ("changes", "cause"),
     [
+        (
+            {"stripes": {"lx": 5}, "simulations": {"count": COUNT, "power_matching": 4}},
+            "what stripes alone remove",
+        ),
         (APART, "set simulations.foregrounds_in to signal or to noise"),
         (APART | {"tau_nl": MODULATION}, "must hold the CMB alone"),
         (

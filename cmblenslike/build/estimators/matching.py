@@ -67,6 +67,8 @@ class PowerMatching:
             gain *= instrument.geometry.mean(instrument.mask)
         else:
             gain *= instrument.mask_moment(2)
+        if instrument.settings.stripes and instrument.filtering:  # What is added is cut too.
+            gain *= instrument.filtering.kept[:, : lmax + 1]
         # In units of the two maps' mean power the difference is smooth enough to interpolate.
         autos = mean[is_own]
         scale = np.array([np.sqrt(autos[a] * autos[b]) for a, b in pairs])[..., 2:]
@@ -92,4 +94,4 @@ class PowerMatching:
             for rows in power
         )
         splits: list[Harmonics] = [shared + field for field in own] if own else [shared]
-        return instrument.observe(map(multiply, splits, instrument.transfers))
+        return instrument.observe(map(multiply, splits, instrument.transfers), for_spectra=False)

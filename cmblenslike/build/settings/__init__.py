@@ -214,6 +214,11 @@ class BuildSettings(Settings):
                 "transfer_function cannot tell one map's signal from its noise: give "
                 "simulations.noise apart, or more splits"
             )
+        if self.transfer_function and self.stripes and self.simulations.power_matching:
+            raise ValueError(
+                "power_matching must know what stripes alone remove, which transfer_function "
+                "hides: cut the stripes in your files, or leave out power_matching"
+            )
         if self.is_filtered and (lensing := self.lensing):
             if not lensing.monte_carlo_normalization:
                 raise ValueError("filtered maps need lensing.monte_carlo_normalization")
