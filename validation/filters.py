@@ -15,7 +15,7 @@ from small_builds import LENSING, MASK, TAU_NL, run, split
 from cmblenslike.analysis.amplitudes import lensing_estimator
 from cmblenslike.build.parallel import Ranks
 
-SIMULATIONS, HELD_OUT, BOOSTED, BOOST = 48, 56, 8, 1.2
+SIMULATIONS, HELD_OUT, BOOSTED, BOOST = 120, 150, 8, 1.2
 KINDS = ("isotropic", "optimal")
 # Two maps that add up to Planck's depth, once angles are scaled to the real sky.
 PLANCK_LIKE = [split(400, contrast=6)] * 2
