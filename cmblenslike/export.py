@@ -76,6 +76,8 @@ def export(dataset: DataSet, output: Path | str, *, format: str, replace: bool =
         omissions.append(f"the publishers' priors: {'; '.join(map(str, dataset.priors))}")
     if dataset.null_tests:
         omissions.append("the null tests")
+    if dataset.series:
+        omissions.append("the results of the reconstructions that are not blocks")
     return Export(list(files), omissions)
 
 

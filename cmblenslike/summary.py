@@ -116,13 +116,15 @@ def _blocks(dataset: DataSet) -> list[str]:
     lines = [f"{'Block':{width}}  Bins  Multipoles      S/N  Fiducial chi2  Also depends on"]
     for name, precision in dataset.block_precisions().items():
         block = dataset.blocks[name]
-        fit = ""
+        fit, signal = "", block.values
         if dataset.fiducial is not None:
-            residuals = block.values - block.predict(name, dataset.fiducial.lensed)
+            # The data's own norm would count their noise as signal, one unit for each bin.
+            signal = block.predict(name, dataset.fiducial.lensed)
+            residuals = block.values - signal
             fit = f"{residuals @ precision @ residuals:.1f}"
         lines.append(
             f"{name:{width}} {len(block):5}  {f'{block.bins.ell_min.min()}-{block.bins.lmax}':11}"
-            f"{np.sqrt(block.values @ precision @ block.values):8.1f}  {fit:>13}  "
+            f"{np.sqrt(signal @ precision @ signal):8.1f}  {fit:>13}  "
             f"{', '.join([*block.corrections, *block.parameters])}".rstrip()
         )
     if dataset.fiducial is not None and _template_names(dataset):

@@ -69,6 +69,9 @@ class Settings(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _match_keys(cls, values: Any) -> Any:
+        if isinstance(values, str | float | int | list):
+            keys = ", ".join(cls.model_fields)
+            raise ValueError(f"give it as {{key: value}}. Its keys are {keys}")
         if not isinstance(values, Mapping):
             return values
         names = {name.lower(): name for name in cls.model_fields}
@@ -107,7 +110,8 @@ class Settings(BaseModel):
         except ValidationError as error:
             faults = []
             for fault in error.errors():
-                key = ".".join(map(str, fault["loc"])).removesuffix(".[key]")
+                # Bracketed steps are pydantic's own, such as the members of a union.
+                key = ".".join(step for step in map(str, fault["loc"]) if "[" not in step)
                 faults.append(f"{key}: {fault['msg']}" if key else fault["msg"])
             message = "; ".join(faults).replace("Value error, ", "")
             raise InputError(f"{name}: {message}") from error

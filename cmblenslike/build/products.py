@@ -42,9 +42,10 @@ _MASK = (
 )
 _SPECTRA = (
     "Each column is a raw C_L or a factor, with a row for each L from 0. NOISE is the "
-    "simulations' power beyond the field's own, over W2: N0, N1 and the mean field's error. "
-    "FIDUCIAL is the model's power of kappa, or that of f for tau_NL = 1. RESPONSE is the "
-    "correction to the analytic normalization, by which all estimates have been divided."
+    "simulations' power beyond the field's own, over W2: N0, N1, the stated sources' bias and the "
+    "mean field's error. FIDUCIAL is the model's power of kappa, or that of f for tau_NL = 1. "
+    "RESPONSE is the correction to the analytic normalization, by which all estimates have been "
+    "divided."
 )
 
 

@@ -140,8 +140,8 @@ def build_to_file(
 
     figures = _figures(result)
     outputs.write(result.stored.save, figures, user_path(store))
-    written = ", ".join(str(outputs.figures[kind]) for kind in figures)
-    lines = [describe_checks(result), f"Wrote {output}{' and ' * bool(written)}{written}"]
+    *others, last = map(str, [output, *(outputs.figures[kind] for kind in figures)])
+    lines = [describe_checks(result), f"Wrote {', '.join(others)}{' and ' * bool(others)}{last}"]
     return "\n".join(lines + (products.write(result) if products else []))
 
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+import healpy as hp
 import numpy as np
 import pytest
 from small_universe import small_universe
@@ -9,11 +10,13 @@ from small_universe import small_universe
 from cmblenslike.base.errors import InputError
 from cmblenslike.build.context import contexts_of
 from cmblenslike.build.parallel import Ranks
+from cmblenslike.build.reduce.field import reconstructed_fields
 from cmblenslike.build.run import build
 from cmblenslike.build.settings import BuildSettings
 from cmblenslike.build.settings.parts import parts_of
 from cmblenslike.build.skies.simulated import SimulatedSkies
 from cmblenslike.build.work import Worker
+from cmblenslike.maps.harmonics import cross_spectrum, draw
 
 HALF = {"beam": 120, "noise": {"temperature": 300}}
 LENSING = {
@@ -117,6 +120,44 @@ def test_a_difference_holds_the_noise_of_its_two_maps_and_no_sky(tmp_path):
         power = np.mean(np.abs(seen[name].harmonics[0][0, 66:]) ** 2)
         # 500 coefficients give 5%, and matching the beams lowers the noise by 5%.
         assert power == pytest.approx(noise / 2, rel=0.2)
+
+
+@pytest.mark.parametrize("others", [{"use_splits": [1]}, {"difference": "splits"}])
+def test_maps_that_are_only_chosen_from_or_subtracted_are_checked_too(tmp_path, others):
+    rng, beam = np.random.default_rng(0), np.radians(2)
+    sky = hp.alm2map(draw(small_universe().lensed, "t", 32, rng)[0].astype(complex), 16, fwhm=beam)
+
+    def split(name, factor=1):
+        noise = rng.normal(size=sky.shape) * 300 / hp.nside2resol(16, arcmin=True)
+        hp.write_map(path := tmp_path / f"{name}.fits", factor * sky + noise, column_units="uK")
+        return HALF | {"data": str(path)}
+
+    changes = like(maps="x") | {"splits": [split("a"), split("b")], "pixel_window": False}
+    maps = {
+        "wrong": {"splits": [split("c", 1.4), split("d", 1.4)]},
+        "x": others | {"like": "wrong"},
+    }
+    with pytest.raises(InputError, match=r"c\.fits.* do not fit the settings"):
+        run(tmp_path, **changes, maps=maps)
+
+
+def test_a_polarized_build_of_some_splits_alone_tests_eb(tmp_path):
+    lensing = LENSING | {"estimator": "polarization", "maps": "x", "linear_corrections": False}
+    result = run(tmp_path, cmb={}, mask=None, maps={"x": {"use_splits": [2]}}, lensing=lensing)
+    assert [test.name for test in result.dataset.null_tests.tests][1:] == ["EB", "TB"]
+
+
+def test_the_noise_of_an_exported_field_holds_the_bias_of_stated_sources(tmp_path):
+    sources = {"radio": {"kind": "point_sources", "count": 30, "power": 1e8}}
+    lensing = LENSING | {"n0": "analytic", "linear_corrections": False}
+    changes = {"cmb": {}, "mask": None, "covariance": "mixed", "foregrounds": sources}
+    result = run(tmp_path, lensing=lensing, simulations={"count": 16, "input_lmax": 64}, **changes)
+    field = reconstructed_fields(result)["lensing"]
+    skies = [field.simulation(index).estimate for index in range(16)]
+    power = np.mean([cross_spectrum(sky, sky) for sky in skies], axis=0)
+    ratio = np.mean(power[8:] / (field.noise + field.fiducial)[8:])
+    # The bias is 1.7 times N0, and the number of sources scatters by 5% over these skies.
+    assert ratio == pytest.approx(1, abs=0.25)
 
 
 def like(**changes):

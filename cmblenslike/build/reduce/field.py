@@ -109,14 +109,15 @@ class ReconstructedField:
     def noise(self) -> Array:
         """The mean power of all but the field itself, over the sky's mean of `mask` squared.
 
-        That is N0 and N1 for lensing, and the power of unmodulated skies for a modulation. The
-        Monte Carlo error of the mean field is included.
+        For lensing that is N0, N1 and the bias from the stated sources. For a modulation it is the
+        power of unmodulated skies. The Monte Carlo error of the mean field is included.
         """
         part, signal = self.part, np.zeros(self.lmax + 1)
         if not self.is_lensing:
             power = part.modulation_noise
         elif part.lensing:
-            power, signal = part.lensing.map_noise[0] + part.lensing.n1[0], self.fiducial
+            power = part.lensing.map_noise[0] + part.lensing.n1[0] + part.lensing.source_bias
+            signal = self.fiducial
         else:
             power = self._mean_lensing_power
         noise = power[: self.lmax + 1] * (self._unit / self.response) ** 2

@@ -24,7 +24,7 @@ def used_multipoles(settings: BuildSettings, spectrum: str) -> range:
     ends: dict[str, list[int]] = {field: [] for field in spectrum}
     for field, found in ends.items():
         found += [int(end) for name, *both in used if field in name for end in both]
-        for part in settings.estimators.values():
+        for part in settings.users_of_maps:
             if field in FIELDS_OF[part.estimator]:
                 own = part.polarization_range if field != "t" else None
                 found += own or part.cmb_range

@@ -96,7 +96,7 @@ class Screening:
         settings, allowance = self._settings, REAL_SKY
         if "tt" not in settings.cmb:
             allowance = replace(allowance, point_sources=_USUAL_SOURCES)
-        for source in filter(None, (part.blind_to for part in settings.estimators.values())):
+        for source in filter(None, (part.blind_to for part in settings.users_of_maps)):
             if source.profile is None:
                 allowance = replace(allowance, point_sources=_ANY_SOURCES)
             else:

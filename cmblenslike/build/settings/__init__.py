@@ -369,6 +369,11 @@ class BuildSettings(Settings):
         return estimators
 
     @property
+    def users_of_maps(self) -> list[ReconstructionSettings]:
+        """The estimators over whose multipoles the maps must fit the settings."""
+        return list(self.estimators.values())
+
+    @property
     def potential_lmax(self) -> int | None:
         """The highest L of any lensing reconstruction."""
         return max((r.lmax for r in self.named.values() if r.source == "lensing"), default=None)

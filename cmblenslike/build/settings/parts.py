@@ -45,6 +45,8 @@ class PartSettings(BuildSettings):
     """What its maps are made of. The settings in a side have none."""
     names: dict[str, str] = Field(default_factory=dict, exclude=True)
     """The user's name of each reconstruction, by its key in the records."""
+    serves: tuple[InstanceOf[ReconstructionSettings], ...] = Field(default=(), exclude=True)
+    """The estimators of other parts, for which this one only has the maps checked."""
 
     @model_validator(mode="after")
     def _check_blocks(self) -> Self:
@@ -73,6 +75,11 @@ class PartSettings(BuildSettings):
     def modulation_lmax(self) -> int:
         """Where the modulation of a sky with a true tau_NL ends, for all parts."""
         return self.sky.modulation_lmax
+
+    @property
+    def users_of_maps(self) -> list[ReconstructionSettings]:
+        """Its own estimators, and those that it `serves`."""
+        return [*super().users_of_maps, *self.serves]
 
     @property
     def is_difference(self) -> bool:
@@ -110,7 +117,7 @@ class PartSettings(BuildSettings):
 
 
 def parts_of(settings: BuildSettings, *, together: bool = True) -> list[PartSettings]:
-    """Return the parts of a build. The first is on the main maps, if any is.
+    """Return the parts of a build. The first sees its maps as observed: the main ones, if any.
 
     The reconstructions named ``lensing`` and ``tau_nl`` make one part if they have the same maps
     and are wanted ``together``, as they always did. Every other makes its own.
@@ -134,7 +141,25 @@ def parts_of(settings: BuildSettings, *, together: bool = True) -> list[PartSett
                 f"{wrong.pop()} is reconstructed from a difference of maps, which holds no sky. "
                 "It can be a null test, but not the data set's block"
             )
-    return parts
+    parts += _onlookers(parts)
+    first = next(part for part in parts if part.is_as_observed)
+    return [first, *(part for part in parts if part is not first)]
+
+
+def _onlookers(parts: Sequence[PartSettings]) -> list[PartSettings]:
+    """Return a part with no reconstruction for maps that the others use only in part, or subtract.
+
+    The checks of the user's maps, and the tests of EB and TB, need their spectra as observed.
+    """
+    seen = [part.splits for part in parts if part.is_as_observed]
+    added = []
+    for maps in (side.observed for part in parts for side in part.sides):
+        if maps.splits not in seen and (maps.has_data or not seen):
+            seen.append(maps.splits)
+            users = [p for p in parts if any(s.observed.splits == maps.splits for s in p.sides)]
+            serves = tuple(estimator for part in users for estimator in part.users_of_maps)
+            added.append(maps.model_copy(update={"sides": (_whole(maps),), "serves": serves}))
+    return added
 
 
 def _part(maps: "_Maps", wanted: Mapping[str, ReconstructionSettings]) -> PartSettings:

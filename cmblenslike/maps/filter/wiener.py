@@ -97,7 +97,9 @@ class WienerSystem:
         raise ConvergenceError(
             f"the optimal filter did not converge in {self._max_iterations} iterations: its "
             f"error is about {error:.1g}, and the tolerance is {self._tolerance:g}. Check the "
-            "units of the noise variance and its smallest values, or raise `tolerance`"
+            "units of the noise variance and its smallest values, or raise `tolerance`. If the sky "
+            "is far above the noise even at the last multipole, as in a degraded map, add white "
+            "noise to the map and state it, or use the isotropic filter"
         )
 
     def settled(self, sky: Harmonics, residual: Harmonics) -> Harmonics:
