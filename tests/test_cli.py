@@ -128,6 +128,17 @@ def test_only_our_own_picture_under_its_own_name_may_be_replaced(tmp_path, suffi
             require_own_picture(path)
 
 
+def test_info_does_not_count_noise_as_signal(command):
+    dataset = load("schmittfull2013").select(["pp"]).cut({"pp": (1500, 2650)})
+    errors = dataset.covariance().diagonal() ** 0.5
+    noise = np.random.default_rng(0).normal(size=dataset.size) * errors
+    dataset.with_values(dataset.values + noise).save("noisy.npz")
+    row = command("info", "noisy.npz")[1].partition("\npp ")[2].split()
+    expected = np.linalg.norm(dataset.values / errors)
+    assert expected < dataset.size**0.5
+    assert float(row[2]) == pytest.approx(expected, rel=0.1, abs=0.05)
+
+
 def test_info_gives_true_correlations_and_says_what_is_held(command):
     text = command("info", "low_noise")[1]
     table = text.partition("Largest correlation  Blocks\n")[2].partition("\n\n")[0]

@@ -1,6 +1,5 @@
 """The one reader of tables of numbers. docs/tables.md says what it takes."""
 
-import io
 import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -185,9 +184,17 @@ def table_bytes(contents: Mapping[str, Any] | Array, *, title: str = "") -> byte
     if isinstance(contents, Mapping):
         header = f"{title}\n{' '.join(contents)}".strip()
         contents = np.column_stack(list(contents.values()))
-    stream = io.BytesIO()
-    np.savetxt(stream, contents, fmt="%.17g", header=header)
-    return stream.getvalue()
+    comments = [f"# {line}" for line in header.split("\n")] if header else []
+    rows = map(_row_text, contents if contents.ndim == 2 else contents[:, None])
+    return "\n".join([*comments, *rows, ""]).encode()
+
+
+def _row_text(row: Array) -> str:
+    """Format only what lies between a row's outer zeros: windows and terms are mostly those."""
+    filled = np.flatnonzero(row)
+    start, stop = (filled[0], filled[-1] + 1) if filled.size else (0, 0)
+    layout = "0 " * start + "%.17g " * (stop - start) + "0 " * (len(row) - stop)
+    return layout[:-1] % tuple(row[start:stop].tolist())
 
 
 def safe_name(text: str) -> str:

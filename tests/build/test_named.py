@@ -179,6 +179,8 @@ def like(**changes):
         (like(maps="x", across_splits=True) | {"maps": {"x": {"use_splits": [1]}}}, "two splits"),
         ({"maps": {"x": {"use_splits": [3]}}}, "no split 3"),
         ({"maps": {"x": {"like": "x"}}}, "made of itself"),
+        ({"maps": {"x": {"filter": "optimal"}}}, "maps.x.filter: give it as .* keys are kind"),
+        ({"maps": {"x": {"difference": ["main"]}}}, "maps.x.difference: Input should be 'splits'"),
         ({"maps": {"x": {"difference": ["main", "main"]}}}, "leaves nothing"),
         ({"maps": {"x": {"mask": SMALLER}}, "mask": None}, "needs a mask in the build itself"),
         (

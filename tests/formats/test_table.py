@@ -114,3 +114,12 @@ def test_numpy_arrays_are_read_but_never_unpickled(tmp_path):
 def test_writing_loses_no_digit(tmp_path_factory, matrix):
     table = table_of(tmp_path_factory.mktemp("table"), table_bytes(matrix, title="A title"))
     assert np.array_equal(table.matrix(), matrix)
+
+
+def test_a_written_table_loses_nothing_whatever_its_zeros():
+    rng = np.random.default_rng(0)
+    for shape in (7,), (1, 1), (40, 4):
+        values = rng.normal(size=shape) * (rng.random(shape) < 0.4)
+        text = table_bytes(values, title="Two\nlines").decode().splitlines()
+        assert text[:2] == ["# Two", "# lines"]
+        np.testing.assert_array_equal(np.loadtxt(text).reshape(shape), values)
