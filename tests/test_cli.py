@@ -129,13 +129,13 @@ def test_only_our_own_picture_under_its_own_name_may_be_replaced(tmp_path, suffi
 
 
 def test_info_does_not_count_noise_as_signal(command):
-    dataset = load("schmittfull2013").select(["pp"]).cut({"pp": (1500, 2650)})
+    dataset = load("schmittfull2013").select(["pp"]).cut({"pp": (600, 1002)})
     errors = dataset.covariance().diagonal() ** 0.5
-    noise = np.random.default_rng(0).normal(size=dataset.size) * errors
+    noise = np.random.default_rng(0).normal(size=dataset.size) * 3 * errors
     dataset.with_values(dataset.values + noise).save("noisy.npz")
     row = command("info", "noisy.npz")[1].partition("\npp ")[2].split()
     expected = np.linalg.norm(dataset.values / errors)
-    assert expected < dataset.size**0.5
+    assert np.linalg.norm((dataset.values + noise) / errors) > 1.2 * expected
     assert float(row[2]) == pytest.approx(expected, rel=0.1, abs=0.05)
 
 
