@@ -5,7 +5,9 @@ result is that of whole maps with the noise of `Noise.draw_maps`, to rounding.
 """
 
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from itertools import compress
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -53,15 +55,21 @@ def observed_harmonics(
         raise ValueError("coloured noise needs whole maps")
     grid = draws[0][0].geometry.grid
     synthesis, analysis = (grid.transform(end, np.float32) for end in (lmax_of(sky), lmax))
+    is_seen = [mask[zone.pixels].any() for zone in analysis.zones]
+    sky_zones, result_zones = (list(compress(t.zones, is_seen)) for t in (synthesis, analysis))
+
+    def fill(row: Maps, draw: NoiseDraw) -> None:
+        draw[1].standard_normal(dtype=np.float32, out=row)
 
     def pieces() -> Iterator[_Piece]:
         """Draw the next map of each noise, even under the mask, so that no number is skipped."""
-        for of_sky, of_result in zip(synthesis.zones, analysis.zones, strict=True):
-            unit = np.empty((len(draws), len(mask[of_sky.pixels])), np.float32)
-            for row, (_, rng) in zip(unit, draws, strict=True):
-                rng.standard_normal(dtype=np.float32, out=row)
-            if mask[of_sky.pixels].any():
-                yield _Piece(of_sky, of_result, unit)
+        zones = zip(synthesis.zones, analysis.zones, is_seen, strict=True)
+        with ThreadPoolExecutor(threads) as pool:
+            for of_sky, of_result, seen in zones:
+                unit = np.empty((len(draws), len(mask[of_sky.pixels])), np.float32)
+                list(pool.map(fill, unit, draws))
+                if seen:
+                    yield _Piece(of_sky, of_result, unit)
 
     def share(field: int, modes: Modes, piece: _Piece) -> tuple[Zone, Modes]:
         zone, maps = piece.of_result, piece.unit_noise
@@ -73,7 +81,7 @@ def observed_harmonics(
 
     results = []
     for spin, rows in by_spin(sky.astype(np.complex64, copy=False)):
-        modes = synthesis.modes(rows, spin=spin, threads=threads)
+        modes = synthesis.modes(rows, spin=spin, zones=sky_zones, threads=threads)
         sums = [analysis.zeros(len(rows)) for _ in draws]
         # Random numbers come in the order T, Q, U, so each of those is a pass over the sky.
         for row, field in enumerate([1, 2] if spin else [0]):
@@ -81,5 +89,6 @@ def observed_harmonics(
             for zone, parts in in_order(work, pieces(), threads):
                 for total, part in zip(sums, parts, strict=True):
                     total[row][zone.sources[1:]] += part
-        results.append([analysis.harmonics(total, spin=spin, threads=threads) for total in sums])
+        harmonics = partial(analysis.harmonics, spin=spin, zones=result_zones, threads=threads)
+        results.append(list(map(harmonics, sums)))
     return [np.concatenate(parts) for parts in zip(*results, strict=True)]

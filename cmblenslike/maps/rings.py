@@ -6,7 +6,7 @@ the field, or its slope, on any other ring. Pixels are visited a zone of rings a
 """
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -179,25 +179,40 @@ class RingTransform:
         """Return empty modes, to which `Zone.analyze` of each zone is added at its ``sources``."""
         return np.zeros((rows, self._length, 2 * self._lmax + 2), self._precision)
 
-    def _for_ducc(self, modes: Modes, spin: int) -> dict[str, Any]:
+    def _for_ducc(self, modes: Modes, spin: int, zones: Sequence[Zone] | None) -> dict[str, Any]:
         """Return the arguments by which ducc0 reads or fills ``modes``."""
         legs = modes[:, self._used].view(np.result_type(modes, 1j))
         theta = self._even_theta[self._used.start - self._inner.start :][: legs.shape[1]]
+        if zones is not None:
+            is_needed = np.zeros(self._length, bool)
+            for zone in zones:
+                is_needed[zone.sources[1]] = True
+            # ducc0 cannot skip a ring, but one at the pole has almost no orders m to sum.
+            theta = np.where(is_needed[self._used], theta, 0)
         return {"leg": legs, "lmax": self._lmax, "theta": theta, "spin": spin}
 
-    def modes(self, harmonics: NDArray[Any], *, spin: int, threads: int) -> Modes:
-        """Sum over l."""
+    def modes(
+        self,
+        harmonics: NDArray[Any],
+        *,
+        spin: int,
+        zones: Sequence[Zone] | None = None,
+        threads: int,
+    ) -> Modes:
+        """Sum over l. If ``zones`` are given, the result serves only those."""
         modes = self.zeros(2 if spin else 1)
-        ducc0.sht.alm2leg(alm=harmonics, nthreads=threads, **self._for_ducc(modes, spin))
+        ducc0.sht.alm2leg(alm=harmonics, nthreads=threads, **self._for_ducc(modes, spin, zones))
         modes[:, self._margins] = modes[:, self._mirrors] * self._margin_signs(spin)
         return modes
 
-    def harmonics(self, modes: Modes, *, spin: int, threads: int) -> NDArray[Any]:
-        """Return the adjoint of `modes`. The input is overwritten."""
+    def harmonics(
+        self, modes: Modes, *, spin: int, zones: Sequence[Zone] | None = None, threads: int
+    ) -> NDArray[Any]:
+        """Return the adjoint of `modes` for the same ``zones``. The input is overwritten."""
         folded = modes[:, self._margins] * self._margin_signs(spin)
         for mirror, part in zip(self._mirrors, folded.swapaxes(0, 1), strict=True):
             modes[:, mirror] += part
-        return np.asarray(ducc0.sht.leg2alm(nthreads=threads, **self._for_ducc(modes, spin)))
+        return np.asarray(ducc0.sht.leg2alm(nthreads=threads, **self._for_ducc(modes, spin, zones)))
 
     def each_zone(self, work: Callable[[Zone], _Result], threads: int) -> Iterator[_Result]:
         """Yield the result of ``work`` for each zone, in order."""

@@ -41,6 +41,17 @@ def test_zones_give_what_healpy_makes_of_whole_maps(rows):
     np.testing.assert_array_equal(threaded, found)
 
 
+def test_rings_inside_a_wide_cut_are_skipped_without_a_trace():
+    nside, lmax = 256, 400
+    sky = unit_normal(3, lmax, np.random.default_rng(3))
+    height = healpy.pix2vec(nside, np.arange(12 * nside**2))[2]
+    mask = ((height > 0.6) | (height < -0.4)).astype(np.float32)
+    silent = Noise(Healpix(nside), (0, 0)), np.random.default_rng(0)
+    (found,) = observed_harmonics(sky, [silent], mask, lmax=lmax, threads=1)
+    expected = healpy.map2alm(mask * healpy.alm2map(sky.astype(complex), nside), lmax=lmax, iter=0)
+    assert np.abs(found - expected).max() < 2e-5 * expected.std()
+
+
 def test_coloured_noise_is_refused():
     noise = Noise(Healpix(NSIDE), (30,), colour=knee_colour(knee=20, slope=2, lmax=LMAX))
     sky, rng = np.zeros((1, 6), np.complex64), np.random.default_rng(0)
