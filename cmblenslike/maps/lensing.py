@@ -131,14 +131,15 @@ def remap(
     """
     if not 1e-6 < accuracy < 0.1:
         raise InputError(f"the lensing accuracy must be between 1e-6 and 0.1, not {accuracy}")
+    # What is kept comes first, so that the later steps can all use one stretch of freed memory.
+    polarized = len(unlensed) > 1
+    maps = np.empty((3 if polarized else 1, grid.npix), np.float32)
     phi = np.atleast_2d(phi)
     if doppler:
         velocity = doppler.beta * dipole(doppler.longitude, doppler.latitude)
         phi = phi - extend(velocity, lmax_of(phi))
-    polarized = len(unlensed) > 1
     transform = grid.transform(lmax_of(phi), float)  # Phi's large scales dwarf its small ones.
     places = _moved_points(phi, grid, transform, threads)
-    maps = np.empty((3 if polarized else 1, grid.npix), np.float32)
     single = unlensed.astype(np.complex64, copy=False)
     options = {"lmax": lmax_of(single), "loc": places, "epsilon": accuracy, "nthreads": threads}
     if polarized:
@@ -153,19 +154,47 @@ def remap(
 
 def _moved_points(phi: Harmonics, grid: Grid, transform: RingTransform, threads: int) -> Array:
     """Return the colatitude and longitude of each n + grad phi, as (npix, 2)."""
-    modes = transform.modes(phi.astype(complex), spin=0, threads=threads)
     places = np.empty((grid.npix, 2))
+    modes = transform.modes(phi.astype(complex), spin=0, threads=threads)
 
     def move(zone: Zone) -> None:
-        own = places[zone.pixels]
-        deflection = np.empty(own.shape[::-1])
+        theta, longitude = _pixel_centres(grid, zone)
+        deflection = np.empty((2, len(theta)))
         transform.gradient_in(modes, zone, deflection)
-        ducc0.misc.get_deflected_angles(
-            theta=grid.theta[zone.rings], deflect=deflection.T, res=own, **zone.geometry
-        )
+        rings, counts = grid.theta[zone.rings], zone.geometry["nphi"].astype(int)
+        sine, cosine = np.array([np.sin(rings), np.cos(rings)], np.float32).repeat(counts, axis=1)
+        down, across = _geodesic_step(sine, cosine, deflection.astype(np.float32))
+        theta += down
+        longitude += across
+        longitude -= 2 * np.pi * np.floor(longitude / (2 * np.pi))
+        places[zone.pixels, 0] = theta.clip(0, np.pi, out=theta)
+        places[zone.pixels, 1] = longitude
 
     list(transform.each_zone(move, threads))
     return places
+
+
+def _pixel_centres(grid: Grid, zone: Zone) -> tuple[Array, Array]:
+    """Return the colatitude and the longitude of each pixel of a zone."""
+    counts = zone.geometry["nphi"].astype(int)
+    rings = zip(grid.phi0[zone.rings], counts, strict=True)
+    longitudes = [first + 2 * np.pi / count * np.arange(count) for first, count in rings]
+    return grid.theta[zone.rings].repeat(counts), np.concatenate(longitudes)
+
+
+def _geodesic_step(sine: Maps, cosine: Maps, deflection: Maps) -> tuple[Maps, Maps]:
+    """Return the changes in theta and in longitude of points with this sin and cos of theta.
+
+    The point n goes to n cos|d| + d sin|d| / |d|. The changes are small and are found without
+    cancellation, so single precision places it to 1e-7 of the deflection d.
+    """
+    length = np.sqrt(deflection[0] ** 2 + deflection[1] ** 2).clip(1e-30)
+    up, (south, east) = np.cos(length), deflection * (np.sin(length) / length)
+    from_axis = up * sine + south * cosine  # In the plane of the starting meridian.
+    across = np.arctan2(east, from_axis)
+    # Turning the point back into that plane takes it this much further from the axis.
+    further = 2 * np.sqrt(from_axis**2 + east**2) * np.sin(across / 2) ** 2
+    return np.arctan2(south + further * cosine, up + further * sine), across
 
 
 def _transport(stokes: Maps, places: Array, grid: Grid, zone: Zone) -> None:
@@ -175,11 +204,8 @@ def _transport(stokes: Maps, places: Array, grid: Grid, zone: Zone) -> None:
 
         tan(angle / 2) = tan(half the change in longitude) cos(mean theta) / cos(half its change).
     """
-    counts, starts = (zone.geometry[key].astype(int) for key in ("nphi", "ringstart"))
-    theta, longitude = places[zone.pixels].T
-    fraction = (np.arange(len(theta)) - starts.repeat(counts)) / counts.repeat(counts)
-    across = longitude - grid.phi0[zone.rings].repeat(counts) - 2 * np.pi * fraction
-    own = grid.theta[zone.rings].repeat(counts)
+    (theta, longitude), (own, own_longitude) = places[zone.pixels].T, _pixel_centres(grid, zone)
+    across = longitude - own_longitude
     across, mean, down = ((x / 2).astype(np.float32) for x in (across, theta + own, theta - own))
     twice = 4 * np.arctan2(np.sin(across) * np.cos(mean), np.cos(across) * np.cos(down))
     (q, u), cosine, sine = stokes[:, zone.pixels], np.cos(twice), np.sin(twice)

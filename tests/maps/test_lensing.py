@@ -7,7 +7,7 @@ from lensed_harmonics import lens
 from cmblenslike.base.errors import InputError
 from cmblenslike.maps.grids import Grid
 from cmblenslike.maps.harmonics import cross_spectrum, draw, multiply, multipoles, unit_normal
-from cmblenslike.maps.lensing import Doppler, LensedSky, remap
+from cmblenslike.maps.lensing import Doppler, LensedSky, _moved_points, remap
 
 LMAX = 96
 
@@ -40,6 +40,18 @@ def test_maps_agree_with_lenspyx(sky, rows):
     maps = remap(unlensed[:rows], phi, Grid.healpix(32), threads=1)
     assert maps.dtype == np.float32
     assert relative_error(maps, expected) < 1e-5
+
+
+@pytest.mark.parametrize("strength", [0, 1, 300])
+def test_points_move_as_in_double_precision_even_across_a_pole(sky, strength):
+    grid, phi = Grid.healpix(64), strength * sky[1].astype(complex)
+    deflection = grid.gradient(phi, threads=1).T
+    expected = ducc0.misc.get_deflected_angles(deflect=deflection, **grid.rings)
+    found = _moved_points(phi, grid, grid.transform(LMAX, float), 1)
+    assert (found >= 0).all()
+    assert (found <= [np.pi, 2 * np.pi]).all()
+    error = np.linalg.norm(healpy.ang2vec(*found.T) - healpy.ang2vec(*expected.T), axis=1)
+    assert (error < 1e-14 + 1e-6 * np.linalg.norm(deflection, axis=1)).all()
 
 
 def test_harmonics_agree_with_lenspyx(sky):

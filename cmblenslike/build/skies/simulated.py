@@ -25,6 +25,7 @@ from cmblenslike.maps.harmonics import (
     cross_spectrum,
     draw,
     multiply,
+    multipoles,
     unit_normal,
 )
 from cmblenslike.maps.lensing import LensedSky
@@ -207,16 +208,11 @@ class SimulatedSkies:
         settings, spectra = self.instrument.settings, self.fiducial.unlensed
         lmax = input_lmax(settings, self.fiducial)
         fields = "pte" if settings.polarized else "pt"
-        unit = np.concatenate(
-            [
-                self._unit_lenses(lenses, index),
-                unit_normal(len(fields) - 1, lmax, self.rng(cmb, index, Part.CMB)),
-            ]
-        )
         # With a last row for B, which is zero, lensing needs no copy of E.
-        rows = np.zeros((4 if settings.polarized else 2, unit.shape[1]), unit.dtype)
-        rows[: len(fields)] = correlate(spectra, fields, unit)
-        del unit
+        rows = np.zeros((4 if settings.polarized else 2, len(multipoles(lmax))), np.complex64)
+        rows[:1] = self._unit_lenses(lenses, index)
+        rows[1 : len(fields)] = unit_normal(len(fields) - 1, lmax, self.rng(cmb, index, Part.CMB))
+        rows[: len(fields)] = correlate(spectra, fields, rows[: len(fields)])
         rows[0] *= amplitude**0.5
         lensed = LensedSky.from_unlensed(
             rows[1:],
