@@ -54,7 +54,7 @@ def nested_draw(rows, lmax, rng):
 
 def mean_field_shift(short, long, source):
     """Return the change in the mean field, over the noise of one sky, at the worst L."""
-    fields = [result.reduction.measurements.mean_field for result in (short, long)]
+    fields = [result.reduction.main.measurements.mean_field for result in (short, long)]
     change = sum(fields[0].half(i)[source][0] - fields[1].half(i)[source][0] for i in (0, 1)) / 2
     noise = long.reduction.simulations[f"power/{source}"][:, 0].mean(axis=0)
     return np.sqrt(np.max(cross_spectrum(change, change)[2:60] / noise[2:60]))
