@@ -4,6 +4,8 @@ The job is to draw and lens a sky, observe it in two noisy splits behind the mas
 spectra, and estimate lensing and the modulation with itself, the data and the sky before it.
 The peer gets the same random numbers, so its spectra test ours. lenspyx's wheel has no estimators,
 so the peer is charged their recorded costs from estimators.py, which are for one map and not two.
+
+Our sky is timed twice: as a build runs under a tight limit on memory, and as it runs with room.
 """
 
 import resource
@@ -17,6 +19,7 @@ import numpy as np
 from estimators import CASES
 from timing import THREADS, report, timed, yardstick
 
+from cmblenslike.base.heap import reused_memory
 from cmblenslike.base.yaml_text import read_yaml
 from cmblenslike.build.context import BuildContext
 from cmblenslike.build.parallel import Ranks
@@ -27,19 +30,34 @@ from cmblenslike.build.work import Worker
 from cmblenslike.dataset.bundled import SETTINGS
 from cmblenslike.maps.harmonics import correlate, unit_normal
 
-NSIDE, INDEX = 2048, 1
+NSIDE, INDEX = 2048, 3
 RECORDED_ESTIMATES = sum(
     cost for _, fields, reach, _, cost, _ in CASES if fields != "temperature" and reach <= 400
 )
 
 
-def ours(context):
-    """Return the seconds, the CPU seconds and the record of a simulation in mid-build."""
-    _held_by_the_first_rank, worker = Reduction(context), Worker(context)
-    worker.run(context.plan.simulations[INDEX - 1])
+def in_mid_build(worker, index, name):
+    """Print the cost of a simulation that follows another, and return its seconds and record."""
+    before, task = worker.context.plan.simulations[index - 1 : index + 1]
+    worker.run(before)
     start = time.process_time()
-    seconds, record = timed(lambda: worker.run(context.plan.simulations[INDEX]))
-    return seconds, time.process_time() - start, record
+    seconds, record = timed(lambda: worker.run(task))
+    cpu = time.process_time() - start
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
+    print(
+        f"One whole sky {name}: {seconds:.3g} s, {cpu:.3g} CPU seconds, "
+        f"{seconds / yardstick():.1f} U (target 17 U); {peak:.2f} GB (target 3 GB)",
+        flush=True,
+    )
+    return seconds, record
+
+
+def ours(context):
+    """Return the seconds and the record of simulation INDEX."""
+    _held_by_the_first_rank, worker = Reduction(context), Worker(context)
+    in_mid_build(worker, INDEX - 2, "in little memory")
+    with reused_memory():
+        return in_mid_build(worker, INDEX, "with room")
 
 
 def peer_spectra(context):
@@ -81,14 +99,8 @@ def main():
     settings = BuildSettings.from_dict(read_yaml(SETTINGS / "planck_like.yaml") | {"nside": NSIDE})
     with tempfile.TemporaryDirectory() as folder:
         context = BuildContext.from_settings(settings, Path(folder), None, Ranks())
-        seconds, cpu, record = ours(context)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
+        seconds, record = ours(context)
     unit = yardstick()
-    print(
-        f"One whole sky: {seconds:.3g} s, {cpu:.3g} CPU seconds, {seconds / unit:.1f} U "
-        f"(target 17 U); {peak:.2f} GB (target 3 GB)",
-        flush=True,
-    )
     peer, expected = timed(lambda: peer_spectra(context))
     shift = largest_shift(record["pseudo"], expected, settings.mask.sky_fraction)
     report(

@@ -4,9 +4,10 @@ The constants are bytes, fitted to the peaks of builds from nside 128 to 4096.
 """
 
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
 
+from cmblenslike.base.heap import reused_memory
 from cmblenslike.base.limits import memory_limit, require_memory
 from cmblenslike.build.settings import BuildSettings
 
@@ -23,6 +24,8 @@ _LENSING_TEMPERATURE, _LENSING_POLARIZED = 120, 190
 _LEGS = 22  # For each field of one or two splits, in each estimator.
 # A cross-only estimator holds three skies' legs of every split, on a grid of degree 2 lmax + L.
 _CROSS_ONLY_LEGS = 12  # For each field of each split, and each degree^2.
+# Reusing memory leaves gaps between the arrays, so it needs this much of the estimate to be there.
+_ROOM_FOR_REUSE = 1.5
 
 
 def peak_memory(settings: BuildSettings) -> float:
@@ -64,6 +67,14 @@ def require_room(settings: BuildSettings, store: Path, *, processes: int = 1) ->
     size = _held_throughout(settings) if any(store.rglob("*.npz")) else peak_memory(settings)
     what = f"each process of a build at {settings.geometry} and lmax {settings.lmax}"
     require_memory(what, size, "lower those, or ask for more memory", processes=processes)
+
+
+def memory_for_skies(
+    settings: BuildSettings, *, processes: int = 1
+) -> AbstractContextManager[None]:
+    """Trade some memory for speed, if each of this machine's ``processes`` has room to spare."""
+    has_room = _ROOM_FOR_REUSE * peak_memory(settings) * processes <= memory_limit().size
+    return reused_memory() if has_room else nullcontext()
 
 
 def describe_cost(settings: BuildSettings, measure: Callable[[], object]) -> str:

@@ -13,7 +13,7 @@ from tqdm import tqdm
 
 from cmblenslike.base.files import user_path
 from cmblenslike.build.context import contexts_of
-from cmblenslike.build.memory import require_room
+from cmblenslike.build.memory import memory_for_skies, require_room
 from cmblenslike.build.outputs import Outputs
 from cmblenslike.build.parallel import Ranks
 from cmblenslike.build.products import map_outputs
@@ -95,7 +95,8 @@ def build(
         reduction = cache(partial(Reduction, *contexts))
         if ranks.size == 1:
             reduction()  # It refuses bad bins. Other ranks would wait for it, so there it is later.
-        Schedule(contexts, ranks, progress=progress).run(lambda: reduction().prepare())
+        with memory_for_skies(contexts[0].build, processes=ranks.on_this_node):
+            Schedule(contexts, ranks, progress=progress).run(lambda: reduction().prepare())
         measurements = [Measurements(context, ranks) for context in contexts]
         return reduction().run(measurements) if ranks.rank == 0 else None
 
@@ -175,18 +176,19 @@ def estimate_cost(settings: BuildSettings, store: Path) -> Cost:
     for worker in workers:
         screened(worker)
     total, seconds, disk = 0, 0.0, 0
-    for stage in contexts[0].plan.stages:
-        stages = [(worker, worker.context.plan.stages[stage]) for worker in workers]
-        busy = [(w, tasks, n) for w, tasks in stages if (n := len(w.context.store.lacking(tasks)))]
-        for worker, tasks, _ in busy:
-            if tasks[0].kind == "simulation":
-                worker.run(Task("simulation", 0))  # So that the one timed has a neighbour.
-        for worker, tasks, left in busy:
-            start = time.perf_counter()
-            record = worker.run(tasks[min(1, len(tasks) - 1)])
-            total += left
-            seconds += left * (time.perf_counter() - start)
-            disk += left * sum(array.nbytes for array in to_arrays(record).values())
+    with memory_for_skies(contexts[0].build):
+        for stage in contexts[0].plan.stages:
+            stages = [(worker, worker.context.plan.stages[stage]) for worker in workers]
+            busy = [(w, own, n) for w, own in stages if (n := len(w.context.store.lacking(own)))]
+            for worker, tasks, _ in busy:
+                if tasks[0].kind == "simulation":
+                    worker.run(Task("simulation", 0))  # So that the one timed has a neighbour.
+            for worker, tasks, left in busy:
+                start = time.perf_counter()
+                record = worker.run(tasks[min(1, len(tasks) - 1)])
+                total += left
+                seconds += left * (time.perf_counter() - start)
+                disk += left * sum(array.nbytes for array in to_arrays(record).values())
     unit = 1 if sys.platform == "darwin" else 1024  # macOS counts bytes, and Linux KiB.
     peak = unit * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     return Cost(total, seconds, peak, disk)
