@@ -8,6 +8,7 @@ import ducc0
 import numpy as np
 
 from cmblenslike.base.errors import InputError
+from cmblenslike.base.heap import release_memory
 from cmblenslike.maps.grids import Grid, Harmonics, Maps, dipole, lmax_of, with_curl
 from cmblenslike.maps.harmonics import extend
 from cmblenslike.maps.rings import RingTransform, Zone
@@ -142,6 +143,7 @@ def remap(
     places = _moved_points(phi, grid, transform, threads)
     single = unlensed.astype(np.complex64, copy=False)
     options = {"lmax": lmax_of(single), "loc": places, "epsilon": accuracy, "nthreads": threads}
+    release_memory()  # A build's memory peaks in the next call.
     if polarized:
         ducc0.sht.synthesis_general(alm=with_curl(single[1:], 2), map=maps[1:], spin=2, **options)
         list(transform.each_zone(partial(_transport, maps[1:], places, grid), threads))

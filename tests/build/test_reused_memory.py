@@ -16,7 +16,7 @@ MEGABYTES = 100
 PROGRAM = f"""
 import mmap
 from pathlib import Path
-from cmblenslike.base.heap import reused_memory
+from cmblenslike.base.heap import release_memory, reused_memory
 
 def resident():
     return int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE / 1e6
@@ -28,6 +28,8 @@ def held_after_freeing():
 size, start = {MEGABYTES} * 10**6, resident()
 with reused_memory():
     print(held_after_freeing(), held_after_freeing())
+    release_memory()
+    print(resident() - start)
 print(resident() - start, held_after_freeing())
 """
 
@@ -35,7 +37,7 @@ print(resident() - start, held_after_freeing())
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="it changes only glibc's allocator")
 def test_freed_memory_is_reused_inside_and_handed_back_outside():
     printed = subprocess.check_output([sys.executable, "-c", PROGRAM], text=True)
-    expected = [MEGABYTES, MEGABYTES, 0, 0]
+    expected = [MEGABYTES] * 3 + [0, 0]
     assert list(map(float, printed.split())) == pytest.approx(expected, abs=10)
 
 
