@@ -95,9 +95,9 @@ class CobayaLikelihood(Likelihood):  # type: ignore[misc]
         self.log.info("Bandpowers: %s. Covariance: %s.", sizes, ", ".join(used.terms) or "tau_nl")
         if used.simulated:
             self.log.warning("These data are simulated.")
-        if used.priors:
-            priors = "; ".join(map(str, used.priors))
-            self.log.info("The publishers' priors, which act only if under params: %s.", priors)
+        defaults = {self.nuisances.own_names.get(name) for name in getattr(self, "params", {})}
+        if priors := "; ".join(str(p) for p in used.priors if not defaults >= {*p.parameters}):
+            self.log.info("The publishers recommend priors that only the run can add: %s.", priors)
         instance = self.get_name().rpartition(".")[2]
         self._block_of = {f"chi2_{n.replace('.', '_')}_{instance}": n for n in used.parts}
 

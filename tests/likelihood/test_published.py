@@ -85,6 +85,15 @@ def test_all_three_experiments_under_one_covariance(all_packages, tmp_path):
     assert means[0] @ covariance @ means[1] == pytest.approx(expected, rel=0.05)
 
 
+@pytest.mark.parametrize("names", [None, {"A_act": "gain"}])
+def test_the_log_recommends_no_prior_that_is_applied_already(candl_packages, caplog, names):
+    options = {"cmb": "act_dr6", "parameter_names": names}
+    with caplog.at_level("INFO"):
+        model_of(candl_packages, load("low_noise").fiducial.lensed, {NAME: options})
+    (message,) = (text for text in caplog.messages if "recommend" in text)
+    assert message.endswith("can add: tau = 0.0566 +- 0.0058.")
+
+
 def test_a_releases_name_stands_for_its_blocks_and_its_experiment(all_packages):
     options = {
         "cmb": "spt3g_d1",
