@@ -5,15 +5,9 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from cmblenslike.base.errors import require_choice
-from cmblenslike.base.limits import (
-    MAX_BANDPOWERS,
-    MAX_NSIDE,
-    MAX_RECONSTRUCTIONS,
-    MAX_SPLITS,
-    require_at_most,
-)
+from cmblenslike.base.limits import MAX_NSIDE, MAX_RECONSTRUCTIONS, MAX_SPLITS
 from cmblenslike.base.settings import ExistingPath, LowerCase, Multipole, Settings
+from cmblenslike.build.settings.conflicts import refuse_conflicts
 from cmblenslike.build.settings.foregrounds import ForegroundSettings
 from cmblenslike.build.settings.instrument import (
     CarOrPath,
@@ -22,8 +16,8 @@ from cmblenslike.build.settings.instrument import (
     SplitSettings,
     StripeSettings,
 )
-from cmblenslike.build.settings.maps import MAIN_MAPS, MapsSettings
-from cmblenslike.build.settings.names import SOURCE_OF_BLOCK, Name, with_blocks_chosen
+from cmblenslike.build.settings.maps import MapsSettings
+from cmblenslike.build.settings.names import Name, with_blocks_chosen
 from cmblenslike.build.settings.reconstructions import (
     AnyReconstruction,
     BuildLensingSettings,
@@ -124,140 +118,8 @@ class BuildSettings(Settings):
         return self
 
     @model_validator(mode="after")
-    def _check_names(self) -> Self:
-        if MAIN_MAPS in self.maps:
-            raise ValueError(f"maps: {MAIN_MAPS} is the name of the build's own")
-        if self.lensing and self.tau_nl and self.lensing.label == self.tau_nl.label:
-            raise ValueError(f"the reconstruction {self.lensing.label} is given twice")
-        for name, part in self.named.items():
-            require_choice(f"{name}.maps", part.maps, [MAIN_MAPS, *self.maps])
-            if part.name not in (None, name):
-                raise ValueError(f"reconstructions.{name}: it cannot have another name")
-            peers = [other for other, own in self.named.items() if own.source == part.source]
-            for other in part.compared_with or ():
-                require_choice(f"{name}.compared_with", other, peers)
-            if name in SOURCE_OF_BLOCK and part.key != name:
-                raise ValueError(f"{name} names a reconstruction of {SOURCE_OF_BLOCK[name]}")
-        return self
-
-    @model_validator(mode="after")
-    def _check_multipoles(self) -> Self:
-        if self.lmax > self.geometry.highest_lmax:
-            raise ValueError(
-                f"lmax = {self.lmax} needs finer pixels: {self.geometry} allows "
-                f"{self.geometry.highest_lmax}"
-            )
-        ends = {f"cmb.{name}": bins.bins.lmax for name, bins in self.cmb.items()}
-        ends |= {f"{name}.cmb_range": part.cmb_lmax for name, part in self.estimators.items()}
-        if (self.simulations.input_lmax or self.sky_lmax) < self.sky_lmax:
-            raise ValueError(f"simulations.input_lmax must be at least {self.sky_lmax}")
-        for name, end in ends.items():
-            if end > self.lmax:
-                raise ValueError(f"{name} reaches l = {end}, past lmax = {self.lmax}")
-        return self
-
-    @model_validator(mode="after")
-    def _check_sources(self) -> Self:
-        for key in ("data", "simulations"):
-            if len({getattr(split, key) is None for split in self.splits}) > 1:
-                raise ValueError(f"splits: give {key} for every split, or for none")
-        if (self.has_data or self.has_simulation_files) and self.pixel_window is None:
-            raise ValueError(
-                "pixel_window must be given with files: true or a folder to apply the pixels', "
-                "false if the beam includes it or the files have none"
-            )
-        if self.has_simulation_files and not self.has_data:
-            raise ValueError("splits: simulations from files need a data map")
-        if self.has_data and self.simulated_data:
-            raise ValueError("simulated_data cannot be given together with a data map")
-        if self.has_simulation_files and (self.held_out or self.simulations.doppler):
-            raise ValueError("held_out and simulations.doppler are for skies that we simulate")
-        if self.simulations.potential and not self.has_simulation_files:
-            raise ValueError("simulations.potential is for simulations from files")
-        return self
-
-    @model_validator(mode="after")
-    def _check_reconstructions(self) -> Self:
-        """Check those of the main maps. Any other is checked as a part of its own."""
-        for name, part in self.named.items():
-            if part.maps != MAIN_MAPS:
-                continue
-            has_sums = any(s.simulations and not s.simulations.noise for s in self.splits)
-            if part.source == "modulation" and has_sums:
-                raise ValueError(f"{name} modulates the signal alone: give simulations.noise apart")
-            if part.across_splits and len(self.splits) == 1:
-                raise ValueError(f"{name}.across_splits needs two splits or more")
-            if part.n0 == "analytic" and not self.is_isotropic:
-                raise ValueError(
-                    f"{name}.n0: analytic holds only for an even, unmasked, simulated sky"
-                )
-        return self
-
-    @model_validator(mode="after")
-    def _check_car(self) -> Self:
-        if self.car and not self.mask:
-            raise ValueError("car needs mask.apodization, the width of the taper on its edges")
-        if self.car and not isinstance(self.pixel_window, bool | None):
-            raise ValueError("pixel_window: give true or false, since CAR's needs no folder")
-        return self
-
-    @model_validator(mode="after")
-    def _check_filtering(self) -> Self:
-        if self.stripes and not self.mask:
-            raise ValueError("stripes need a mask. For the whole sky, give mask: {apodization: 0}")
-        if self.stripes and self.stripes.ly and not self.car:
-            raise ValueError("stripes.ly needs CAR maps, since HEALPix has no columns")
-        if self.transfer_function and not self.has_simulation_files:
-            raise ValueError("transfer_function is measured on your files: give splits.simulations")
-        if self.transfer_function and len(self.splits) == 1 and not self.has_signal_files:
-            raise ValueError(
-                "transfer_function cannot tell one map's signal from its noise: give "
-                "simulations.noise apart, or more splits"
-            )
-        if self.transfer_function and self.stripes and self.simulations.power_matching:
-            raise ValueError(
-                "power_matching must know what stripes alone remove, which transfer_function "
-                "hides: cut the stripes in your files, or leave out power_matching"
-            )
-        if self.is_filtered and (lensing := self.lensing):
-            if not lensing.monte_carlo_normalization:
-                raise ValueError("filtered maps need lensing.monte_carlo_normalization")
-            if not lensing.follows_realization:
-                raise ValueError(
-                    "filtered maps need lensing.n0: realization_dependent or empirical"
-                )
-            if self.transfer_function and lensing.n1_pairs:
-                raise ValueError(
-                    "lensing.n1_pairs are skies that we simulate, which lack the filter of your "
-                    "files: with transfer_function, leave them out"
-                )
-        return self
-
-    @model_validator(mode="after")
-    def _check_foreground_files(self) -> Self:
-        """Two steps read the signal files alone, and so must know what is in them."""
-        if not (self.foregrounds and self.has_signal_files):
-            return self
-        place = self.simulations.foregrounds_in
-        if self.tau_nl and place != "noise":
-            raise ValueError(
-                "tau_nl modulates the signal files, so they must hold the CMB alone. Put the "
-                "foregrounds in the noise files, and set simulations.foregrounds_in: noise"
-            )
-        if self.transfer_function and place is None:
-            raise ValueError(
-                "transfer_function is measured on the signal files. Say which files hold the "
-                "foregrounds: set simulations.foregrounds_in to signal or to noise"
-            )
-        return self
-
-    @model_validator(mode="after")
-    def _check_motion(self) -> Self:
-        motion = self.simulations.doppler
-        if motion and self.deboosted:
-            raise ValueError("maps that are deboosted need no simulations.doppler")
-        if motion and len(motion.factors) not in (1, len(self.splits)):
-            raise ValueError("simulations.doppler.boost_factor: give one, or one for each split")
+    def _check_conflicts(self) -> Self:
+        refuse_conflicts(self)
         return self
 
     @model_validator(mode="after")
@@ -268,14 +130,6 @@ class BuildSettings(Settings):
                     raise ValueError(f"{key}: give one, or one for each split")
             if truth.polarization_angle and not self.polarized:
                 raise ValueError("polarization_angle: this build uses no polarization")
-        return self
-
-    @model_validator(mode="after")
-    def _check_counts(self) -> Self:
-        require_at_most("the number of bandpowers", self.bandpower_count, MAX_BANDPOWERS)
-        modulated = [part.modulated for part in self.named.values() if part.source == "modulation"]
-        if max([self.simulations.power_matching, *modulated]) > self.simulations.count:
-            raise ValueError("power_matching and tau_nl.modulated cannot exceed simulations.count")
         return self
 
     @property
