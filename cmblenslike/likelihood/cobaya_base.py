@@ -16,6 +16,7 @@ from cobaya.log import LoggedError, NoLogging, get_logger
 
 from cmblenslike.base.errors import InputError
 from cmblenslike.dataset import DataSet
+from cmblenslike.dataset.priors import Prior
 from cmblenslike.likelihood import cobaya_calls, overlap
 from cmblenslike.likelihood.accuracy import AccuracyNeeds, is_boltzmann_code
 from cmblenslike.likelihood.joint import JointLikelihood, LikelihoodOptions, NotFiniteError
@@ -95,11 +96,17 @@ class CobayaLikelihood(Likelihood):  # type: ignore[misc]
         self.log.info("Bandpowers: %s. Covariance: %s.", sizes, ", ".join(used.terms) or "tau_nl")
         if used.simulated:
             self.log.warning("These data are simulated.")
-        defaults = {self.nuisances.own_names.get(name) for name in getattr(self, "params", {})}
-        if priors := "; ".join(str(p) for p in used.priors if not defaults >= {*p.parameters}):
+        if priors := "; ".join(map(str, self._priors_to_recommend(dataset))):
             self.log.info("The publishers recommend priors that only the run can add: %s.", priors)
         instance = self.get_name().rpartition(".")[2]
         self._block_of = {f"chi2_{n.replace('.', '_')}_{instance}": n for n in used.parts}
+
+    def _priors_to_recommend(self, whole: DataSet) -> list[Prior]:
+        """Leave out those that are defaults already, and those of blocks that are not in use."""
+        defaults = {self.nuisances.own_names.get(name) for name in getattr(self, "params", {})}
+        idle = {p for block in whole.blocks.values() for p in block.parameters}
+        idle -= set(self.joint.nuisances)
+        return [prior for prior in whole.priors if set(prior.parameters) - defaults - idle]
 
     def get_version(self) -> str:
         # cobaya stores this with a chain, and hands it back as our `version` when it resumes.

@@ -85,13 +85,20 @@ def test_all_three_experiments_under_one_covariance(all_packages, tmp_path):
     assert means[0] @ covariance @ means[1] == pytest.approx(expected, rel=0.05)
 
 
-@pytest.mark.parametrize("names", [None, {"A_act": "gain"}])
-def test_the_log_recommends_no_prior_that_is_applied_already(candl_packages, caplog, names):
-    options = {"cmb": "act_dr6", "parameter_names": names}
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ({"cmb": "act_dr6"}, ["tau = 0.0566 +- 0.0058."]),
+        ({"cmb": "act_dr6", "parameter_names": {"A_act": "gain"}}, ["tau = 0.0566 +- 0.0058."]),
+        ({"lensing": "planck_pr4", "cmb_marginalized": True}, []),
+    ],
+)
+def test_the_log_recommends_only_priors_that_would_add_something(
+    all_packages, fiducial, caplog, options, expected
+):
     with caplog.at_level("INFO"):
-        model_of(candl_packages, load("low_noise").fiducial.lensed, {NAME: options})
-    (message,) = (text for text in caplog.messages if "recommend" in text)
-    assert message.endswith("can add: tau = 0.0566 +- 0.0058.")
+        model_of(all_packages, fiducial.lensed, {NAME: options})
+    assert [text.partition(": ")[2] for text in caplog.messages if "recommend" in text] == expected
 
 
 def test_a_releases_name_stands_for_its_blocks_and_its_experiment(all_packages):
