@@ -16,6 +16,7 @@ from cmblenslike.theory.cross_only import SplitNoise
 from cmblenslike.theory.estimator import QuadraticEstimator
 from cmblenslike.theory.lensed import Order
 from cmblenslike.theory.n1 import n1_bias
+from cmblenslike.theory.n1.plane import MAX_STEP
 from cmblenslike.theory.pairs import Reconstruction
 from cmblenslike.theory.response import n0_bias
 from cmblenslike.theory.secondary import secondary_covariance
@@ -38,7 +39,7 @@ class LensingModel:
     n0: Array
     """N0 as a raw C_L^phiphi, for L = 0 to the end of the bins."""
     n1: Array
-    """N1, in the same form."""
+    """N1, in the same form. It is precise enough for weights and variances, not to subtract."""
     split_noise: SplitNoise
     """The noise that scatters a cross-only estimator's power, though it is not in its N0."""
     windows: Array
@@ -63,7 +64,8 @@ class LensingModel:
         that square has its `SplitNoise` too.
         """
         potential = fiducial.lensed["pp"]
-        n0, n1 = n0_bias(estimator, bins.lmax), n1_bias(estimator, potential, bins.lmax)
+        n0 = n0_bias(estimator, bins.lmax)
+        n1 = n1_bias(estimator, potential, bins.lmax, max_step=MAX_STEP)
         split_noise = SplitNoise.of(estimator, bins.lmax)
         total = potential[: bins.lmax + 1] + n0 + n1 + split_noise.power
         variance = (total**2 + split_noise.variance) * ell_factor("pp", bins.lmax) ** 2

@@ -182,11 +182,20 @@ def test_a_finer_lattice_changes_little(fiducial, clpp, monkeypatch, ell_range, 
     np.testing.assert_allclose(usual, n1_at(estimator, clpp, ells), rtol=0.015)
 
 
+def test_the_bias_is_precise_where_it_exceeds_the_signal_of_deep_maps(fiducial, clpp):
+    estimator = experiment(fiducial.lensed, (30, 2000), (1.0,), fields="polarization")
+    ells = [1200, 1500, 1800]
+    converged = n1_at(estimator, clpp, ells, max_step=10)
+    assert converged[-1] > clpp[ells[-1]]
+    assert n1_at(estimator, clpp, ells)[-1] > 1.01 * converged[-1]
+    np.testing.assert_allclose(n1_bias(estimator, clpp, 1800)[ells], converged, rtol=0.003)
+
+
 def test_the_spline_follows_the_oscillations_of_polarization(fiducial, clpp):
     estimator = experiment(fiducial.lensed, (100, 1400), (35.0,), fields="polarization")
     ells = np.r_[2, 5, 14, np.arange(37, 2700, 71)]
     scale = (ells * (ells + 1.0)) ** 2
-    exact = n1_at(estimator, clpp, ells) * scale
+    exact = n1_at(estimator, clpp, ells, max_step=20) * scale
     splined = n1_bias(estimator, clpp, 2900)
     assert exact.min() < 0 < exact.max()
     assert np.all(np.abs(splined[ells] * scale - exact) < 0.02 * maximum_filter1d(abs(exact), 5))
@@ -208,7 +217,7 @@ def derivatives(splits, clpp):
 
 
 def test_sum_rules(fiducial, splits, clpp, derivatives):
-    binned = WINDOWS @ n1_bias(splits, clpp, 499)
+    binned = WINDOWS @ n1_bias(splits, clpp, 499, max_step=40)
     np.testing.assert_allclose(derivatives["pp"] @ clpp, binned, rtol=1e-10)
     total = sum(derivatives[name] @ fiducial.lensed[name][:1401] for name in CMB_SPECTRA)
     np.testing.assert_allclose(total, 2 * binned, rtol=5e-4)
@@ -231,7 +240,7 @@ def test_derivatives_agree_with_finite_differences(
             return replace(plane, spectra=[c + amount * leg.matrix(table) for c, leg in pairs])
 
         monkeypatch.setattr(n1_plane.Plane, "at", changed)
-        return WINDOWS @ n1_bias(splits, clpp, 499)
+        return WINDOWS @ n1_bias(splits, clpp, 499, max_step=40)
 
     expected = (binned(1) - binned(-1)) / 2  # Exact, since N1 is quadratic in the spectra.
     size = np.abs(derivatives[name] * change).sum(axis=1)

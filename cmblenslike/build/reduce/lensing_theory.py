@@ -30,8 +30,8 @@ class LensingTheory:
     def n1(self) -> Array:
         """The analytic N1, as (row, L)."""
         model = self.model
-        curl = n1_bias(model.estimator, model.fiducial.lensed["pp"], model.bins.lmax, curl=True)
-        return np.array([model.n1, curl])
+        arguments = model.estimator, model.fiducial.lensed["pp"], model.bins.lmax
+        return np.array([n1_bias(*arguments, curl=curl) for curl in (False, True)])
 
     @cached_property
     def n0_slopes(self) -> Matrices:

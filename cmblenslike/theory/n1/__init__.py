@@ -21,7 +21,7 @@ from scipy.interpolate import CubicSpline, make_lsq_spline
 
 from cmblenslike.theory.estimator import QuadraticEstimator
 from cmblenslike.theory.n1.integral import N1Integral
-from cmblenslike.theory.n1.plane import MAX_STEP, MIN_POINTS, Plane, Tables
+from cmblenslike.theory.n1.plane import FINE_STEP, MAX_STEP, MIN_POINTS, Plane, Tables
 from cmblenslike.theory.n1.point_sources import source_kernels
 from cmblenslike.theory.response import shared_n0
 from cmblenslike.theory.sources import POINT_SOURCES
@@ -39,6 +39,7 @@ def n1_matrix(
     *,
     lmax_phi: int,
     curl: bool = False,
+    max_step: float = MAX_STEP,
     threads: int | None = None,
 ) -> Array:
     """Return the matrix that takes raw C_K^phiphi to N1.
@@ -53,6 +54,9 @@ def n1_matrix(
         The last K.
     curl
         Whether to give the N1 that lensing leaves in the curl estimator.
+    max_step
+        The coarsest spacing of the lattice, in multipoles: at most 40. The error goes as its
+        square, and the time as the inverse of that.
     threads
         How many L to work on at once. By default, one for each core that is allowed.
 
@@ -61,8 +65,8 @@ def n1_matrix(
     matrix :
         dN1_L/dC_K^phiphi, with the shape (len(ells), lmax_phi + 1).
     """
-    tables = Tables.from_estimator(estimator)
-    return _at_each(tables, ells, lambda k: k.by_lensing(lmax_phi), lmax_phi + 1, curl, threads)
+    tables, size = Tables.from_estimator(estimator), lmax_phi + 1
+    return _at_each(tables, ells, lambda k: k.by_lensing(lmax_phi), size, curl, threads, max_step)
 
 
 def n1_bias(
@@ -71,6 +75,7 @@ def n1_bias(
     lmax: int,
     *,
     curl: bool = False,
+    max_step: float = FINE_STEP,
     threads: int | None = None,
 ) -> Array:
     """Return N1 at every L, splined between L that are at most 50 apart.
@@ -83,10 +88,8 @@ def n1_bias(
         Raw C_K^phiphi from K = 0.
     lmax
         The last L.
-    curl
-        Whether to give the N1 that lensing leaves in the curl estimator.
-    threads
-        How many L to work on at once. By default, one for each core that is allowed.
+    curl, max_step, threads
+        As for `n1_matrix`. The lattice is finer here, and is good to about 0.3% of N1.
 
     Returns
     -------
@@ -94,7 +97,9 @@ def n1_bias(
         A raw C_L^phiphi for L = 0..lmax.
     """
     ells, spline = _spline(Tables.from_estimator(estimator).lmax, lmax)
-    matrix = n1_matrix(estimator, ells, lmax_phi=len(clpp) - 1, curl=curl, threads=threads)
+    matrix = n1_matrix(
+        estimator, ells, lmax_phi=len(clpp) - 1, curl=curl, max_step=max_step, threads=threads
+    )
     return spline @ (matrix @ clpp)
 
 
@@ -191,11 +196,12 @@ def _at_each(
     size: int,
     curl: bool,
     threads: int | None,
+    max_step: float = MAX_STEP,
 ) -> Array:
     """Stack ``work`` on the kernel of each L, with zeros where there is no estimate."""
 
     def at(ell: int) -> Array:
-        plane = Plane.at(tables, int(ell), curl=curl)
+        plane = Plane.at(tables, int(ell), curl=curl, max_step=max_step)
         return np.zeros(size) if plane is None else work(N1Integral(plane))
 
     with single_threaded_blas(), ThreadPoolExecutor(threads or default_threads()) as pool:

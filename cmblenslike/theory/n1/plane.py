@@ -16,7 +16,9 @@ from cmblenslike.theory.sources import LENSING, MODULATION
 from cmblenslike.theory.spectra import CMB_SPECTRA, Array, Matrices, field_indices
 
 MAX_STEP = 40.0
-"""The coarsest lattice step, which still resolves the acoustic peaks."""
+"""The coarsest lattice step, which still resolves the acoustic peaks. It errs by up to 1.5%."""
+FINE_STEP = 20.0
+"""That for an N1 that is subtracted. In deep maps, 1% of it can be a bandpower's whole error."""
 MIN_POINTS = 32
 """The least number of steps across a quadrant, as a geometric mean of its two sides."""
 MARGIN = int(MAX_STEP)
@@ -163,12 +165,12 @@ class Plane:
     curl: bool
 
     @classmethod
-    def at(cls, tables: Tables, ell: int, *, curl: bool) -> Self | None:
+    def at(cls, tables: Tables, ell: int, *, curl: bool, max_step: float) -> Self | None:
         """Lay out the weights of Hu and Okamoto (astro-ph/0111606), or None if all vanish."""
         if not 0 < ell <= 2 * tables.lmax:
             return None
         half = np.sqrt(ell * (ell + 1.0)) / 2
-        step, x, y = _lattice(tables, half)
+        step, x, y = _lattice(tables, half, max_step)
         first, second = Leg.at(half + x, y, tables), Leg.at(half - x, -y, tables)
         spectra = first.matrix(tables.spectra), second.matrix(tables.spectra)
         along = (first.y, second.y) if curl else (first.x, second.x)
@@ -208,14 +210,14 @@ def _with_curved_shear(response: Array, ell: int, tables: Tables, first: Leg, se
     return np.asarray(convergence + np.sqrt(1 - 2 / squared) * (response - convergence))
 
 
-def _lattice(tables: Tables, half: float) -> tuple[float, Array, Array]:
+def _lattice(tables: Tables, half: float, max_step: float) -> tuple[float, Array, Array]:
     """Return the step and the cell centres that cover the q with both legs within the filters."""
     radius = tables.lmax + 1
     area = (radius - half) * np.sqrt(radius**2 - half**2)
     # At low L both legs can lie on the steep spectra of the largest scales, if those are kept.
     # Resolving them may ask for no more than 120 steps across the radius.
     large_scales = max(tables.edges[0], half, radius / 120)
-    step = float(min(MAX_STEP, np.sqrt(area) / MIN_POINTS, large_scales))
+    step = float(min(max_step, MAX_STEP, np.sqrt(area) / MIN_POINTS, large_scales))
     reach = radius + step / 2
     x = np.arange(step / 2, reach - half, step)
     y = np.arange(step / 2, np.sqrt(reach**2 - half**2), step)
