@@ -321,7 +321,7 @@ def plot(
     ] = None,
     lmax: Annotated[int | None, typer.Option(help="Leave out bandpowers past this.")] = None,
     best_fit: Annotated[
-        bool, typer.Option("--best-fit", help="Draw a chain's bandpowers over its best fit.")
+        bool, typer.Option("--best-fit", help="Draw a run's bandpowers over its best fit.")
     ] = False,
     packages_path: PackagesPath = None,
     param: Annotated[

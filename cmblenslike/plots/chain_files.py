@@ -88,17 +88,22 @@ class StoredChain:
         """Return the sampled parameters at a minimum found for this chain, or at its best row."""
         chain = self.samples(burn_in=0)
         names, best = chain.paramNames.getRunningNames(), np.argmin(chain.loglikes)
-        if (path := self._file("minimum.txt")).is_file():
-            try:
-                header = path.read_text().partition("\n")[0].removeprefix("#").split()
-                minimum = dict(zip(header, np.loadtxt(path).tolist(), strict=True))
-                gain = chain.loglikes[best] - minimum["minuslogpost"]
-            except (ValueError, KeyError) as error:
-                raise InputError(f"cannot read {path}: {error}") from error
-            # A chain comes closer than this to its own minimum, so any other is an older run's.
-            if minimum.keys() >= set(names) and 0 < gain < len(names):
-                return {name: minimum[name] for name in names}
+        minimum = self.minimum()
+        gain = chain.loglikes[best] - minimum.get("minuslogpost", np.inf)
+        # A chain comes closer than this to its own minimum, so any other is an older run's.
+        if minimum.keys() >= set(names) and 0 < gain < len(names):
+            return {name: minimum[name] for name in names}
         return {name: float(chain.samples[best, chain.index[name]]) for name in names}
+
+    def minimum(self) -> dict[str, float]:
+        """Return the columns of ``PREFIX.minimum.txt``, or none if there is no such file."""
+        if not (path := self._file("minimum.txt")).is_file():
+            return {}
+        try:
+            header = path.read_text().partition("\n")[0].removeprefix("#").split()
+            return dict(zip(header, np.loadtxt(path).tolist(), strict=True))
+        except (ValueError, TypeError) as error:
+            raise InputError(f"cannot read {path}: {error}") from error
 
     def warning(self) -> str | None:
         """Say so if the chain was sampled on a surrogate that has not passed its check."""

@@ -10,7 +10,7 @@ from cmblenslike.dataset import DataSet
 from cmblenslike.dataset.blind import BlindDataSet
 from cmblenslike.dataset.file import is_dataset, load, load_even_if_blind
 from cmblenslike.plots import runs
-from cmblenslike.plots.chain_files import StoredChain, is_chain_file
+from cmblenslike.plots.chain_files import StoredChain
 from cmblenslike.plots.chains import triangle
 from cmblenslike.plots.dataset import plot_dataset
 from cmblenslike.plots.figure import require_picture_writable, save_figure
@@ -38,9 +38,9 @@ class PlotCommand:
     def run(self, output: Path, *, replace: bool) -> str:
         """Write the figure, and return what is to be printed."""
         require_picture_writable(output, replace=replace)
-        data = [name for name in self.inputs if is_dataset(name) or _is_run(name)]
-        if self.best_fit and (data or len(self.inputs) > 1):
-            raise InputError("--best-fit takes one chain, and draws that chain's own data")
+        data = [name for name in self.inputs if is_dataset(name) or runs.is_run(Path(name))]
+        if self.best_fit and (len(self.inputs) > 1 or is_dataset(self.inputs[0])):
+            raise InputError("--best-fit takes one chain or cobaya input, and draws its own data")
         if data and len(data) < len(self.inputs):
             other = next(name for name in self.inputs if name not in data)
             raise InputError(f"{data[0]} holds bandpowers, but {other} is no data set or input")
@@ -84,7 +84,7 @@ class PlotCommand:
         if self.best_fit:
             root = Path(self.inputs[0])
             datasets, model = runs.best_fit(root, packages_path=self.packages_path)
-            warning = StoredChain.at(root).warning()
+            warning = None if runs.is_run(root) else StoredChain.at(root).warning()
         else:
             datasets = self._datasets()
         plot_dataset(
@@ -102,7 +102,7 @@ class PlotCommand:
         found = {}
         titles = distinct_names([Path(name) for name in self.inputs])
         for name, title in zip(self.inputs, titles, strict=True):
-            if _is_run(name):
+            if runs.is_run(Path(name)):
                 own = runs.run_datasets(Path(name), packages_path=self.packages_path)
                 for number, dataset in enumerate(own, 1):
                     found[f"{title}, {number}" if len(own) > 1 else title] = dataset
@@ -123,10 +123,6 @@ class PlotCommand:
                 stream.write(limits_latex(posteriors, self.params).encode())
             lines.append(f"Wrote {self.table}")
         return lines
-
-
-def _is_run(name: str) -> bool:
-    return Path(name).suffix in (".yaml", ".yml") and not is_chain_file(Path(name))
 
 
 def _refuse(options: Mapping[str, object], figure: str) -> None:

@@ -1,23 +1,32 @@
-"""The data of a cobaya run, and the best fit of its chain, ready for `plot_dataset`."""
+"""The data of a cobaya run, and its best fit, ready for `plot_dataset`."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from cobaya.input import update_info
+from cobaya.log import LoggedError
 
 from cmblenslike.base.errors import InputError
-from cmblenslike.cobaya_input import read_run
+from cmblenslike.cobaya_input import model_input, read_run
 from cmblenslike.dataset import DataSet
 from cmblenslike.likelihood.cobaya_base import CobayaLikelihood
 from cmblenslike.likelihood.cobaya_models import opened_model, with_gaussian_blocks
 from cmblenslike.likelihood.parameters import DEFAULTS, LENSING_PIVOT, smoothed
-from cmblenslike.plots.chain_files import StoredChain
+from cmblenslike.plots.chain_files import StoredChain, is_chain_file
 from cmblenslike.plots.points import Model
 from cmblenslike.theory.spectra import Array, Spectra, padded
 
 # cobaya adds these to a stored input, and they would not hold for a part of the run.
 _RECORDED = ("input_params", "output_params")
+# Without the run's other likelihoods, CAMB may stop at another multipole.
+_CHI2_ALLOWANCE = 1.0
+
+
+def is_run(path: Path) -> bool:
+    """Tell whether a name is that of a cobaya input, and not of a chain's copy of one."""
+    return path.suffix in (".yaml", ".yml") and not is_chain_file(path)
 
 
 def run_datasets(run: Path, *, packages_path: Path | None = None) -> list[DataSet]:
@@ -36,18 +45,19 @@ def run_datasets(run: Path, *, packages_path: Path | None = None) -> list[DataSe
 
 
 def best_fit(root: Path, *, packages_path: Path | None = None) -> tuple[list[DataSet], Model]:
-    """Return a chain's data sets, and the spectra at its best fit.
+    """Return a run's data sets, and the spectra at its best fit.
 
-    That is the minimum in ``PREFIX.minimum.txt``, or else the chain's row of highest posterior.
-    This runs the chain's theory once, and so the formulae in its input, as ``cobaya-post`` would.
+    That is the minimum in ``PREFIX.minimum.txt``, or else a chain's row of highest posterior.
+    This runs the theory once, and so the formulae in its input, as ``cobaya-post`` would.
     CAMB itself takes the place of a surrogate.
 
     Parameters
     ----------
     root
-        The chain's prefix, its folder, or one of its files.
+        A chain's prefix, its folder or one of its files, or an input that ``cmblenslike best-fit``
+        has been run on.
     packages_path
-        Where ``cobaya-install`` put the data, if the chain's input does not say.
+        Where ``cobaya-install`` put the data, if the input does not say.
 
     Returns
     -------
@@ -60,16 +70,24 @@ def best_fit(root: Path, *, packages_path: Path | None = None) -> tuple[list[Dat
     Raises
     ------
     InputError
-        If the chain cannot be read, or cobaya cannot evaluate its input.
+        If the chain cannot be read, cobaya cannot evaluate the input, or an input's minimum is
+        missing or from another version of it.
     """
-    stored = StoredChain.at(root)
-    info = _our_part(stored.info, stored.best_point())
+    if is_run(root):
+        info, minimum = _at_minimum(root)
+    else:
+        stored = StoredChain.at(root)
+        info, minimum = _our_part(stored.info, stored.best_point()), {}
     if packages_path is not None:
         info["packages_path"] = str(packages_path)
     with opened_model(info) as model:
         likelihoods = with_gaussian_blocks(model)
-        if not np.isfinite(model.logposterior({}).logpost):
-            raise InputError(f"the theory fails at the best point of {stored.prefix}")
+        result = model.logposterior({})
+        if not np.isfinite(result.logpost):
+            raise InputError(f"the theory fails at the best point of {root}")
+        for name, chi2 in zip(model.likelihood, -2 * result.loglikes, strict=True):
+            if abs(minimum.get(f"chi2__{name}", chi2) - chi2) > _CHI2_ALLOWANCE:
+                raise _no_minimum(root)
         inputs = model.parameterization.to_input({})
         spectra = _spectra(model.provider, likelihoods, DEFAULTS | inputs)
         datasets = []
@@ -78,6 +96,28 @@ def best_fit(root: Path, *, packages_path: Path | None = None) -> tuple[list[Dat
             residuals = dataset.values - each.predict({n: inputs[n] for n in each.input_params})
             datasets.append(dataset.with_values(dataset.predict(spectra) + residuals))
     return datasets, Model("Best fit", spectra)
+
+
+def _at_minimum(run: Path) -> tuple[dict[str, Any], dict[str, float]]:
+    """Return `_our_part` of an input at the minimum beside its output, and all of that minimum."""
+    given = read_run(run)
+    try:
+        info = update_info(model_input(given))  # With the likelihoods' own parameters.
+    except LoggedError as error:
+        raise InputError(f"{run}: {error}") from error
+    minimum = StoredChain(str(given.get("output"))).minimum()
+    sampled = [name for name, p in info["params"].items() if "prior" in p]
+    chi2 = {name.removeprefix("chi2__") for name in minimum}
+    if not (minimum.keys() >= set(sampled) and chi2 >= info["likelihood"].keys()):
+        raise _no_minimum(run)
+    return _our_part(info, {name: minimum[name] for name in sampled}), minimum
+
+
+def _no_minimum(run: Path) -> InputError:
+    return InputError(
+        f"{run}, as it now stands, has no best fit beside its output: run `cmblenslike best-fit` "
+        "on it with --force, or give the prefix of its chain"
+    )
 
 
 def _spectra(

@@ -133,3 +133,24 @@ def test_the_best_fit_has_the_likelihoods_residuals_and_the_skys_spectra(tmp_pat
         minimum = [[1, minus_log_posterior, *(point | {"half": 0.4}).values()]]
         np.savetxt(tmp_path / "run.minimum.txt", minimum, header=header)
         assert StoredChain.at(tmp_path / "run").best_point()["half"] == half
+
+
+def test_an_input_is_drawn_at_its_own_minimum_and_at_no_other(tmp_path):
+    run = tmp_path / "fit.yaml"
+    info = {
+        "theory": {"scaled": {"class": "scaled_theory.Scaled", "dataset": "low_noise"}},
+        "likelihood": {"cmblenslike.CMBLensLike": {"dataset": "low_noise", "use": ["tt", "pp"]}},
+        "params": {"amplitude": 1.0, "A_phiphi": {"prior": {"min": 0, "max": 2}}},
+        "output": str(tmp_path / "fit"),
+    }
+    run.write_text(yaml_text(info))
+    with pytest.raises(InputError, match="has no best fit"):
+        best_fit(run)
+    chi2 = JointLikelihood(DEEP, use=["tt", "pp"]).chi_squared(DEEP.fiducial.lensed, A_phiphi=1.01)
+    header = "minuslogpost A_phiphi chi2__cmblenslike.CMBLensLike"
+    np.savetxt(tmp_path / "fit.minimum.txt", [[chi2 / 2, 1.01, chi2]], header=header)
+    _, model = best_fit(run)
+    assert model.spectra["pp"][100] / DEEP.fiducial.lensed["pp"][100] == pytest.approx(1.01)
+    run.write_text(yaml_text(info | {"params": info["params"] | {"amplitude": 1.01}}))
+    with pytest.raises(InputError, match="has no best fit"):
+        best_fit(run)
