@@ -7,6 +7,7 @@ import masked
 import numpy as np
 import polarized
 import pytest
+import real_size_polarized
 import results
 import temperature
 import temperature_rows
@@ -65,6 +66,24 @@ def test_the_polarized_skies_have_every_term_and_need_those_beyond_the_paper():
         value, error = found[test]["bb"]
         assert value > 1 + 6 * error
     assert_measured(*polarized.response_to_lenses())
+
+
+def test_the_skies_of_the_real_size_fit_and_lack_only_what_the_formula_for_n1_does():
+    experiment = real_size_polarized.EXPERIMENT
+    found = polarized.measurements(experiment)
+    for test in ("E8", "chi^2, all terms", "chi^2 with a fixed N0, all terms"):
+        for figure in found[test].values():
+            assert_measured(*figure)
+    assert_measured(*polarized.amplitude_scatter(experiment), resolution=0.05)
+    assert_measured(*real_size_polarized.default_amplitude(), resolution=5e-4)
+    skies = experiment.skies
+    excess, pairs = (
+        (skies["pp"] - skies["input"])[:, -2:],
+        (skies["paired_n1"] - skies["n1"])[:, -2:],
+    )
+    error = np.hypot(stats.sem(excess), stats.sem(pairs))
+    assert np.all(excess.mean(axis=0) < -3 * error)
+    assert np.all(np.abs(excess.mean(axis=0) - pairs.mean(axis=0)) < 3 * error)
 
 
 def test_the_response_is_that_of_the_gradient_spectra_on_the_sphere():
