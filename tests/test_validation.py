@@ -8,11 +8,13 @@ import numpy as np
 import polarized
 import pytest
 import real_size_polarized
+import real_size_tau_nl
 import results
 import temperature
 import temperature_rows
 from lensed_skies import mean_amplitude, response_shortfall
 from scipy import stats
+from small_builds import TRUE_TAU_NL
 
 from cmblenslike.build.reduce.amplitude_check import AmplitudeCheck
 from cmblenslike.build.skies.band_limit import missing_power
@@ -84,6 +86,15 @@ def test_the_skies_of_the_real_size_fit_and_lack_only_what_the_formula_for_n1_do
     error = np.hypot(stats.sem(excess), stats.sem(pairs))
     assert np.all(excess.mean(axis=0) < -3 * error)
     assert np.all(np.abs(excess.mean(axis=0) - pairs.mean(axis=0)) < 3 * error)
+
+
+@pytest.mark.parametrize("estimator", real_size_tau_nl.ESTIMATORS)
+def test_the_likelihood_recovers_tau_nl_from_the_skies_of_the_real_size(estimator):
+    rows = zip(TRUE_TAU_NL, real_size_tau_nl.recovery(estimator), strict=True)
+    for truth, (mean, peak, (covered, count)) in rows:
+        for figure in mean, peak:
+            assert_measured(*figure, truth=truth, resolution=140)
+        assert covered >= stats.binom.ppf(0.005, count, 0.95)
 
 
 def test_the_response_is_that_of_the_gradient_spectra_on_the_sphere():

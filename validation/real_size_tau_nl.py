@@ -129,8 +129,9 @@ def compact(store, count, **changes):
     results.save(NAME, exact=arrays)
 
 
-def recovery(spectrum):
-    """Yield, for each true value, the entries of its row, with their Monte Carlo errors."""
+def recovery(estimator):
+    """Yield, for each true value, the mean and the peak with their errors, and the coverage."""
+    spectrum = TauNLSpectrum(**unprefixed(estimator, results.load(NAME)))
     count = spectrum.estimates.shape[1]
     # The mean power of the same simulations is subtracted from every sky.
     scatter = weighted_estimate(replace(spectrum, estimates=spectrum.noise))[1]
@@ -144,9 +145,9 @@ def recovery(spectrum):
         peaks = [GRID[curves[chosen].sum(axis=0).argmin()] for chosen in resamples]
         covered = sum(likelihood.upper_limit() > truth for likelihood in likelihoods)
         yield (
-            f"{np.mean(estimates):.0f} +- {np.hypot(stats.sem(estimates), common):.0f}",
-            f"{GRID[curves.sum(axis=0).argmin()]:.0f} +- {np.hypot(np.std(peaks), common):.0f}",
-            f"{covered} of {count}",
+            (np.mean(estimates), np.hypot(stats.sem(estimates), common)),
+            (GRID[curves.sum(axis=0).argmin()], np.hypot(np.std(peaks), common)),
+            (covered, count),
         )
 
 
@@ -157,7 +158,7 @@ def table():
         "|---|---|---|---|---|",
     ]
     for name in ESTIMATORS:
-        spectrum = TauNLSpectrum(**unprefixed(name, results.load(NAME)))
-        for truth, entries in zip(TRUE_TAU_NL, recovery(spectrum), strict=True):
-            lines.append(f"| `{name}` | {truth} | {' | '.join(entries)} |")
+        for truth, (*figures, (covered, count)) in zip(TRUE_TAU_NL, recovery(name), strict=True):
+            cells = " | ".join(f"{value:.0f} +- {error:.0f}" for value, error in figures)
+            lines.append(f"| `{name}` | {truth} | {cells} | {covered} of {count} |")
     return lines
