@@ -30,16 +30,18 @@ from cmblenslike.build.work import Worker
 from cmblenslike.dataset.bundled import SETTINGS
 from cmblenslike.maps.harmonics import correlate, unit_normal
 
-NSIDE, INDEX = 2048, 3
+NSIDE, INDEX = 2048, 5
 RECORDED_ESTIMATES = sum(
     cost for _, fields, reach, _, cost, _ in CASES if fields != "temperature" and reach <= 400
 )
 
 
 def in_mid_build(worker, index, name):
-    """Print the cost of a simulation that follows another, and return its seconds and record."""
-    before, task = worker.context.plan.simulations[index - 1 : index + 1]
-    worker.run(before)
+    """Print the cost of a simulation that follows others, and return its seconds and record."""
+    # Only the second of a build reaches the peak of memory, which costs extra the first time.
+    *before, task = worker.context.plan.simulations[index - 2 : index + 1]
+    for earlier in before:
+        worker.run(earlier)
     start = time.process_time()
     seconds, record = timed(lambda: worker.run(task))
     cpu = time.process_time() - start
@@ -55,7 +57,7 @@ def in_mid_build(worker, index, name):
 def ours(context):
     """Return the seconds and the record of simulation INDEX."""
     _held_by_the_first_rank, worker = Reduction(context), Worker(context)
-    in_mid_build(worker, INDEX - 2, "in little memory")
+    in_mid_build(worker, INDEX - 3, "in little memory")
     with reused_memory():
         return in_mid_build(worker, INDEX, "with room")
 
