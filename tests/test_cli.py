@@ -117,6 +117,11 @@ def test_cobaya_starts_without_numba_which_stays_usable(tmp_path):
     )
 
 
+def test_export_and_join_start_without_cobaya():
+    program = "import sys, cmblenslike.export, cmblenslike.join; assert 'cobaya' not in sys.modules"
+    subprocess.run([sys.executable, "-c", program], check=True)
+
+
 @pytest.mark.parametrize("suffix", ["png", "pdf", "svg", "eps", "jpg", "tiff"])
 def test_only_our_own_picture_under_its_own_name_may_be_replaced(tmp_path, suffix):
     ours, renamed, theirs = (tmp_path / f"{stem}.{suffix}" for stem in ("ours", "final", "theirs"))

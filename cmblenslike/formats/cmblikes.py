@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from cobaya.likelihoods.base_classes import CMBlikes
 
 from cmblenslike.base.errors import InputError
 from cmblenslike.base.files import short_digest
@@ -39,7 +38,7 @@ def read_cmblikes(path: Path) -> DataSet:
     InputError
         If it is another kind of likelihood, or a file that it names is missing or incomplete.
     """
-    like = read_with_cobaya(CMBlikes, path)
+    like = read_with_cobaya("CMBlikes", path)
     if like.like_approx != "gaussian" or not like.binned or like.used_map_order != ["P"]:
         raise InputError(f"{path} is not a binned Gaussian likelihood of PP alone")
     if like.aberration_coeff:

@@ -1,5 +1,6 @@
 """Reading a ``.dataset`` file with one of cobaya's own likelihood classes."""
 
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +13,16 @@ _LIMITS = dict.fromkeys(["cl_lmax", "lmax"], MAX_ELL) | dict.fromkeys(
 )
 
 
-def read_with_cobaya(likelihood: Any, path: Path) -> Any:
-    """Return an instance of the class ``likelihood`` that has loaded ``path``.
+def read_with_cobaya(name: str, path: Path) -> Any:
+    """Return an instance of cobaya's base class of this ``name`` that has loaded ``path``.
 
     Its ``ini`` holds the keys of the file.
     """
+    # cobaya takes longer to load than most exports and joins take in all.
+    from cmblenslike.cobaya_input import skip_compilation
+
+    skip_compilation()
+    likelihood = getattr(import_module("cobaya.likelihoods.base_classes"), name)
 
     def init_params(self: Any, ini: Any) -> None:
         for key in filter(ini.hasKey, _LIMITS):
@@ -27,9 +33,7 @@ def read_with_cobaya(likelihood: Any, path: Path) -> Any:
     # Without install options, cobaya does not look for its own copy of the data.
     members = {"install_options": {}, "init_params": init_params}
     try:
-        return type(likelihood.__name__, (likelihood,), members)(
-            {"dataset_file": str(user_path(path).absolute())}
-        )
+        return type(name, (likelihood,), members)({"dataset_file": str(user_path(path).absolute())})
     except InputError:
         raise
     except Exception as error:  # Its readers fail in many ways, down to bare assertions.

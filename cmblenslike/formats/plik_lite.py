@@ -3,7 +3,6 @@
 from pathlib import Path
 
 import numpy as np
-from cobaya.likelihoods.base_classes import PlanckPlikLite
 
 from cmblenslike.base.errors import InputError
 from cmblenslike.dataset import PUBLISHED, DataSet
@@ -28,7 +27,7 @@ def read_plik_lite(path: Path) -> DataSet:
         Those of ``tt``, ``te`` and ``ee`` that the file uses, with the one covariance term
         ``published``. Planck's C_l are scaled to D_l in uK^2 at the centre of each bin.
     """
-    plik = read_with_cobaya(PlanckPlikLite, path)
+    plik = read_with_cobaya("PlanckPlikLite", path)
     used = {
         n: rows for n, rows in zip(("tt", "te", "ee"), plik.used_bins, strict=True) if len(rows)
     }
