@@ -269,8 +269,9 @@ class RingTransform:
             pixels = pixels_in(zone)
             return None if pixels is None else zone.analyze(pixels, self._areas[zone.rings])
 
-        modes = self.zeros(2 if spin else 1)
+        modes, filled = self.zeros(2 if spin else 1), []
         for zone, part in zip(self.zones, self.each_zone(share, threads), strict=True):
             if part is not None:
                 modes[zone.sources] += part
-        return self.harmonics(modes, spin=spin, threads=threads)
+                filled.append(zone)
+        return self.harmonics(modes, spin=spin, zones=filled, threads=threads)

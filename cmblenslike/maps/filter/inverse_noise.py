@@ -5,13 +5,13 @@ rings that are wholly masked are skipped.
 """
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import TypeAlias
 
 import numpy as np
 
 from cmblenslike.maps.geometry import Geometry
-from cmblenslike.maps.grids import Harmonics, Maps
+from cmblenslike.maps.grids import Grid, Harmonics, Maps
 from cmblenslike.maps.rings import Modes, Zone
 
 Rows: TypeAlias = Sequence[Maps] | Maps
@@ -33,7 +33,7 @@ class InverseNoise:
         self.rows_by_spin = _ROWS_BY_SPIN[len(weights)]
         self.spins = [spin for spin, rows in self.rows_by_spin.items() for _ in weights[rows]]
         self._transform = self.grid.transform(lmax, np.float64)
-        self._seen = {zone for zone in self._transform.zones if within(weights, zone).any()}
+        self._seen = [zone for zone in self._transform.zones if within(weights, zone).any()]
 
     def from_maps(self, maps: Rows, less: Harmonics) -> Harmonics:
         """Return Y^T N^-1 (d - Y s), with ``less`` for s. Masked pixels may hold anything."""
@@ -50,24 +50,35 @@ class InverseNoise:
     def _from_sky(self, sky: Harmonics, spin: int) -> Harmonics:
         if self.grid.npix > _PIXELS_HELD_WHOLE:
             return self._analyze(spin, partial(Zone.synthesize, modes=self._modes(sky, spin)))
-        rows = self.rows_by_spin[spin]
-        maps = self.grid.synthesize(sky[rows], spin=spin, threads=self.threads)
-        maps *= self.weights[rows]
-        return self.grid.analyze(maps, spin=spin, lmax=self.lmax, threads=self.threads)
+        rows, (grid, weights) = self.rows_by_spin[spin], self._seen_rings
+        maps = grid.synthesize(sky[rows], spin=spin, threads=self.threads)
+        maps *= weights[rows]
+        return grid.analyze(maps, spin=spin, lmax=self.lmax, threads=self.threads)
+
+    @cached_property
+    def _seen_rings(self) -> tuple[Grid, Maps]:
+        """The rings that are not wholly masked, and the weights of their pixels."""
+        grid, weights = self.grid, np.array(self.weights)
+        kept = np.logical_or.reduceat(weights.any(axis=0), grid.ringstart.astype(int))
+        nphi = grid.nphi[kept]
+        starts = np.cumsum(nphi) - nphi
+        seen = Grid(grid.theta[kept], nphi, grid.phi0[kept], starts, grid.pixel_area[kept])
+        return seen, weights[:, kept.repeat(grid.nphi.astype(int))]
 
     def misfit(self, sky: Harmonics, maps: Rows) -> Maps:
         """Return N^(-1/2) (d - Y s). Single precision is ample for this difference."""
-        misfit = np.empty((len(maps), self.grid.npix), np.float32)
+        misfit = np.zeros((len(maps), self.grid.npix), np.float32)
         for spin, rows in self.rows_by_spin.items():
             modes = self._modes(sky, spin)
-            for zone in self._transform.zones:
+            for zone in self._seen:
                 difference = self._difference(maps, rows, modes, zone)
                 weights = within(self.weights[rows], zone) * self._geometry.areas(zone.pixels)
                 misfit[rows, zone.pixels] = difference * np.sqrt(weights)
         return misfit
 
     def _modes(self, sky: Harmonics, spin: int) -> Modes:
-        return self._transform.modes(sky[self.rows_by_spin[spin]], spin=spin, threads=self.threads)
+        own = sky[self.rows_by_spin[spin]]
+        return self._transform.modes(own, spin=spin, zones=self._seen, threads=self.threads)
 
     def _difference(self, maps: Rows, rows: slice, modes: Modes, zone: Zone) -> Maps:
         seen = within(self.weights[rows], zone) > 0
