@@ -8,6 +8,7 @@ import healpy as hp
 import numpy as np
 from timing import THREADS, report, timed, yardstick
 
+from cmblenslike.base.heap import reused_memory
 from cmblenslike.dataset.bundled import PLANCK_FIDUCIAL
 from cmblenslike.fiducial import load_fiducial
 from cmblenslike.maps.filter.optimal import OptimalFilter
@@ -21,7 +22,7 @@ from cmblenslike.theory.response import normalization
 from cmblenslike.theory.sources import LENSING, MODULATION
 from cmblenslike.theory.spectra import ARCMIN, gaussian_beam
 
-NSIDE, LMAX, MAPS = 1024, 1536, 2
+NSIDE, LMAX, MAPS = 1024, 1536, 4
 BEAM, NOISE = gaussian_beam(5, LMAX), (35 * ARCMIN) ** 2
 PEER_COST = 120
 # A build tells the filter what its estimators use.
@@ -77,11 +78,12 @@ def main():
     options = filter_options(rng)
     set_up, optimal = timed(lambda: OptimalFilter(signal, **options))
     seconds, iterations = [], []
-    for _ in range(MAPS):
-        data = simulated_map(signal, options["noise_variance"], rng)
-        took, found = timed(lambda data=data: optimal(data))
-        seconds.append(took)
-        iterations += optimal.iterations
+    with reused_memory():  # As in a build.
+        for _ in range(MAPS):
+            data = simulated_map(signal, options["noise_variance"], rng)
+            took, found = timed(lambda data=data: optimal(data))
+            seconds.append(took)
+            iterations += optimal.iterations
     unit = yardstick()
     exact = OptimalFilter(signal, tolerance=2e-4, **options)(data)
     report(

@@ -9,12 +9,13 @@ from pathlib import Path
 
 from timing import report, timed, yardstick
 
+from cmblenslike.base.heap import reused_memory
 from cmblenslike.build.context import BuildContext
 from cmblenslike.build.parallel import Ranks
 from cmblenslike.build.settings import BuildSettings
 from cmblenslike.build.work import Worker
 
-SKIES = 6
+SKIES = 20
 RECORDED_COST = {"isotropic": 1, "optimal": 5}
 VALUES = {
     "nside": 128,
@@ -26,8 +27,8 @@ VALUES = {
 
 
 def seconds_a_sky(kind, **simulations):
-    changes = {"filter": {"kind": kind}, "simulations": {"count": 8, **simulations}}
-    with tempfile.TemporaryDirectory() as folder:
+    changes = {"filter": {"kind": kind}, "simulations": {"count": SKIES + 1, **simulations}}
+    with tempfile.TemporaryDirectory() as folder, reused_memory():  # As in a build.
         settings = BuildSettings.from_dict(VALUES | changes)
         context = BuildContext.from_settings(settings, Path(folder), None, Ranks())
         worker, (first, *tasks) = Worker(context), context.plan.simulations[: SKIES + 1]

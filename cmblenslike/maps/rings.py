@@ -25,11 +25,12 @@ Modes: TypeAlias = NDArray[Any]
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 
-_OVERSAMPLING = 1.15
 _RINGS_IN_A_ZONE = 64
 _NODES_IN_A_BAND = 5
 # The interpolation's error is about exp(-steepness), by the size of a float in bytes.
 _STEEPNESS = {4: 15, 8: 28}
+# More rings make the sums over l dearer, and the interpolation cheaper.
+_OVERSAMPLING = {4: 1.15, 8: 1.3}
 # Y_lm is far below rounding once m passes l sin(theta) by this much.
 _ORDERS_PAST_TURNING = 160
 
@@ -54,7 +55,8 @@ def in_order(
 
 
 def _half_width(precision: np.dtype[Any]) -> int:
-    return ceil(_STEEPNESS[precision.itemsize] / (pi * (1 - 1 / _OVERSAMPLING)))
+    size = precision.itemsize
+    return ceil(_STEEPNESS[size] / (pi * (1 - 1 / _OVERSAMPLING[size])))
 
 
 def _windowed_sinc(distance: Array, precision: np.dtype[Any]) -> Array:
@@ -137,7 +139,8 @@ class RingTransform:
     ) -> None:
         self._areas, self._lmax, self._precision = areas, lmax, np.dtype(precision)
         self._theta = rings["theta"]
-        count, margin = ceil(_OVERSAMPLING * (lmax + 1)), _half_width(self._precision) + 1
+        count = ceil(_OVERSAMPLING[self._precision.itemsize] * (lmax + 1))
+        margin = _half_width(self._precision) + 1
         self._spacing = pi / count
         self._even_theta = (np.arange(count) + 0.5) * self._spacing
         self._inner, self._length = slice(margin, margin + count), count + 2 * margin

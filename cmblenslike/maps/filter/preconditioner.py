@@ -8,6 +8,7 @@ bump. The quotient is large just where a bump fits inside the mask.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import ducc0
 import numpy as np
@@ -15,7 +16,7 @@ from scipy.special import i0
 
 from cmblenslike.maps.filter.inverse_noise import InverseNoise, Rows
 from cmblenslike.maps.grids import Grid, Harmonics, Maps, lmax_of
-from cmblenslike.maps.harmonics import extend, mix, multiply, truncate
+from cmblenslike.maps.harmonics import extend, mix, multiply, multipoles, truncate
 from cmblenslike.theory.spectra import Array, Matrices
 
 # These set only the speed. They were tuned on masks with holes, at 1 to 35 uK-arcmin.
@@ -36,10 +37,15 @@ class _Level:
 
     def apply(self, residual: Harmonics, threads: int) -> Harmonics:
         lmax = len(self.bump) - 1
-        smoothed = multiply(truncate(residual, lmax), self.bump)
-        maps = self.grid.synthesize(smoothed.astype(np.complex64), spin=0, threads=threads)
+        smoothed = truncate(residual, lmax).astype(np.complex64) * self._bump_of_each
+        maps = self.grid.synthesize(smoothed, spin=0, threads=threads)
         maps *= self.gain
-        return multiply(self.grid.analyze(maps, spin=0, lmax=lmax, threads=threads), self.bump)
+        return self.grid.analyze(maps, spin=0, lmax=lmax, threads=threads) * self._bump_of_each
+
+    @cached_property
+    def _bump_of_each(self) -> Maps:
+        """The bump at each coefficient, which every iteration would otherwise look up twice."""
+        return self.bump.astype(np.float32)[multipoles(len(self.bump) - 1)]
 
 
 class Preconditioner:
@@ -67,7 +73,7 @@ class Preconditioner:
         """Return the approximate solution for this right-hand side."""
         step = mix(self.isotropic, residual)
         for row, levels in self._levels.items():
-            total = np.zeros((1, 1), complex)
+            total = np.zeros((1, 1), np.complex64)
             for level in reversed(levels):  # From the coarsest, so that few sums are large.
                 part = level.apply(residual[row, None], self._threads)
                 total = extend(total, lmax_of(part))
