@@ -25,7 +25,7 @@ import numpy as np
 from cobaya.yaml import yaml_dump_file, yaml_load_file
 from timing import SHARED, THREADS, report
 
-from cmblenslike.cobaya_input import skip_compilation
+from cmblenslike.base.cobaya_start import skip_compilation
 
 PROJECT = Path(__file__).parents[1]
 sys.path.append(str(PROJECT / "chains" / "thinned"))

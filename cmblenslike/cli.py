@@ -52,7 +52,7 @@ _RUNS_COBAYA = ("sample", "best-fit", "profile", "fisher", "plot")
 @app.callback()
 def _start(context: typer.Context) -> None:
     if context.invoked_subcommand in _RUNS_COBAYA:
-        from cmblenslike.cobaya_input import skip_compilation
+        from cmblenslike.base.cobaya_start import skip_compilation
 
         skip_compilation()
 

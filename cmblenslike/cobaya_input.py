@@ -1,9 +1,6 @@
 """Reading a user's cobaya input."""
 
-import logging
-import sys
 from collections.abc import Mapping
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -40,21 +37,3 @@ def read_run(run: Path, **paths: Path | None) -> dict[str, Any]:
 def model_input(info: Mapping[str, Any]) -> dict[str, Any]:
     """Return the blocks of a cobaya input that define its posterior, and its verbosity."""
     return {key: info[key] for key in (*_MODEL_KEYS, "stop_at_error", "debug") if key in info}
-
-
-def skip_compilation() -> None:
-    """Load cobaya's numerical functions in the form that they have without numba.
-
-    Where numba is installed, cobaya spends seconds of every process compiling its random
-    rotations, which only a far longer chain than ours would repay. numba itself stays usable.
-    """
-    if "numba" in sys.modules:
-        return
-    sys.modules["numba"] = None  # type: ignore[assignment]  # Its import now fails.
-    # cobaya logs that failure, and a root logger with no handler would then add its own for good.
-    logging.root.addHandler(handler := logging.NullHandler())
-    try:
-        import_module("cobaya.functions")
-    finally:
-        del sys.modules["numba"]
-        logging.root.removeHandler(handler)

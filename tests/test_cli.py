@@ -107,7 +107,7 @@ def test_fisher_saves_draws_and_gives_a_bias(command):
 def test_cobaya_starts_without_numba_which_stays_usable(tmp_path):
     (tmp_path / "numba.py").touch()
     program = (
-        "from cmblenslike.cobaya_input import skip_compilation; skip_compilation()\n"
+        "from cmblenslike.base.cobaya_start import skip_compilation; skip_compilation()\n"
         "import logging, numba, cobaya.functions\n"
         "assert cobaya.functions.numba is None and not logging.root.handlers"
     )

@@ -4,6 +4,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from cmblenslike.base.cobaya_start import skip_compilation
 from cmblenslike.base.errors import InputError
 from cmblenslike.base.files import user_path
 from cmblenslike.base.limits import MAX_BANDPOWERS, MAX_ELL, require_at_most
@@ -18,9 +19,7 @@ def read_with_cobaya(name: str, path: Path) -> Any:
 
     Its ``ini`` holds the keys of the file.
     """
-    # cobaya takes longer to load than most exports and joins take in all.
-    from cmblenslike.cobaya_input import skip_compilation
-
+    # cobaya is loaded only here, since most exports and joins do not need it.
     skip_compilation()
     likelihood = getattr(import_module("cobaya.likelihoods.base_classes"), name)
 
