@@ -49,6 +49,13 @@ class Grid:
     """The weight in an integral of each ring's pixels, in steradians."""
 
     @classmethod
+    def end_to_end(
+        cls, theta: Array, nphi: NDArray[np.uint64], phi0: Array, pixel_area: Array
+    ) -> Self:
+        """Return the grid whose maps hold these rings one after another."""
+        return cls(theta, nphi, phi0, np.cumsum(nphi) - nphi, pixel_area)
+
+    @classmethod
     @cache
     def healpix(cls, nside: int) -> Self:
         """Return the HEALPix grid in RING order."""
@@ -71,7 +78,7 @@ class Grid:
         highest_m = np.minimum(degree, turning + 6 * np.cbrt(turning) + 3).astype(int)
         nphi = np.array([ducc0.fft.good_size(m + 1, True) for m in highest_m], dtype=np.uint64)
         area = ducc0.misc.GL_weights(count, 1) / nphi
-        return cls(theta, nphi, np.zeros(count), np.cumsum(nphi) - nphi, area)
+        return cls.end_to_end(theta, nphi, np.zeros(count), area)
 
     @property
     def npix(self) -> int:

@@ -60,9 +60,9 @@ class InverseNoise:
         """The rings that are not wholly masked, and the weights of their pixels."""
         grid, weights = self.grid, np.array(self.weights)
         kept = np.logical_or.reduceat(weights.any(axis=0), grid.ringstart.astype(int))
-        nphi = grid.nphi[kept]
-        starts = np.cumsum(nphi) - nphi
-        seen = Grid(grid.theta[kept], nphi, grid.phi0[kept], starts, grid.pixel_area[kept])
+        seen = Grid.end_to_end(
+            grid.theta[kept], grid.nphi[kept], grid.phi0[kept], grid.pixel_area[kept]
+        )
         return seen, weights[:, kept.repeat(grid.nphi.astype(int))]
 
     def misfit(self, sky: Harmonics, maps: Rows) -> Maps:

@@ -300,4 +300,4 @@ def _grid(car: Car) -> Grid:
     nphi = np.full(car.rows, car.around, np.uint64)
     areas = -np.diff(edges) * np.radians(car.width)
     phi0 = np.full(car.rows, np.radians(car.west))
-    return Grid(car._colatitudes(rows), nphi, phi0, np.cumsum(nphi) - nphi, areas)
+    return Grid.end_to_end(car._colatitudes(rows), nphi, phi0, areas)
