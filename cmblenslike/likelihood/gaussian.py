@@ -13,7 +13,7 @@ from scipy.linalg.blas import dsymv
 from cmblenslike.base.precision import precision_matrix
 from cmblenslike.dataset import DataSet
 from cmblenslike.dataset.calibration import calibrated
-from cmblenslike.likelihood.parameters import LENSING_PIVOT, smoothed
+from cmblenslike.likelihood.parameters import rescaled_lenses, smoothed
 from cmblenslike.theory.block_names import experiment_of
 from cmblenslike.theory.spectra import Array, Spectra, raw_per_scaled
 
@@ -116,7 +116,6 @@ class GaussianLikelihood:
         powers += [part.calibration for part in self._templates]
         self.calibrations = list(dict.fromkeys(name for each in powers for name in each))
         """The names of the calibrations that act on these blocks."""
-        self._log_ell = np.log(np.maximum(np.arange(self.lmax.get("pp", 0) + 1), 1) / LENSING_PIVOT)
 
     def _add_projection(
         self, spectrum: str, rows: slice, matrix: Array, calibration: Mapping[str, float]
@@ -159,9 +158,7 @@ class GaussianLikelihood:
         end = self.lmax[name] + 1
         spectrum = spectra[name][:end]
         if name == "pp":
-            if parameters["n_phiphi"]:
-                spectrum = spectrum * np.exp(parameters["n_phiphi"] * self._log_ell)
-            return spectrum * parameters["A_phiphi"]
+            return rescaled_lenses(spectrum, parameters["A_phiphi"], parameters["n_phiphi"])
         if unlensed is None:
             return spectrum
         return smoothed(spectrum, unlensed[name][:end], parameters["A_smooth"])

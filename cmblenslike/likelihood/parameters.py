@@ -1,6 +1,9 @@
 """The likelihood's own parameters."""
 
 from collections.abc import Iterable
+from functools import cache
+
+import numpy as np
 
 from cmblenslike.theory.spectra import Array
 
@@ -22,6 +25,18 @@ TAU_NL_PIVOT = 2
 def defaults_with(templates: Iterable[str], calibrations: Iterable[str] = ()) -> dict[str, float]:
     """Return every default, for a data set that has these ``templates`` and ``calibrations``."""
     return DEFAULTS | dict.fromkeys(calibrations, 1.0) | dict.fromkeys(templates, 0.0)
+
+
+def rescaled_lenses(potential: Array, amplitude: float, tilt: float) -> Array:
+    """Return a lensing spectrum from L = 0 for ``A_phiphi`` and ``n_phiphi`` (Eq. 66)."""
+    if tilt:
+        potential = potential * np.exp(tilt * _log_over_pivot(len(potential)))
+    return potential * amplitude
+
+
+@cache
+def _log_over_pivot(length: int) -> Array:
+    return np.log(np.maximum(np.arange(length), 1) / LENSING_PIVOT)
 
 
 def smoothed(lensed: Array, unlensed: Array, amplitude: float) -> Array:

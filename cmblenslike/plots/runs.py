@@ -13,7 +13,7 @@ from cmblenslike.cobaya_input import model_input, read_run
 from cmblenslike.dataset import DataSet
 from cmblenslike.likelihood.cobaya_base import CobayaLikelihood
 from cmblenslike.likelihood.cobaya_models import opened_model, with_gaussian_blocks
-from cmblenslike.likelihood.parameters import DEFAULTS, LENSING_PIVOT, smoothed
+from cmblenslike.likelihood.parameters import DEFAULTS, rescaled_lenses, smoothed
 from cmblenslike.plots.chain_files import StoredChain, is_chain_file
 from cmblenslike.plots.points import Model
 from cmblenslike.theory.spectra import Array, Spectra, padded
@@ -135,8 +135,8 @@ def _spectra(
     spectra = {name: to_lmax(lensed, name) for name, _ in parts}
     for name, spectrum in spectra.items():
         if name == "pp":
-            tilt = (np.maximum(np.arange(lmax + 1), 1) / LENSING_PIVOT) ** parameters["n_phiphi"]
-            spectra[name] = parameters["A_phiphi"] * tilt * spectrum
+            amplitude, tilt = parameters["A_phiphi"], parameters["n_phiphi"]
+            spectra[name] = rescaled_lenses(spectrum, amplitude, tilt)
         elif parameters["A_smooth"] != 1:
             unlensed = to_lmax(provider.get_unlensed_Cl(ell_factor=False), name)
             spectra[name] = smoothed(spectrum, unlensed, parameters["A_smooth"])
