@@ -104,17 +104,16 @@ def test_fisher_saves_draws_and_gives_a_bias(command):
     assert "already exists" in command(*arguments)[0]
 
 
-def test_cobaya_starts_without_numba_which_stays_usable(tmp_path):
-    (tmp_path / "numba.py").touch()
+def test_cobaya_starts_without_compiling_and_numba_stays_usable():
+    pytest.importorskip("numba")
     program = (
         "from cmblenslike.base.cobaya_start import skip_compilation; skip_compilation()\n"
-        "import logging, numba, cobaya.functions\n"
-        "assert cobaya.functions.numba is None and not logging.root.handlers"
+        "import numba, cobaya.functions\n"
+        "assert not hasattr(cobaya.functions._rvs, 'py_func')\n"
+        "assert hasattr(numba.njit(lambda: 1), 'py_func')"
     )
-    paths = os.pathsep.join([str(tmp_path), *sys.path])
-    subprocess.run(
-        [sys.executable, "-c", program], env=os.environ | {"PYTHONPATH": paths}, check=True
-    )
+    environment = os.environ | {"NUMBA_DISABLE_JIT": "0"}
+    subprocess.run([sys.executable, "-c", program], env=environment, check=True)
 
 
 def test_export_and_join_start_without_cobaya():

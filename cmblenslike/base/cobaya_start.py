@@ -1,23 +1,23 @@
 """A quicker start of cobaya."""
 
-import logging
 import sys
 from importlib import import_module
 
 
 def skip_compilation() -> None:
-    """Load cobaya's numerical functions in the form that they have without numba.
+    """Load cobaya's numerical functions with numba's own switch ``DISABLE_JIT`` set.
 
     Where numba is installed, cobaya spends seconds of every process compiling its random
-    rotations, which only a far longer chain than ours would repay. numba itself stays usable.
+    rotations, which only a far longer chain than ours would repay. Other code still compiles.
     """
-    if "numba" in sys.modules:
+    if "cobaya.functions" in sys.modules:
         return
-    sys.modules["numba"] = None  # type: ignore[assignment]  # Its import now fails.
-    # cobaya logs that failure, and a root logger with no handler would then add its own for good.
-    logging.root.addHandler(handler := logging.NullHandler())
+    try:
+        config = import_module("numba").config
+    except (ImportError, SystemError):  # cobaya does without it after these too.
+        return
+    before, config.DISABLE_JIT = config.DISABLE_JIT, True
     try:
         import_module("cobaya.functions")
     finally:
-        del sys.modules["numba"]
-        logging.root.removeHandler(handler)
+        config.DISABLE_JIT = before

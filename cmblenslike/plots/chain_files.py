@@ -17,6 +17,7 @@ from getdist.chains import WeightedSampleError, chainFiles
 from getdist.cobaya_interface import get_sampler_temperature, get_sampler_type
 from ruamel.yaml.error import YAMLError
 
+from cmblenslike.base.chain_rows import rows_record
 from cmblenslike.base.errors import InputError
 from cmblenslike.base.files import user_path
 from cmblenslike.base.yaml_text import read_yaml
@@ -25,6 +26,7 @@ from cmblenslike.theory.spectra import Array
 
 _FEWEST_ROWS = 20
 _POST = ".post."
+_CHECK_AGAIN = "run `cmblenslike sample` with --resume"
 _FILE_ENDING = r"(^|\.)(\d+\.txt|(input|updated)\.yaml)$|\.txt$"
 
 
@@ -113,13 +115,22 @@ class StoredChain:
         for chain in self._lineage():
             if check := chain._yaml("check.yaml"):
                 if check.get("passed") is True:
-                    return None
+                    return chain._unchecked_rows(check)
                 faults = "; ".join(map(str, check.get("faults") or ()))
                 return f"it FAILED its check against CAMB, so do not use it: {faults}"
         # A reweighted chain need not lie beside the one that was checked.
         if "post" in info or not self._lineage()[-1].info.get("sampler"):
             return None
-        return "its surrogate is UNCHECKED against CAMB: run `cmblenslike sample` with --resume"
+        return f"its surrogate is UNCHECKED against CAMB: {_CHECK_AGAIN}"
+
+    def _unchecked_rows(self, check: Mapping[str, Any]) -> str | None:
+        """Say so unless these are the rows that passed ``check``, or a selection made from them."""
+        if "post" in self.info or not self._row_files():
+            return None
+        if check.get("rows") == rows_record(self._row_files()):
+            return None
+        reason = "was made on other rows" if "rows" in check else "does not say which rows it saw"
+        return f"its rows are UNCHECKED against CAMB, since its check {reason}: {_CHECK_AGAIN}"
 
     def _read(self, burn_in: float, needed: Collection[str]) -> MCSamples:
         # This comes first, since getdist's YAML reader would run Python tags.

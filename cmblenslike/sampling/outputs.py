@@ -8,6 +8,7 @@ from typing import Any
 
 from cobaya.output import split_prefix
 
+from cmblenslike.base.chain_rows import rows_record
 from cmblenslike.base.errors import InputError
 from cmblenslike.base.files import atomic_write, require_writable
 from cmblenslike.base.yaml_text import yaml_text
@@ -73,9 +74,10 @@ class ChainFiles:
         self.surrogate.unlink(missing_ok=True)
 
     def write_check(self, report: Mapping[str, Any]) -> None:
-        """Write the measured errors."""
+        """Write the measured errors, with a record of the rows that they hold for."""
+        rows = rows_record(self._matching(r"\d+\.txt"))
         with atomic_write(self.check) as stream:
-            stream.write(yaml_text(report).encode())
+            stream.write(yaml_text({**report, "rows": rows}).encode())
 
     def _named(self, ending: str) -> Path:
         name = split_prefix(self.prefix)[1]

@@ -1,20 +1,20 @@
 """A saved surrogate as a cobaya theory, which hands over to CAMB outside its region."""
 
+from collections import deque
 from collections.abc import Iterator, Mapping
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from cobaya.input import update_info
-from cobaya.log import LoggedError
+from cobaya.log import LoggedError, NoLogging
 from cobaya.model import Model
-from cobaya.theory import Theory
 from scipy.stats import chi2
 
 from cmblenslike.base.files import user_path
 from cmblenslike.likelihood.accuracy import ACCURACY
-from cmblenslike.likelihood.cobaya_base import logged_errors, require_counted_once
-from cmblenslike.likelihood.cobaya_calls import chain_being_written
-from cmblenslike.sampling.outputs import ChainFiles
+from cmblenslike.likelihood.cobaya_base import logged_errors
+from cmblenslike.likelihood.reweighting import is_reweighting
 from cmblenslike.sampling.products import Products
 from cmblenslike.sampling.provider import SurrogateProvider
 from cmblenslike.sampling.setup import CambSetup, camb_options, fixed_inputs, with_accuracy
@@ -23,7 +23,7 @@ from cmblenslike.theory.spectra import Array
 
 _TAIL_MASS = 1e-4
 """Points count as ruled out if a Gaussian posterior has less than this mass beyond them."""
-_PEAK_EVERY = 50
+_PEAK_EVERY, _PEAK_POINTS = 50, 100
 _CALLS_BEFORE_WARNING = 30
 
 
@@ -45,6 +45,33 @@ def _differences(own: Mapping[str, Any], run: Mapping[str, Any]) -> Iterator[str
         elif not np.array_equal(first, second):  # type: ignore[arg-type]
             first, second = ("not set" if value is None else value for value in (first, second))
             yield f"{key} is {second} in the run but {first} in the surrogate"
+
+
+class _Rehearsal:
+    """A second copy of a run's model, whose posterior is evaluated on products that it is given."""
+
+    def __init__(self, model: Any, name: str, surrogate: Surrogate) -> None:
+        class Given(SurrogateProvider):
+            products: Products | None = None
+
+            def initialize(self) -> None:
+                self.surrogate = surrogate
+                super().initialize()
+
+            def products_at(self, inputs: Array) -> Products | None:
+                return self.products or super().products_at(inputs)
+
+        info = model.info()
+        theories = info["theory"] | {name: {"external": Given}}
+        blocks = info["params"], info["likelihood"], info.get("prior"), theories
+        with NoLogging():
+            self._model = Model(*blocks, info.get("packages_path"))
+        self._theory = self._model.theory[name]
+
+    def log_posterior(self, point: Mapping[str, float], products: Products | None = None) -> float:
+        """Evaluate sampled parameters as if these were CAMB's products, or on the polynomials."""
+        self._theory.products = products
+        return float(self._model.logpost(dict(point), cached=False))
 
 
 class CambSurrogate(SurrogateProvider):
@@ -77,8 +104,7 @@ class CambSurrogate(SurrogateProvider):
         self._evaluations = 0
         self._peak = -np.inf
         self._worst_miss = 0.0
-        self._trial: Products | None = None
-        self._has_begun = False
+        self._visited: deque[Mapping[str, float]] = deque(maxlen=_PEAK_POINTS)
 
     def get_can_support_params(self) -> list[str]:
         # All of CAMB's, so that one which the surrogate lacks is refused and not ignored.
@@ -93,23 +119,11 @@ class CambSurrogate(SurrogateProvider):
         run = dict.fromkeys(self.input_params, "varied") | held
         self._require_same(dict.fromkeys(setup.varied, "varied") | setup.fixed, run)
         self._margin = chi2.isf(_TAIL_MASS, max(provider.model.prior.d(), 1)) / 2
-        # cobaya-post loads no likelihood of the chain, but it does load this theory.
-        with logged_errors(self.log):
-            require_counted_once(provider.model)
-
-    def calculate(self, state: dict[str, Any], want_derived: bool = True, **values: float) -> bool:
-        # Only now is it certain that the run was not refused. A check holds for the rows it saw.
-        if not self._has_begun and (prefix := chain_being_written()):
-            ChainFiles(prefix).check.unlink(missing_ok=True)
-        self._has_begun = True
-        return super().calculate(state, want_derived, **values)
 
     def get_version(self) -> str:
         return self.surrogate.setup.version
 
     def products_at(self, inputs: Array) -> Products | None:
-        if self._trial is not None:
-            return self._trial
         region = self.surrogate.region
         if not region.frame.holds(inputs):
             return self._call_camb(inputs)
@@ -119,7 +133,7 @@ class CambSurrogate(SurrogateProvider):
             return self._outside(inputs, products)
         if products is not None:
             if self._evaluations % _PEAK_EVERY == 0:
-                self._peak = max(self._peak, self._log_posterior(products))
+                self._visited.append(self.provider.model.parameterization.sampled_params())
             self._evaluations += 1
         return products
 
@@ -127,29 +141,26 @@ class CambSurrogate(SurrogateProvider):
         if guess is None:
             # H0 is out of range. It is among the smoothest products, and CAMB gives up at once.
             return self._call_camb(inputs)
-        guessed = self._log_posterior(guess)
+        if is_reweighting(self.provider.model):
+            return self._call_camb(inputs)  # No row of a chain is hopeless.
+        while self._visited:
+            self._peak = max(self._peak, self._rehearsal.log_posterior(self._visited.pop()))
+        point = self.provider.model.parameterization.sampled_params()
+        guessed = self._rehearsal.log_posterior(point, guess)
         if guessed < self._peak - self._margin - 2 * self._worst_miss:
             return guess
         products = self._call_camb(inputs)
         if products is not None and np.isfinite(guessed):
             # A chain that walks away widens the margin as fast as the guesses get worse. Misses
             # at hopeless points must not count, or each would let in a worse one.
-            found = self._log_posterior(products)
+            found = self._rehearsal.log_posterior(point, products)
             if found > self._peak - self._margin / 2:
                 self._worst_miss = max(self._worst_miss, found - guessed)
         return products
 
-    def _log_posterior(self, products: Products) -> float:
-        """Evaluate the run's posterior at the current point as if these were CAMB's products."""
-        model = self.provider.model
-        self._trial = products
-        try:
-            return float(model.logpost(model.parameterization.sampled_params(), cached=False))
-        finally:
-            self._trial = None
-            for component in model.components:
-                if isinstance(component, Theory):
-                    Theory.must_provide(component)  # Empties its cache of the trial.
+    @cached_property
+    def _rehearsal(self) -> _Rehearsal:
+        return _Rehearsal(self.provider.model, self.get_name(), self.surrogate)
 
     def _call_camb(self, inputs: Array) -> Products | None:
         if self._exact.loglike(inputs, return_derived=False) == -np.inf:

@@ -4,6 +4,7 @@ import cobaya
 import numpy as np
 import pytest
 
+from cmblenslike.base.chain_rows import rows_record
 from cmblenslike.base.errors import InputError
 from cmblenslike.base.yaml_text import read_yaml, yaml_text
 from cmblenslike.plots.chains import load_chain, plot_chains, triangle
@@ -169,7 +170,8 @@ def test_nan_matters_only_in_a_column_that_is_asked_for(tmp_path):
 @pytest.mark.parametrize(
     ("check", "start"),
     [
-        ({"passed": True}, "run\n"),
+        ({"passed": True, "rows": None}, "run\n"),
+        ({"passed": True}, "WARNING: run: its rows are UNCHECKED .* does not say which rows"),
         ({"passed": False, "faults": ["the scatter"]}, "WARNING: run: it FAILED .*the scatter"),
         (None, "WARNING: run: its surrogate is UNCHECKED"),
     ],
@@ -177,6 +179,9 @@ def test_nan_matters_only_in_a_column_that_is_asked_for(tmp_path):
 def test_the_table_says_if_a_surrogate_has_not_passed(tmp_path, check, start):
     update(write_chain(tmp_path / "run"), theory={"cmblenslike.sampling.CambSurrogate": None})
     if check:
+        check = check | {
+            key: rows_record([tmp_path / "run.1.txt"]) for key in check.keys() & {"rows"}
+        }
         (tmp_path / "run.check.yaml").write_text(yaml_text(check))
     assert re.match(start, plot_chains([tmp_path / "run"], tmp_path / "x.png", params=["x"]))
 

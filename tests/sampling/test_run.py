@@ -15,6 +15,7 @@ from cobaya.yaml import yaml_load_file
 import cmblenslike
 from cmblenslike.base.errors import InputError
 from cmblenslike.likelihood.cobaya_base import reading_data_once
+from cmblenslike.plots.chain_files import StoredChain
 from cmblenslike.plots.chains import load_chain
 from cmblenslike.sampling.exact import ExactRun
 from cmblenslike.sampling.inputs import THEORY
@@ -151,10 +152,10 @@ def test_a_check_is_kept_by_a_refused_resume_and_dropped_by_a_plain_one(
     plain["sampler"]["mcmc"]["max_samples"] = 450
     with pytest.raises(LoggedError, match="have changed since the chain began"):
         cobaya.run(plain, output=str(tmp_path / "chain"), resume=True)
-    assert report(tmp_path)["passed"]
+    assert StoredChain.at(tmp_path / "chain").warning() is None
     dataset.save(path)
     cobaya.run(plain, output=str(tmp_path / "chain"), resume=True)
-    assert not (tmp_path / "chain.check.yaml").exists()
+    assert "its check was made on other rows" in StoredChain.at(tmp_path / "chain").warning()
 
 
 def test_a_prior_on_h0_through_theta_is_kept(distances, write_run, tmp_path):

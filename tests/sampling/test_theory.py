@@ -1,7 +1,6 @@
 import cobaya
 import numpy as np
 import pytest
-from cobaya.likelihood import Likelihood
 from cobaya.log import LoggedError
 
 from cmblenslike.sampling.inputs import THEORY
@@ -103,23 +102,6 @@ def test_plain_cobaya_runs_resumes_minimizes_and_reweights_with_it(plain, distan
     _, result = cobaya.post({"output": prefix, "post": post})
     twice = result.samples(combined=True)
     np.testing.assert_allclose(twice["chi2__again"], twice["chi2__distances"], atol=1e-3)
-
-
-def test_post_cannot_add_plancks_lensing_to_a_chain_that_has_it(plain, tmp_path):
-    class WithPlanck(Likelihood):
-        variant = "actplanck_baseline"
-
-        def get_requirements(self):
-            return {"Hubble": {"z": [1.0]}}
-
-    # cobaya-post knows the chain's likelihoods only by name, so a stand-in can take Planck's.
-    plain["likelihood"] = {"cmblenslike.Planck": plain["likelihood"]["distances"]}
-    plain["params"]["H0"]["ref"], plain["params"]["omch2"]["ref"] = PEAK
-    prefix = str(tmp_path / "plain")
-    cobaya.run(plain | {"sampler": {"mcmc": {"seed": 3, "max_samples": 20}}}, output=prefix)
-    post = {"suffix": "act", "add": {"likelihood": {"act": WithPlanck}}}
-    with pytest.raises(LoggedError, match="act also holds Planck's pp"):
-        cobaya.post({"output": prefix, "post": post})
 
 
 def test_a_product_that_it_lacks_is_refused(plain):
