@@ -1,0 +1,73 @@
+"""The commands that work on maps."""
+
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from cmblenslike.base.errors import InputError
+from cmblenslike.cli.options import (
+    DataSetOutput,
+    Force,
+    SettingsFile,
+    path_argument,
+    path_option,
+)
+
+commands = typer.Typer()
+
+
+@commands.command()
+def build(
+    settings: SettingsFile,
+    output: DataSetOutput,
+    store: Annotated[
+        Path | None,
+        path_option(help="Where finished work is kept. [default: OUTPUT's name.store]"),
+    ] = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Only print time, memory and disk.")
+    ] = False,
+    maps: Annotated[
+        Path | None, path_option(help="A folder for each reconstruction as FITS files.")
+    ] = None,
+    map_simulations: Annotated[
+        int, typer.Option(help="How many simulations go there too, each with its input.")
+    ] = 0,
+    force: Force = False,
+) -> None:
+    """Make a data set and a report from maps and simulations. Run it again to carry on."""
+    from cmblenslike.build.memory import describe_cost
+    from cmblenslike.build.products import map_outputs
+    from cmblenslike.build.run import build_to_file, estimate_cost
+    from cmblenslike.build.settings import BuildSettings
+
+    wanted, folder = BuildSettings.from_file(settings), store or output.with_suffix(".store")
+    if dry_run:
+        map_outputs(maps, wanted, simulations=map_simulations, replace=True)
+        print(describe_cost(wanted, partial(estimate_cost, wanted, folder)))
+    elif summary := build_to_file(
+        wanted, output, folder, replace=force, maps=maps, map_simulations=map_simulations
+    ):
+        print(summary)
+
+
+@commands.command()
+def unblind(
+    dataset: Annotated[Path, path_argument(help="The data set of a blind build.")],
+    output: DataSetOutput,
+    note: Annotated[str, typer.Option(help="Text to record with this step.")] = "",
+    force: Force = False,
+) -> None:
+    """Open the seal of a blind data set, and record that in it."""
+    from cmblenslike.base.files import require_writable
+    from cmblenslike.dataset.blind import BlindDataSet
+    from cmblenslike.dataset.file import load_even_if_blind
+
+    require_writable(output, replace=force)
+    blind = load_even_if_blind(dataset)
+    if not isinstance(blind, BlindDataSet):
+        raise InputError(f"{dataset} is not blind")
+    blind.unblind(note).save(output)
+    print(f"Wrote {output}. `cmblenslike info` now shows its results")
