@@ -36,6 +36,8 @@ def covariance_change(L, spectra, source="lensing"):
     change[..., 1, 1] = change[..., 2, 2] = polarized * even
     change[..., 1, 2] = 1j * polarized * ~even
     change[..., 2, 1] = -1j * polarized * ~even
+    if source == "rotation":  # E + iB gains the factor 2i, and T nothing.
+        change = change @ np.array([[0, 0, 0], [0, 0, -2], [0, 2, 0]])
     half = change @ spectra[None]
     return half + half.transpose(1, 0, 3, 2).conj()
 

@@ -184,7 +184,9 @@ class QuadraticEngine:
         ell = np.arange(self.cmb_lmax + 1.0)
         sign = (-1) ** source.spin
         if source.spin == 0:
-            return self._synthesize(multiply(wiener, source.leg_weight(spin, ell)), spin)[None]
+            if source.phase != 1 and spin:
+                wiener = np.array([-wiener[1], wiener[0]])  # i (E + iB)
+            return self._synthesize(multiply(wiener, source.real_leg_weight(spin, ell)), spin)[None]
         if spin == 0:
             weighted = multiply(wiener, 2 * sign * source.leg_weight(0, ell))
             return self._synthesize(weighted, source.spin)[:, None]

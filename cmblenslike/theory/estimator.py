@@ -1,6 +1,6 @@
 """The description of a quadratic estimator on an isotropic sky."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations_with_replacement
 from typing import Literal, Self, TypeAlias
@@ -24,6 +24,32 @@ def field_ranges(
     used = FIELDS_OF[fields] if b_modes else FIELDS_OF[fields].removesuffix("b")
     polarized = polarization_ell_range or ell_range
     return {field: ell_range if field == "t" else polarized for field in used}
+
+
+def inverse_variance_filters(
+    signal: Spectra, noises: Sequence[Spectra], ranges: Mapping[str, _Range], *, joint: bool
+) -> list[Matrices]:
+    """Return (signal + noise)^-1 of each map as (l, 3, 3), and zero outside the `field_ranges`.
+
+    Four or more maps all get the filter of their plain mean. Unless it is ``joint``, each field is
+    filtered alone.
+    """
+    if any(2 * field not in noise for field in ranges for noise in noises):
+        names = ", ".join(2 * field for field in ranges)
+        raise ValueError(f"noise must hold {names}, for one map or for each split")
+    lmax = max(high for _, high in ranges.values())
+    kept = np.zeros((lmax + 1, 3), dtype=bool)
+    for field, (low, high) in ranges.items():
+        kept[max(low, 2) : high + 1, FIELDS.index(field)] = True
+    coupled = kept[:, :, None] & kept[:, None, :]
+    if not joint:
+        coupled &= np.eye(3, dtype=bool)
+    sky, added = to_matrices(signal, lmax), [to_matrices(noise, lmax) for noise in noises]
+    if len(added) >= CROSS_ONLY_FROM:
+        added = [_noise_of_mean(added)] * len(added)
+    # Ones on the diagonal of the fields left out keep each matrix invertible.
+    inverses = [np.linalg.inv(np.where(coupled, sky + noise, np.eye(3))) for noise in added]
+    return [np.where(coupled, inverse, 0) for inverse in inverses]
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,7 +111,7 @@ class QuadraticEstimator:
         Parameters
         ----------
         source
-            What to reconstruct: ``LENSING``, ``MODULATION``, ``POINT_SOURCES`` or your own.
+            What to reconstruct: one of `cmblenslike.theory.sources`, or your own.
         lensed
             The sky's ``tt``, ``te``, ``ee`` and ``bb``.
         noise
@@ -108,38 +134,41 @@ class QuadraticEstimator:
             Whether polarization includes B.
         """
         ranges = field_ranges(fields, ell_range, polarization_ell_range, b_modes=b_modes)
-        lmax = max(high for _, high in ranges.values())
-        kept = np.zeros((lmax + 1, 3), dtype=bool)
-        for field, (low, high) in ranges.items():
-            kept[max(low, 2) : high + 1, FIELDS.index(field)] = True
-        coupled = kept[:, :, None] & kept[:, None, :]
-        if not joint:
-            coupled &= np.eye(3, dtype=bool)
-        signal = to_matrices(lensed, lmax)
         splits = noise if isinstance(noise, Sequence) else [noise]
-        if any(2 * field not in split for field in ranges for split in splits):
-            names = ", ".join(2 * field for field in ranges)
-            raise ValueError(f"noise must hold {names}, for one map or for each split")
-        if len(splits) in (0, 3):
+        filters = inverse_variance_filters(lensed, splits, ranges, joint=joint)
+        return cls.from_filters(
+            source, lensed, splits, filters, weights=weights, hardened_against=hardened_against
+        )
+
+    @classmethod
+    def from_filters(
+        cls,
+        source: Source,
+        lensed: Spectra,
+        noises: Sequence[Spectra],
+        filters: Sequence[Matrices],
+        *,
+        weights: Spectra | None = None,
+        hardened_against: Source | None = None,
+    ) -> Self:
+        """Describe the estimator on maps with any isotropic ``filters``, each (lmax + 1, 3, 3).
+
+        ``noises`` has the spectra of each map. The rest is as for `from_spectra`.
+        """
+        if len(filters) in (0, 3):
             raise ValueError(
-                f"an estimator takes one map, two, or four and more, but not {len(splits)}. "
+                f"an estimator takes one map, two, or four and more, but not {len(filters)}. "
                 "Of three splits, coadd two or all"
             )
-        noises = tuple(to_matrices(split, lmax) for split in splits)
-        in_filters = noises
-        if len(noises) >= CROSS_ONLY_FROM:
-            in_filters = (_noise_of_mean(noises),) * len(noises)
-        # Ones on the diagonal of the fields left out keep each matrix invertible.
-        inverses = [np.linalg.inv(np.where(coupled, signal + n, np.eye(3))) for n in in_filters]
-        in_use = np.array([field in ranges for field in FIELDS])
+        lmax, in_use = len(filters[0]) - 1, np.any(filters, axis=(0, 1, 2))
         response = source.acts_on(to_matrices(weights or lensed, lmax))
         return cls(
             source=source,
             weights=np.where(np.outer(in_use, in_use), response, 0),
             response=response,
-            signal=signal,
-            noises=noises,
-            filters=tuple(np.where(coupled, inverse, 0) for inverse in inverses),
+            signal=to_matrices(lensed, lmax),
+            noises=tuple(to_matrices(noise, lmax) for noise in noises),
+            filters=tuple(filters),
             hardened_against=hardened_against,
         )
 

@@ -67,7 +67,8 @@ def _terms(change: Change, field_spin: int) -> list[_Term]:
     profile = source.profile_to(len(ell) - 1)[:, None]
 
     def changed(spin: int, helicity: int, sense: int) -> _Leg:
-        unit = source.leg_weight(sense * helicity, ell)[:, None] * profile * HELICITY[helicity]
+        weight = source.real_leg_weight(sense * helicity, ell)
+        unit = weight[:, None] * profile * HELICITY[helicity]
         return _Leg(spin, _apply(by_sense[sense], unit), unit)
 
     terms = []
@@ -130,6 +131,7 @@ class Kernel:
         ell, weights = np.arange(lmax + 1.0), []
         for (m, n), a, b in self._groups:
             factor = a.scale * b.scale * (1 if m == 0 else 2)  # Itself and its mirror image.
+            factor = factor * (a.source.phase == b.source.phase)  # Else their parities differ.
             if curl and m != n:
                 factor = -factor
             weights.append(factor * a.source.field_weight(ell) * b.source.field_weight(ell))

@@ -12,10 +12,14 @@ build on this one description.
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from cmblenslike.theory.spectra import Array, Matrices, up_to
+
+_SOME_ELLS = np.array([2.0, 30.0, 1000.0])
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,12 +40,33 @@ class Source:
     """r: 0 for a source that multiplies the field, and 1 for one that acts on its gradient."""
     field_weight: Callable[[Array], Array]
     """Takes an array of L to the factor on a_LM."""
-    leg_weight: Callable[[int, Array], Array]
-    """Takes the spin s and an array of l to the factor on X_lm."""
+    leg_weight: Callable[[int, Array], NDArray[Any]]
+    """Takes the spin s and an array of l to the factor on X_lm.
+
+    It is real or, for a source of spin 0 that a mirror turns over, imaginary and odd in s.
+    """
     acts_on: Callable[[Matrices], Matrices] = lambda cmb: cmb
     """The spectra of the X that it changes, given those of the CMB."""
     profile: Profile | None = None
     """What the changed field is convolved with, if anything."""
+
+    def __post_init__(self) -> None:
+        if self.phase == 1:
+            return
+        up, none, down = (self.leg_weight(spin, _SOME_ELLS) for spin in (2, 0, -2))
+        if self.spin or up.real.any() or none.any() or (up + down).any():
+            raise ValueError(
+                f"{self.name}: a complex leg_weight must be imaginary and odd in s, with spin 0"
+            )
+
+    @property
+    def phase(self) -> complex:
+        """1, or i if `leg_weight` is imaginary."""
+        return 1j if np.iscomplexobj(self.leg_weight(2, _SOME_ELLS)) else 1
+
+    def real_leg_weight(self, spin: int, ell: Array) -> Array:
+        """Return `leg_weight` over `phase`."""
+        return np.asarray((self.leg_weight(spin, ell) / self.phase).real)
 
     def profile_to(self, lmax: int) -> Array:
         """Return u_l for l = 0..lmax, which is one for a source without a profile."""
@@ -87,6 +112,9 @@ LENSING = Source("lensing", 1, _half_gradient, _spin_lowering)
 
 MODULATION = Source("modulation", 0, np.ones_like, _one)
 """Multiplication by 1 + f (Marzouk et al. Eq. 1.2)."""
+
+ROTATION = Source("rotation", 0, np.ones_like, lambda spin, ell: np.full(ell.shape, 1j * spin))
+"""Multiplication of Q + iU by exp(2i alpha), with alpha in radians: cosmic birefringence."""
 
 POINT_SOURCES = Source("point_sources", 0, np.ones_like, _one, _white_temperature)
 """The local power of unresolved, unpolarized sources, as a C_l in uK^2: white noise, modulated."""

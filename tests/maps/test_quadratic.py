@@ -1,4 +1,5 @@
 from functools import cache
+from itertools import product
 
 import ducc0
 import healpy as hp
@@ -19,7 +20,14 @@ from cmblenslike.maps.harmonics import (
 from cmblenslike.maps.quadratic import QuadraticEngine
 from cmblenslike.theory.estimator import QuadraticEstimator
 from cmblenslike.theory.response import n0_bias, normalization, response
-from cmblenslike.theory.sources import LENSING, MODULATION, POINT_SOURCES, Source, extended_sources
+from cmblenslike.theory.sources import (
+    LENSING,
+    MODULATION,
+    POINT_SOURCES,
+    ROTATION,
+    Source,
+    extended_sources,
+)
 
 FIELDS = ["temperature", "polarization", "minimum_variance"]
 ELL = np.arange(200.0)
@@ -123,6 +131,10 @@ def changed_by(source, sky, field, lmax):
     if source is MODULATION:
         maps = grid.synthesize_stokes(sky, threads=1) * grid.synthesize(field, spin=0, threads=1)
         return grid.analyze_stokes(maps, lmax=lmax, threads=1)
+    if source is ROTATION:
+        t, q, u = grid.synthesize_stokes(sky, threads=1)
+        maps = np.array([0 * t, -2 * u, 2 * q]) * grid.synthesize(field, spin=0, threads=1)
+        return grid.analyze_stokes(maps, lmax=lmax, threads=1)
     lenspyx = pytest.importorskip("lenspyx")
     geometry = ("gl", {"lmax": 2 * lmax})
     deflection = multiply(field, np.sqrt(ELL * (ELL + 1)))
@@ -137,8 +149,14 @@ def changed_by(source, sky, field, lmax):
     return np.concatenate([rings.adjoint_synthesis(m, s, lmax, lmax, 1) for m, s in parts])
 
 
-@pytest.mark.parametrize("fields", FIELDS)
-@pytest.mark.parametrize(("source", "row"), [(LENSING, 0), (LENSING, 1), (MODULATION, 0)])
+@pytest.mark.parametrize(
+    ("source", "row", "fields"),
+    [
+        *product([LENSING], [0, 1], FIELDS),
+        *product([MODULATION], [0], FIELDS),
+        *product([ROTATION], [0], FIELDS[1:]),
+    ],
+)
 def test_simulated_skies_give_back_their_source(source, row, fields):
     lmax, count, rng = 48, 80 if fields == "temperature" else 24, np.random.default_rng(1)
     estimator = describe(source, lmax, fields=fields)

@@ -1,4 +1,5 @@
 from dataclasses import replace
+from itertools import product
 
 import direct_sums
 import numpy as np
@@ -12,7 +13,13 @@ from cmblenslike.theory.response import (
     response,
     response_derivatives,
 )
-from cmblenslike.theory.sources import LENSING, MODULATION, POINT_SOURCES, extended_sources
+from cmblenslike.theory.sources import (
+    LENSING,
+    MODULATION,
+    POINT_SOURCES,
+    ROTATION,
+    extended_sources,
+)
 from cmblenslike.theory.spectra import CMB_SPECTRA, raw_per_scaled, to_matrices, white_noise
 
 FIELDS = ("temperature", "polarization", "minimum_variance")
@@ -30,8 +37,11 @@ def small(fiducial, source=LENSING, *, splits=False, lmax=60, **options):
     )
 
 
-@pytest.mark.parametrize("source", [LENSING, MODULATION], ids=lambda source: source.name)
-@pytest.mark.parametrize("fields", FIELDS)
+@pytest.mark.parametrize(
+    ("source", "fields"),
+    [*product([LENSING, MODULATION], FIELDS), *product([ROTATION], FIELDS[1:])],
+    ids=lambda value: getattr(value, "name", value),
+)
 @pytest.mark.parametrize(("splits", "joint"), [(False, True), (False, False), (True, True)])
 def test_response_and_n0_match_direct_sums(fiducial, source, fields, splits, joint):
     estimator = small(fiducial, source, splits=splits, joint=joint, fields=fields)
@@ -98,6 +108,25 @@ def test_curl_noise_matches_tempura(fiducial):
     gradient, curl = pytempura.norm_lens.qtt(200, 4, 300, signal, signal, observed)
     np.testing.assert_allclose(n0_bias(estimator, 200)[2:], gradient[2:], rtol=1e-6)
     np.testing.assert_allclose(n0_bias(estimator, 200, curl=True)[2:], curl[2:], rtol=1e-6)
+
+
+def test_rotation_noise_matches_tempura(fiducial):
+    pytempura = pytest.importorskip("pytempura")
+    estimator = small(fiducial, ROTATION, lmax=300, fields="polarization")
+    ee, total = estimator.signal[:, 1, 1], estimator.observed(0, 0)
+    # tempura has EB alone, with no B modes in its weights. Two E modes add the rest.
+    signal = to_matrices({"ee": ee}, 300)
+    estimator = replace(estimator, weights=signal, response=signal)
+    only_e = [matrices * np.diag([0, 1, 0]) for matrices in estimator.filters]
+    of_eb = response(estimator, 200) - response(replace(estimator, filters=only_e), 200)
+    expected, _ = pytempura.norm_general.qeb("rot", 200, 4, 300, ee, ee, *total.T[[1, 2], [1, 2]])
+    np.testing.assert_allclose(1 / of_eb[2:], expected[2:], rtol=1e-6)
+
+
+def test_rotation_and_lensing_do_not_respond_to_each_other(fiducial):
+    assert not response(small(fiducial), 50, to=ROTATION).any()
+    with pytest.raises(ValueError, match="imaginary and odd in s"):
+        replace(ROTATION, leg_weight=lambda spin, ell: ell + 1j * spin)
 
 
 def test_hardening_against_a_profile_matches_tempura(fiducial):
