@@ -2,7 +2,7 @@
 
 import re
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from importlib.metadata import version
 from itertools import islice
@@ -20,6 +20,7 @@ from cmblenslike.maps.frames import HEALPIX_LETTERS
 _OUR_FILES = re.compile(
     r"(data_alm|mean_field_alm|mask|noise_cl|(simulation|modulated)_\d{4,}(_input)?_alm)\.fits"
 )
+_UNFINISHED = ".unfinished"  # Marks files whose build has yet to write its data set.
 _KAPPA = (
     "The field is the lensing convergence, kappa_LM = L (L + 1) phi_LM / 2, which is positive on "
     "an overdensity. It has no unit."
@@ -57,24 +58,30 @@ class MapOutputs:
     simulations: int
     replace: bool
 
-    def write(self, result: BuildResult) -> list[str]:
+    def write(self, result: BuildResult, finish: Callable[[], None] = lambda: None) -> list[str]:
         """Write every reconstruction of ``result``, and return the lines that say so.
 
         A folder's old files go only once all its new ones are complete, so the two never mix.
+        Until ``finish`` has returned, the new ones may be replaced without asking. So a build that
+        is killed before then carries on with the same command.
         """
-        lines = []
-        for name, field in reconstructed_fields(result).items():
+        lines, fields = [], reconstructed_fields(result)
+        for name, field in fields.items():
             folder = self.folder / name
             folder.mkdir(parents=True, exist_ok=True)
             with tempfile.TemporaryDirectory(".partial", ".", folder) as staging:
                 _write_field(Path(staging), name, field, self.simulations)
                 _require_free(folder, replace=self.replace)
+                (folder / _UNFINISHED).touch()
                 for path in _earlier_files(folder):
                     path.unlink()
                 for path in Path(staging).iterdir():
                     path.replace(folder / path.name)
             withheld = ", without the blind data's own" if field.part.settings.blind else ""
             lines.append(f"Wrote the reconstruction {name} to {folder}{withheld}")
+        finish()
+        for name in fields:
+            (self.folder / name / _UNFINISHED).unlink(missing_ok=True)
         return lines
 
 
@@ -114,7 +121,7 @@ def map_outputs(
 
 def _require_free(folder: Path, *, replace: bool) -> None:
     for path in [folder / "mask.fits", *_earlier_files(folder)]:
-        require_writable(path, replace=replace)
+        require_writable(path, replace=replace or (folder / _UNFINISHED).exists())
 
 
 def _earlier_files(folder: Path) -> list[Path]:

@@ -140,10 +140,14 @@ def build_to_file(
     from cmblenslike.build.checks import describe_checks
 
     figures = _figures(result)
-    outputs.write(result.stored.save, figures, user_path(store))
+    finish = partial(outputs.write, result.stored.save, figures, user_path(store))
+    # The data set comes last, since a build that finds it there refuses to start.
+    written = products.write(result, finish) if products else []
+    if not products:
+        finish()
     *others, last = map(str, [output, *(outputs.figures[kind] for kind in figures)])
     lines = [describe_checks(result), f"Wrote {', '.join(others)}{' and ' * bool(others)}{last}"]
-    return "\n".join(lines + (products.write(result) if products else []))
+    return "\n".join(lines + written)
 
 
 def _figures(result: BuildResult) -> dict[str, Callable[[Path], object]]:

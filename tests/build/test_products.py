@@ -1,5 +1,10 @@
 """The files of ``build --maps``, as healpy and pixell read them, and the report of those builds."""
 
+import json
+import subprocess
+import sys
+import time
+
 import healpy as hp
 import numpy as np
 import pytest
@@ -16,6 +21,7 @@ from cmblenslike import load
 from cmblenslike.base.errors import InputError
 from cmblenslike.build.products import map_outputs
 from cmblenslike.build.report import plot_report
+from cmblenslike.build.settings import BuildSettings
 from cmblenslike.cli import app
 from cmblenslike.maps.fits.writing import Notes, write_mask
 from cmblenslike.maps.geometry.car import Car
@@ -60,6 +66,43 @@ def test_the_manuals_cross_spectrum_is_near_one(folder, tmp_path, monkeypatch):
     (tmp_path / "maps").symlink_to(folder)
     monkeypatch.chdir(tmp_path)
     assert run_page(ROOT / "docs/maps.md")["ratio"] == pytest.approx(1, abs=0.1)
+
+
+def test_the_manuals_cross_spectrum_is_near_one_on_a_patch_of_car(tmp_path, monkeypatch):
+    patch = {"resolution": 27, "declination": [-60, 10], "right_ascension": [-70, 70]}
+    result = run(
+        tmp_path / "store",
+        COUNT,
+        nside=None,
+        car=patch,
+        splits=[split(5)],
+        mask={"apodization": 300},
+        lensing=LENSING | {"bins": {"edges": [10, 120]}, "linear_corrections": False},
+        covariance="analytic",
+    )
+    map_outputs(tmp_path / "maps", result.reduction.settings, simulations=1).write(result)
+    monkeypatch.chdir(tmp_path)
+    # A mean over the file's pixels would give the patch's share of the sky, which is 0.2.
+    assert run_page(ROOT / "docs/maps.md")["ratio"] == pytest.approx(1, abs=0.3)
+
+
+def test_a_build_that_stops_among_its_maps_carries_on_with_the_same_command(tmp_path):
+    tau_nl = {"estimator": "temperature", "cmb_range": [2, 16], "range": [1, 4], "modulated": 2}
+    values = {"nside": 8, "lmax": 16, "splits": [split()], "tau_nl": tau_nl, "blind": True}
+    values |= {"reconstructions": {"low": {"like": "tau_nl", "cmb_range": [2, 12]}}}
+    (tmp_path / "a.yaml").write_text(json.dumps(values | {"simulations": {"count": 8}}))
+    arguments = ["build", "a.yaml", "-o", "a.npz", "--maps", "maps", "--map-simulations", "8"]
+    command = [sys.executable, "-c", "from cmblenslike.cli import app; app()", *arguments]
+    with subprocess.Popen(command, cwd=tmp_path) as process:
+        while process.poll() is None and not (tmp_path / "maps/tau_nl/mask.fits").exists():
+            time.sleep(0.002)
+        process.kill()
+    assert (tmp_path / "maps/tau_nl/mask.fits").exists() and not (tmp_path / "a.npz").exists()
+    subprocess.run(command, cwd=tmp_path, check=True)
+    assert (tmp_path / "a.npz").exists()
+    assert (tmp_path / "maps/low/simulation_0007_alm.fits").exists()
+    with pytest.raises(InputError, match="already exists"):
+        map_outputs(tmp_path / "maps", BuildSettings.from_file(tmp_path / "a.yaml"))
 
 
 def test_the_measured_response_is_a_small_correction(folder):
