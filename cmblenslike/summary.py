@@ -5,6 +5,7 @@ import textwrap
 import numpy as np
 
 from cmblenslike.analysis.amplitudes import amplitudes, lensing_estimator
+from cmblenslike.analysis.goodness import fiducial_fits
 from cmblenslike.base.errors import InputError
 from cmblenslike.base.yaml_text import yaml_text
 from cmblenslike.dataset import DataSet
@@ -27,10 +28,10 @@ def summary_text(dataset: DataSet | BlindDataSet) -> str:
     ----------
     dataset
         Any data set. A section that needs a part which it lacks is left out. Of a blind one,
-        only the blocks' sizes, the null tests and the settings are shown.
+        only the blocks' sizes and fits, the null tests and the settings are shown.
     """
     sections = [["Simulated data." if dataset.simulated else "Measured data."]]
-    sections += [_sealed(dataset)] if isinstance(dataset, BlindDataSet) else _results(dataset)
+    sections += [sealed_blocks(dataset)] if isinstance(dataset, BlindDataSet) else _results(dataset)
     if dataset.null_tests:
         sections.append(null_test_table(dataset.null_tests))
     record = yaml_text(dataset.provenance, inline_leaves=True)
@@ -69,14 +70,15 @@ def _with_error(value: float, error: float, sign: str = "") -> str:
     return f"{value:{sign}.{decimals}f} +- {error:.{decimals}f}"
 
 
-def _sealed(dataset: BlindDataSet) -> list[str]:
-    return [
-        "Blind. These blocks are sealed until `cmblenslike unblind`:",
-        *(
-            f"  {n}: {bins} bins, {low} to {high}"
-            for n, (bins, low, high) in dataset.blocks.items()
-        ),
-    ]
+def sealed_blocks(dataset: BlindDataSet) -> list[str]:
+    """Return the lines that give each block's size, and its fit with the blind amplitudes free."""
+    fits = fiducial_fits(dataset.unblind(), free=True)
+    lines = ["Blind until `cmblenslike unblind`. Each block's fit, with its amplitudes left free:"]
+    for name, (bins, low, high) in dataset.blocks.items():
+        chi_squared, freedom = fits[name]
+        fit = f"chi2 = {chi_squared:.1f} for {freedom}" if freedom else "too few to test"
+        lines.append(f"  {name}: {bins} bins, {low} to {high}; {fit}")
+    return lines
 
 
 def _series(series: Series) -> list[str]:

@@ -6,13 +6,15 @@ import numpy as np
 from scipy import stats
 
 from cmblenslike.analysis.amplitudes import lensing_estimator
+from cmblenslike.analysis.goodness import fiducial_fits
 from cmblenslike.build.null_tests import curl_name
 from cmblenslike.build.reduce.reduction import BuildResult
 from cmblenslike.build.skies.foregrounds import parameter_of
 from cmblenslike.dataset import DataSet
+from cmblenslike.dataset.blind import BlindDataSet
 from cmblenslike.dataset.null_tests import NullTest
 from cmblenslike.likelihood.hamimeche_lewis import TauNLLikelihood
-from cmblenslike.summary import null_test_table
+from cmblenslike.summary import null_test_table, sealed_blocks
 from cmblenslike.tau_nl import estimator_weights
 from cmblenslike.theory.spectra import Array
 
@@ -45,25 +47,12 @@ def combined_posterior(datasets: Sequence[DataSet]) -> tuple[Array, Array]:
     return grid, np.exp((chi_squared.min() - chi_squared) / 2)
 
 
-def fiducial_fits(dataset: DataSet) -> dict[str, tuple[float, int]]:
-    """Return the chi^2 of each block by itself at the fiducial model, and its number of bins."""
-    assert dataset.fiducial is not None
-    fits = {}
-    for name, precision in dataset.block_precisions().items():
-        block = dataset.blocks[name]
-        residuals = block.values - block.predict(name, dataset.fiducial.lensed)
-        fits[name] = float(residuals @ precision @ residuals), len(block)
-    if spectrum := dataset.tau_nl:
-        fits["tau_nl"] = TauNLLikelihood(spectrum).chi_squared(0), len(spectrum.ells)
-    return fits
-
-
 def describe_checks(result: BuildResult) -> str:
-    """Return the fits and the amplitude unless blind, the null tests, and the held-out skies'."""
+    """Return the fits, the amplitude unless blind, the null tests, and the held-out skies'."""
     dataset, settings = result.expected, result.reduction.settings
     lines = [f"{'Simulated' if result.stored.simulated else 'Measured'} data."]
-    if settings.blind:
-        lines.append("Blind: their fits and amplitudes are sealed until `cmblenslike unblind`.")
+    if isinstance(result.stored, BlindDataSet):
+        lines += sealed_blocks(result.stored)
     else:
         for name, (chi_squared, bins) in fiducial_fits(result.dataset).items():
             lines.append(f"{name}: chi2 = {chi_squared:.1f} for {bins} bins, at the fiducial model")

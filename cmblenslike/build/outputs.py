@@ -45,7 +45,8 @@ class Outputs:
     ) -> None:
         """Make the files apart, and put them in place unless another build got there first.
 
-        A figure of the data set that is replaced goes with it, even if ``draw`` has no new one.
+        Any earlier figure of this name goes, even if ``draw`` has no new one: it shows other
+        results, and a blind build must leave none beside it.
         """
         folder = self.dataset.parent
         folder.mkdir(parents=True, exist_ok=True)
@@ -66,7 +67,7 @@ class Outputs:
             try:
                 if _version(self.dataset) not in (self.replaced, None):
                     raise InputError(f"{self.dataset} was written while this build ran. {kept}")
-                for kind in self.figures.keys() - draw.keys() if self.replaced else ():
+                for kind in self.figures.keys() - draw.keys():
                     self.figures[kind].unlink(missing_ok=True)
                 for path in *(self.figures[kind] for kind in draw), self.dataset:
                     (staging / path.name).replace(path)

@@ -57,7 +57,7 @@ class BlindDataSet:
                 for name, part in dataset.parts.items()
             },
             simulated=dataset.simulated,
-            null_tests=dataset.null_tests,
+            null_tests=_without_tau_nl(dataset.null_tests),
             provenance={**dataset.provenance, "settings": settings},
             sealed=sealed,
             key=key,
@@ -102,9 +102,21 @@ class BlindDataSet:
         tests = None
         if "null_tests" in header:
             tests = NullTests.from_archive(unprefixed("null_tests", arrays), header["null_tests"])
+        tests = _without_tau_nl(tests)  # Version 0.2 stored those shifts.
         plain = {name: header[name] for name in ("simulated", "provenance", "key", "digest")}
         blocks = {name: tuple(outline) for name, outline in header["blocks"].items()}
         return cls(blocks=blocks, null_tests=tests, sealed=arrays["sealed"].tobytes(), **plain)
+
+
+def _without_tau_nl(found: NullTests | None) -> NullTests | None:
+    """Leave out the shifts in tau_NL, which grow with tau_NL itself, as their errors do."""
+    if found is None:
+        return None
+    tests = [
+        replace(test, shift=None) if test.shift and test.shift.quantity == "tau_NL" else test
+        for test in found.tests
+    ]
+    return replace(found, tests=tuple(tests))
 
 
 def _scrambled(content: bytes, key: str) -> bytes:

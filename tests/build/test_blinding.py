@@ -11,12 +11,14 @@ from small_universe import small_universe
 from typer.testing import CliRunner
 
 import cmblenslike
+from cmblenslike.analysis.goodness import fiducial_fits
 from cmblenslike.base.errors import InputError
 from cmblenslike.build import run
 from cmblenslike.build.checks import describe_checks
 from cmblenslike.build.settings import BuildSettings
 from cmblenslike.build.work import Worker
 from cmblenslike.cli import app
+from cmblenslike.dataset.blind import BlindDataSet
 from cmblenslike.dataset.file import load_even_if_blind
 from cmblenslike.summary import summary_text
 
@@ -57,15 +59,18 @@ def blind(folder):
     return result
 
 
-def test_only_the_null_tests_differ_between_two_skies(folder, blind):
+def test_only_the_null_tests_and_the_free_fits_differ_between_two_skies(folder, blind):
     other = built(folder, simulated_data={"tau_NL": 1, "A_phiphi": 3, "power": 1.2})
 
     def shown(result):
         same_tests = replace(result.stored, null_tests=blind.stored.null_tests)
-        return describe_checks(replace(result, stored=same_tests)), summary_text(same_tests)
+        texts = describe_checks(replace(result, stored=same_tests)), summary_text(same_tests)
+        return [re.sub(r"; chi2 = \S+", "", text) for text in texts]
 
     assert shown(other) == shown(blind)
     assert "low less tau_nl" in shown(blind)[0] and "curl of lensing" in shown(blind)[1]
+    assert blind.stored.null_tests["low less tau_nl"].shift is None
+    assert blind.stored.unblind().null_tests["low less tau_nl"].shift.error > 0
     for name in "expected", "analytic":
         np.testing.assert_array_equal(getattr(other, name).values, getattr(blind, name).values)
     assert not np.allclose(other.stored.unblind().values, blind.stored.unblind().values)
@@ -73,9 +78,53 @@ def test_only_the_null_tests_differ_between_two_skies(folder, blind):
         _ = blind.dataset
 
 
+def test_a_blind_fit_sees_a_wrong_shape_but_no_amplitude(folder):
+    sealed = built(folder, cmb={"tt": {"range": [4, 27], "width": 4}}).stored
+    dataset = sealed.unblind()
+    lensed, unlensed = dataset.fiducial.lensed, dataset.fiducial.unlensed
+
+    def fit_with(name, spectrum):
+        block, values = dataset.blocks[name], dataset.values.copy()
+        change = block.predict(name, lensed | {name: spectrum}) - block.predict(name, lensed)
+        values[dataset.slices[name]] += change
+        text = summary_text(BlindDataSet.of(dataset.with_values(values)))
+        return float(re.search(rf"{name}: .*; chi2 = (\S+) for", text)[1])
+
+    assert fit_with("pp", 5 * lensed["pp"]) == fit_with("pp", lensed["pp"])
+    assert fit_with("tt", 4 * lensed["tt"] - 2 * unlensed["tt"]) == fit_with("tt", lensed["tt"])
+    bump = 1 + 3 * (np.abs(np.arange(len(lensed["tt"])) - 17.5) < 2)
+    assert fit_with("tt", bump * lensed["tt"]) > 50 > 20 > fit_with("tt", lensed["tt"])
+
+
+def test_a_large_tau_nl_does_not_fail_the_difference_of_two_masks(tmp_path):
+    result = built(
+        tmp_path,
+        blind=False,
+        cmb={},
+        lensing=None,
+        nside=32,
+        lmax=64,
+        mask={"sky_fraction": 0.8, "apodization": 300},
+        maps={"cut": {"mask": {"sky_fraction": 0.6, "apodization": 300}}},
+        tau_nl=ESTIMATOR | {"cmb_range": [2, 64], "range": [1, 10], "modulated": 10},
+        reconstructions={"cut": {"like": "tau_nl", "maps": "cut"}},
+        simulations={"count": 40, "input_lmax": 128},
+        held_out=[{"count": 20, "tau_NL": 1e5}],
+    )
+    (skies,) = result.held_out
+    tests = [sky.null_tests["cut less tau_nl"] for sky in skies]
+    # Judged by the simulations' power alone, most fail, and the shifts' rms is 15 sigma.
+    assert sum(test.failed for test in tests) <= 2
+    assert 0.5 < np.sqrt(np.mean([(t.shift.value / t.shift.error) ** 2 for t in tests])) < 1.6
+    assert np.mean([fiducial_fits(sky)["tau_nl"][0] for sky in skies]) > 100
+    assert np.mean([fiducial_fits(sky, free=True)["tau_nl"][0] for sky in skies]) < 12
+
+
 def test_the_file_the_figures_and_the_maps_hold_no_result(folder, blind, monkeypatch):
     monkeypatch.setattr(run, "build", lambda *_, **__: blind)
     output = folder / "out" / "a.npz"
+    output.parent.mkdir()
+    output.with_name("a.report.png").touch()  # That of an open build, whose data set was moved.
     run.build_to_file(
         BuildSettings.from_dict(SETTINGS), output, folder / "store", maps=folder / "maps"
     )

@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.ndimage import uniform_filter1d
 
+from cmblenslike.build.estimators.reconstruction import Reconstruction
 from cmblenslike.build.null_tests.measured import Measured
 from cmblenslike.build.null_tests.statistic import Statistic
 from cmblenslike.tau_nl import estimator_weights
@@ -53,8 +54,13 @@ def lensing_difference(name: str, first: Measured, second: Measured) -> Statisti
 def modulation_difference(name: str, first: Measured, second: Measured) -> Statistic | None:
     """Return the difference of two tau_NL(L) over the L that both have.
 
-    At low L a difference of powers, which goes as (f_a + f_b) (f_a - f_b), has long tails. Dividing
-    by the root of the sky's own power takes out the first factor, and with it any real modulation.
+    At low L a difference of powers, which goes as (f_a + f_b) (f_a - f_b), has long tails. It also
+    grows with a real modulation. In a sky with x times the simulations' power, its variance is
+
+        x (1 + m (x - 1))
+
+    times theirs, where m is the share of that variance which comes from the two masks' seeing
+    different parts of one field. Each sky is judged by its own x.
     """
     a, b, count = first.part.modulation, second.part.modulation, first.simulations
     assert a is not None and b is not None
@@ -68,8 +74,24 @@ def modulation_difference(name: str, first: Measured, second: Measured) -> Stati
     difference = ours - theirs - (ours - theirs)[-count:].mean(axis=0)
     total = np.abs((ours + theirs) @ windows.T)
     usual = np.sqrt(np.mean(total[-count:] ** 2, axis=0))
-    values = difference @ windows.T / np.sqrt(total + usual)
-    return Statistic(name, bins, values, count, ("tau_NL", difference @ weights))
+    # A power that is low by chance counts only half, since its few modes give it a long tail.
+    power, values = np.maximum(total, (total + usual) / 2) / usual, difference @ windows.T
+    scatter = values[-count:].var(axis=0)
+    unshared = _mask_difference(first.part.reconstruction, second.part.reconstruction)
+    of_masks = windows**2 @ ((ours + theirs)[-count:].mean(axis=0) ** 2 / (4 * ells + 2)) * unshared
+    growth = power * (1 + np.minimum(of_masks / scatter, 1) * np.maximum(power - 1, 0))
+    errors = np.sqrt(growth @ scatter)
+    shifts = "tau_NL", difference @ weights
+    return Statistic(name, bins, values / np.sqrt(growth), count, shifts, shift_scales=errors)
+
+
+def _mask_difference(first: Reconstruction, second: Reconstruction) -> float:
+    """Return the sky's mean of (w_a - w_b)^2, for each power's weight w with a mean of one."""
+    a, b = (
+        1 if own.response_pattern is None else own.response_pattern**2 / own.pattern_moment(2)
+        for own in (first, second)
+    )
+    return float(first.geometry.mean(np.broadcast_to((a - b) ** 2, first.geometry.npix)))
 
 
 def null_map(name: str, own: Measured, key: str) -> Statistic:

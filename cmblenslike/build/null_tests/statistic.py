@@ -24,6 +24,8 @@ class Statistic:
     """How many of the last rows are simulations."""
     shifts: tuple[str, Array] | None = None
     """A `Shift`'s quantity, and its value on each sky."""
+    shift_scales: Array | None = None
+    """What the scatter of each sky's shift is proportional to, if that is not the same for all."""
     monte_carlo: float = 1
     """The variance that N simulations add to a tested sky, in units of one sky's over N."""
 
@@ -46,7 +48,8 @@ class Statistic:
         shift = None
         if self.shifts:
             quantity, shifts = self.shifts[0], self.shifts[1][rows]
-            error = shifts[1:].std(ddof=1) * np.sqrt(inflation)
+            scales = np.ones(len(rows)) if self.shift_scales is None else self.shift_scales[rows]
+            error = scales[0] * (shifts / scales)[1:].std(ddof=1) * np.sqrt(inflation)
             shift = Shift(quantity, float(shifts[0] - shifts[1:].mean()), float(error))
         test = NullTest(
             name=self.name,

@@ -6,7 +6,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import SubFigure
 
-from cmblenslike.build.checks import curl_test, fiducial_fits
+from cmblenslike.analysis.goodness import fiducial_fits
+from cmblenslike.build.checks import curl_test
 from cmblenslike.build.reduce.lensing import LensingBandpowers
 from cmblenslike.build.reduce.part import PartReduction
 from cmblenslike.build.reduce.reduction import BuildResult
