@@ -12,9 +12,10 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
+from cobaya.tools import get_scipy_1d_pdf
 from getdist import MCSamples
 from getdist.chains import WeightedSampleError, chainFiles
-from getdist.cobaya_interface import get_sampler_temperature, get_sampler_type
+from getdist.cobaya_interface import get_range, get_sampler_temperature, get_sampler_type
 from ruamel.yaml.error import YAMLError
 
 from cmblenslike.base.chain_rows import rows_record
@@ -33,6 +34,16 @@ _FILE_ENDING = r"(^|\.)(\d+\.txt|(input|updated)\.yaml)$|\.txt$"
 def is_chain_file(path: Path) -> bool:
     """Tell whether a name ends as those of a chain's files do."""
     return bool(re.search(_FILE_ENDING, path.name))
+
+
+def priors_of(info: Mapping[str, Any]) -> dict[str, Any]:
+    """Return each proper prior of a full input's parameters, as a distribution of scipy's."""
+    priors = {}
+    for name, param in info["params"].items():
+        if isinstance(param, Mapping) and "prior" in param:
+            with contextlib.suppress(ValueError):
+                priors[name] = get_scipy_1d_pdf(param["prior"])
+    return priors
 
 
 @contextlib.contextmanager
@@ -86,16 +97,12 @@ class StoredChain:
         except (OSError, ValueError, LookupError, AttributeError, WeightedSampleError) as error:
             raise InputError(f"cannot read the chain {self.prefix}: {error}") from error
 
-    def best_point(self) -> dict[str, float]:
-        """Return the sampled parameters at a minimum found for this chain, or at its best row."""
+    def best_row(self) -> dict[str, float]:
+        """Return the columns of the row of highest posterior."""
         chain = self.samples(burn_in=0)
-        names, best = chain.paramNames.getRunningNames(), np.argmin(chain.loglikes)
-        minimum = self.minimum()
-        gain = chain.loglikes[best] - minimum.get("minuslogpost", np.inf)
-        # A chain comes closer than this to its own minimum, so any other is an older run's.
-        if minimum.keys() >= set(names) and 0 < gain < len(names):
-            return {name: minimum[name] for name in names}
-        return {name: float(chain.samples[best, chain.index[name]]) for name in names}
+        best = np.argmin(chain.loglikes)
+        row = dict(zip(chain.paramNames.list(), chain.samples[best].tolist(), strict=True))
+        return row | {"minuslogpost": float(chain.loglikes[best])}
 
     def minimum(self) -> dict[str, float]:
         """Return the columns of ``PREFIX.minimum.txt``, or none if there is no such file."""
@@ -148,8 +155,21 @@ class StoredChain:
         tables = [table for table in tables if len(table)]
         if (rows := sum(map(len, tables))) < _FEWEST_ROWS:
             raise InputError(f"it has only {rows} rows after burn-in")
-        # getdist's own loadMCSamples would unpickle a cache.
-        chain = MCSamples(self._absolute(), sampler=sampler, settings={"ignore_rows": 0})
+        # Given the prefix, getdist would unpickle a cache, and fail on a log-uniform prior.
+        priors = priors_of(info)
+        ranges = {
+            name: (*priors[name].support(), bool(p.get("periodic")))
+            if name in priors
+            else get_range(p)
+            for name, p in info["params"].items()
+        }
+        chain = MCSamples(
+            paramNamesFile=str(self._file("updated.yaml")),
+            ranges=ranges,
+            sampler=sampler,
+            settings={"ignore_rows": 0},
+        )
+        chain.root = self._absolute()  # Where getBestFit looks.
         # A row holds its weight, minus its log posterior, and then the parameters.
         finite = np.asarray(np.isfinite(np.vstack(tables)[:, 2:]).all(axis=0))
         for name, is_finite in zip(chain.paramNames.list(), finite, strict=True):

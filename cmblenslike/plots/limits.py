@@ -10,7 +10,11 @@ from cmblenslike.plots.text import for_latex
 _MOST_CORRELATED = 8
 _LEAST_ASYMMETRY = 0.1  # Two errors that differ by less than this share are given as one.
 _MOST_DECIMALS = 7  # Beyond these, an exponent reads better.
-_FIRST_LINE = "% From cmblenslike: means with 68% intervals, or 95% limits at the edge of a prior."
+_FIRST_LINE = "From cmblenslike: means with 68% intervals, or 95% limits at the edge of a prior."
+_ABOUT_CHANGES = """\
+  The shift is in the first one's errors, and is no tension. +- is the sampling noise of two chains.
+  The tension is in both errors together. It does not hold if the two share data or sky."""
+_DAGGER = r"$^\dagger$"
 
 
 def limits_text(posteriors: Sequence[Posterior], params: Sequence[str] | None = None) -> str:
@@ -43,7 +47,8 @@ def limits_latex(posteriors: Sequence[Posterior], params: Sequence[str] | None =
     """Return a LaTeX ``tabular`` with a row for each parameter and a column for each posterior.
 
     A cell has the mean with its 68% interval, to two digits of the error. If the 95% interval
-    runs into the prior, it has the 95% limit instead, and says so. No package is needed.
+    runs into the prior, it has the 95% limit instead, and says so. A dagger marks what the prior
+    sets. No package is needed.
 
     Parameters
     ----------
@@ -57,14 +62,20 @@ def limits_latex(posteriors: Sequence[Posterior], params: Sequence[str] | None =
         [f"${symbol}$", *(_cell(each, name) for each in posteriors)]
         for name, symbol in chosen_parameters(posteriors, params).items()
     ]
+    return tabular(header, rows, [_FIRST_LINE, *_warnings(posteriors)])
+
+
+def tabular(header: Sequence[str], rows: Sequence[Sequence[str]], comments: Sequence[str]) -> str:
+    """Return cells as a LaTeX ``tabular``, under ``comments``, and with a note on any dagger."""
     head, *body = (" & ".join(row) + r" \\" for row in (header, *rows))
+    note = rf"\multicolumn{{{len(header)}}}{{l}}{{{_DAGGER}Set by the prior.}} \\"
     return "\n".join(
         [
-            _FIRST_LINE,
-            *(f"% {' '.join(warning.split())}" for warning in _warnings(posteriors)),
+            *(f"% {' '.join(comment.split())}" for comment in comments),
             r"{\renewcommand{\arraystretch}{1.3}%",
-            rf"\begin{{tabular}}{{l{'c' * len(posteriors)}}}",
+            rf"\begin{{tabular}}{{l{'c' * (len(header) - 1)}}}",
             *(r"\hline\hline", head, r"\hline", *body, r"\hline"),
+            *([note] if _DAGGER in "".join(body) else []),
             "\\end{tabular}}\n",
         ]
     )
@@ -76,11 +87,14 @@ def _warnings(posteriors: Sequence[Posterior]) -> list[str]:
 
 def _limits(posterior: Posterior, names: Sequence[str]) -> str:
     rows = [["parameter", "mean", "error", "68%", "95%"]]
+    notes = []
     for name in names:
         found = posterior.marginal(name)
         cells = [_rounded(value, found.error) for value in (found.mean, found.error)]
         rows.append([name, *cells, *(_interval(limit, found.error) for limit in found.limits)])
-    return _aligned(rows)
+        if found.set_by_prior:
+            notes.append(f"  The prior sets the limits of {name}: {found.set_by_prior}.")
+    return "\n".join([_aligned(rows), *notes])
 
 
 def _interval(limit: Interval, error: float) -> str:
@@ -101,15 +115,15 @@ def _correlations(posterior: Posterior, names: Sequence[str]) -> str:
 
 def _changes(first: Posterior, other: Posterior, names: Sequence[str]) -> str:
     """Tabulate each change beside the sampling noise that two independent chains give it."""
-    rows = [["parameter", "shift of mean / sigma", "change of error"]]
+    rows = [["parameter", "shift of mean / sigma", "change of error", "tension if independent"]]
     for name in names:
         before, after = first.marginal(name), other.marginal(name)
         shift, change = (after.mean - before.mean) / before.error, after.error / before.error - 1
         noise = np.sqrt(sum(1 / each.independent_samples(name) for each in (first, other)))
-        rows.append(
-            [name, f"{shift:+.3f} +- {noise:.3f}", f"{change:+.1%} +- {noise / np.sqrt(2):.1%}"]
-        )
-    return _aligned(rows) + "\n  (+- is the sampling noise of two independent chains)"
+        tension = abs(after.mean - before.mean) / np.hypot(before.error, after.error)
+        changes = f"{shift:+.3f} +- {noise:.3f}", f"{change:+.1%} +- {noise / np.sqrt(2):.1%}"
+        rows.append([name, *changes, f"{tension:.2f} sigma"])
+    return f"{_aligned(rows)}\n{_ABOUT_CHANGES}"
 
 
 def _rounded(value: float, error: float) -> str:
@@ -141,7 +155,7 @@ def _cell(posterior: Posterior, name: str) -> str:
     last, power = _exponent(float(f"{found.error:.1e}")) - 1, 0
     if abs(last) > _MOST_DECIMALS:
         power = _exponent(max(abs(found.mean), found.error))
-    return _formula(found, last, power)
+    return _formula(found, last, power) + (_DAGGER if found.set_by_prior else "")
 
 
 def _formula(found: Marginal, last: int, power: int) -> str:

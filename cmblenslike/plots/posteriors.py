@@ -1,8 +1,9 @@
 """Chains and Fisher forecasts, in the one form that figures and tables take."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from getdist import MCSamples
@@ -11,13 +12,15 @@ from scipy.stats import norm
 
 from cmblenslike.base.errors import InputError, require_choice
 from cmblenslike.formats.getdist_gaussian import is_gaussian, read_gaussian
-from cmblenslike.plots.chain_files import StoredChain, quiet_getdist
+from cmblenslike.plots.chain_files import StoredChain, priors_of, quiet_getdist
 from cmblenslike.plots.text import one_label_each, parameter_label
 from cmblenslike.theory.spectra import Array
 
 Interval = tuple[float | None, float | None]
 """The lower and upper limit. One is None where the posterior runs into its prior."""
 _LEVELS = (0.68, 0.95)
+_PRIOR_LIKE = 0.8
+"""A posterior whose error is above this share of its prior's owes most of it to the prior."""
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,8 @@ class Marginal:
     error: float
     limits: Sequence[Interval]
     """At 68% and at 95%."""
+    set_by_prior: str | None = None
+    """How the prior, and not the data, sets these limits, if it does."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +45,8 @@ class Posterior:
     """getdist's samples of a chain, or its Gaussian for a forecast."""
     warning: str | None = None
     """Why it should not be trusted."""
+    priors: Mapping[str, Any] = field(default_factory=dict)
+    """The prior of each sampled parameter, as a frozen distribution of scipy's."""
 
     @property
     def names(self) -> list[str]:
@@ -61,7 +68,20 @@ class Posterior:
             )
             for limit in found.limits[: len(_LEVELS)]
         ]
-        return Marginal(found.mean, found.err, limits)
+        return Marginal(found.mean, found.err, limits, self._role_of_prior(name, found.err, limits))
+
+    def _role_of_prior(self, name: str, error: float, limits: Sequence[Interval]) -> str | None:
+        prior, edges = self.priors.get(name), self.distribution.ranges
+        if prior is not None and error > _PRIOR_LIKE * prior.std():
+            return "the posterior is about as wide as the prior"
+        # A limit counts the mass from the edge. Only zero, under a flat prior, is no one's choice.
+        is_flat = prior is None or prior.dist.name == "uniform"
+        ends = zip(limits[-1], (edges.getLower(name), edges.getUpper(name)), strict=True)
+        for edge in (edge for limit, edge in ends if limit is None and edge is not None):
+            if edge or not is_flat:
+                kind = "" if prior is None or is_flat else f"{prior.dist.name} "
+                return f"the posterior runs into the edge of its {kind}prior at {edge:g}"
+        return None
 
     def covariance(self, names: Sequence[str]) -> Array:
         """Return the covariance of some of its parameters."""
@@ -111,7 +131,12 @@ def load_posteriors(
     return [
         Posterior(title, read_gaussian(source))
         if isinstance(source, Path)
-        else Posterior(title, source.samples(burn_in=burn_in, needed=needed), source.warning())
+        else Posterior(
+            title,
+            source.samples(burn_in=burn_in, needed=needed),
+            source.warning(),
+            priors_of(source.info),
+        )
         for title, source in zip(titles, sources, strict=True)
     ]
 

@@ -14,7 +14,7 @@ from cmblenslike.dataset import DataSet
 from cmblenslike.likelihood.cobaya_base import CobayaLikelihood
 from cmblenslike.likelihood.cobaya_models import opened_model, with_gaussian_blocks
 from cmblenslike.likelihood.parameters import DEFAULTS, rescaled_lenses, smoothed
-from cmblenslike.plots.chain_files import StoredChain, is_chain_file
+from cmblenslike.plots.chain_files import StoredChain, is_chain_file, priors_of
 from cmblenslike.plots.points import Model
 from cmblenslike.theory.spectra import Array, Spectra, padded
 
@@ -47,8 +47,9 @@ def run_datasets(run: Path, *, packages_path: Path | None = None) -> list[DataSe
 def best_fit(root: Path, *, packages_path: Path | None = None) -> tuple[list[DataSet], Model]:
     """Return a run's data sets, and the spectra at its best fit.
 
-    That is the minimum in ``PREFIX.minimum.txt``, or else a chain's row of highest posterior.
-    This runs the theory once, and so the formulae in its input, as ``cobaya-post`` would.
+    That is the minimum in ``PREFIX.minimum.txt`` if it is this run's, or else a chain's row of
+    highest posterior. Either must still have the chi^2 that was stored with it.
+    This runs the theory, and so the formulae in its input, as ``cobaya-post`` would.
     CAMB itself takes the place of a surrogate.
 
     Parameters
@@ -70,24 +71,62 @@ def best_fit(root: Path, *, packages_path: Path | None = None) -> tuple[list[Dat
     Raises
     ------
     InputError
-        If the chain cannot be read, cobaya cannot evaluate the input, or an input's minimum is
-        missing or from another version of it.
+        If the chain cannot be read, its data have changed, cobaya cannot evaluate the input, or
+        an input's minimum is missing or from another version of it.
     """
     if is_run(root):
-        info, minimum = _at_minimum(root)
+        given = read_run(root)
+        try:
+            info = update_info(model_input(given))  # With the likelihoods' own parameters.
+        except LoggedError as error:
+            raise InputError(f"{root}: {error}") from error
+        stored, row = StoredChain(str(given.get("output"))), {}
     else:
         stored = StoredChain.at(root)
-        info, minimum = _our_part(stored.info, stored.best_point()), {}
+        info, row = dict(stored.info), stored.best_row()
     if packages_path is not None:
         info["packages_path"] = str(packages_path)
-    with opened_model(info) as model:
+    minimum, sampled = stored.minimum(), priors_of(info)
+    # A chain's best row comes closer than this to its own minimum.
+    reach = max(len(sampled), _CHI2_ALLOWANCE)
+    is_near = not row or 0 < row["minuslogpost"] - minimum.get("minuslogpost", np.inf) < reach
+    if is_near and _is_of(info, minimum) and (found := _at(info, minimum, _CHI2_ALLOWANCE)):
+        return found
+    if not row:
+        raise InputError(
+            f"{root}, as it now stands, has no best fit beside its output: run "
+            "`cmblenslike best-fit` on it with --force, or give the prefix of its chain"
+        )
+    if found := _at(info, row, reach):
+        return found
+    raise InputError(
+        f"the best row of {root} no longer has the chi^2 that the chain holds, so its data or "
+        "theory have changed: sample it again"
+    )
+
+
+def _is_of(info: Mapping[str, Any], minimum: Mapping[str, float]) -> bool:
+    """Tell whether a minimum has the likelihoods and the priors of an input."""
+    priors = priors_of(info)
+    terms = {f"chi2__{name}" for name in info["likelihood"]}
+    terms |= {f"minuslogprior__{name}" for name in ("0", *(info.get("prior") or ()))}
+    held = {name for name in minimum if name.startswith(("chi2__", "minuslogprior__"))}
+    if not minimum.keys() >= {*priors, *terms} or held - terms - info["params"].keys():
+        return False
+    log_prior = sum(prior.logpdf(minimum[p]) for p, prior in priors.items())
+    return bool(abs(log_prior + minimum["minuslogprior__0"]) < 1e-3)
+
+
+def _at(
+    info: Mapping[str, Any], row: Mapping[str, float], allowance: float
+) -> tuple[list[DataSet], Model] | None:
+    """Return `best_fit`'s result at a stored row, or None if its chi^2 is now another."""
+    with opened_model(_our_part(info, {name: row[name] for name in priors_of(info)})) as model:
         likelihoods = with_gaussian_blocks(model)
         result = model.logposterior({})
-        if not np.isfinite(result.logpost):
-            raise InputError(f"the theory fails at the best point of {root}")
         for name, chi2 in zip(model.likelihood, -2 * result.loglikes, strict=True):
-            if abs(minimum.get(f"chi2__{name}", chi2) - chi2) > _CHI2_ALLOWANCE:
-                raise _no_minimum(root)
+            if not abs(row.get(f"chi2__{name}", chi2) - chi2) <= allowance:
+                return None
         inputs = model.parameterization.to_input({})
         spectra = _spectra(model.provider, likelihoods, DEFAULTS | inputs)
         datasets = []
@@ -96,28 +135,6 @@ def best_fit(root: Path, *, packages_path: Path | None = None) -> tuple[list[Dat
             residuals = dataset.values - each.predict({n: inputs[n] for n in each.input_params})
             datasets.append(dataset.with_values(dataset.predict(spectra) + residuals))
     return datasets, Model("Best fit", spectra)
-
-
-def _at_minimum(run: Path) -> tuple[dict[str, Any], dict[str, float]]:
-    """Return `_our_part` of an input at the minimum beside its output, and all of that minimum."""
-    given = read_run(run)
-    try:
-        info = update_info(model_input(given))  # With the likelihoods' own parameters.
-    except LoggedError as error:
-        raise InputError(f"{run}: {error}") from error
-    minimum = StoredChain(str(given.get("output"))).minimum()
-    sampled = [name for name, p in info["params"].items() if "prior" in p]
-    chi2 = {name.removeprefix("chi2__") for name in minimum}
-    if not (minimum.keys() >= set(sampled) and chi2 >= info["likelihood"].keys()):
-        raise _no_minimum(run)
-    return _our_part(info, {name: minimum[name] for name in sampled}), minimum
-
-
-def _no_minimum(run: Path) -> InputError:
-    return InputError(
-        f"{run}, as it now stands, has no best fit beside its output: run `cmblenslike best-fit` "
-        "on it with --force, or give the prefix of its chain"
-    )
 
 
 def _spectra(

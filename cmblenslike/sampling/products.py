@@ -1,7 +1,7 @@
 """What a run asks of CAMB, and CAMB's answers as named arrays."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -15,6 +15,8 @@ Products = Mapping[str, Array]
 
 FIRST_ELL = 2
 SPECTRA = ("Cl", "unlensed_Cl", "lensed_scal_Cl")
+_CMB = ("tt", "te", "ee", "bb")
+_CROSS = ("pt", "pe")
 REDSHIFT_PAIRS = "angular_diameter_distance_2"
 OF_REDSHIFT = (
     "Hubble",
@@ -63,6 +65,17 @@ class Request:
                 )
         return cls(lmax, spectra, redshifts, sorted(derived))
 
+    def as_camb_answers(self) -> Self:
+        """Add the spectra that cobaya's CAMB gives unasked, on which some likelihoods rely."""
+        asked = {*self.spectra.get("Cl", ())}
+        crossed = asked & {*_CROSS, *(name[::-1] for name in _CROSS)}
+        lensing = {"pp", *_CROSS} if crossed else asked & {"pp"}
+        spectra = {
+            kind: sorted({*names, *_CMB, *(() if kind == "unlensed_Cl" else lensing)})
+            for kind, names in self.spectra.items()
+        }
+        return replace(self, spectra=spectra)
+
     def requirements(self) -> dict[str, Any]:
         """Undo `from_requirements`."""
         return {
@@ -91,12 +104,15 @@ class Request:
         return missing
 
     def read(self, camb: Any) -> Products:
-        """Take these products from the latest result of cobaya's CAMB component."""
+        """Take these products from the latest result of cobaya's CAMB component.
+
+        The spectra run as far as CAMB gives them, which is some way past `lmax`.
+        """
         products = {}
         for kind, names in self.spectra.items():
             spectra = getattr(camb, f"get_{kind}")(ell_factor=True)
             for name in names:
-                products[f"{kind}/{name}"] = spectra[name][FIRST_ELL : self.lmax + 1].copy()
+                products[f"{kind}/{name}"] = spectra[name][FIRST_ELL:].copy()
         for name, redshifts in self.redshifts.items():
             units = {"units": "1/Mpc"} if name == "Hubble" else {}
             products[f"z/{name}"] = getattr(camb, f"get_{name}")(redshifts, **units)

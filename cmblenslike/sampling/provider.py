@@ -1,6 +1,7 @@
 """cobaya's interface to a Boltzmann code, served from a surrogate's products."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,14 @@ from cmblenslike.theory.spectra import Array, raw_per_scaled
 
 _FIRAS_TEMPERATURE = 2.7255
 _DEFAULT_H0_RANGE = (10, 100)
+
+
+class _HeldSpectra(dict[str, Array]):
+    def __missing__(self, name: str) -> Array:
+        raise InputError(
+            f"a likelihood reads {name} without asking for it, and the surrogate does not hold it. "
+            "If cobaya-run accepts the run, make the surrogate again with `cmblenslike sample`"
+        )
 
 
 class SurrogateProvider(BoltzmannBase):  # type: ignore[misc]
@@ -60,8 +69,9 @@ class SurrogateProvider(BoltzmannBase):  # type: ignore[misc]
                     f"The surrogate does not hold {', '.join(missing)}. "
                     "Make one for this run with `cmblenslike sample`."
                 )
-        self._spectra = wanted.spectra
-        self._names = wanted.names()
+        held = self.surrogate.setup.request.spectra
+        self._spectra = {kind: held[kind] for kind in wanted.spectra}
+        self._names = replace(wanted, spectra=self._spectra).names()
         if self._h0_range and "derived/H0" not in self._names:
             self._names.append("derived/H0")
 
@@ -107,13 +117,14 @@ class SurrogateProvider(BoltzmannBase):  # type: ignore[misc]
         setup, state = self.surrogate.setup, self.current_state
         temperature = state["params"].get("TCMB") or setup.setting("TCMB", _FIRAS_TEMPERATURE)
         unit = self._cmb_unit_factor(units, temperature) / (1e6 * _FIRAS_TEMPERATURE)
-        names, lmax = self._spectra[kind], setup.request.lmax
+        names = self._spectra[kind]
+        lmax = FIRST_ELL + len(state["products"][f"{kind}/{names[0]}"]) - 1
         # Each likelihood asks at every step, and may change what it gets: so one table, copied.
         if kind not in state:
             state[kind] = np.zeros((len(names), lmax + 1))
             for row, name in zip(state[kind], names, strict=True):
                 row[FIRST_ELL:] = state["products"][f"{kind}/{name}"]
-        spectra: dict[str, Any] = {"ell": np.arange(lmax + 1)}
+        spectra = _HeldSpectra(ell=np.arange(lmax + 1))
         for row, name in zip(state[kind].copy(), names, strict=True):
             if unit != 1:
                 row *= unit ** (2 - name.count("p"))  # One for each field but phi.

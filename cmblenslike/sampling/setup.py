@@ -68,7 +68,7 @@ class CambSetup:
         if ANGULAR_SCALES.intersection(inputs):
             requirements["H0"] = None
         varied = [name for name in inputs if name not in fixed]
-        request = Request.from_requirements(requirements)
+        request = Request.from_requirements(requirements).as_camb_answers()
         # Our likelihoods may have CAMB compute further than the run or its requirements ask.
         if (lmax := camb.extra_args.get("lmax", 0)) > options.get("extra_args", {}).get("lmax", 0):
             request = replace(request, lmax=lmax)

@@ -73,7 +73,9 @@ class Surrogate:
         rows: dict[tuple[int, ...], int] = {}
         fits = {}
         for name in setup.request.names():
-            values = np.array([call.products[name] for call in calls])
+            # Version 0.2 stored spectra only as far as they were asked for.
+            length = min(len(call.products[name]) for call in calls)
+            values = np.array([call.products[name][:length] for call in calls])
             edges = [ell - FIRST_ELL for ell in _BAND_EDGES] if name.startswith(SPECTRA) else []
             fits[name] = _fit_product(frame.coordinates(inputs), values, weights, edges, rows)
         return cls(setup, Region.around(frame, cloud, inputs), np.array(list(rows)), fits)

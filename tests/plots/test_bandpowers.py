@@ -7,7 +7,6 @@ import pytest
 import cmblenslike
 from cmblenslike import InputError, JointLikelihood
 from cmblenslike.base.yaml_text import yaml_text
-from cmblenslike.plots.chain_files import StoredChain
 from cmblenslike.plots.dataset import plot_dataset
 from cmblenslike.plots.figure import save_figure
 from cmblenslike.plots.points import Model
@@ -107,17 +106,16 @@ def test_the_best_fit_has_the_likelihoods_residuals_and_the_skys_spectra(tmp_pat
         "sampler": {"mcmc": {}},
     }
     (tmp_path / "run.updated.yaml").write_text(yaml_text(info))
-    rows = np.tile([1, 9.0, *point.values(), 0, 0, 0, 0, 0], (30, 1))
-    rows[:, 1:] += np.abs(np.arange(30) - 7)[:, None] * 1e-2
-    np.savetxt(tmp_path / "run.1.txt", rows)
-    (dataset,), model = best_fit(tmp_path / "run")
     lensed, unlensed = (
         {name: 1.02 * cl for name, cl in spectra.items()}
         for spectra in (DEEP.fiducial.lensed, DEEP.fiducial.unlensed)
     )
-    expected = JointLikelihood(DEEP, use=["tt", "pp"]).chi_squared(
-        lensed, unlensed=unlensed, **best
-    )
+    joint = JointLikelihood(DEEP, use=["tt", "pp"])
+    expected = joint.chi_squared(lensed, unlensed=unlensed, **best)
+    rows = np.tile([1, 9.0, *point.values(), 0, 0, 0, expected, 0], (30, 1))
+    rows[:, 1:] += np.abs(np.arange(30) - 7)[:, None] * 1e-2
+    np.savetxt(tmp_path / "run.1.txt", rows)
+    (dataset,), model = best_fit(tmp_path / "run")
     assert JointLikelihood(dataset).chi_squared(model.spectra) == pytest.approx(expected)
     assert model.spectra["pp"][248] / lensed["pp"][248] == pytest.approx(1.1 * 2**0.1)
     assert model.spectra["tt"][2900] == pytest.approx(
@@ -128,11 +126,23 @@ def test_the_best_fit_has_the_likelihoods_residuals_and_the_skys_spectra(tmp_pat
         -8.2, abs=0.3
     )
 
-    header = " ".join(["weight", "minuslogpost", *point])
-    for minus_log_posterior, half in ((8.5, 0.4), (-50, 0.51)):  # The second is another run's.
-        minimum = [[1, minus_log_posterior, *(point | {"half": 0.4}).values()]]
-        np.savetxt(tmp_path / "run.minimum.txt", minimum, header=header)
-        assert StoredChain.at(tmp_path / "run").best_point()["half"] == half
+    def lensing_drawn(**changes):
+        at_minimum = {"minuslogpost": 8.5, **point, "A_phiphi": 1.0}
+        at_minimum |= {"minuslogprior__0": len(point) * np.log(198), "chi2__not.installed": 0}
+        chi2 = joint.chi_squared(lensed, unlensed=unlensed, **best | {"A_phiphi": 1.0})
+        at_minimum |= {"chi2__cmblenslike.CMBLensLike": chi2} | changes
+        header = " ".join(at_minimum)
+        np.savetxt(tmp_path / "run.minimum.txt", [list(at_minimum.values())], header=header)
+        return best_fit(tmp_path / "run")[1].spectra["pp"][124] / lensed["pp"][124]
+
+    assert lensing_drawn() == pytest.approx(1.0)
+    # The minima of other runs: other data, one more likelihood, and other priors.
+    for other in ("chi2__cmblenslike.CMBLensLike", "chi2__bao", "minuslogprior__0"):
+        assert lensing_drawn(**{other: 32}) == pytest.approx(1.1)
+    rows[:, -2] += 100
+    np.savetxt(tmp_path / "run.1.txt", rows)
+    with pytest.raises(InputError, match="its data or theory have changed"):
+        best_fit(tmp_path / "run")
 
 
 def test_an_input_is_drawn_at_its_own_minimum_and_at_no_other(tmp_path):
@@ -147,8 +157,8 @@ def test_an_input_is_drawn_at_its_own_minimum_and_at_no_other(tmp_path):
     with pytest.raises(InputError, match="has no best fit"):
         best_fit(run)
     chi2 = JointLikelihood(DEEP, use=["tt", "pp"]).chi_squared(DEEP.fiducial.lensed, A_phiphi=1.01)
-    header = "minuslogpost A_phiphi chi2__cmblenslike.CMBLensLike"
-    np.savetxt(tmp_path / "fit.minimum.txt", [[chi2 / 2, 1.01, chi2]], header=header)
+    header = "minuslogpost A_phiphi minuslogprior__0 chi2__cmblenslike.CMBLensLike"
+    np.savetxt(tmp_path / "fit.minimum.txt", [[chi2 / 2, 1.01, np.log(2), chi2]], header=header)
     _, model = best_fit(run)
     assert model.spectra["pp"][100] / DEEP.fiducial.lensed["pp"][100] == pytest.approx(1.01)
     run.write_text(yaml_text(info | {"params": info["params"] | {"amplitude": 1.01}}))

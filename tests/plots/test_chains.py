@@ -8,7 +8,7 @@ from cmblenslike.base.chain_rows import rows_record
 from cmblenslike.base.errors import InputError
 from cmblenslike.base.yaml_text import read_yaml, yaml_text
 from cmblenslike.plots.chains import load_chain, plot_chains, triangle
-from cmblenslike.plots.limits import limits_latex
+from cmblenslike.plots.limits import limits_latex, limits_text
 from cmblenslike.plots.posteriors import load_posteriors
 
 ROWS = 10_000
@@ -51,10 +51,34 @@ def test_table_matches_the_distributions_drawn_from(tmp_path):
     assert numbers(limits, "amplitude")[2:] == pytest.approx([99.4, 196], rel=0.04)
     assert limits.count("<") == 2
     assert numbers(correlations, "x")[1] == pytest.approx(0.6, abs=0.03)
-    shift, noise, change, _ = numbers(changes, "x")
+    assert "The prior sets" not in table
+    shift, noise, change, _, tension = numbers(changes, "x")
     assert noise == pytest.approx(np.sqrt(2 / ROWS), rel=0.2)
     assert shift == pytest.approx(0.5, abs=4 * noise)
     assert change == pytest.approx(20, abs=4)
+    assert tension == pytest.approx(0.5 / np.hypot(1, 1.2), abs=4 * noise)
+
+
+@pytest.mark.parametrize(
+    ("prior", "draw", "reason"),
+    [
+        # The data rule out only high values, so the limit moves with the prior's lower edge.
+        ({"min": -3, "max": 3}, lambda u, n: -3 + 3 * u + 0.3 * n * u, "edge of its prior at -3"),
+        ({"dist": "loguniform", "a": 1, "b": 1e4}, lambda u, n: 10**u, "loguniform prior at 1"),
+        ({"dist": "norm", "loc": 1, "scale": 0.1}, lambda u, n: 1 + 0.09 * n, "as wide as the"),
+    ],
+)
+def test_limits_that_the_prior_sets_are_marked(tmp_path, prior, draw, reason):
+    root, rng = write_chain(tmp_path / "run"), np.random.default_rng(0)
+    info, rows = read_yaml(tmp_path / "run.updated.yaml"), np.loadtxt(tmp_path / "run.1.txt")
+    info["params"]["x"]["prior"] = prior
+    rows[:, 2] = draw(rng.uniform(size=ROWS), rng.normal(size=ROWS))
+    (tmp_path / "run.updated.yaml").write_text(yaml_text(info))
+    np.savetxt(tmp_path / "run.1.txt", rows)
+    posteriors = load_posteriors([root], burn_in=0)
+    (note,) = re.findall("The prior sets the limits of .*", limits_text(posteriors))
+    assert "of x:" in note and reason in note
+    assert limits_latex(posteriors).count("dagger") == 2
 
 
 def test_labels_stay_text_in_the_latex_table_and_the_legend(tmp_path):

@@ -111,7 +111,7 @@ def test_a_product_that_it_lacks_is_refused(plain):
 
 
 def test_every_product_matches_cobayas_camb_in_every_unit(tmp_path):
-    spectra = dict.fromkeys(["tt", "te", "ee", "bb"], 60)
+    spectra = {"tt": 60}  # ACT's lensing likelihood reads bb, and does not ask for it.
     at_redshifts = ["Hubble", "comoving_radial_distance", "Omega_b", "fsigma8", "sigma8_z"]
     requires = {
         "Cl": spectra | {"pp": 60, "pt": 60},
@@ -144,8 +144,8 @@ def test_every_product_matches_cobayas_camb_in_every_unit(tmp_path):
     for kind in ("Cl", "unlensed_Cl"):
         for options in ({}, {"ell_factor": True}, {"units": "1"}, {"units": "K2"}):
             ours, theirs = both(f"get_{kind}", **options)
-            for name in requires[kind]:
-                np.testing.assert_allclose(ours[name], theirs[name][:61], rtol=2e-3, err_msg=name)
+            for name in theirs:
+                np.testing.assert_allclose(ours[name], theirs[name], rtol=2e-3, err_msg=name)
     for name in at_redshifts:
         np.testing.assert_allclose(*both(f"get_{name}", [1.5, 0.3]), rtol=1e-6)
     pairs = [[0.5, 2.0], [1.0, 0.2]]
