@@ -19,7 +19,7 @@ _FIRAS_TEMPERATURE = 2.7255
 _DEFAULT_H0_RANGE = (10, 100)
 
 
-class _HeldSpectra(dict[str, Array]):
+class _HeldSpectra(dict[str, Any]):
     def __missing__(self, name: str) -> Array:
         raise InputError(
             f"a likelihood reads {name} without asking for it, and the surrogate does not hold it. "
