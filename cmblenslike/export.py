@@ -73,7 +73,7 @@ def export(dataset: DataSet, output: Path | str, *, format: str, replace: bool =
     if dataset.dipoles:
         omissions.append("the modulation's dipole")
     if dataset.priors:
-        omissions.append(f"the publishers' priors: {'; '.join(map(str, dataset.priors))}")
+        omissions.append(f"the priors: {'; '.join(map(str, dataset.priors))}")
     if dataset.null_tests:
         omissions.append("the null tests")
     if dataset.series:

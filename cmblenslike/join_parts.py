@@ -9,6 +9,7 @@ from cmblenslike.base.errors import InputError, require_choice
 from cmblenslike.dataset import PUBLISHED, DataSet
 from cmblenslike.dataset.bandpowers import SPECTRA, Bandpowers
 from cmblenslike.dataset.calibration import with_parameter_names
+from cmblenslike.dataset.priors import PLANCK_CALIBRATION
 from cmblenslike.experiment.calibration import CalibrationSettings
 from cmblenslike.experiment.sky import MaskFile
 from cmblenslike.formats.candl import read_candl
@@ -159,6 +160,8 @@ def read_part(kind: str, settings: PartSettings, *, check: bool = True) -> Part:
             part = replace(part, lensing_alone=alone)
         part = _selected(_named(kind, part, settings), settings)
         part = _with_templates(_with_parameters(part, settings), settings.templates)
+        if settings.plik_lite:
+            part = _with_plancks_prior(part)
     except InputError as error:
         raise InputError(f"{label}: {error}") from error
     if not isinstance(settings, LensingPartSettings):
@@ -204,6 +207,13 @@ def _with_parameters(part: DataSet, settings: PartSettings) -> DataSet:
             CalibrationSettings.named_after(experiment).apply(part.select([experiment])).blocks
         )
     return replace(part, blocks=blocks)
+
+
+def _with_plancks_prior(part: DataSet) -> DataSet:
+    """Give Planck's prior to the overall calibration, which `calibrated` lists first."""
+    block = part.blocks[part.cmb_names[0]]
+    overall = tuple(block.calibration.get(block.spectrum, {}))[:1]
+    return part.with_priors([replace(PLANCK_CALIBRATION, parameters=overall)] if overall else [])
 
 
 def _read(

@@ -106,7 +106,7 @@ def _results(dataset: DataSet) -> list[list[str]]:
         sections.append(_tau_nl(dataset.tau_nl))
     sections += [dipole.describe(name) for name, dipole in dataset.dipoles.items()]
     if dataset.priors:
-        title = "The publishers' priors, which only a run can apply:"
+        title = "Priors, with which a run samples the calibrations and templates by default:"
         sections.append([title, *(f"  {prior}" for prior in dataset.priors)])
     if dataset.series:
         sections.append(_series(dataset.series))

@@ -180,7 +180,9 @@ def test_another_authors_likelihood_shares_only_a_name_that_says_whose_it_is(bot
 
     with pytest.raises(LoggedError, match="A_cal would act on both ours and theirs"):
         model_of(tmp_path, {"A_cal": 1.0}, ours=(unnamed(both, "deep"), {}), theirs=taking("A_cal"))
-    model = model_of(tmp_path, {"A_deep": 1.0}, ours=(both, {}), theirs=taking("A_deep"))
+    # cobaya wants two likelihoods' defaults to agree, so ours are dropped.
+    ours = (both, {"params": {}})
+    model = model_of(tmp_path, {"A_deep": 1.0}, ours=ours, theirs=taking("A_deep"))
     assert "A_deep" in model.likelihood["ours"].input_params
 
 

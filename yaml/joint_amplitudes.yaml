@@ -1,5 +1,5 @@
 # The two lensing amplitudes on Planck, ACT DR6 and SPT-3G, with the cosmology fixed at Planck's
-# 2018 best fit. The calibrations are free, under their publishers' priors.
+# 2018 best fit. The calibrations are free, with Planck's prior on the absolute one.
 # Get the data first: cobaya-install yaml/joint_amplitudes.yaml --packages-path packages --skip-global
 theory:
   camb:

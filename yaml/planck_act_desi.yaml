@@ -11,8 +11,8 @@ likelihood:
   cmblenslike.Published:
     cmb: [planck, act_dr6]
     lensing: [planck_pr4, act_dr6]
-    # The covariance holds the sky that the two share, so Planck needs no cut. ACT's papers use:
-    # ell_range: {planck.tt: [30, 1000], planck.te: [30, 600], planck.ee: [30, 600]}
+    # The covariance holds the sky that the two share, so Planck needs no cut.
+    # docs/published.md gives the options for ACT's own recipe.
   bao.desi_dr2:
 
 params:

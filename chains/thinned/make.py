@@ -18,7 +18,11 @@ HERE = Path(__file__).resolve().parent
 ROWS = 3000
 PLANCK = "cmblenslike.Planck"
 STAND_IN = "lognormal_tt.LognormalTT"
-ACT_CUTS = {"planck.tt": [30, 1000], "planck.te": [30, 600], "planck.ee": [30, 600]}
+ACT_RECIPE = {
+    "ell_range": {"planck.tt": [30, 1000], "planck.te": [30, 600], "planck.ee": [30, 600]},
+    "cross_covariance": [],
+    "calibration": "separate",
+}
 # Each chain's input, and the options of our likelihood that differ from it.
 CHAINS = {
     "planck_lcdm": ("planck_lcdm", {}),
@@ -28,7 +32,7 @@ CHAINS = {
     "planck_lensing_2018": ("planck_lensing", {"lensing": 2018}),
     "planck_like_tau_nl": ("planck_like_tau_nl", {"tau_nl_debiased": False}),
     "planck_act_desi": ("planck_act_desi", {}),
-    "planck_act_desi_cut": ("planck_act_desi", {"ell_range": ACT_CUTS, "cross_covariance": []}),
+    "planck_act_desi_cut": ("planck_act_desi", ACT_RECIPE),
     "planck_act_spt": ("planck_act_spt", {}),
     "joint_lensing": ("joint_lensing", {}),
     "joint_amplitudes": ("joint_amplitudes", {}),
@@ -46,6 +50,8 @@ def read_input(name, lognormal):
     likelihoods = info["likelihood"]
     (ours,) = (name for name in likelihoods if name.startswith("cmblenslike."))
     likelihoods[ours] |= options
+    if options is ACT_RECIPE:
+        info["params"]["A_planck"] = "lambda A_act: A_act"
     if lognormal and "planck_2018_lowl.TT" in likelihoods:
         del likelihoods["planck_2018_lowl.TT"]
         likelihoods[STAND_IN] = {"python_path": str(HERE), "path": str(lognormal)}

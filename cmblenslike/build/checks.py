@@ -67,7 +67,9 @@ def describe_checks(result: BuildResult) -> str:
         lines.append(f"Lensing amplitude: {value} +- {fit.error:.3f}")
     if settings.foregrounds and dataset.blocks:
         parameters = ", ".join(map(parameter_of, settings.foregrounds))
-        lines.append(f"The foregrounds are at their stated levels. In a run, sample {parameters}.")
+        lines.append(
+            f"Here the foregrounds are at their stated levels. A run marginalizes {parameters}."
+        )
     if tests := result.stored.null_tests:
         lines += ["", *null_test_table(tests), ""]
     if result.amplitude_check:

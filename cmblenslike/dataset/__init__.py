@@ -71,7 +71,7 @@ class DataSet:
     simulated: bool
     """Whether the bandpowers are simulated or forecast, and not measured on the real sky."""
     priors: tuple[Prior, ...] = ()
-    """What the publishers recommend. The likelihood reports them, and applies none."""
+    """What is known of its calibrations and templates, and what else its publishers recommend."""
     null_tests: NullTests | None = None
     """Those of a build. Selecting or cutting blocks leaves them as they were."""
     series: Series | None = None
@@ -163,6 +163,13 @@ class DataSet:
         require_array("the bandpowers", values, (self.size,))
         blocks = {n: replace(self.blocks[n], values=values[s]) for n, s in self.slices.items()}
         return replace(self, blocks=blocks, lensing_alone=None, null_tests=None, series=None)
+
+    def with_priors(self, priors: Iterable[Prior]) -> Self:
+        """Return the data set with these priors, in the place of any on the same parameters."""
+        new = tuple(dict.fromkeys(priors))
+        taken = {name for prior in new for name in prior.parameters}
+        kept = (prior for prior in self.priors if taken.isdisjoint(prior.parameters))
+        return replace(self, priors=(*kept, *new))
 
     def with_terms(self, labels: Collection[str]) -> Self:
         """Return the data set with only some terms of its covariance.

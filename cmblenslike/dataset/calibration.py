@@ -6,6 +6,7 @@ from dataclasses import replace
 from cmblenslike.base.errors import InputError
 from cmblenslike.dataset import DataSet
 from cmblenslike.dataset.bandpowers import Bandpowers
+from cmblenslike.dataset.priors import absolute_calibration, counted_once
 from cmblenslike.theory.spectra import CMB_SPECTRA
 
 
@@ -37,6 +38,43 @@ def calibrated(dataset: DataSet, overall: str, polarization: str | None = None) 
         return replace(block, calibration=calibration)
 
     return replace(dataset, blocks={name: of_block(b) for name, b in dataset.blocks.items()})
+
+
+def with_absolute_priors(dataset: DataSet) -> DataSet:
+    """Mark each Gaussian prior on a calibration of TT as one that rests on Planck's."""
+    names = {name for block in dataset.blocks.values() for name in block.calibration.get("tt", {})}
+    marked = (
+        replace(prior, absolute=True) if names & {*prior.parameters} and not prior.limits else prior
+        for prior in dataset.priors
+    )
+    return replace(dataset, priors=tuple(marked))
+
+
+def absolute_calibration_of(dataset: DataSet) -> str | None:
+    """Name the calibration that `with_one_calibration` leaves the absolute prior to."""
+    on_cmb = [name for label in dataset.cmb_names for name in dataset.blocks[label].parameters]
+    return absolute_calibration(dataset.priors, on_cmb)
+
+
+def with_one_calibration(dataset: DataSet) -> DataSet:
+    """Return a data set in which the error of the absolute calibration counts once.
+
+    Ground experiments are calibrated on Planck, so each one's prior holds Planck's error again.
+    One calibration keeps its prior, and the bandpowers are left to fix the others against it.
+    The lensing maps are calibrated in the same way. Their linear corrections therefore see the
+    CMB spectra divided by the square of that one calibration: if they saw the model's own, the
+    lensing would pass for a measurement of the absolute calibration.
+    """
+    if (absolute := absolute_calibration_of(dataset)) is None:
+        return dataset
+    resting = {name for prior in dataset.priors if prior.absolute for name in prior.parameters}
+    blocks = dict(dataset.blocks)
+    for name in dataset.lensing_names:
+        block = blocks[name]
+        if resting.issuperset(set(block.parameters) - set(block.templates)):
+            following = {spectrum: {absolute: -2.0} for spectrum in CMB_SPECTRA}
+            blocks[name] = replace(block, calibration={**block.calibration, **following})
+    return replace(dataset, blocks=blocks, priors=tuple(counted_once(dataset.priors, absolute)))
 
 
 def with_parameter_names(dataset: DataSet, new_names: Mapping[str, str]) -> DataSet:

@@ -9,6 +9,8 @@ ell_range:
 cmb_marginalized:
 # true gives p(lensing | CMB), for use beside another likelihood of the same CMB sky.
 conditional: false
+# shared counts Planck's absolute calibration once. separate is each publisher's own treatment.
+calibration: shared
 # The run's own names for calibrations and templates, as in {A_cal: A_act}.
 parameter_names:
 # false gives x(L) of Marzouk et al. Eq. 2.35 as printed.

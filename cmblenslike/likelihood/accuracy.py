@@ -24,6 +24,8 @@ _ACCURACY_CHOICES = (1, 2, 4, 8, 12, 20)
 _CLASS_K_REACH = "k_max_tau0_over_l_max"
 _LMAX_STEP = 500
 _BOOSTS = ("AccuracyBoost", "lAccuracyBoost", "lSampleBoost")
+# These values of NonLinear leave the lenses linear. cobaya overrules CAMB's other switch for that.
+_LINEAR = ("NonLinear_none", "NonLinear_pk", 0, 1)
 # These are the defaults of CAMBparams.set_for_lmax.
 _K_ETA_PER_ACCURACY = 18000
 _OUTPUT_MARGIN = 200
@@ -129,6 +131,8 @@ class AccuracyNeeds:
             error = self.accuracy_error(arguments[_CLASS_K_REACH] * lmax / _K_ETA_PER_ACCURACY)
             self._require(error, reach, _where_to_set(theory), f"{_CLASS_K_REACH}: {needed}")
             settings += f" and {reach}"
+        if arguments.get("non_linear") == "none":
+            self._judge_linear("non_linear: none", _where_to_set(theory), "non_linear: hmcode")
         return f"CLASS runs with {settings}, which is accurate enough for these data."
 
     def _judge_stored(self, theory: MadeWithCamb) -> str:
@@ -140,6 +144,12 @@ class AccuracyNeeds:
         return f"{theory} was made with {_described(arguments)}, which is accurate enough."
 
     def _judge_camb(self, arguments: Mapping[str, Any], remedy: str) -> None:
+        if not arguments.get("DoLensing", True):
+            raise InputError(
+                f"these data are lensed, but DoLensing is off. {remedy}\n    DoLensing: true"
+            )
+        if (setting := arguments.get("NonLinear")) in _LINEAR:
+            self._judge_linear(f"NonLinear: {setting}", remedy, "NonLinear: NonLinear_both")
         accuracy = _accuracy(arguments)
         lines = f"{ACCURACY}: {self.accuracy}"
         if arguments.get("lens_k_eta_reference"):
@@ -154,6 +164,14 @@ class AccuracyNeeds:
             error = self._chi_squared(theory_errors.measured_errors(lowered, self._ells))
             setting = ", ".join(f"{name}: {value}" for name, value in lowered.items())
             self._require(error, setting, remedy, "\n    ".join(f"{name}: 1" for name in lowered))
+
+    def _judge_linear(self, setting: str, remedy: str, line: str) -> None:
+        """Refuse lensing by the linear power spectrum, unless the data were simulated with it."""
+        if self._truth >= 1:
+            error = self._chi_squared(
+                theory_errors.measured_errors({"nonlinear": False}, self._ells)
+            )
+            self._require(error, f"linear lensing ({setting})", remedy, line)
 
     def _require(self, error: float, setting: str, remedy: str, lines: str) -> None:
         if error > self._tolerance:

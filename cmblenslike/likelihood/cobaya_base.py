@@ -1,27 +1,25 @@
 """What our cobaya likelihoods share."""
 
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping, MutableMapping
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from importlib.metadata import version
-from itertools import permutations
 from numbers import Real
 from typing import Any
 
 import numpy as np
-from cobaya.component import get_component_class
 from cobaya.likelihood import Likelihood
-from cobaya.log import LoggedError, NoLogging, get_logger
+from cobaya.log import LoggedError
 
 from cmblenslike.base.errors import InputError
 from cmblenslike.dataset import DataSet
-from cmblenslike.dataset.priors import Prior
-from cmblenslike.likelihood import cobaya_calls, overlap
 from cmblenslike.likelihood.accuracy import AccuracyNeeds, is_boltzmann_code
+from cmblenslike.likelihood.combinations import Holdings, require_sound_combination
 from cmblenslike.likelihood.joint import JointLikelihood, LikelihoodOptions, NotFiniteError
 from cmblenslike.likelihood.mixed_skies import mixed_skies_warning
-from cmblenslike.likelihood.sharing import Nuisances, require_shared_on_purpose
+from cmblenslike.likelihood.parameters import DEFAULTS
+from cmblenslike.likelihood.sharing import Nuisances
 from cmblenslike.theory.spectra import Array, Spectra
 
 _DATASETS: ContextVar[dict[str, DataSet]] = ContextVar("datasets")
@@ -46,6 +44,12 @@ def logged_errors(log: Any) -> Iterator[None]:
         raise LoggedError(log, "%s", error) from error
 
 
+def common_options(options: Mapping[str, Any]) -> LikelihoodOptions:
+    """Return those of a cobaya block's options that every data set understands."""
+    given = {name: options[name] for name in LikelihoodOptions.model_fields if name in options}
+    return LikelihoodOptions.from_dict(given, name="options")
+
+
 class CobayaLikelihood(Likelihood):  # type: ignore[misc]
     """A `JointLikelihood` as a cobaya component. Subclasses supply the data set.
 
@@ -56,7 +60,12 @@ class CobayaLikelihood(Likelihood):  # type: ignore[misc]
     parameter_names: Any
     version: Any
 
-    _at_resume_prefer_new = [*Likelihood._at_resume_prefer_new, "max_theory_error"]  # noqa: RUF012
+    # What `calibration` changes shows in the priors and in the version, which are compared.
+    _at_resume_prefer_new = [  # noqa: RUF012
+        *Likelihood._at_resume_prefer_new,
+        "max_theory_error",
+        "calibration",
+    ]
 
     @classmethod
     def get_defaults(cls, return_yaml: bool = False, *args: Any, **options: Any) -> Any:
@@ -65,6 +74,25 @@ class CobayaLikelihood(Likelihood):  # type: ignore[misc]
         # cobaya-doc would leave out the options that a class inherits.
         ours = (base for base in cls.__mro__ if issubclass(base, CobayaLikelihood))
         return "".join(base.get_associated_file_content(".yaml") or "" for base in ours)
+
+    @classmethod
+    def get_modified_defaults(
+        cls, defaults: dict[str, Any], input_options: Mapping[str, Any] | None = None
+    ) -> dict[str, Any]:
+        # An input that was copied from a chain's has that chain's version, which is no option of
+        # ours. With none, cobaya hands us the version of the chain that it resumes, and only then.
+        if isinstance(input_options, MutableMapping):
+            input_options.pop("version", None)
+        # `initialize` reports a bad option, and cobaya would bury the message here.
+        with suppress(InputError):
+            if params := cls.sampled_by_default(input_options or {}):
+                defaults["params"] = params | defaults.get("params", {})
+        return defaults
+
+    @classmethod
+    def sampled_by_default(cls, options: Mapping[str, Any]) -> dict[str, Any]:
+        """Return cobaya's ``params`` for the nuisances that act under a run's ``options``."""
+        return {}
 
     @abstractmethod
     def read_dataset(self, options: LikelihoodOptions) -> DataSet:
@@ -89,24 +117,19 @@ class CobayaLikelihood(Likelihood):  # type: ignore[misc]
             self.joint = JointLikelihood(dataset, **given)
             self.nuisances = Nuisances.of(dataset, self.joint.nuisances, self.parameter_names)
         used = self.joint.dataset
-        self.measurements = overlap.measurements(dataset, self.joint.counted)
+        self.holdings = Holdings.of(dataset, self.joint, self.nuisances)
         self.accuracy_note = ""
         self._theory_is_checked = False
         sizes = ", ".join(f"{len(part)} of {name}" for name, part in used.parts.items())
         self.log.info("Bandpowers: %s. Covariance: %s.", sizes, ", ".join(used.terms) or "tau_nl")
         if used.simulated:
             self.log.warning("These data are simulated.")
-        if priors := "; ".join(map(str, self._priors_to_recommend(dataset))):
+        own = {name for block in dataset.blocks.values() for name in block.parameters}
+        others = (p for p in dataset.priors if not p.absolute and own.isdisjoint(p.parameters))
+        if priors := "; ".join(map(str, others)):
             self.log.info("The publishers recommend priors that only the run can add: %s.", priors)
         instance = self.get_name().rpartition(".")[2]
         self._block_of = {f"chi2_{n.replace('.', '_')}_{instance}": n for n in used.parts}
-
-    def _priors_to_recommend(self, whole: DataSet) -> list[Prior]:
-        """Leave out those that are defaults already, and those of blocks that are not in use."""
-        defaults = {self.nuisances.own_names.get(name) for name in getattr(self, "params", {})}
-        idle = {p for block in whole.blocks.values() for p in block.parameters}
-        idle -= set(self.joint.nuisances)
-        return [prior for prior in whole.priors if set(prior.parameters) - defaults - idle]
 
     def get_version(self) -> str:
         # cobaya stores this with a chain, and hands it back as our `version` when it resumes.
@@ -119,10 +142,9 @@ class CobayaLikelihood(Likelihood):  # type: ignore[misc]
         ):
             self.log.warning("%s", mixed)
         with logged_errors(self.log):
-            if self.version and cobaya_calls.must_match_chain():
+            if self.version:
                 self.require_unchanged(self.version)
-            require_counted_once(provider.model)
-            _require_shared_on_purpose(provider.model.likelihood)
+            require_sound_combination(provider.model, self)
             if self.joint.lmax:
                 note = AccuracyNeeds(self.joint, self.max_theory_error).meet(provider.model)
                 if note != self.accuracy_note:
@@ -146,14 +168,6 @@ class CobayaLikelihood(Likelihood):  # type: ignore[misc]
                 "with --force"
             )
 
-    def shared_blocks(self, other: Any) -> list[str]:
-        """Return our blocks whose data the likelihood ``other`` uses too."""
-        ours = self.measurements
-        if isinstance(other, CobayaLikelihood):
-            return overlap.same_data(ours, other.measurements)
-        bandpowers = overlap.published_bandpowers(other)
-        return [name for name in ours if ours[name].is_among(bandpowers)]
-
     def get_can_support_params(self) -> list[str]:
         of_the_sky = [name for name in self.joint.parameters if name not in self.joint.nuisances]
         return [*of_the_sky, *self.nuisances.own_names]
@@ -162,6 +176,12 @@ class CobayaLikelihood(Likelihood):  # type: ignore[misc]
         return list(self._block_of)
 
     def initialize_with_params(self) -> None:
+        own_names = self.nuisances.own_names
+        if held := [
+            n for n, own in own_names.items() if n not in self.input_params and own not in DEFAULTS
+        ]:
+            values = ", ".join(f"{n} = {self.joint.defaults[own_names[n]]:g}" for n in held)
+            self.log.info("Held fixed, since the run does not name them: %s.", values)
         if self.joint.tau_nl and "tau_NL" not in self.input_params:
             raise LoggedError(
                 self.log,
@@ -229,46 +249,3 @@ class CobayaLikelihood(Likelihood):  # type: ignore[misc]
         if _derived is not None:
             _derived.update({parameter: results[block] for parameter, block in wanted.items()})
         return -results["total"] / 2
-
-
-def _require_shared_on_purpose(likelihoods: Mapping[str, Any]) -> None:
-    ours = {
-        n: each.nuisances for n, each in likelihoods.items() if isinstance(each, CobayaLikelihood)
-    }
-    require_shared_on_purpose({n: each.input_params for n, each in likelihoods.items()}, ours)
-
-
-def require_counted_once(model: Any) -> None:
-    """Refuse a cobaya model that counts data twice, or the cobaya-post run that it is part of."""
-    blocks = cobaya_calls.likelihood_blocks(model)
-    likelihoods = dict(model.likelihood)
-    overlap.require_published_once(blocks, {name: type(each) for name, each in likelihoods.items()})
-    comparable = [
-        each
-        for each in likelihoods.values()
-        if isinstance(each, CobayaLikelihood) or overlap.published_bandpowers(each).size
-    ]
-    if not comparable:
-        return
-    # Under cobaya-post, the chain's own likelihoods are not in the model.
-    for name in blocks.keys() - likelihoods.keys():
-        likelihoods[name] = _reopened(name, blocks[name], comparable[0].packages_path)
-    for (first, ours), (second, other) in permutations(likelihoods.items(), 2):
-        if isinstance(ours, CobayaLikelihood) and (shared := ours.shared_blocks(other)):
-            raise overlap.counted_twice(first, second, f"these data of {', '.join(shared)}")
-
-
-def _reopened(name: str, block: Any, packages_path: str | None) -> CobayaLikelihood | None:
-    """Load a likelihood that is in a chain already, if it is one of ours."""
-    cls, class_name = block.get("external"), block.get("class") or name
-    if cls is None and class_name.startswith("cmblenslike."):
-        cls = get_component_class(class_name, kind="likelihood")
-    if not (isinstance(cls, type) and issubclass(cls, CobayaLikelihood)):
-        return None
-    try:
-        with NoLogging():
-            return cls(block, name=name, packages_path=packages_path)
-    except LoggedError as error:
-        log = get_logger("cmblenslike")
-        log.warning("Cannot tell whether the chain's %s holds the added data: %s", name, error)
-        return None

@@ -1,5 +1,7 @@
 """The cobaya likelihood of any data set."""
 
+import warnings
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -7,7 +9,9 @@ from cmblenslike.base.errors import InputError
 from cmblenslike.dataset import DataSet
 from cmblenslike.dataset.bundled import bundled_datasets
 from cmblenslike.dataset.file import load
-from cmblenslike.likelihood.cobaya_base import CobayaLikelihood
+from cmblenslike.dataset.outdated import OutdatedDataSetWarning
+from cmblenslike.likelihood.cobaya_base import CobayaLikelihood, common_options
+from cmblenslike.likelihood.default_params import default_params, with_todays_priors
 from cmblenslike.likelihood.joint import LikelihoodOptions
 
 
@@ -19,7 +23,23 @@ class CMBLensLike(CobayaLikelihood):
 
     dataset: Any
 
+    @classmethod
+    def sampled_by_default(cls, options: Mapping[str, Any]) -> dict[str, Any]:
+        with warnings.catch_warnings(action="ignore", category=OutdatedDataSetWarning):
+            whole = _read(options.get("dataset"))
+        if not whole.priors:
+            return {}
+        common = common_options(options)
+        counted = common.counted(common.apply(whole))
+        acting = [name for block in counted.blocks.values() for name in block.parameters]
+        templates = [name for block in counted.blocks.values() for name in block.templates]
+        return default_params(counted.priors, acting, templates, options.get("parameter_names"))
+
     def read_dataset(self, options: LikelihoodOptions) -> DataSet:
-        if not isinstance(self.dataset, str | Path):
-            raise InputError(f"dataset: give a path, or one of {', '.join(bundled_datasets())}")
-        return load(self.dataset)
+        return _read(self.dataset)
+
+
+def _read(dataset: object) -> DataSet:
+    if not isinstance(dataset, str | Path):
+        raise InputError(f"dataset: give a path, or one of {', '.join(bundled_datasets())}")
+    return with_todays_priors(load(dataset))

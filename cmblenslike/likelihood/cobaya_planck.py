@@ -21,3 +21,7 @@ class Planck(ReleasesLikelihood):
     @classmethod
     def to_install(cls) -> Sequence[Publication]:
         return planck.RELEASES
+
+    @classmethod
+    def everything(cls) -> Choice:
+        return Choice(planck.RELEASES)

@@ -2,7 +2,6 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +9,10 @@ from cobaya.log import get_logger
 
 from cmblenslike.base.errors import InputError
 from cmblenslike.dataset import DataSet
-from cmblenslike.likelihood import cobaya_calls, overlap
-from cmblenslike.likelihood.cobaya_base import CobayaLikelihood, logged_errors
+from cmblenslike.dataset.priors import absolute_calibration, counted_once
+from cmblenslike.likelihood.cobaya_base import CobayaLikelihood, common_options, logged_errors
+from cmblenslike.likelihood.command_line import blocks_on_command_line
+from cmblenslike.likelihood.default_params import default_params
 from cmblenslike.likelihood.joint import LikelihoodOptions
 from cmblenslike.published import installation
 from cmblenslike.published.choice import RELEASES, Choice
@@ -33,7 +34,7 @@ class ReleasesLikelihood(CobayaLikelihood):
     @classmethod
     def counted_blocks(cls, options: Mapping[str, Any]) -> list[str]:
         """Return the full names of the blocks whose probability a run's options ask for."""
-        common = _common_options(options)
+        common = common_options(options)
         blocks = cls.choice(options).blocks(common.use)
         return [block for block in blocks if is_lensing(block) or not common.conditional]
 
@@ -43,28 +44,42 @@ class ReleasesLikelihood(CobayaLikelihood):
         options = options or {}
         with logged_errors(get_logger("cmblenslike")):
             choice = cls.choice(options)
-            return choice.holding(choice.blocks(_common_options(options).use))
+            return choice.holding(choice.blocks(common_options(options).use))
 
     @classmethod
     def to_install(cls) -> Sequence[Publication]:
-        """Return what the run that cobaya-install was given needs."""
-        return cls.in_use(cobaya_calls.options_being_handled()).publications
+        """Return what cobaya-install is to fetch."""
+        return cls.asked_for()
 
     @classmethod
-    def get_modified_defaults(
-        cls, defaults: dict[str, Any], input_options: Mapping[str, Any] | None = None
-    ) -> dict[str, Any]:
-        options = input_options or {}
-        # `initialize` reports a bad option, and cobaya would bury the message here.
-        with suppress(InputError):
-            parameters = cls.choice(options).parameters(
-                cls.counted_blocks(options),
-                cmb_marginalized=bool(_common_options(options).cmb_marginalized),
-            )
-            renamed = options.get("parameter_names")
-            renamed = renamed if isinstance(renamed, Mapping) else {}
-            defaults["params"] = {str(renamed.get(n, n)): info for n, info in parameters.items()}
-        return defaults
+    def asked_for(cls) -> Sequence[Publication]:
+        """Return what the runs on cobaya's command line use. With none, return all there is."""
+        runs = blocks_on_command_line(cls.__name__)
+        choices = [cls.in_use(options) for options in runs] or [cls.everything()]
+        return list(dict.fromkeys(each for choice in choices for each in choice.publications))
+
+    @classmethod
+    @abstractmethod
+    def everything(cls) -> Choice:
+        """Return every release that the class can use."""
+
+    @classmethod
+    def sampled_by_default(cls, options: Mapping[str, Any]) -> dict[str, Any]:
+        # cobaya asks for these before it knows where the data are, so the releases must tell.
+        common, counted = common_options(options), cls.counted_blocks(options)
+        blocks = cls.choice(options).blocks(common.use)
+        choice, cmb = cls.choice(options).holding(blocks), [b for b in blocks if not is_lensing(b)]
+        priors = [prior for release in choice.releases for prior in release.priors]
+        acting = choice.calibrations(counted)
+        if common.calibration == "shared":
+            absolute = absolute_calibration(priors, choice.calibrations(cmb))
+            priors = list(counted_once(priors, absolute))
+            acting = choice.calibrations(set(counted) & set(cmb))
+            if absolute and any(release.reconstruction for release in choice.releases):
+                acting.append(absolute)
+        templates = [name for release in choice.releases for name in release.templates]
+        acting = templates if common.cmb_marginalized else acting + templates
+        return default_params(priors, acting, templates, options.get("parameter_names"))
 
     @classmethod
     def get_desc(cls, info: Mapping[str, Any] | None = None) -> str:
@@ -79,7 +94,7 @@ class ReleasesLikelihood(CobayaLikelihood):
 
     @classmethod
     def get_bibtex(cls) -> str:
-        publications = cls.in_use(cobaya_calls.options_being_handled()).publications
+        publications = cls.asked_for()
         keys = ["Schmittfull:2013uea", *(key for each in publications for key in each.citations)]
         files = (
             each.get_associated_file_content(".bibtex") for each in (CobayaLikelihood, Published)
@@ -101,13 +116,18 @@ class ReleasesLikelihood(CobayaLikelihood):
         no_progress_bars: bool = False,
         **_: Any,
     ) -> bool:
+        if data and not blocks_on_command_line(cls.__name__):
+            get_logger("cmblenslike").info(
+                "No run was named on cobaya's command line, so all of %s's data are installed.",
+                cls.__name__,
+            )
         return not data or installation.install(
             cls.to_install(), Path(path), force=force, quiet=no_progress_bars
         )
 
     def initialize(self) -> None:
         with logged_errors(self.log):
-            choice, common = self.choice(vars(self)), _common_options(vars(self))
+            choice, common = self.choice(vars(self)), common_options(vars(self))
             # From here on, they are options that any data set understands.
             self.use = choice.blocks(common.use)
             self.ell_range = _by_experiment(choice, common.ell_range or {})
@@ -116,12 +136,6 @@ class ReleasesLikelihood(CobayaLikelihood):
     def read_dataset(self, options: LikelihoodOptions) -> DataSet:
         cross_terms = bool(options.cross_covariance)
         return self.in_use(vars(self)).dataset(self.packages_path, cross_terms=cross_terms)
-
-    def shared_blocks(self, other: Any) -> list[str]:
-        if not isinstance(other, ReleasesLikelihood):
-            return super().shared_blocks(other)
-        # Two releases of one experiment differ in their values, but see the same sky.
-        return overlap.same_sky(self.joint.counted, other.joint.counted)
 
 
 class Published(ReleasesLikelihood):
@@ -137,12 +151,11 @@ class Published(ReleasesLikelihood):
     @classmethod
     def in_use(cls, options: Mapping[str, Any] | None) -> Choice:
         # Given only the class's name, cobaya-install and cobaya-bib are asked for everything.
-        return super().in_use(options) if options else Choice(RELEASES)
+        return super().in_use(options) if options else cls.everything()
 
-
-def _common_options(options: Mapping[str, Any]) -> LikelihoodOptions:
-    given = {name: options[name] for name in LikelihoodOptions.model_fields if name in options}
-    return LikelihoodOptions.from_dict(given, name="options")
+    @classmethod
+    def everything(cls) -> Choice:
+        return Choice(RELEASES)
 
 
 def _by_experiment(choice: Choice, ell_range: Mapping[str, Any]) -> dict[str, Any]:

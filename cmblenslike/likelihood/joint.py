@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 from functools import cached_property
 from math import isfinite
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import BeforeValidator
@@ -13,6 +13,7 @@ from cmblenslike.base.files import short_digest
 from cmblenslike.base.settings import LIKELIHOOD_PARAMETERS, EllRange, LowerCase, Settings
 from cmblenslike.dataset import CROSS_TERMS, DataSet
 from cmblenslike.dataset.bundled import PLANCK_FIDUCIAL
+from cmblenslike.dataset.calibration import absolute_calibration_of, with_one_calibration
 from cmblenslike.fiducial import load_fiducial
 from cmblenslike.likelihood import conventions
 from cmblenslike.likelihood.gaussian import GaussianLikelihood
@@ -46,6 +47,9 @@ class LikelihoodOptions(Settings):
     conditional: bool = False
     """True gives the probability of the lensing given the CMB bandpowers, which are then not
     counted themselves. It is for use beside another likelihood of the same CMB sky."""
+    calibration: Literal["shared", "separate"] = "shared"
+    """``shared`` counts the absolute calibration once, as `with_one_calibration` describes.
+    ``separate`` leaves each experiment as its publisher has it."""
     tau_nl_lensing_bias: bool = True
     """False gives x(L) of Marzouk et al. Eq. 2.35 as printed, without the lensing bias."""
     tau_nl_debiased: bool = True
@@ -73,7 +77,13 @@ class LikelihoodOptions(Settings):
                 f"{', '.join(dataset.parts)}"
             )
         dataset = dataset.marginalized() if self.cmb_marginalized else dataset
+        dataset = with_one_calibration(dataset) if self.calibration == "shared" else dataset
         return dataset.with_cross_terms(self.cross_covariance)
+
+    def counted(self, dataset: DataSet) -> DataSet:
+        """Return what `apply` gave, less any CMB that the likelihood is conditional on."""
+        given = dataset.cmb_names if self.conditional else []
+        return dataset.select(name for name in dataset.parts if name not in given)
 
 
 class JointLikelihood:
@@ -92,7 +102,8 @@ class JointLikelihood:
         The data, as `cmblenslike.load` or a builder returns them.
     **options
         The fields of `LikelihoodOptions`: ``use``, ``cross_covariance``, ``ell_range``,
-        ``cmb_marginalized``, ``conditional``, ``tau_nl_lensing_bias`` and ``tau_nl_debiased``.
+        ``cmb_marginalized``, ``conditional``, ``calibration``, ``tau_nl_lensing_bias`` and
+        ``tau_nl_debiased``.
 
     Raises
     ------
@@ -133,14 +144,22 @@ class JointLikelihood:
         }
         self.nuisances = calibrations + templates
         """The parameters that describe an experiment and not the sky."""
+        absolute = absolute_calibration_of(self.dataset)
+        is_shared = self.options.calibration == "shared" and absolute in calibrations
+        self.absolute_calibration = absolute if is_shared else None
+        """The one calibration that has the absolute prior, if the experiments share it."""
+        self._following = [
+            name
+            for name in self.dataset.lensing_names
+            if self.dataset.blocks[name].parameters != dataset.blocks[name].parameters and is_shared
+        ]
         self.parameters = [name for name, acts in acting.items() if acts] + self.nuisances
         """The parameters that act on the blocks in use."""
 
     @property
     def counted(self) -> DataSet:
         """The data whose probability this is: `dataset`, less any CMB that it is conditional on."""
-        given = self.dataset.cmb_names if self.options.conditional else []
-        return self.dataset.select(name for name in self.dataset.parts if name not in given)
+        return self.options.counted(self.dataset)
 
     def chi_squared(
         self,
@@ -299,7 +318,9 @@ class JointLikelihood:
         }
         changes = [{}, *({name: 1.0} for name in sorted(self._templates))]
         results = (self.evaluate(probe, None, {"tau_NL": 1000.0} | change) for change in changes)
-        return short_digest(" ".join(f"{result['total']:.6e}" for result in results))
+        numbers = [f"{result['total']:.6e}" for result in results]
+        # The probe has every calibration at one, so it cannot see which a block follows.
+        return short_digest(" ".join([*numbers, *self._following]))
 
     def _scaled(self, spectra: Spectra, names: Collection[str], origin: str) -> dict[str, Array]:
         """Check raw C_l, and return their D_l."""

@@ -12,7 +12,7 @@ _CMB = ("tt", "te", "ee")
 _LENSING_MARKS = {
     "planck": ("planck_2018_lensing", "planckpr4lensing.planckpr4lensing", "consext8"),
     "act": ("act_dr6_lens", "act_dr6_kk"),
-    "spt3g": ("spt3g_2018_lens", "spt3g_2018_pp"),
+    "spt3g": ("spt3g_2018_lens", "spt3g_2018_pp", "spt3g_d1_kk"),
 }
 # Planck is first, since ACT's package also has a class for a cut of plik_lite.
 _CMB_MARKS = {

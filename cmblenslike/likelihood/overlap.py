@@ -1,8 +1,9 @@
 """Telling whether two likelihoods hold the same data."""
 
-from collections.abc import Collection, Mapping
+import re
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
-from itertools import permutations
+from itertools import permutations, product
 from typing import Any, Self
 
 import numpy as np
@@ -99,21 +100,21 @@ def same_data(ours: Mapping[str, Measurement], theirs: Mapping[str, Measurement]
     ]
 
 
-def same_sky(first: DataSet, second: DataSet) -> list[str]:
-    """Name the blocks of ``first`` whose experiment, spectrum and multipoles are in ``second``."""
+def same_sky(first: DataSet, second: DataSet) -> Iterator[tuple[Bandpowers, Bandpowers]]:
+    """Yield the pairs of published blocks that measure the same modes of the sky.
 
-    def overlap(one: Bandpowers, other: Bandpowers) -> bool:
+    Planck, ACT and SPT-3G all overlap. One experiment's different spectra may be used apart.
+    """
+    for one, other in product(first.blocks.values(), second.blocks.values()):
         # Some releases give one multipole to both of two neighbouring bins.
         starts = np.maximum.outer(one.bins.ell_min, other.bins.ell_min)
         ends = np.minimum.outer(one.bins.ell_max, other.bins.ell_max)
-        is_same = (one.experiment, one.spectrum) == (other.experiment, other.spectrum)
-        return is_same and bool((starts < ends).any())
-
-    return [
-        name
-        for name, block in first.blocks.items()
-        if any(overlap(block, other) for other in second.blocks.values())
-    ]
+        are_cmb = "pp" not in (one.spectrum, other.spectrum)
+        is_alike = one.spectrum == other.spectrum or (
+            are_cmb and one.experiment != other.experiment
+        )
+        if is_alike and (starts < ends).any():
+            yield one, other
 
 
 def published_bandpowers(likelihood: Any) -> Array:
@@ -145,7 +146,11 @@ def require_published_once(blocks: Mapping[str, Any], classes: Mapping[str, type
         if counted_blocks := getattr(found[first], "counted_blocks", None):
             theirs = blocks_of(found[second], options[second])
             if shared := [block for block in counted_blocks(options[first]) if block in theirs]:
-                raise counted_twice(first, second, _in_words(shared))
+                raise counted_twice(first, second, in_words(shared))
+        # A chain keeps a digest of each of our likelihoods' data in its version.
+        digest = str(options[first].get("version"))
+        if re.search(r"\+[0-9a-f]{16}$", digest) and digest == options[second].get("version"):
+            raise counted_twice(first, second, "the very same data")
 
 
 def _class_of(name: str, options: Mapping[str, Any]) -> type | str:
@@ -158,8 +163,11 @@ def _class_of(name: str, options: Mapping[str, Any]) -> type | str:
     return getattr(cmblenslike, own_name) if is_ours else name
 
 
-def _in_words(blocks: Collection[str]) -> str:
+def in_words(blocks: Collection[str]) -> str:
+    """Describe published blocks, as in "Planck's tt, te and ACT's pp"."""
     spectra: dict[str, list[str]] = {}
     for block in blocks:
-        spectra.setdefault(_TITLES[experiment_of(block)], []).append(spectrum_of(block))
+        spectra.setdefault(_TITLES.get(name := experiment_of(block), name), []).append(
+            spectrum_of(block)
+        )
     return " and ".join(f"{title}'s {', '.join(names)}" for title, names in spectra.items())

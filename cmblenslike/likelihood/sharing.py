@@ -44,6 +44,8 @@ class Nuisances:
 
 def _owners(dataset: DataSet, parameter: str) -> frozenset[str]:
     """Name the experiments on which a parameter acts. One with no name is known by its numbers."""
+    if parameter == "A_planck":  # Other experiments' lensing follows it too.
+        return frozenset(["planck"])
     if dataset.experiments == [""]:
         numbers = np.concatenate([dataset.values, np.diag(dataset.covariance(hartlap=False))])
         return frozenset([short_digest(" ".join(f"{number:.5e}" for number in numbers))])

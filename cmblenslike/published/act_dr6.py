@@ -4,13 +4,12 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from cmblenslike.dataset import DataSet
+from cmblenslike.dataset.priors import PLANCK_CALIBRATION, Prior
 from cmblenslike.join_settings import ReconstructionSettings
 from cmblenslike.published.checks import Check, on_candl_spectra
 from cmblenslike.published.release import (
     TT_TE_EE,
     Release,
-    calibration,
-    near_one,
     read_cmb_files,
     read_lensing_files,
 )
@@ -54,10 +53,8 @@ CMB = Release(
     read=_read_cmb,
     checks=_cmb_checks,
     sky=0.242,  # 10,000 square degrees
-    parameters={
-        "A_act": calibration(r"A_\mathrm{ACT}", TT_TE_EE, near_one(0.003)),
-        "P_act": calibration(r"p_\mathrm{ACT}", ["te", "ee"], {"min": 0.9, "max": 1.1}),
-    },
+    parameters={"A_act": TT_TE_EE, "P_act": ("te", "ee")},
+    priors=(Prior.gaussian("A_act", 1, 0.003, absolute=True), Prior.flat("P_act", 1, 0.9, 1.1)),
 )
 LENSING = Release(
     name="act_dr6",
@@ -69,6 +66,7 @@ LENSING = Release(
     read=_read_lensing,
     checks=_lensing_checks,
     sky=0.228,  # 9,400 square degrees
+    priors=(PLANCK_CALIBRATION,),
     # An effective level, with foregrounds, atmosphere and hardening in it. It is well above the
     # maps' depth, and gives error bars between 0.7 and 1.1 times the published ones.
     reconstruction=ReconstructionSettings.from_dict(

@@ -1,11 +1,10 @@
 """A choice of releases: its blocks, parameters and citations, and its data set."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from copy import deepcopy
 from dataclasses import dataclass, replace
 from itertools import combinations
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 from cmblenslike.base.errors import InputError, require_choice
 from cmblenslike.dataset import DataSet
@@ -114,20 +113,19 @@ class Choice:
         kept = (release for release in self.releases if set(release.blocks) & set(blocks))
         return replace(self, releases=tuple(kept))
 
-    def parameters(self, blocks: Collection[str], *, cmb_marginalized: bool) -> dict[str, Any]:
-        """Return cobaya's ``params`` for the calibrations and templates that act on ``blocks``."""
-        return {
-            name: deepcopy(dict(parameter.info))
+    def calibrations(self, blocks: Collection[str]) -> list[str]:
+        """Return the publishers' calibrations that act on ``blocks``, with no file read."""
+        return [
+            name
             for release in self.releases
-            for name, parameter in release.parameters.items()
-            if any(block_name(release.experiment, s) in blocks for s in parameter.spectra)
-            and (parameter.is_template or not cmb_marginalized)
-        }
+            for name, spectra in release.parameters.items()
+            if any(block_name(release.experiment, spectrum) in blocks for spectrum in spectra)
+        ]
 
     def parts(self, packages_path: Path | str | None) -> list[Part]:
         """Read the releases, as the parts of a join."""
         data = installed_data(self.publications, packages_path)
-        read = {release: release.read(data) for release in self.releases}
+        read = {each: each.read(data).with_priors(each.priors) for each in self.releases}
         parts = [
             _part(dataset.of_experiment(release.experiment), [release])
             for release, dataset in read.items()

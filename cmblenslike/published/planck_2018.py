@@ -1,21 +1,17 @@
 """Planck 2018: plik_lite (arXiv:1907.12875) and the lensing spectrum (arXiv:1807.06210)."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
-
-from cobaya.likelihoods import planck_2018_lensing
 
 from cmblenslike.base.errors import InputError
 from cmblenslike.dataset import DataSet
 from cmblenslike.dataset.calibration import calibrated
-from cmblenslike.dataset.priors import Prior
+from cmblenslike.dataset.priors import PLANCK_CALIBRATION
 from cmblenslike.formats.cmblikes import MARGINALIZED
 from cmblenslike.join_settings import ReconstructionSettings
 from cmblenslike.published.checks import Check, on_planck_fiducial
 from cmblenslike.published.release import (
     TT_TE_EE,
-    Parameter,
     Release,
     read_cmb_files,
     read_lensing_files,
@@ -26,18 +22,10 @@ CMB_FILE = f"{PLIK_LITE.folder}/plik_lite_v22.dataset"
 LENSING_FILE = (
     f"{PLANCK_SUPPLEMENT.folder}/lensing/2018/smicadx12_Dec5_ftl_mv2_ndclpp_p_teb_consext8.dataset"
 )
-# Taken from cobaya, since two likelihoods that share a parameter must agree on it.
-_A_PLANCK = planck_2018_lensing.native.get_defaults()["params"]["A_planck"]
-
-
-def _calibrated(dataset: DataSet) -> DataSet:
-    mean, error = _A_PLANCK["prior"]["loc"], _A_PLANCK["prior"]["scale"]
-    prior = Prior(("A_planck",), (mean,), ((error**2,),))
-    return replace(calibrated(dataset, "A_planck"), priors=(prior,))
 
 
 def _read_cmb(data: Path) -> DataSet:
-    return _calibrated(read_cmb_files("plik_lite", data / CMB_FILE))
+    return calibrated(read_cmb_files("plik_lite", data / CMB_FILE), "A_planck")
 
 
 def read_lensing(path: Path) -> DataSet:
@@ -50,7 +38,7 @@ def read_lensing(path: Path) -> DataSet:
         )
     marginalized = path.with_stem(path.stem + MARGINALIZED)
     dataset = read_lensing_files("cmblikes", path, marginalized if marginalized.exists() else None)
-    return _calibrated(dataset)
+    return calibrated(dataset, "A_planck")
 
 
 def lensing_checks(path: Path, *, plain: float, alone: float) -> Iterator[Check]:
@@ -70,7 +58,8 @@ CMB = Release(
     read=_read_cmb,
     checks=lambda data: [Check("TT, TE and EE", 584.6151, on_planck_fiducial(_read_cmb(data)))],
     sky=0.57,
-    parameters={"A_planck": Parameter(_A_PLANCK, TT_TE_EE)},
+    parameters={"A_planck": TT_TE_EE},
+    priors=(PLANCK_CALIBRATION,),
 )
 LENSING = Release(
     name="planck_2018",
@@ -82,7 +71,8 @@ LENSING = Release(
     read=lambda data: read_lensing(data / LENSING_FILE),
     checks=lambda data: lensing_checks(data / LENSING_FILE, plain=8.9071, alone=9.0242),
     sky=0.67,
-    parameters={"A_planck": Parameter(_A_PLANCK, ["pp"])},
+    parameters={"A_planck": ("pp",)},
+    priors=(PLANCK_CALIBRATION,),
     # The estimator's fields are told from the linear corrections.
     reconstruction=ReconstructionSettings.from_dict(
         {"noise": {"temperature": 35, "polarization": 55, "beam": 5}, "cmb_range": [100, 2048]}

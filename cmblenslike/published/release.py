@@ -3,9 +3,9 @@
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from cmblenslike.dataset import DataSet
+from cmblenslike.dataset.priors import Prior
 from cmblenslike.join_parts import read_part
 from cmblenslike.join_settings import LensingPartSettings, PartSettings, ReconstructionSettings
 from cmblenslike.published.checks import Check
@@ -24,29 +24,6 @@ def read_lensing_files(form: str, path: Path, marginalized: Path | None) -> Data
     """Read lensing bandpowers, and their form for use alone, likewise."""
     files = {form: path, "marginalized": {form: marginalized} if marginalized else None}
     return read_part("lensing", LensingPartSettings.from_dict(files, name="lensing")).dataset
-
-
-@dataclass(frozen=True)
-class Parameter:
-    """A calibration, or the amplitude of a template."""
-
-    info: Mapping[str, Any]
-    """Its entry under cobaya's ``params``, with the publisher's prior."""
-    spectra: Collection[str]
-    """The blocks on which it acts."""
-    is_template: bool = False
-    """A template stays when the CMB is marginalized. A calibration of lensing does not."""
-
-
-def calibration(latex: str, spectra: Collection[str], prior: Mapping[str, Any]) -> Parameter:
-    """Return a calibration, whose chains start near one."""
-    start = {"ref": {"dist": "norm", "loc": 1, "scale": 0.001}, "proposal": 0.001}
-    return Parameter({"prior": prior, **start, "latex": latex}, spectra)
-
-
-def near_one(error: float) -> dict[str, Any]:
-    """Return cobaya's Gaussian prior of 1 +- ``error``."""
-    return {"dist": "norm", "loc": 1, "scale": error}
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -73,7 +50,12 @@ class Release(Publication):
     """Gives blocks with bare names, their published covariance, and any ``lensing_alone``."""
     sky: float
     """The fraction of the sky that it covers."""
-    parameters: Mapping[str, Parameter] = field(default_factory=dict)
+    parameters: Mapping[str, Collection[str]] = field(default_factory=dict)
+    """The spectra on which each of its calibrations acts."""
+    templates: tuple[str, ...] = ()
+    """The amplitudes of its templates."""
+    priors: tuple[Prior, ...] = ()
+    """The publisher's priors on these. A lensing map has the one that it was calibrated on."""
     reconstruction: ReconstructionSettings | None = None
     """Our stand-in for its lensing estimator. With none, it has E8 and no D4."""
 

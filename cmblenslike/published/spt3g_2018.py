@@ -4,14 +4,12 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from cmblenslike.dataset import DataSet
+from cmblenslike.dataset.priors import PLANCK_CALIBRATION, Prior
 from cmblenslike.join_settings import ReconstructionSettings
 from cmblenslike.published.checks import Check, on_candl_spectra
 from cmblenslike.published.release import (
     TT_TE_EE,
-    Parameter,
     Release,
-    calibration,
-    near_one,
     read_cmb_files,
     read_lensing_files,
 )
@@ -60,19 +58,13 @@ CMB = Release(
     read=_read_cmb,
     checks=_cmb_checks,
     sky=MAIN_FIELD,
-    # The published prior correlates the two by 0.19. A prior under `params` cannot, and one under
-    # `prior` would stay in force when a run gives either parameter another.
-    parameters={
-        "Tcal": calibration(r"T_\mathrm{cal}", ["tt", "te"], near_one(0.004493)),
-        "Ecal": calibration(r"E_\mathrm{cal}", ["te", "ee"], near_one(0.007274)),
-    },
+    parameters={"Tcal": ("tt", "te"), "Ecal": ("te", "ee")},
+    priors=(
+        Prior(
+            ("Tcal", "Ecal"), (1, 1), ((2.019e-5, 6.246e-6), (6.246e-6, 5.291e-5)), absolute=True
+        ),
+    ),
 )
-_FOREGROUND = {
-    "prior": {"min": 0, "max": 3},
-    "ref": {"dist": "norm", "loc": 1, "scale": 0.1},
-    "proposal": 0.3,
-    "latex": r"A_\mathrm{fg}",
-}
 LENSING = Release(
     name="spt3g_2018",
     experiment="spt3g",
@@ -83,7 +75,8 @@ LENSING = Release(
     read=_read_lensing,
     checks=_lensing_checks,
     sky=MAIN_FIELD,
-    parameters={"A_fg": Parameter(_FOREGROUND, ["pp"], is_template=True)},
+    templates=("A_fg",),
+    priors=(PLANCK_CALIBRATION, Prior.flat("A_fg", 1, 0, 3)),
     # An effective level, which gives error bars between 0.8 and 1.05 times the published ones.
     reconstruction=ReconstructionSettings.from_dict(
         {

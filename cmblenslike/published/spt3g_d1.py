@@ -4,12 +4,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from cmblenslike.dataset import DataSet
+from cmblenslike.dataset.priors import Prior
 from cmblenslike.published.checks import Check, on_candl_spectra
 from cmblenslike.published.release import (
     TT_TE_EE,
     Release,
-    calibration,
-    near_one,
     read_cmb_files,
 )
 from cmblenslike.published.sources import SPT_CANDL_DATA
@@ -43,8 +42,6 @@ CMB = Release(
     read=_read,
     checks=_checks,
     sky=MAIN_FIELD,
-    parameters={
-        "Tcal": calibration(r"T_\mathrm{cal}", TT_TE_EE, near_one(0.0036)),
-        "Ecal": calibration(r"E_\mathrm{cal}", ["te", "ee"], {"min": 0.8, "max": 1.2}),
-    },
+    parameters={"Tcal": TT_TE_EE, "Ecal": ("te", "ee")},
+    priors=(Prior.gaussian("Tcal", 1, 0.0036, absolute=True), Prior.flat("Ecal", 1, 0.8, 1.2)),
 )

@@ -184,6 +184,7 @@ def test_the_template_takes_up_more_clusters_in_every_block(with_clusters):
         JointLikelihood(mean).chi_squared(small_universe().lensed, delta_tsz=d) for d in (0, 0.5)
     ]
     assert fits[0] > 5 > 0.5 > fits[1]
+    assert "delta_tsz = 0 +- 0.3" in map(str, dataset.priors)
 
 
 def test_lensing_alone_does_not_take_a_foregrounds_excess_for_the_cmbs(with_clusters):

@@ -87,6 +87,22 @@ def test_a_lowered_boost_is_measured():
         get_model(info)
 
 
+@pytest.mark.parametrize(
+    ("setting", "message"),
+    [
+        (
+            {"NonLinear": "NonLinear_none"},
+            r"linear lensing \(NonLinear: NonLinear_none\) is too coarse",
+        ),
+        ({"DoLensing": False}, "these data are lensed"),
+    ],
+)
+def test_linear_lensing_and_none_are_refused(setting, message):
+    options = {"use": "pp", "cmb_marginalized": True, "ell_range": {"pp": [2, 700]}}
+    with pytest.raises(LoggedError, match=message):
+        get_model(run_of(extra_args=setting, **options))
+
+
 def run_on_surrogate(info, setup, path):
     """Return ``info`` on a surrogate of ``setup`` that gives the fiducial spectra."""
     lmax = setup.request.lmax

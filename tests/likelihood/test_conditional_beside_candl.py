@@ -57,7 +57,7 @@ def marginalized_over_nuisances(like, spectra):
 
 
 def best_over_calibrations(joint, spectra):
-    precision = np.linalg.inv(joint.dataset.priors[1].covariance)
+    precision = np.linalg.inv(next(p for p in joint.dataset.priors if p.absolute).covariance)
 
     def total(percents):
         steps = percents / 100
@@ -79,7 +79,7 @@ def test_it_adds_to_candl_as_the_joint_likelihood_adds_to_the_lite_one(
     info = {
         "theory": {"stored": {"external": WithMultipoles}},
         "likelihood": {"ours": OURS | {"conditional": True}, "theirs": THEIRS},
-        "params": {"stored": 1.0, "A_fg": 1.0, **point},
+        "params": {"stored": 1.0, "A_fg": 1.0, "Tcal": 1.0, **point},
     }
     model = get_model(info, packages_path=str(candl_packages))
     ours, theirs = model.loglikes({})[0]

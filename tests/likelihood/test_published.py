@@ -9,6 +9,7 @@ from cobaya.input import update_info
 from cobaya.likelihoods.base_classes import CMBlikes
 from cobaya.likelihoods.planck_2018_highl_plik.TTTEEE_lite_native import TTTEEE_lite_native
 from cobaya.log import LoggedError
+from command_line import command_line
 from perturbed_spectra import candl_chi_squared, perturbed, scaled
 from stored_theory import stored_theory
 
@@ -37,6 +38,7 @@ def test_without_cross_terms_it_is_the_sum_of_the_publishers_codes(
     options = {
         "cmb": ["spt3g_2018", "act_dr6", "planck"],
         "lensing": ["planck_2018", "spt3g_2018"],
+        "calibration": "separate",
         "cross_covariance": [],
     }
     point = {
@@ -159,8 +161,10 @@ def test_a_run_can_fix_tie_or_widen_each_parameter(candl_packages, fiducial):
     assert -2 * result.loglike == pytest.approx(expected)
 
 
-def cited(*infos):
-    descriptions, entries = (found["likelihood"].popitem()[1] for found in get_bib_info(*infos))
+def cited(info):
+    """Return what ``cobaya-bib`` lists for a run, or for a bare name."""
+    with command_line("cobaya-bib", info):
+        descriptions, entries = (found["likelihood"].popitem()[1] for found in get_bib_info(info))
     keys = re.findall(r"@article\{(.*),", entries)
     assert set(keys) == set(",".join(re.findall(r"\\cite\{(.*?)\}", descriptions)).split(","))
     return set(re.findall(r'eprint = "(.*)"', entries)) - {"1308.0286"}
@@ -207,6 +211,7 @@ def candl_block(file, **options):
             "SPT-3G's tt",
         ),
         ("spt", candl_block("candl.data.SPT3G_2018_Lens"), {}, "SPT-3G's pp"),
+        ("spt", candl_block("spt_candl_data.SPT3G_D1_KK_GMV"), {}, "SPT-3G's pp"),
         ("spt", candl_block("spt_candl_data.SPT3G_D1_BB"), {}, None),
         ("planck_2018_lowl.EE_sroll2", {}, {}, None),
     ],
@@ -220,16 +225,52 @@ def test_other_authors_likelihoods_are_known_by_name(name, block, ours, shared):
             require_published_once(blocks, {})
 
 
-def test_two_releases_of_one_sky_are_refused_in_two_likelihoods(all_packages, fiducial):
-    def beside(ell_range):
-        alone = {"class": NAME, "cmb_marginalized": True}
-        first = alone | {"lensing": "spt3g_2018", "ell_range": {"pp": [50, 320]}}
-        second = alone | {"lensing": ["planck_pr4", "spt3g_muse"], "ell_range": ell_range}
-        return model_of(all_packages, fiducial.lensed, {"first": first, "second": second})
+PLANCK_TT, ALONE = {"cmb": "planck", "use": "tt"}, {"cmb_marginalized": True}
+SPT_LOW = ALONE | {"lensing": "spt3g_2018", "ell_range": {"pp": [50, 320]}}
+MUSE = ALONE | {"lensing": "spt3g_muse"}
 
-    with pytest.raises(LoggedError, match="second also holds these data of pp"):
-        beside(None)
-    assert np.isfinite(beside({"spt3g.pp": [320, 4000]}).loglike({"A_fg": 1})[0])
+
+@pytest.mark.parametrize(
+    ("first", "second", "message"),
+    [
+        (PLANCK_TT, {"cmb": "act_dr6", "use": "te"}, "Planck's tt in a and ACT's te in b see the"),
+        (ALONE | {"lensing": "planck_pr4"}, ALONE | {"lensing": "act_dr6"}, "see the same sky"),
+        (SPT_LOW, MUSE, "same sky, which would be counted twice. Choose one"),
+        (
+            PLANCK_TT,
+            ALONE | {"lensing": "planck_pr4"},
+            "cmb_marginalized: true is for lensing alone",
+        ),
+        (
+            PLANCK_TT | {"ell_range": {"tt": [30, 570]}},
+            {"cmb": "act_dr6"},
+            "A_planck and A_act both hold Planck's absolute calibration",
+        ),
+        (SPT_LOW, MUSE | {"ell_range": {"pp": [320, 4000]}}, None),
+        (PLANCK_TT, {"lensing": "act_dr6", "cmb_marginalized": False}, None),
+        (PLANCK_TT, MUSE, None),
+    ],
+)
+def test_two_likelihoods_may_not_share_a_sky(all_packages, fiducial, first, second, message):
+    common = {"class": NAME, "cross_covariance": []}
+    likelihoods = {"a": common | first, "b": common | second}
+    if message:
+        with pytest.raises(LoggedError, match=message):
+            model_of(all_packages, fiducial.lensed, likelihoods)
+    else:
+        model = model_of(all_packages, fiducial.lensed, likelihoods)
+        assert np.isfinite(model.loglike(model.prior.reference())[0])
+
+
+def test_a_conditional_likelihood_needs_the_cmb_beside_it(candl_packages, fiducial):
+    def beside(lmax):
+        other = {"external": lambda _self: 0.0, "requires": {"Cl": {"ee": lmax}}}
+        ours = SPT_2018 | {"conditional": True, "cross_covariance": []}
+        return model_of(candl_packages, fiducial.lensed, {NAME: ours, "other": other})
+
+    with pytest.raises(LoggedError, match=r"no likelihood beside .* has the CMB above l = 50"):
+        beside(29)
+    assert len(beside(2000).likelihood) == 2
 
 
 def test_a_saved_set_is_known_under_other_names(candl_packages, candl_folder, fiducial, tmp_path):

@@ -1,5 +1,7 @@
 """Ordinary slips in a run: the same data twice, a rebuilt data set, and spectra given wrongly."""
 
+import subprocess
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -10,6 +12,7 @@ from cobaya.likelihood import Likelihood
 from cobaya.log import LoggedError
 from cobaya.theory import Theory
 from cobaya.yaml import yaml_dump, yaml_load
+from command_line import command_line
 from stored_theory import stored_theory
 
 import cmblenslike
@@ -111,6 +114,16 @@ def test_other_analyses_of_plancks_maps(name, options, shared):
         require_published_once(blocks, {})
 
 
+def test_lensing_that_has_absorbed_the_cmb_is_refused_beside_it(tmp_path):
+    sky = cmblenslike.load("planck_like")
+    likelihoods = {
+        "cmb": {"class": NAME, "dataset": "planck_like", "use": "tt"},
+        "lensing": {"class": NAME, "dataset": "planck_like", "use": "pp", "cmb_marginalized": True},
+    }
+    with pytest.raises(LoggedError, match="beside cmb they would be counted twice"):
+        get_model(run_of(likelihoods, sky.fiducial.lensed))
+
+
 def chain_of(dataset, folder, rows=30):
     block = block_of(dataset, folder / "data.npz", use="tau_nl")
     return {
@@ -121,13 +134,38 @@ def chain_of(dataset, folder, rows=30):
     }
 
 
-def test_post_cannot_add_data_that_the_chain_has(tmp_path):
+def test_post_cannot_add_data_that_the_chain_has(tmp_path, caplog):
     info = chain_of(WHOLE, tmp_path)
     run(info)
-    added = {"copy": block_of(WHOLE, tmp_path / "copy.npz", use="tau_nl")}
-    with pytest.raises(LoggedError, match="these data of tau_nl, which would be counted twice"):
-        post({"output": info["output"], "post": {"suffix": "x", "add": {"likelihood": added}}})
+    added = {"likelihood": {"copy": block_of(WHOLE, tmp_path / "copy.npz", use="tau_nl")}}
+    twice = {"output": info["output"], "post": {"suffix": "x", "add": added}}
+    with command_line("cobaya-post", twice), pytest.raises(LoggedError, match="counted twice"):
+        post(twice)
     assert not list(tmp_path.glob("*post*.txt"))
+    swapped = twice | {"post": {"suffix": "y", "add": added, "remove": {"likelihood": "ours"}}}
+    with command_line("cobaya-post", swapped):
+        post(swapped)
+    assert "nothing checks" not in caplog.text
+    post(twice | {"post": {"suffix": "z", "add": added}})
+    assert "nothing checks that these data go with them" in caplog.text
+
+
+def test_an_input_copied_from_another_chains_runs_and_resumes(tmp_path):
+    run(chain_of(WHOLE, tmp_path))
+    copied = yaml_load((tmp_path / "chain.updated.yaml").read_text())
+    copied["likelihood"]["ours"]["ell_range"] = {"tau_nl": [1, 10]}
+    for rows in (30, 60):
+        copied["sampler"] = chain_of(WHOLE, tmp_path, rows)["sampler"]
+        assert len(run(copied, output=str(tmp_path / "new"), resume=True)[1].samples()) == rows
+
+
+def test_the_guard_holds_however_cobaya_is_started(tmp_path):
+    run(chain_of(WHOLE, tmp_path))
+    tau_nl = replace(WHOLE.tau_nl, estimates=WHOLE.tau_nl.estimates + 50)
+    (tmp_path / "run.yaml").write_text(yaml_dump(chain_of(replace(WHOLE, tau_nl=tau_nl), tmp_path)))
+    command = [sys.executable, "-m", "cobaya.run", tmp_path / "run.yaml", "--resume"]
+    result = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert result.returncode and "have changed since the chain began" in result.stdout
 
 
 def test_a_chain_does_not_resume_on_a_rebuilt_data_set(tmp_path):

@@ -4,9 +4,11 @@ import io
 import tarfile
 import zipfile
 
+import cobaya.install
 import pytest
 from cobaya.install import install
 from cobaya.log import LoggedError
+from command_line import command_line
 
 from cmblenslike import Published, planck
 from cmblenslike.published import sources
@@ -66,9 +68,11 @@ def installer(tmp_path, monkeypatch):
 
         monkeypatch.setattr("requests.get", get)
         info = {"likelihood": likelihood} if isinstance(likelihood, dict) else likelihood
-        assert install(
-            info, path=str(tmp_path), no_set_global=True, no_progress_bars=True, **options
-        )
+        # This is the program's name under `python -m cobaya.install`.
+        with command_line(cobaya.install.__file__, info):
+            assert install(
+                info, path=str(tmp_path), no_set_global=True, no_progress_bars=True, **options
+            )
         return fetched
 
     return run

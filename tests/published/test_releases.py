@@ -132,18 +132,12 @@ def test_the_declared_parameters_are_the_files_own_with_their_priors(all_package
     dataset = read(release, all_packages)
     assert tuple(dataset.blocks) == release.spectra
     for name, block in dataset.blocks.items():
-        declared = {n for n, parameter in release.parameters.items() if name in parameter.spectra}
-        assert set(block.parameters) == declared
+        declared = {n for n, spectra in release.parameters.items() if name in spectra}
+        assert set(block.parameters) == declared | set(release.templates)
     if alone := dataset.lensing_alone:
-        templates = {n for n, parameter in release.parameters.items() if parameter.is_template}
-        assert set(alone.blocks["pp"].parameters) == templates
-    published = {
-        name: {"dist": "norm", "loc": mean, "scale": pytest.approx(variance**0.5, rel=1e-3)}
-        for prior in dataset.priors
-        for name, mean, variance in zip(
-            prior.parameters, prior.means, np.diag(prior.covariance), strict=True
-        )
-        if name != "tau"
-    }
-    priors = {name: parameter.info["prior"] for name, parameter in release.parameters.items()}
-    assert {name: prior for name, prior in priors.items() if "dist" in prior} == published
+        assert set(alone.blocks["pp"].parameters) == set(release.templates)
+    stated = {prior.parameters: prior for prior in release.priors}
+    for prior in (prior for prior in dataset.priors if prior.parameters != ("tau",)):
+        own = stated[prior.parameters]
+        assert (own.means, own.absolute) == (prior.means, prior.absolute)
+        np.testing.assert_allclose(own.covariance, prior.covariance, rtol=1e-3)

@@ -1,7 +1,8 @@
 """What foregrounds add to a data set: their power, its templates, and the shot noise of sources.
 
 A block's prediction holds each component at its stated level, and the parameter ``delta_NAME`` is
-the fraction by which there is more of it. For sources, that means more of them.
+the fraction by which there is more of it. For sources, that means more of them. Its prior is as
+wide as the checks of the maps allow.
 """
 
 from dataclasses import replace
@@ -11,6 +12,7 @@ import numpy as np
 from cmblenslike.build.reduce.lensing import LensingBandpowers
 from cmblenslike.build.skies.foregrounds import Foregrounds, Sources, parameter_of
 from cmblenslike.dataset import DataSet
+from cmblenslike.dataset.priors import foreground_priors
 from cmblenslike.theory.covariance import SkyCoverage
 from cmblenslike.theory.response import n0_derivatives
 from cmblenslike.theory.spectra import Array, binned
@@ -45,7 +47,8 @@ def with_foregrounds(
         rows = dataset.slices["pp"]
         covariance[rows, rows] += _variance_of_bias(lensing) / sky.lensing
     terms = {"source_noise": split_term(covariance, dataset.slices)} if covariance.any() else {}
-    return replace(dataset, blocks=blocks, terms={**dataset.terms, **terms})
+    priors = foreground_priors(map(parameter_of, foregrounds.components))
+    return replace(dataset, blocks=blocks, terms={**dataset.terms, **terms}, priors=priors)
 
 
 def _lensing_shifts(foregrounds: Foregrounds, lensing: LensingBandpowers) -> dict[str, Array]:

@@ -9,6 +9,7 @@ from cmblenslike.base.errors import InputError
 from cmblenslike.base.files import user_path
 from cmblenslike.dataset import PUBLISHED, DataSet
 from cmblenslike.dataset.bandpowers import require_array
+from cmblenslike.dataset.calibration import with_absolute_priors
 from cmblenslike.formats.candl.arrays import read_by_multipole, read_vector
 from cmblenslike.formats.candl.description import Description
 from cmblenslike.formats.candl.prediction import LinearModel, ours_per_theirs, spectrum_in
@@ -35,7 +36,7 @@ def read_candl(path: Path | str) -> DataSet:
     -------
     DataSet
         In D_l, with lensing as phi, and with the one covariance term ``published``. The file's
-        priors are its ``priors``, which nothing applies.
+        priors are its ``priors``.
 
     Raises
     ------
@@ -93,11 +94,12 @@ def _dataset(description: Description) -> DataSet:
         check=False,
     )
     hartlap = description.hartlap_correction
-    return replace(
+    whole = replace(
         whole,
         sample_sizes={PUBLISHED: hartlap.n_sims} if hartlap else {},
         priors=tuple(prior.read() for prior in description.priors),
-    ).take({spectrum_in(label): indices for label, indices in kept.items()})
+    )
+    return with_absolute_priors(whole).take({spectrum_in(n): rows for n, rows in kept.items()})
 
 
 def _windows(description: Description) -> dict[str, Array]:
