@@ -141,15 +141,19 @@ class GaussianLikelihood:
             The value of every parameter, templates included. None has a default here.
         unlensed
             The unlensed CMB D_l. ``A_smooth`` acts only if they are given.
+
+        Many models are predicted at once if each spectrum has a column for each, and each
+        parameter is a number or has a value for each. The result then has those columns.
         """
         seen = {name: self._as_observed(name, spectra, parameters, unlensed) for name in self.lmax}
-        prediction = self._offset.copy()
+        each = np.ones(next(iter(seen.values()), self._offset).shape[1:])
+        prediction = np.multiply.outer(self._offset, each)
         for part in self._projections:
             binned = part.matrix @ seen[part.spectrum][: part.length]
             prediction[part.rows] += binned * _factor(part.calibration, parameters)
         for template in self._templates:
             amplitude = parameters[template.amplitude] * _factor(template.calibration, parameters)
-            prediction[template.rows] += amplitude * template.values
+            prediction[template.rows] += np.multiply.outer(template.values, amplitude * each)
         return prediction
 
     def _as_observed(
@@ -163,18 +167,22 @@ class GaussianLikelihood:
             return spectrum
         return smoothed(spectrum, unlensed[name][:end], parameters["A_smooth"])
 
-    def chi_squared(self, prediction: Array) -> float:
-        """Return the chi^2 of what `predict` gave, under the joint covariance."""
-        return self.squared_length(self._values - prediction)
+    def chi_squared(self, prediction: Array) -> Any:
+        """Return the chi^2 of each model that `predict` gave, under the joint covariance."""
+        if prediction.ndim == 1:
+            return self.squared_length(self._values - prediction)
+        residuals = self._values - prediction.T
+        return np.vecdot(residuals @ self._precision, residuals)
 
     def squared_length(self, residuals: Array) -> float:
         """Return the chi^2 of a difference between two sets of bandpowers."""
         return float(residuals @ dsymv(1.0, self._precision, residuals))
 
-    def block_chi_squared(self, prediction: Array, name: str) -> float:
+    def block_chi_squared(self, prediction: Array, name: str) -> Any:
         """Return the chi^2 of one block under its own covariance."""
-        residuals = (self._values - prediction)[self._slices[name]]
-        return float(residuals @ self._block_precisions[name] @ residuals)
+        residuals = (self._values - prediction.T)[..., self._slices[name]]
+        chi2 = np.vecdot(residuals @ self._block_precisions[name], residuals)
+        return chi2 if chi2.ndim else float(chi2)
 
     @cached_property
     def _block_precisions(self) -> dict[str, Array]:

@@ -90,10 +90,12 @@ class TauNLLikelihood:
         """
         return float(self.chi_squared_on(np.array([tau_nl]), tilt)[0])
 
-    def chi_squared_on(self, tau_nl: Array, tilt: float = 0.0) -> Array:
-        """Return `chi_squared` at each value of the vector ``tau_nl``."""
-        shape = self._spectrum.windows @ self._scaled_ell**tilt if tilt else self._untilted
-        model = np.outer(tau_nl, shape) + self._noise
+    def chi_squared_on(self, tau_nl: Array, tilt: float | Array = 0.0) -> Array:
+        """Return `chi_squared` at each value of the vector ``tau_nl``, and of ``tilt`` if many."""
+        shape = self._untilted
+        if np.count_nonzero(tilt):
+            shape = self._scaled_ell ** np.expand_dims(tilt, -1) @ self._spectrum.windows.T
+        model = tau_nl[:, None] * shape + self._noise
         if not (model > 0).all():
             raise InputError(
                 f"tau_NL = {tau_nl.min():g} gives no positive modulation power: "

@@ -29,8 +29,9 @@ def defaults_with(templates: Iterable[str], calibrations: Iterable[str] = ()) ->
 
 def rescaled_lenses(potential: Array, amplitude: float, tilt: float) -> Array:
     """Return a lensing spectrum from L = 0 for ``A_phiphi`` and ``n_phiphi`` (Eq. 66)."""
-    if tilt:
-        potential = potential * np.exp(tilt * _log_over_pivot(len(potential)))
+    if np.count_nonzero(tilt):
+        tilts = np.broadcast_to(tilt, potential.shape[1:])  # One for each model, if there are many.
+        potential = potential * np.exp(np.multiply.outer(_log_over_pivot(len(potential)), tilts))
     return potential * amplitude
 
 
