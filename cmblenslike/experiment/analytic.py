@@ -15,8 +15,7 @@ from cmblenslike.theory.covariance import SkyCoverage, cross_terms, reconstructi
 from cmblenslike.theory.cross_only import SplitNoise
 from cmblenslike.theory.estimator import QuadraticEstimator
 from cmblenslike.theory.lensed import Order
-from cmblenslike.theory.n1 import n1_bias
-from cmblenslike.theory.n1.plane import MAX_STEP
+from cmblenslike.theory.n1 import N1Slopes
 from cmblenslike.theory.pairs import Reconstruction
 from cmblenslike.theory.response import n0_bias
 from cmblenslike.theory.secondary import secondary_covariance
@@ -40,6 +39,7 @@ class LensingModel:
     """N0 as a raw C_L^phiphi, for L = 0 to the end of the bins."""
     n1: Array
     """N1, in the same form. It is precise enough for weights and variances, not to subtract."""
+    n1_slopes: N1Slopes
     split_noise: SplitNoise
     """The noise that scatters a cross-only estimator's power, though it is not in its N0."""
     windows: Array
@@ -65,14 +65,17 @@ class LensingModel:
         """
         potential = fiducial.lensed["pp"]
         n0 = n0_bias(estimator, bins.lmax)
-        n1 = n1_bias(estimator, potential, bins.lmax, max_step=MAX_STEP)
+        slopes = N1Slopes.of(estimator, potential, bins.lmax)
+        n1 = slopes.bias(potential)
         split_noise = SplitNoise.of(estimator, bins.lmax)
         total = potential[: bins.lmax + 1] + n0 + n1 + split_noise.power
         variance = (total**2 + split_noise.variance) * ell_factor("pp", bins.lmax) ** 2
         modes = 2 * np.arange(bins.lmax + 1) + 1
         weights = np.divide(modes, variance, out=np.zeros(len(modes)), where=n0 > 0)
         windows = bins.windows("pp", weights)
-        return cls(estimator, fiducial, bins, n0, n1, split_noise, windows, realization_dependent)
+        return cls(
+            estimator, fiducial, bins, n0, n1, slopes, split_noise, windows, realization_dependent
+        )
 
     def block(self, values: Array | None = None, *, corrected: bool) -> Bandpowers:
         """Return bandpowers with these ``values``, by default the fiducial ones.
@@ -95,7 +98,8 @@ class LensingModel:
 
     @cached_property
     def _response_and_n1(self) -> dict[str, Array]:
-        return linear_corrections(self.estimator, self.windows, self.fiducial.lensed["pp"])
+        potential = self.fiducial.lensed["pp"]
+        return linear_corrections(self.estimator, self.windows, potential, n1=self.n1_slopes)
 
     def terms(
         self,

@@ -19,6 +19,7 @@ from cmblenslike.theory.spectra import (
     Array,
     Spectra,
     binned_overlap,
+    from_matrices,
     padded,
     to_matrices,
     up_to,
@@ -136,18 +137,31 @@ def lens_coupling_covariance(lensed: Spectra, windows: Windows) -> Term:
     return split_term(kernel.between_windows(weights, groups), block_slices(windows))
 
 
+def lens_coupling_with(lensed: Spectra, summed: Windows, lmax: int) -> dict[str, Array]:
+    """Return `lens_coupling_covariance` between a few bandpowers and every multipole to ``lmax``.
+
+    Each bandpower is the sum over spectra of its row of ``summed``, which must end by ``lmax``.
+    The result has the shape (bandpower, l) for each spectrum.
+    """
+    kernel, weights = _lens_kernel(lensed, lmax)
+    modes = 2 * np.arange(lmax + 1) + 1
+    gradients = [
+        kernel.matrix_gradient(weights[None], _selector(n)[None], scales=padded(rows, lmax) / modes)
+        for n, rows in summed.items()
+    ]
+    return from_matrices(np.sum(gradients, axis=0) / modes[:, None, None])
+
+
 def e_mode_variance_covariance(lensed: Spectra, windows: Windows) -> Term:
     """Return the BB covariance from the cosmic variance of the E modes (Table II, second row)."""
     if "bb" not in windows:
         return {}
     lmax = max(min(len(lensed["ee"]) - 1, _LENS_LMAX), windows["bb"].shape[1] - 1)
     e_modes = lensed["ee"][: lmax + 1]
-    kernel, weights = _lens_kernel({"ee": e_modes, "pp": lensed["pp"]}, lmax)
-    modes = 2 * np.arange(lmax + 1) + 1
-    # Each row is dBB/dC_l^EE times 2 (C_l^EE)^2.
-    filters = (row[:, None, None] * _selector("bb") for row in padded(windows["bb"], lmax) / modes)
-    rows = [kernel.matrix_gradient(weights[None], left)[0, :, 1, 1] for left in filters]
-    scatter = np.array(rows)[:, e_modes > 0] / (e_modes * np.sqrt(2 * modes))[e_modes > 0]
+    # The covariance with each multipole of EE, over that multipole's standard deviation.
+    rows = lens_coupling_with({"ee": e_modes, "pp": lensed["pp"]}, {"bb": windows["bb"]}, lmax)
+    deviation = e_modes / np.sqrt(np.arange(lmax + 1) + 0.5)
+    scatter = rows["ee"][:, e_modes > 0] / deviation[e_modes > 0]
     return {("bb", "bb"): scatter @ scatter.T}
 
 

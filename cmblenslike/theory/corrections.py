@@ -3,13 +3,13 @@
 from collections.abc import Mapping
 
 from cmblenslike.theory.estimator import QuadraticEstimator
-from cmblenslike.theory.n1 import n1_derivatives
+from cmblenslike.theory.n1 import N1Slopes
 from cmblenslike.theory.response import n0_derivatives, response_derivatives
 from cmblenslike.theory.spectra import Array, up_to
 
 
 def linear_corrections(
-    estimator: QuadraticEstimator, windows: Array, potential: Array
+    estimator: QuadraticEstimator, windows: Array, potential: Array, *, n1: N1Slopes | None = None
 ) -> dict[str, Array]:
     """Return how lensing bandpowers change with the true spectra, beyond their windows.
 
@@ -28,6 +28,8 @@ def linear_corrections(
     potential
         The fiducial raw C_L^phiphi from L = 0. It must reach as far as the windows, and counts in
         N1 up to twice ``estimator.lmax``.
+    n1
+        N1's derivatives for this estimator and potential, if they are at hand.
 
     Returns
     -------
@@ -35,8 +37,10 @@ def linear_corrections(
         d(bandpowers)/dC_l by ``pp``, ``tt``, ``te``, ``ee`` and ``bb``, each of shape
         (bandpower, multipole). A spectrum on which nothing depends is left out.
     """
-    signal = windows * up_to(potential, windows.shape[1] - 1, "pp")
-    corrections = n1_derivatives(estimator, potential[: 2 * estimator.lmax + 1], windows)
+    lmax = windows.shape[1] - 1
+    signal = windows * up_to(potential, lmax, "pp")
+    corrections = (n1 or N1Slopes.of(estimator, potential, lmax)).binned(windows)
+    corrections["pp"] = corrections["pp"][:, : 2 * estimator.lmax + 1]
     for name, slope in response_derivatives(estimator, 2 * signal).items():
         corrections[name] = corrections[name] + slope
     return {name: rows for name, rows in corrections.items() if rows.any()}

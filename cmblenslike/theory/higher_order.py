@@ -5,20 +5,19 @@ and N1 follow the realized CMB spectra and lenses too, as the linear corrections
 an N0 that is not realization-dependent. Simulations of a low-noise sky need all these terms.
 """
 
-from collections.abc import Callable
-
 import numpy as np
 
 from cmblenslike.theory.cmb_covariance import (
     COARSE_BANDS,
     Windows,
     e_mode_variance_covariance,
-    lens_coupling_covariance,
+    lens_coupling_with,
     lens_modes,
 )
 from cmblenslike.theory.cosmology import Fiducial
 from cmblenslike.theory.lensed import lensed_spectra_derivative
-from cmblenslike.theory.spectra import CMB_SPECTRA, Array, Spectra, binned_overlap, padded
+from cmblenslike.theory.spectra import Array, Spectra, binned_overlap
+from cmblenslike.theory.stack import Stack
 from cmblenslike.theory.terms import Term, Terms
 
 
@@ -67,11 +66,17 @@ def higher_order_terms(
         terms["D4_n1"] = {pair: matrix * n1 / signal for pair, matrix in d4.items()}
 
     def through_e_modes(windows: Windows) -> dict[str, Array]:
-        b_modes = {name: rows for name, rows in windows.items() if name == "bb"}
-        return _between(lens_coupling_covariance, lensed, following, b_modes)
+        if "bb" not in windows or not following:
+            return {}
+        return {"bb": np.sum([*_coupled(lensed, {"bb": windows["bb"]}, following).values()], 0).T}
 
     def through_n0(windows: Windows) -> dict[str, Array]:
-        return _between(_coupling_and_e_modes, lensed, n0_slopes, windows)
+        found = _coupled(lensed, n0_slopes, windows)
+        if "bb" in n0_slopes and "bb" in windows:
+            both = Stack.of({"summed.bb": n0_slopes["bb"], "bb": windows["bb"]})
+            term = e_mode_variance_covariance(lensed, both.windows)
+            found["bb"] += both.split(term, [("bb", "summed.bb")])["bb", "summed.bb"]
+        return found
 
     terms["D4_e_modes"] = _with_lensing(through_e_modes(cmb_windows))
     if n0_slopes:
@@ -130,30 +135,8 @@ def _with_lensing(matrices: dict[str, Array]) -> Term:
     return {(name, "pp"): matrix for name, matrix in matrices.items()}
 
 
-def _coupling_and_e_modes(lensed: Spectra, windows: Windows) -> Term:
-    """Return the non-Gaussian covariance of the CMB, apart from the lenses' cosmic variance."""
-    term = lens_coupling_covariance(lensed, windows)
-    for pair, matrix in e_mode_variance_covariance(lensed, windows).items():
-        term[pair] = term[pair] + matrix
-    return term
-
-
-def _between(
-    covariance: Callable[[Spectra, Windows], Term], lensed: Spectra, summed: Windows, other: Windows
-) -> dict[str, Array]:
-    """Return the covariance of each of ``other`` with the sum over spectra of ``summed``."""
-    if not (summed and other):
-        return {}
+def _coupled(lensed: Spectra, summed: Windows, other: Windows) -> dict[str, Array]:
+    """Return the ``lens_coupling`` of each of ``other`` with the sum over spectra of ``summed``."""
     lmax = max(rows.shape[1] for group in (summed, other) for rows in group.values()) - 1
-    # One call serves both: each spectrum's rows are those of ``summed``, then those of ``other``.
-    stacked = {
-        name: np.vstack([padded(group[name], lmax) for group in (summed, other) if name in group])
-        for name in CMB_SPECTRA
-        if name in summed or name in other
-    }
-    term = covariance(lensed, stacked)
-    term |= {(b, a): matrix.T for (a, b), matrix in term.items()}
-    return {
-        a: np.sum([term[a, b][-len(rows) :, : len(summed[b])] for b in summed], axis=0)
-        for a, rows in other.items()
-    }
+    covariances = lens_coupling_with(lensed, summed, lmax)
+    return {name: binned_overlap(covariances[name], rows) for name, rows in other.items()}

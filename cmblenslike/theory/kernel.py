@@ -28,7 +28,8 @@ import numpy as np
 
 from cmblenslike.theory.sources import Change
 from cmblenslike.theory.spectra import HELICITY, Array, Matrices
-from cmblenslike.theory.wigner import Quadrature, Spins
+from cmblenslike.theory.wigner import Multiples, Quadrature, Spins
+from cmblenslike.theory.window_pairs import Factor, sum_of_products
 
 _PARITY_EVEN = np.array([[1, 1, 0], [1, 1, 0], [0, 0, 1]], dtype=bool)
 """The elements of a (T, E, B) matrix that a mirror leaves as they are."""
@@ -150,13 +151,16 @@ class Kernel:
         parts = self._quadrature.to_multipoles(self._field_spins, products, self._lmax)
         return np.asarray(np.sum(self._field_weights * parts, axis=0))
 
-    def matrix_gradient(self, windows: Array, left: Matrices) -> Matrices:
+    def matrix_gradient(
+        self, windows: Array, left: Matrices, *, scales: Array | None = None
+    ) -> Matrices:
         """Return the derivative of ``windows @ K[left, Q]`` by Q, with the shape (window, l, 3, 3).
 
-        Elements that pair B with T or E are left at zero.
+        Elements that pair B with T or E are left at zero. ``scales``, of shape (window, l), give
+        each window its own multiple of ``left``. One row of ``windows`` may then stand for all.
         """
         vectors = [(first.right.vector, second.right.vector) for first, second in self._pairs]
-        return self._gradient(windows, left, self._pairs, vectors)
+        return self._gradient(windows, left, self._pairs, vectors, scales)
 
     def spectra_gradient(self, windows: Array, left: Matrices, right: Matrices) -> Matrices:
         """Return the derivative of ``windows @ K[left, right]`` by the spectra of f'."""
@@ -192,41 +196,82 @@ class Kernel:
         on_field = quadrature.to_angles(self._field_spins, per_mode) * quadrature.weights
         # The other half of the pairs gives the transpose.
         pairs = [pair for pair in self._pairs if pair[0].right.per_spectra is not None]
-        size = sum(len(rows) for _, rows in groups)
-        half = np.zeros((size, size))
-        for (a, b), index in zip(pairs, self._spin_index(pairs), strict=True):
-            legs = [(a.left, b.left), (a.right, b.right)]
-            parts = [_contract(legs, matrix[None]) for matrix, _ in groups]
-            sums = [s[:, None] * rows for (_, s), (_, rows) in zip(parts, groups, strict=True)]
-            left, right = quadrature.to_angles(parts[0][0], np.concatenate(sums, axis=1))
-            # Most pairs of terms involve only one or two of the spectra.
-            rows, columns = (np.flatnonzero(side.any(axis=1)) for side in (left, right))
-            half[np.ix_(rows, columns)] += (left[rows] * on_field[index]) @ right[columns].T
+
+        def factors(legs: list[tuple[_Leg, _Leg]], group: int) -> list[Factor]:
+            spins, sums = _contract(legs, groups[group][0][None])
+            return [Factor(group, *each) for each in zip(spins, sums, strict=True)]
+
+        left = [factors([(a.left, b.left) for a, b in pairs], g) for g in range(len(groups))]
+        right = [factors([(a.right, b.right) for a, b in pairs], g) for g in range(len(groups))]
+        products = (
+            (on_field[index], left[first][pair], right[second][pair])
+            for first, second in product(range(len(groups)), repeat=2)
+            for pair, index in enumerate(self._spin_index(pairs))
+        )
+        half = sum_of_products(quadrature.angles, [rows for _, rows in groups], products)
         return half + half.T
 
     def _spin_index(self, pairs: _Pairs) -> list[int]:
         return [self._groups.index(_group(pair)) for pair in pairs]
 
     def _gradient(
-        self, windows: Array, left: Matrices, pairs: _Pairs, vectors: list[tuple[Array, Array]]
+        self,
+        windows: Array,
+        left: Matrices,
+        pairs: _Pairs,
+        vectors: list[tuple[Array, Array]],
+        scales: Array | None = None,
     ) -> Matrices:
         """Sum each pair's ``vectors``, as an outer product, weighted by its sum over l1 and L."""
-        quadrature = self._quadrature
-        on_left = quadrature.to_angles(*_contract([(a.left, b.left) for a, b in pairs], left))
-        live = np.flatnonzero(on_left.any(axis=1))
-        if not live.size:
-            return np.zeros((len(windows), self._cmb_lmax + 1, 3, 3))
-        on_left, pairs = on_left[live], [pairs[index] for index in live]
-        spins = [(first.right.spin, second.right.spin) for first, second in pairs]
-        modes = (2 * np.arange(self._cmb_lmax + 1) + 1)[:, None]
-        outer = np.stack([np.einsum("li,lj->lij", *vectors[index]) for index in live], axis=1)
-        outer = np.where(_PARITY_EVEN, outer, 0).reshape(len(modes), len(pairs), 9)
+        quadrature, lmax = self._quadrature, self._cmb_lmax
+        scales = np.ones((1, lmax + 1)) if scales is None else scales
+        gradient = np.zeros((max(len(windows), len(scales)), lmax + 1, 3, 3))
+        lefts, mixtures, elements = self._distinct_sums(left, pairs, vectors)
+        if not elements:
+            return gradient
+        to_elements = np.stack(elements, axis=1) * (2 * np.arange(lmax + 1) + 1)[:, None, None]
         per_mode = self._field_weights[:, None] / (2 * np.arange(self._lmax + 1) + 1)
-        gradient = np.empty((len(windows), len(modes), 9))
-        for start in range(0, len(windows), _WINDOWS_AT_ONCE):
+        on_lefts = np.array(lefts.factors)[:, None]
+        shares = np.array(mixtures.factors)[..., : len(on_lefts)].swapaxes(0, 1)
+        for start in range(0, len(gradient), _WINDOWS_AT_ONCE):
             chunk = slice(start, start + _WINDOWS_AT_ONCE)
-            on_field = quadrature.to_angles(self._field_spins, per_mode * windows[chunk])
-            functions = on_field[self._spin_index(pairs)] * on_left[:, None]
-            weights = quadrature.to_multipoles(spins, functions, self._cmb_lmax)
-            gradient[chunk] = (np.ascontiguousarray(weights.T) @ outer).swapaxes(0, 1) * modes
-        return gradient.reshape(len(windows), len(modes), 3, 3)
+            by_field, by_left = (m[chunk] if len(m) > 1 else m for m in (windows, scales))
+            on_field = quadrature.to_angles(self._field_spins, per_mode * by_field)
+            on_left = quadrature.to_angles(lefts.spins, on_lefts * by_left)
+            functions = np.einsum("fwt,fdwt->dwt", on_field, np.tensordot(shares, on_left, 1))
+            weights = quadrature.to_multipoles(mixtures.spins, functions, lmax)
+            even = np.ascontiguousarray(weights.T) @ to_elements
+            gradient[chunk, :, _PARITY_EVEN] = even.swapaxes(0, 1)
+        return gradient
+
+    def _distinct_sums(
+        self, left: Matrices, pairs: _Pairs, vectors: list[tuple[Array, Array]]
+    ) -> tuple[Multiples, Multiples, list[Array]]:
+        """Find the few sums that `_gradient` needs, which symmetry makes a third of the pairs.
+
+        Returns
+        -------
+        lefts :
+            The distinct weights over l1.
+        mixtures :
+            For each distinct integral over angle, its share of each field's function times each of
+            those sums over l1.
+        elements :
+            For each integral, what multiplies it in the parity-even elements at each l2.
+        """
+        lefts, outers, mixtures = Multiples(), Multiples(), Multiples()
+        shares = np.zeros((len(pairs), len(self._field_spins), len(pairs)))
+        on_left = zip(*_contract([(a.left, b.left) for a, b in pairs], left), strict=True)
+        each = zip(pairs, on_left, vectors, self._spin_index(pairs), strict=True)
+        for (a, b), (spins, weights), (u, v), field in each:
+            outer = (u[:, :, None] * v[:, None, :])[:, _PARITY_EVEN]
+            if weights.any() and outer.any():
+                column, first = lefts.find(spins, weights)
+                row, second = outers.find((a.right.spin, b.right.spin), outer)
+                shares[row, field, column] += first * second
+        elements: dict[int, Array] = {}
+        for spins, outer, share in zip(outers.spins, outers.factors, shares, strict=False):
+            if share.any():
+                index, scale = mixtures.find(spins, share)
+                elements[index] = elements.get(index, 0) + scale * outer
+        return lefts, mixtures, list(elements.values())

@@ -37,6 +37,7 @@ _Transform: TypeAlias = Callable[[int, int, Array], Array]
 # From this many rows, matrix products with a table of d functions beat ducc0's sums.
 _ROWS_FOR_A_TABLE = 96
 _ELLS_IN_A_TABLE = 128
+_ROUNDING = 1e-13
 
 
 class Quadrature:
@@ -96,11 +97,7 @@ class Quadrature:
             return _unpack(legs, sizes)
 
         def by_table(m: int, n: int, rows: Array) -> Array:
-            sums = np.zeros((len(rows), self.size))
-            for ells, table in _tables(m, n, lmax, self._theta):
-                used = np.flatnonzero(rows[:, ells].any(axis=1))  # Few, if they are narrow bins.
-                sums[used] += (rows[used, ells] * norm[ells] ** 2) @ table
-            return sums
+            return sums_by_table(m, n, [(rows, np.ones(lmax + 1))], self._theta)
 
         return _each_row(
             by_ducc, spins, spectra, self.size, lmax, lambda c: c * parity, np.flip, by_table
@@ -176,22 +173,47 @@ def _to_spin_basis(direct: _Complex, mirrored: _Complex) -> _Complex:
     return np.stack([direct + mirrored, 1j * (direct - mirrored)]) / -2
 
 
-def _tables(m: int, n: int, lmax: int, theta: Array) -> Iterator[tuple[slice, Array]]:
-    """Yield d^l_mn(theta) for m >= n >= 0, a run of l at a time, by the recurrence in l."""
-    x, half = np.cos(theta), theta / 2
+def sums_by_table(m: int, n: int, groups: Sequence[tuple[Array, Array]], theta: Array) -> Array:
+    """Return `Quadrature.to_angles` of many rows for m >= |n|, as products with `d_tables`.
+
+    Each group is an array (row, l) and a weight for each l. Their results are laid end to end.
+    """
+    lmax, count = len(groups[0][1]) - 1, sum(len(rows) for rows, _ in groups)
+    sums, modes = np.zeros((count, len(theta))), _norm_and_parity(lmax)[0] ** 2
+    for ells, scales, table in d_tables(m, n, lmax, theta):
+        parts = np.vstack([rows[:, ells] * weights[ells] for rows, weights in groups])
+        used = np.flatnonzero(parts.any(axis=1))  # Few, if they are narrow bins.
+        for row, part in zip(used, (parts[used] * (scales * modes[ells])) @ table, strict=True):
+            sums[row] += part
+    return sums
+
+
+def d_tables(m: int, n: int, lmax: int, theta: Array) -> Iterator[tuple[slice, Array, Array]]:
+    """Yield d^l_mn(theta) for m >= |n|, a run of l at a time.
+
+    Each run comes as its l, a scale s_l, and u with the shape (l, theta), where d^l = s_l u^l. The
+    scale is that which makes the recurrence u^(l+1) = (a_l cos(theta) + b_l) u^l - u^(l-1).
+    """
+    ell = np.arange(m, lmax + 1.0)
+    above = np.sqrt(((ell + 1) ** 2 - m * m) * ((ell + 1) ** 2 - n * n)) / (ell + 1)
+    scales = np.ones(len(ell) + 1)
+    for first in (0, 1):
+        scales[first + 2 :: 2] = np.cumprod((above[:-1] / above[1:])[first::2])
+    slopes = (2 * ell + 1) / above * scales[:-1] / scales[1:]
+    steps = np.stack([slopes, -slopes * m * n / np.maximum(ell * (ell + 1), 1)], axis=1)
+    basis, half = np.stack([np.cos(theta), np.ones(len(theta))]), theta / 2
     current = sqrt(comb(2 * m, m + n)) * np.cos(half) ** (m + n) * (-np.sin(half)) ** (m - n)
-    previous, below = np.zeros(len(x)), 0.0
-    for start in range(m, lmax + 1, _ELLS_IN_A_TABLE):
-        ells = range(start, min(start + _ELLS_IN_A_TABLE, lmax + 1))
-        table = np.empty((len(ells), len(x)))
-        for row, ell in zip(table, ells, strict=True):
-            row[:] = current
-            above = sqrt(((ell + 1) ** 2 - m * m) * ((ell + 1) ** 2 - n * n)) / (ell + 1)
-            current *= x - m * n / max(ell * (ell + 1), 1)
-            current *= (2 * ell + 1) / above
-            current -= below / above * previous
-            previous, below = row, above
-        yield slice(ells.start, ells.stop), table
+    previous = np.zeros(len(theta))
+    for start in range(0, len(ell), _ELLS_IN_A_TABLE):
+        end = min(start + _ELLS_IN_A_TABLE, len(ell))
+        table = np.empty((end - start + 1, len(theta)))
+        table[0] = current
+        np.matmul(steps[start:end], basis, out=table[1:])
+        for row in table[1:]:
+            row *= current
+            row -= previous
+            previous, current = current, row
+        yield slice(m + start, m + end), scales[start:end], table[:-1]
 
 
 def _canonical(m: int, n: int) -> tuple[int, int, bool, int]:
@@ -205,6 +227,33 @@ def _canonical(m: int, n: int) -> tuple[int, int, bool, int]:
     if m < 0:
         m, n, sign = -m, -n, sign * (-1) ** abs(m - n)
     return (m, -n, True, sign * (-1) ** m) if n < 0 else (m, n, False, sign)
+
+
+class Multiples:
+    """Finds which factors of d functions are multiples of each other, and need one transform."""
+
+    def __init__(self) -> None:
+        self.spins: list[Spins] = []
+        """Those of each distinct factor, with m >= |n|."""
+        self.factors: list[Array] = []
+        self._alike: dict[tuple[Spins, int], list[int]] = defaultdict(list)
+
+    def find(self, spins: Spins, factor: Array, kind: int = 0) -> tuple[int, float]:
+        """Return i and c for which ``factor`` d_spins is c times the distinct product i.
+
+        The factor must not be zero. Those of different ``kind`` are kept apart.
+        """
+        m, n, mirrored, sign = _canonical(*spins)
+        spins, sign = ((m, -n), sign * (-1) ** m) if mirrored else ((m, n), sign)
+        for index in self._alike[spins, kind]:
+            known = self.factors[index]
+            scale = np.vdot(known, factor) / np.vdot(known, known)
+            if np.abs(factor - scale * known).max() < _ROUNDING * np.abs(factor).max():
+                return index, sign * float(scale)
+        self._alike[spins, kind].append(len(self.factors))
+        self.spins.append(spins)
+        self.factors.append(factor)
+        return len(self.factors) - 1, sign
 
 
 @dataclass(frozen=True, eq=False)

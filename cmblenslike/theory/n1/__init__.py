@@ -14,6 +14,8 @@ in the curl estimator.
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -155,19 +157,45 @@ def n1_derivatives(
         d(``windows`` @ N1)/dC_l. That by ``pp`` has the shape (bandpower, len(clpp)), and those by
         ``tt``, ``te``, ``ee`` and ``bb`` have (bandpower, estimator.lmax + 1).
     """
-    tables = Tables.from_estimator(estimator)
-    ells, spline = _spline(tables.lmax, windows.shape[-1] - 1)
-    mixing, size = windows @ spline, tables.spectra.shape[-1]
+    return N1Slopes.of(estimator, clpp, windows.shape[-1] - 1, threads=threads).binned(windows)
 
-    def both(kernel: N1Integral) -> Array:
-        return np.append(kernel.by_cmb(clpp, size), kernel.by_lensing(len(clpp) - 1))
 
-    binned = mixing @ _at_each(tables, ells, both, 4 * size + len(clpp), False, threads)
-    *by_cmb, by_lensing = np.split(binned, size * np.arange(1, 5), axis=-1)
-    derivatives = {"pp": by_lensing}
-    for name, spiky in zip(CMB_SPECTRA, by_cmb, strict=True):
-        derivatives[name] = _smoothed(spiky, name, tables)[:, : estimator.lmax + 1]
-    return derivatives
+@dataclass(frozen=True, eq=False)
+class N1Slopes:
+    """`n1_derivatives` before any windows, which may then be weighted by the N1 that it gives."""
+
+    spline: Array
+    """Takes the L at which N1 was computed to L = 0..lmax."""
+    at_nodes: dict[str, Array]
+    """The derivative by each spectrum, with a row for each of those L."""
+
+    @classmethod
+    def of(
+        cls, estimator: QuadraticEstimator, clpp: Array, lmax: int, *, threads: int | None = None
+    ) -> Self:
+        """Compute them for L = 0..lmax, with the other arguments of `n1_derivatives`."""
+        tables = Tables.from_estimator(estimator)
+        (ells, spline), size = _spline(tables.lmax, lmax), tables.spectra.shape[-1]
+
+        def both(kernel: N1Integral) -> Array:
+            by_cmb = kernel.by_cmb(clpp[: 2 * estimator.lmax + 1], size)
+            return np.append(by_cmb, kernel.by_lensing(len(clpp) - 1))
+
+        rows = _at_each(tables, ells, both, 4 * size + len(clpp), False, threads)
+        *by_cmb, by_lensing = np.split(rows, size * np.arange(1, 5), axis=-1)
+        at_nodes = {"pp": by_lensing}
+        for name, spiky in zip(CMB_SPECTRA, by_cmb, strict=True):
+            at_nodes[name] = _smoothed(spiky, name, tables)[:, : estimator.lmax + 1]
+        return cls(spline, at_nodes)
+
+    def bias(self, clpp: Array) -> Array:
+        """Return `n1_bias` on the coarsest lattice."""
+        return self.spline @ (self.at_nodes["pp"] @ clpp)
+
+    def binned(self, windows: Array) -> dict[str, Array]:
+        """Return `n1_derivatives`."""
+        mixing = windows @ self.spline
+        return {name: mixing @ rows for name, rows in self.at_nodes.items()}
 
 
 def n1_source_derivatives(estimator: QuadraticEstimator, windows: Array) -> Array:

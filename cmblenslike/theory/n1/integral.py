@@ -13,7 +13,6 @@ half the difference of l1_a C_l1 W and W C_l2 l2_a. The symmetric and antisymmet
 each are even or odd along each axis, so cosine and sine transforms of one quadrant suffice.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import combinations_with_replacement
@@ -43,7 +42,7 @@ class N1Integral:
         lags K, contracted with K_a K_b, and averaged over the direction of K.
         """
         spectra = np.zeros((3, *(2 * points for points in self.plane.weight.shape[-2:])))
-        for _, sign, _, (w, mxx, myy, mxy, sx, sy, dx, dy) in self._transforms():
+        for _, sign, _, (w, mxx, myy, mxy, sx, sy, dx, dy) in self._transforms:
             spectra[0] += mxx * w - sx * sx + dx * dx
             spectra[1] += myy * w - sy * sy + dy * dy
             spectra[2] += sign * (mxy * w - 2 * (sx * sy + dx * dy))
@@ -64,7 +63,7 @@ class N1Integral:
         x, y = self._inverses
         xx, yy, xy = x.mT @ (self._lag_factors * self._lags.fit_adjoint(by_node)) @ y
         gradient = np.zeros((7, *self.plane.weight.shape))
-        for (row, column), sign, (x, y), (w, _, _, _, sx, sy, dx, dy) in self._transforms():
+        for (row, column), sign, (x, y), (w, _, _, _, sx, sy, dx, dy) in self._transforms:
             cross = sign * xy
             by_m = [xx * w, yy * w, cross * w]
             by_s = [-2 * (xx * sx + cross * sy), -2 * (yy * sy + cross * sx)]
@@ -105,9 +104,10 @@ class N1Integral:
         first, second = self.plane.legs
         return first.x * second.x, first.y * second.y, first.x * second.y + first.y * second.x
 
-    def _transforms(self) -> Iterator[tuple[tuple[int, int], int, tuple[Array, Array], Array]]:
-        """Yield each element's indices, its symmetry, its transforms and the transformed terms."""
-        terms = self._terms()
+    @cached_property
+    def _transforms(self) -> list[tuple[tuple[int, int], int, tuple[Array, Array], Array]]:
+        """Each element's indices, its symmetry, its transforms and the transformed terms."""
+        terms, found = self._terms(), []
         waves_x, waves_y = (_waves(points)[0] for points in terms.shape[-2:])
         mirror_signs = MIRROR_SIGNS[self.plane.legs[0].fields]
         handedness = -1 if self.plane.curl else 1
@@ -120,7 +120,8 @@ class N1Integral:
                 x = np.array([waves_x[parity] for parity in parity_x * _PARITIES_X])
                 norm = _norm(row, column)
                 element = norm * terms[:, row, column] + (sign * norm) * terms[:, column, row]
-                yield (row, column), sign, (x, y), x @ element @ y.mT
+                found.append(((row, column), sign, (x, y), x @ element @ y.mT))
+        return found
 
     @cached_property
     def _lags(self) -> Lags:
