@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Mapping
 from functools import cached_property
-from math import isfinite
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -225,6 +224,8 @@ class JointLikelihood:
     ) -> dict[str, float]:
         """Return chi^2 with no check of lengths, conventions or names: a sampler's fast path.
 
+        Given many models, as `GaussianLikelihood.predict` takes them, it returns arrays.
+
         Parameters
         ----------
         scaled
@@ -255,9 +256,11 @@ class JointLikelihood:
                 if name != "tau_nl":
                     results[name] = self.gaussian.block_chi_squared(prediction, name)
         if self.tau_nl:
-            results["tau_nl"] = self.tau_nl.chi_squared(values["tau_NL"], values["n_tau_NL"])
+            amplitude, tilt = values["tau_NL"], values["n_tau_NL"]
+            chi2: Any = self.tau_nl.chi_squared_on(np.atleast_1d(amplitude), tilt)
+            results["tau_nl"] = chi2 if np.ndim(amplitude) else float(chi2[0])
             results["total"] += results["tau_nl"]
-        if not isfinite(results["total"]):
+        if not np.isfinite(results["total"]).all():
             raise NotFiniteError(
                 f"the theory's spectra or the parameters {parameters} hold NaN or inf"
             )
