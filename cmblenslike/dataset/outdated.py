@@ -1,6 +1,7 @@
 """Data sets that an earlier version made with numbers now known to be off."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 from cmblenslike.dataset import DataSet
 
@@ -12,9 +13,12 @@ class OutdatedDataSetWarning(UserWarning):
 def known_faults(dataset: DataSet) -> Iterator[str]:
     """Yield what is wrong with ``dataset``, going by the version and the command that made it."""
     record = dataset.provenance
-    if record.get("versions", {}).get("cmblenslike") != "0.1.0":
-        return
+    version = record.get("versions", {}).get("cmblenslike")
     command, settings = record.get("command"), record.get("settings", {})
+    if version == "0.2.0" and command == "build" and _allowed_harmful_mismatch(settings):
+        yield "`mismatch_allowed` let its maps differ from settings on which its results rest"
+    if version != "0.1.0":
+        return
     if command == "build":
         yield "a build's means and errors can be wrong at low noise and behind a mask"
     has_lensing = "pp" in dataset.blocks
@@ -25,6 +29,18 @@ def known_faults(dataset: DataSet) -> Iterator[str]:
     alone = dataset.lensing_alone
     if alone and "D4" in dataset.terms and _has_own_marginalization(alone):
         yield "its errors with cmb_marginalized are too large"
+
+
+def _allowed_harmful_mismatch(settings: Mapping[str, Any]) -> bool:
+    """Tell whether a build of real maps could accept more than noise that only set weights."""
+    allowed, split = settings.get("mismatch_allowed"), settings.get("splits", [{}])[0]
+    if not allowed or "data" not in split:
+        return False
+    if settings.get("cmb"):
+        harmless = "simulations" in split and settings["covariance"] != "analytic"
+    else:
+        harmless = "simulations" in split or settings["simulations"].get("power_matching")
+    return allowed == "any" or not harmless
 
 
 def _has_own_marginalization(alone: DataSet) -> bool:
