@@ -58,7 +58,7 @@ def second_order_n0(result):
     """Return the amplitude of the clusters' own N0, which a realization-dependent one leaves."""
     lensing = result.reduction.lensing
     model = lensing.model
-    power = Sources.from_settings(ClusterSettings(**CLUSTERS), 256).spectra
+    power = Sources.from_settings(ClusterSettings(**CLUSTERS), 256, 256).spectra
     noises = tuple(0 * noise for noise in model.estimator.noises)
     alone = replace(model.estimator, signal=to_matrices(power, 256), noises=noises)
     n0 = model.windows @ n0_bias(alone, model.bins.lmax) / lensing.normalization

@@ -67,7 +67,7 @@ def simulate():
         exact[f"{name}/ideal"] = ideal_covariance(instrument, lensed)
         for kind, own in zip(KINDS, (replace(instrument, purifier=None), instrument), strict=True):
             cmb = CMBBandpowers(own, lensed, lensed)
-            values = cmb.of_skies(stack, stack, ours=False)
+            values = cmb.of_skies(stack, stack, {n: 0 * cl for n, cl in lensed.items()})
             block = cmb.blocks({n: rows[0] for n, rows in values.items()}, stack)["bb"]
             skies[f"{name}/{kind}"] = values["bb"] - block.predict("bb", lensed)
             exact[f"{name}/{kind}/analytic"] = cmb.gaussian_covariance()["bb", "bb"]

@@ -14,12 +14,15 @@ from cmblenslike.build.screening.repeats import require_distinct_files
 from cmblenslike.build.settings import BuildSettings
 from cmblenslike.build.settings.instrument import FilterSettings
 from cmblenslike.build.settings.parts import PartSettings, parts_of
-from cmblenslike.build.skies.band_limit import sufficient_input_lmax
+from cmblenslike.build.skies.band_limit import sky_reach, sufficient_input_lmax
 from cmblenslike.build.skies.combined import part_instrument
 from cmblenslike.build.skies.files import (
+    all_skies,
+    are_maps,
     check_headers,
     common_frame,
     compared_files,
+    data_files,
     with_available_fields,
 )
 from cmblenslike.build.skies.foregrounds import Foregrounds, sky_spectra
@@ -54,6 +57,8 @@ class BuildContext:
     """The digests of the user's skies, if the simulations are files."""
     headers: Mapping[Path, SkyFile]
     """Of every map and every file of harmonics."""
+    reach: int
+    """The last multipole of the sky that matters behind the masks. The CMB's windows end there."""
 
     @staticmethod
     def from_settings(
@@ -90,12 +95,18 @@ def contexts_of(
         model = {"cosmology": hashlib.sha256(spectra).hexdigest()}
     for truth in (None, settings.simulated_data, *settings.held_out):
         Foregrounds.from_settings(settings, fiducial, truth)  # It refuses a bad table.
+    given = _observed(parts_of(settings))
+    described = [Instrument.from_settings(maps, threads=ranks.threads) for maps in given]
+    reach = settings.sky_lmax
+    if settings.cmb or settings.has_data:
+        reach = ranks.on_first(lambda: max(sky_reach(own, fiducial) for own in described))
+    described = [described[given.index(maps)] for maps in _sides(parts_of(settings))]
     # One rank asks the file system, for all.
     settings, parts, stores = ranks.on_first(
-        partial(_with_stores, settings, fiducial, store, model)
+        partial(_with_stores, settings, _sky_end(settings, reach, headers), fiducial, store, model)
     )
-    distinct = _observed(parts)
-    instruments = [Instrument.from_settings(maps, threads=ranks.threads) for maps in distinct]
+    distinct, chosen = _observed(parts), _sides(parts_of(settings))
+    instruments = [described[chosen.index(maps)].with_settings(maps) for maps in distinct]
     instruments = [with_filtering(own, fiducial, headers, ranks) for own in instruments]
     instruments = [own.with_filled_holes(sky_spectra(settings, fiducial)) for own in instruments]
     observed = [tuple(instruments[distinct.index(s.observed)] for s in p.sides) for p in parts]
@@ -115,28 +126,49 @@ def contexts_of(
     for part, records, sides, own in zip(parts, stores, observed, reconstructions, strict=True):
         plan = ranks.on_first(partial(Plan, part, records, contents.digests.__getitem__))
         dated = ranks.on_first(partial(Plan, part, records, by_date))
-        seeing = own.instrument, sides, own
-        contexts.append(
-            BuildContext(part, settings, fiducial, *seeing, plan, dated, records, contents, headers)
-        )
+        seeing = part, settings, fiducial, own.instrument, sides, own
+        contexts.append(BuildContext(*seeing, plan, dated, records, contents, headers, reach))
     return contexts
+
+
+def _sides(parts: Sequence[PartSettings]) -> list[PartSettings]:
+    return [side.observed for part in parts for side in part.sides]
 
 
 def _observed(parts: Sequence[PartSettings]) -> list[PartSettings]:
     """Return the maps that are read or simulated, each once."""
-    sides = [side.observed for part in parts for side in part.sides]
+    sides = _sides(parts)
     return [maps for place, maps in enumerate(sides) if maps not in sides[:place]]
 
 
+def _sky_end(settings: BuildSettings, reach: int, headers: Mapping[Path, SkyFile]) -> int:
+    """Return where new skies end.
+
+    They go on to ``reach`` only beside real maps, and only if more than the mean of that power
+    matters or the simulations have it anyway.
+    """
+    matters = settings.estimators or "bb" in settings.cmb or settings.has_simulation_files
+    if settings.simulations.sky_lmax or not (matters and are_maps(data_files(settings), headers)):
+        return settings.sky_lmax
+    skies = [sky for maps in _observed(parts_of(settings)) for sky in all_skies(maps)]
+    files = [headers[path] for sky in skies for split in sky for path in split.paths]
+    ends = [file.lmax or 0 for file in files if file.kind == "alm"]
+    return max(settings.sky_lmax, min(reach, settings.most_sky_lmax, *ends))
+
+
 def _with_stores(
-    settings: BuildSettings, fiducial: Fiducial, root: Path, model: Mapping[str, object]
+    settings: BuildSettings,
+    sky_end: int,
+    fiducial: Fiducial,
+    root: Path,
+    model: Mapping[str, object],
 ) -> tuple[BuildSettings, list[PartSettings], list[Store]]:
     """Return the settings that the skies get, their parts, and the records of each.
 
-    Records that were begun under version 0.1's defaults are finished with those. Otherwise today's
-    defaults are written into the settings, and so into the records' name. ``lensing`` and
-    ``tau_nl`` share their records, unless one was begun without the other. ``model`` names the
-    fiducial.
+    Records that were begun under an earlier version's defaults are finished with those. Otherwise
+    today's, ``sky_end`` among them, are written into the settings, and so into the records' name.
+    ``lensing`` and ``tau_nl`` share their records, unless one was begun without the other.
+    ``model`` names the fiducial.
     """
 
     def choice(
@@ -152,8 +184,9 @@ def _with_stores(
     released = choice(settings, together=True)
     if all(store.folder.exists() for store in released[2]):
         return released
-    current = _with_new_defaults(settings, fiducial)
-    choices = [choice(s, together=t) for s in (current, settings) for t in (True, False)]
+    ends = dict.fromkeys([sky_end, settings.sky_lmax])  # Version 0.2 had only the second.
+    later = [_with_new_defaults(settings.with_sky_lmax(end), fiducial) for end in ends]
+    choices = [choice(s, together=t) for s in (*later, settings) for t in (True, False)]
     return max(choices, key=lambda found: begun(*found[1:]))
 
 

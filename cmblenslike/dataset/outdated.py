@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+import numpy as np
+
 from cmblenslike.dataset import DataSet
 
 
@@ -17,6 +19,11 @@ def known_faults(dataset: DataSet) -> Iterator[str]:
     command, settings = record.get("command"), record.get("settings", {})
     if version == "0.2.0" and command == "build" and _allowed_harmful_mismatch(settings):
         yield "`mismatch_allowed` let its maps differ from settings on which its results rest"
+    if version == "0.2.0" and command == "build":
+        if any("data" in split for split in settings["splits"]) and _ends_too_soon(dataset):
+            yield "its last CMB bins hold power that the mask brought from past their windows"
+        if "simulations_excess" in dataset.terms and settings["simulations"]["count"] < 40:
+            yield "its `mixed` errors, from so few simulations, can be far too small"
     if version != "0.1.0":
         return
     if command == "build":
@@ -41,6 +48,18 @@ def _allowed_harmful_mismatch(settings: Mapping[str, Any]) -> bool:
     else:
         harmless = "simulations" in split or settings["simulations"].get("power_matching")
     return allowed == "any" or not harmless
+
+
+def _ends_too_soon(dataset: DataSet) -> bool:
+    """Tell whether the windows end at lmax + 128, and their last 64 multipoles still matter."""
+    end, names = dataset.provenance["settings"]["lmax"] + 128, dataset.cmb_names
+    if not (names and dataset.fiducial) or dataset.blocks[names[0]].windows.shape[1] != end + 1:
+        return False
+    lensed = dataset.fiducial.lensed
+    shorter = {name: cl * (np.arange(len(cl)) <= end - 64) for name, cl in lensed.items()}
+    change = dataset.predict(lensed) - dataset.predict(shorter)
+    shifts = (change / np.sqrt(np.diag(dataset.covariance())))[: dataset.lensing_rows.start]
+    return bool(np.abs(shifts).max() > 0.1)
 
 
 def _has_own_marginalization(alone: DataSet) -> bool:

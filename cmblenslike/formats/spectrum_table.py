@@ -136,7 +136,7 @@ def _require_cover(table: Table, ells: Array, lmin: int, lmax: int) -> int:
     return first
 
 
-def read_beam(path: Path, lmax: int) -> Array:
+def read_beam(path: Path, lmax: int, *, further: int = 0) -> Array:
     """Read a beam's transfer function b_l (not its square) from a table.
 
     Parameters
@@ -146,11 +146,13 @@ def read_beam(path: Path, lmax: int) -> Array:
         may start at l = 0, 1 or 2; its first value stands for the multipoles below.
     lmax
         The last multipole wanted, which the table must reach.
+    further
+        How many more are returned, as far as the table has them.
 
     Returns
     -------
     Array
-        Shape (lmax + 1,), from l = 0.
+        One row, from l = 0.
 
     Raises
     ------
@@ -166,9 +168,9 @@ def read_beam(path: Path, lmax: int) -> Array:
             f"{table.width}"
         )
     first = _require_cover(table, columns["l"], 2, lmax)
-    beam = np.pad(columns["beam"], (first, 0), mode="edge")[: lmax + 1]
+    beam = np.pad(columns["beam"], (first, 0), mode="edge")[: lmax + further + 1]
     if not 0.9 < beam[0] < 1.1:
         raise InputError(f"{path}: b_l starts at {beam[0]:.3g}; normalize it to one at low l")
-    if (beam <= 0).any():
+    if (beam[: lmax + 1] <= 0).any():
         raise InputError(f"{path}: b_l is not positive at l = {np.argmax(beam <= 0)}")
     return beam

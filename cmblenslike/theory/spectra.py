@@ -62,6 +62,11 @@ def padded(windows: Array, lmax: int) -> Array:
     return extended
 
 
+def held(spectrum: Array, lmax: int) -> Array:
+    """Make the last axis end at l = lmax, repeating its last value if it is shorter."""
+    return spectrum[..., np.minimum(np.arange(lmax + 1), spectrum.shape[-1] - 1)]
+
+
 def spectrum_scale(name: str, spectra: Spectra) -> Array:
     """Return sqrt(|C^aa C^bb|) for the spectrum ab: its size, which never crosses zero."""
     return np.asarray(np.sqrt(np.abs(spectra[name[0] * 2] * spectra[name[1] * 2])))

@@ -52,7 +52,7 @@ def test_held_out_skies_recover_the_input(store, tmp_path, estimator, masked):
     assert fit.value == pytest.approx(1, abs=3.5 * fit.error)
     assert curl_test(result).probability > 0.0005
     assert "12 held-out skies, A_phiphi = 1.2" in describe_checks(result)
-    assert "Scatter of each amplitude over its error" in describe_checks(result)
+    assert "Held-out scatter of each amplitude over its error" in describe_checks(result)
     plot_report(result, tmp_path / "report.png")
     assert (tmp_path / "report.png").stat().st_size > 100_000
 
@@ -148,7 +148,7 @@ def test_the_monte_carlo_fraction_is_the_scatter_between_sets_of_simulations(sto
             reduction.main.plan.simulations[start : start + 8]
         )
         arguments = reduction.settings, reduction.main.lensing_theory
-        part = LensingBandpowers(*arguments, simulations, [], reduction.missing)
+        part = LensingBandpowers(*arguments, simulations, [], reduction.missing, {})
         values.append(part.of_data(reduction.main.data)[0])
         fractions.append(np.diag(part.monte_carlo_fraction))
     expected = np.mean(fractions, axis=0) * np.diag(result.analytic.covariance())

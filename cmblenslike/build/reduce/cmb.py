@@ -5,6 +5,7 @@ import numpy as np
 from cmblenslike.base.errors import InputError
 from cmblenslike.build.reduce.measurements import Stack
 from cmblenslike.build.skies.instrument import Instrument
+from cmblenslike.build.skies.instrument_inputs import continued_beam
 from cmblenslike.dataset.bandpowers import Bandpowers
 from cmblenslike.experiment.analytic import single_precision
 from cmblenslike.maps.pseudo_cl import Coupling
@@ -22,7 +23,7 @@ class CMBBandpowers:
     """Decouples the mean cross-spectra of all splits, or the spectra of one map less its noise."""
 
     def __init__(self, instrument: Instrument, lensed: Spectra, missing: Spectra) -> None:
-        """``lensed`` must go on past the windows. ``missing`` is the power that our skies lack."""
+        """``lensed`` goes on past the windows. ``missing`` is the power that simulations lack."""
         settings, instrument = instrument.settings, instrument.with_mean_filter()
         self._instrument, self._lensed = instrument, lensed
         self._bins = {str(name): bins.bins for name, bins in settings.cmb.items()}
@@ -60,29 +61,25 @@ class CMBBandpowers:
         """Return EE and BB as the maps have them. Past its end, the beam goes on as a Gaussian."""
         beams = [transfer[-1] for transfer in self._instrument.transfers]
         known = np.mean([beams[a] * beams[b] for a, b in map_pairs(len(beams))], axis=0)
-        beyond = np.arange(len(known), len(self._lensed["bb"])) / (len(known) - 1)
-        beam = np.concatenate([known, np.clip(known[-1], 0, 1) ** beyond**2])
+        beam = continued_beam(known, len(self._lensed["bb"]) - 1)
         return {name: self._lensed[name] * beam for name in ("ee", "bb")}
 
-    def of_skies(self, skies: Stack, simulations: Stack, *, ours: bool) -> dict[str, Array]:
+    def of_skies(self, skies: Stack, simulations: Stack, missing: Spectra) -> dict[str, Array]:
         """Return each spectrum's bandpowers, with a row for each of ``skies``.
 
-        Skies that are ``ours``, rather than from files, get their missing power back.
+        They get back the power that they are ``missing``.
         """
         decoupling, bias = self._decoupling, self._bias(simulations)
         if self._leaks:
             del bias["bb"]
-        values = decoupling.bandpowers(skies["pseudo"])
-        if ours:
-            values = {name: rows + self._missing[name] for name, rows in values.items()}
-        return {name: rows - bias.get(name, 0) for name, rows in values.items()}
+        values, added = decoupling.bandpowers(skies["pseudo"]), decoupling.expected(missing)
+        return {name: rows + added[name] - bias.get(name, 0) for name, rows in values.items()}
 
     def _bias(self, simulations: Stack) -> dict[str, Array]:
         instrument, decoupling = self._instrument, self._decoupling
         if self.bias_is_sampled:
             signal = decoupling.expected(self._lensed)
-            if not instrument.settings.has_simulation_files:
-                signal = {name: rows - self._missing[name] for name, rows in signal.items()}
+            signal = {name: rows - self._missing[name] for name, rows in signal.items()}
             totals = decoupling.bandpowers(simulations["pseudo"])
             return {name: rows.mean(axis=0) - signal[name] for name, rows in totals.items()}
         if len(instrument.noises) > 1:

@@ -1,5 +1,6 @@
 """The covariance of a build's Gaussian blocks: analytic, from simulations, or a mix."""
 
+from collections import defaultdict
 from dataclasses import replace
 
 import numpy as np
@@ -19,13 +20,14 @@ from cmblenslike.dataset import DataSet
 from cmblenslike.experiment.analytic import LensingModel
 from cmblenslike.maps.grids import Maps
 from cmblenslike.maps.pseudo_covariance import edge_noise_covariance
-from cmblenslike.theory.cosmology import Fiducial
+from cmblenslike.theory.cosmology import LENSING_MARGIN, Fiducial
 from cmblenslike.theory.covariance import SkyCoverage, lensing_induced_terms
 from cmblenslike.theory.response import n0_bias
 from cmblenslike.theory.spectra import Array
 from cmblenslike.theory.terms import Terms, merged, scaled, split_term
 
 _MOST_ROUNDS = 10
+_FOLDS = 8
 
 
 def sky_coverage(instrument: Instrument, reconstruction: Reconstruction) -> SkyCoverage:
@@ -52,7 +54,9 @@ class AnalyticCovariance:
         sky: SkyCoverage,
     ) -> None:
         self._instrument, self._sky = instrument, sky
-        windows = cmb.windows if cmb else {}
+        # Lensing's terms need spectra well past the windows, whose far tails hardly change them.
+        end = fiducial.lmax - LENSING_MARGIN + 1
+        windows = {name: rows[:, :end] for name, rows in cmb.windows.items()} if cmb else {}
         self._of_cmb: list[Terms] = []
         if cmb:
             self._of_cmb.append({"gaussian": cmb.gaussian_covariance()})
@@ -121,6 +125,19 @@ def with_covariance(kind: str, analytic: DataSet, samples: Array) -> DataSet:
         terms = {"simulations": split_term(sampled, analytic.slices)}
         return replace(analytic, terms=terms, sample_sizes={"simulations": len(samples)})
     return _mixed(analytic, samples)
+
+
+def held_out_check(kind: str, analytic: DataSet, samples: Array) -> AmplitudeCheck:
+    """Test `with_covariance` on each eighth of the ``samples``, having made it of the others."""
+    if kind == "analytic":
+        return AmplitudeCheck.of(analytic, samples)
+    deviations, squares = samples - samples.mean(axis=0), defaultdict[str, float](float)
+    for fold in np.array_split(np.arange(len(samples)), _FOLDS):
+        dataset = with_covariance(kind, analytic, np.delete(samples, fold, axis=0))
+        for name, fit in every_estimator(dataset).items():
+            squares[name] += float(np.sum((deviations[fold] @ fit.weights / fit.error) ** 2))
+    ratios = {name: (total / (len(samples) - 1)) ** 0.5 for name, total in squares.items()}
+    return AmplitudeCheck(ratios, len(samples))
 
 
 def _mixed(analytic: DataSet, samples: Array) -> DataSet:

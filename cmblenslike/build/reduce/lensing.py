@@ -37,8 +37,9 @@ class LensingBandpowers:
         simulations: Stack,
         n1_pairs: Sequence[Array],
         missing: Spectra,
+        leaked: Spectra,
     ) -> None:
-        """``missing`` is the power that the skies that we simulate lack."""
+        """Our skies lack the ``missing`` power. Any that has ``leaked`` adds to the data's N0."""
         assert settings.lensing is not None
         model, self._theory = theory.model, theory
         self.model, self._settings = model, settings.lensing
@@ -68,6 +69,11 @@ class LensingBandpowers:
         self._missing_input = self._binned(missing["pp"])
         offsets = self._missing_offsets(settings, missing, paired_n1=bool(n1_pairs))
         self._data_offset, self._sky_offset = offsets
+        if leaked:
+            slopes = n0_derivatives(estimator, model.windows)
+            excess = sum(binned(leaked[name], rows) for name, rows in slopes.items())
+            # The N0 behind the mask, and the curl's, grow by the same fraction as the analytic one.
+            self._data_offset -= excess / self._binned(model.n0) * self._binned(self.n0)
 
     def _from_splits(self) -> tuple[Array, Array]:
         """Return the `split_noise`, and the power of how the pairs' mean fields differ.

@@ -9,6 +9,8 @@ from cmblenslike.build.reduce.lensing import LensingBandpowers
 from cmblenslike.build.reduce.lensing_theory import LensingTheory
 from cmblenslike.build.reduce.measurements import Measurements
 from cmblenslike.build.reduce.modulation import ModulationSpectrum
+from cmblenslike.build.skies.band_limit import leaked_power
+from cmblenslike.build.skies.files import are_maps, data_files, simulation_files
 from cmblenslike.experiment.analytic import LensingModel
 from cmblenslike.theory.response import n0_bias
 from cmblenslike.theory.spectra import Array, Spectra
@@ -59,6 +61,16 @@ class PartReduction:
         scale = reconstruction.normalization("tau_nl")[0] ** 2 / reconstruction.pattern_moment(2)
         return np.asarray(scale * power.mean(axis=0))
 
+    def _leaked_power(self) -> Spectra:
+        """Return what the mask brings down in the data alone, if a Monte Carlo N0 then lacks it."""
+        settings, reach, headers = self.settings, self.context.reach, self.context.headers
+        assert settings.lensing is not None
+        if settings.lensing.follows_realization or reach == settings.sky_lmax:
+            return {}
+        files = data_files(settings), simulation_files(settings, 0)
+        only_in_data = are_maps(files[0], headers) and not are_maps(files[1], headers)
+        return leaked_power(self.instrument, self._fiducial, reach) if only_in_data else {}
+
     def take(self, measurements: Measurements) -> None:
         """Work out the biases and normalizations from the part's finished records."""
         settings, simulations = self.settings, measurements.simulations
@@ -66,7 +78,8 @@ class PartReduction:
         self.data = measurements.of([self.plan.data])
         if theory := self.lensing_theory:
             pairs = [self.store.read(task)["n1"] for task in self.plan.n1_pairs]
-            self.lensing = LensingBandpowers(settings, theory, simulations, pairs, self._missing)
+            lacking = self._missing, self._leaked_power()
+            self.lensing = LensingBandpowers(settings, theory, simulations, pairs, *lacking)
         if settings.tau_nl and not settings.is_difference:
             modulated = map(self.store.read, self.plan.modulated)
             self.modulation = ModulationSpectrum(

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 
@@ -21,6 +22,7 @@ from cmblenslike.build.reduce.modulation import ModulationSpectrum
 from cmblenslike.build.reduce.part import PartReduction
 from cmblenslike.build.reduce.sample_size import require_enough_simulations
 from cmblenslike.build.skies.band_limit import input_lmax, missing_power
+from cmblenslike.build.skies.files import SplitFiles, are_maps, data_files, simulation_files
 from cmblenslike.build.skies.foregrounds import Foregrounds, parameter_of, sky_spectra
 from cmblenslike.build.store.records import to_arrays
 from cmblenslike.dataset import DataSet
@@ -28,7 +30,8 @@ from cmblenslike.dataset.blind import BlindDataSet
 from cmblenslike.dataset.file import provenance
 from cmblenslike.experiment.marginalize import with_lensing_alone
 from cmblenslike.experiment.settings import require_gaussian_bins
-from cmblenslike.theory.spectra import Array
+from cmblenslike.maps.fits import SkyFile
+from cmblenslike.theory.spectra import Array, Spectra
 from cmblenslike.theory.terms import split_term
 
 
@@ -52,7 +55,7 @@ class BuildResult:
     reduction: "Reduction"
     """The steps in between, such as N0, N1 and the normalization in ``reduction.lensing``."""
     amplitude_check: AmplitudeCheck | None
-    """How the covariance of the CMB and lensing blocks, if there are any, fits the simulations."""
+    """How the covariance of the CMB and lensing blocks, if any, fits simulations held out."""
 
     @property
     def dataset(self) -> DataSet:
@@ -82,13 +85,27 @@ class Reduction:
         self._sky = covariance.sky_coverage(self.main.instrument, self._of_lensing.reconstruction)
         require_gaussian_bins(settings.cmb, None, self._sky)
         self._cmb: CMBBandpowers | None = None
+        self._whole = self.main.settings.with_sky_lmax(contexts[0].reach)
         if settings.cmb:
-            # Past the sky's end, real maps still have the CMB's power, which limits B's purity.
-            signal = {
-                name: np.concatenate([spectrum, fiducial.lensed[name][len(spectrum) :]])
-                for name, spectrum in sky_spectra(settings, fiducial).items()
-            }
-            self._cmb = CMBBandpowers(self.main.instrument, signal, self.missing)
+            sky = sky_spectra(self._whole, fiducial)
+            self._data_lack, self._simulations_lack = (
+                self._lacking(sky, files, contexts[0].headers)
+                for files in (data_files(settings), simulation_files(settings, 0))
+            )
+            # Past the windows, real maps still have the CMB's power, which limits B's purity.
+            signal = {n: np.append(cl, fiducial.lensed[n][len(cl) :]) for n, cl in sky.items()}
+            instrument = self.main.instrument.with_settings(self._whole)
+            self._cmb = CMBBandpowers(instrument, signal, self._simulations_lack)
+
+    def _lacking(
+        self, sky: Spectra, files: Sequence[SplitFiles], headers: Mapping[Path, SkyFile]
+    ) -> Spectra:
+        """Return what the sky in ``files``, or with none a sky of ours, lacks of these spectra."""
+        end = self.settings.sky_lmax + 1
+        if not files:
+            return {name: np.append(self.missing[name], cl[end:]) for name, cl in sky.items()}
+        is_cut = (not are_maps(files, headers)) * (np.arange(len(sky["tt"])) >= end)
+        return {name: cl * is_cut for name, cl in sky.items()}
 
     @property
     def lensing(self) -> LensingBandpowers | None:
@@ -131,7 +148,7 @@ class Reduction:
             if settings.covariance != "simulations":
                 precision_matrix(analytic.covariance(), "the analytic covariance")
             dataset = covariance.with_covariance(settings.covariance, analytic, rows)
-            check = AmplitudeCheck.of(dataset, rows)
+            check = covariance.held_out_check(settings.covariance, analytic, rows)
             check.require_passed(settings.covariance)
             dataset = self._with_monte_carlo_errors(dataset)
         held_out = [self._datasets_of(group, dataset) for group in range(len(settings.held_out))]
@@ -160,15 +177,16 @@ class Reduction:
 
     def _values(self, cmb: Stack, lensing: Stack) -> dict[str, Array]:
         """Return the Gaussian bandpowers of skies other than the data, from each block's part."""
-        ours = not self.settings.has_simulation_files
-        values = self._cmb.of_skies(cmb, self.main.simulations, ours=ours) if self._cmb else {}
+        values = {}
+        if self._cmb:
+            values = self._cmb.of_skies(cmb, self.main.simulations, self._simulations_lack)
         return values | ({"pp": self.lensing.of_skies(lensing)[:, 0]} if self.lensing else {})
 
     def _analytic_dataset(self) -> DataSet:
         settings, blocks = self.settings, {}
         if self._cmb:
             main = self.main
-            values = self._cmb.of_skies(main.data, main.simulations, ours=not settings.has_data)
+            values = self._cmb.of_skies(main.data, main.simulations, self._data_lack)
             blocks = self._cmb.blocks(
                 {name: rows[0] for name, rows in values.items()}, main.simulations
             )
@@ -184,7 +202,7 @@ class Reduction:
             simulated=not settings.has_data,
             provenance=record,
         )
-        foregrounds = Foregrounds.from_settings(settings, self.fiducial)
+        foregrounds = Foregrounds.from_settings(self._whole, self.fiducial)
         return with_foregrounds(dataset, foregrounds, self.lensing, self._sky)
 
     def _with_monte_carlo_errors(self, dataset: DataSet) -> DataSet:

@@ -37,9 +37,9 @@ from cmblenslike.experiment.settings import (
 from cmblenslike.maps.frames import Frame
 from cmblenslike.maps.geometry import Geometry
 from cmblenslike.maps.geometry.healpix import Healpix
+from cmblenslike.maps.reach import REACH_STEP
 from cmblenslike.theory.cosmology import LENSING_MARGIN
 
-_MASK_REACH = 128  # How far above lmax the sky is kept, since a mask brings that power down.
 DEFAULT_MODULATION_LMAX = 64
 
 
@@ -250,9 +250,27 @@ class BuildSettings(Settings):
         return bool(self.polarized and self.mask and self.mask.pure_b)
 
     @property
+    def least_sky_lmax(self) -> int:
+        """How far every table must reach, since any mask brings down the power above lmax."""
+        return min(self.lmax + REACH_STEP, self.geometry.band_limit) if self.mask else self.lmax
+
+    @property
+    def most_sky_lmax(self) -> int:
+        """How far the pixels and the unlensed input let a simulated sky reach."""
+        ends = self.geometry.band_limit, self.unlensed_lmax, self.lensed_lmax + LENSING_MARGIN
+        return min(ends) if self.mask else self.lmax
+
+    @property
     def sky_lmax(self) -> int:
-        """Where the lensed sky ends, in simulations and in the windows."""
-        return min(self.lmax + _MASK_REACH, self.geometry.band_limit) if self.mask else self.lmax
+        """Where the skies that we simulate end, and those that we read as harmonics."""
+        return self.simulations.sky_lmax or self.least_sky_lmax
+
+    def with_sky_lmax(self, last: int) -> Self:
+        """Return the settings of skies that end at ``last``."""
+        if last == self.sky_lmax:
+            return self
+        simulations = self.simulations.model_copy(update={"sky_lmax": last})
+        return self.model_copy(update={"simulations": simulations})
 
     @property
     def lensed_lmax(self) -> int:
@@ -288,6 +306,8 @@ class BuildSettings(Settings):
             implied["coordinates"] = self.frame
         # Without the unset ones, a new optional setting leaves stored work under its old name.
         work: dict[str, Any] = self.model_dump(exclude=combining, exclude_none=True) | implied
+        if self.sky_lmax == self.least_sky_lmax:
+            work["simulations"].pop("sky_lmax", None)
         if self.lensing:
             work["lensing"]["across_splits"] = self.lensing.pairing(len(self.splits)) != "coadd"
         return work

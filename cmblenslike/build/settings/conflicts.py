@@ -50,6 +50,11 @@ def _check_multipoles(settings: "BuildSettings") -> None:
     ends |= {f"{name}.cmb_range": part.cmb_lmax for name, part in settings.estimators.items()}
     if (settings.simulations.input_lmax or settings.sky_lmax) < settings.sky_lmax:
         raise ValueError(f"simulations.input_lmax must be at least {settings.sky_lmax}")
+    if not settings.least_sky_lmax <= settings.sky_lmax <= settings.most_sky_lmax:
+        raise ValueError(
+            f"simulations.sky_lmax must be from {settings.least_sky_lmax} to "
+            f"{settings.most_sky_lmax}, with this lmax, mask and pixels"
+        )
     for name, end in ends.items():
         if end > settings.lmax:
             raise ValueError(f"{name} reaches l = {end}, past lmax = {settings.lmax}")

@@ -52,6 +52,11 @@ class SimulationSettings(Settings):
     """If set, simulated skies are aberrated and modulated by the observer's motion."""
     power_matching: Count = 0
     """On how many simulations their power is matched with the data's (Marzouk et al. App. A)."""
+    sky_lmax: Multipole | None = None
+    """Where the lensed sky ends behind a mask.
+
+    Unset, it is 128 past ``lmax``: further if the data are maps whose mask brings more down.
+    """
     input_lmax: Multipole | None = None
     """Where the unlensed sky and phi end.
 

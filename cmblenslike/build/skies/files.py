@@ -110,6 +110,11 @@ def check_headers(settings: BuildSettings) -> dict[Path, fits.SkyFile]:
     return {header.path: header for header in headers}
 
 
+def are_maps(splits: Sequence[SplitFiles], headers: Mapping[Path, fits.SkyFile]) -> bool:
+    """Tell whether a sky's signal is read from maps. Any other sky ends at `sky_lmax`."""
+    return any(headers[split.paths[0]].kind == "map" for split in splits)
+
+
 def common_frame(settings: BuildSettings, headers: Mapping[Path, fits.SkyFile]) -> Frame | None:
     """Return the coordinates, if any header or the settings give them. They must agree."""
     frames = {

@@ -42,7 +42,7 @@ class FilledHoles:
         """
         geometry, radius = settings.geometry, settings.filter.fill_holes
         assert radius is not None
-        if radius > (most := _LARGEST / settings.sky_lmax / ARCMIN):
+        if radius > (most := _LARGEST / settings.least_sky_lmax / ARCMIN):
             raise InputError(f"filter.fill_holes is a radius in arcmin, of at most {most:.0f} here")
         holes: list[Hole] = []
         tapered = []

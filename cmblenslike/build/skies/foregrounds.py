@@ -35,7 +35,7 @@ from cmblenslike.theory.cosmology import Fiducial
 from cmblenslike.theory.estimator import QuadraticEstimator
 from cmblenslike.theory.response import normalization, response
 from cmblenslike.theory.sources import extended_sources
-from cmblenslike.theory.spectra import CMB_SPECTRA, POINT_SOURCE_UNIT, Array, Spectra
+from cmblenslike.theory.spectra import CMB_SPECTRA, POINT_SOURCE_UNIT, Array, Spectra, held, padded
 
 FIXED_SOURCES = "point sources"
 """The component that `SkyTruth.point_sources` adds. No name of the user's has a space."""
@@ -60,13 +60,14 @@ class Sources:
     """Whether their number varies from sky to sky."""
 
     @classmethod
-    def from_settings(cls, wanted: PointSourceSettings, lmax: int) -> Self:
-        """Describe point sources or clusters."""
+    def from_settings(cls, wanted: PointSourceSettings, needed: int, lmax: int) -> Self:
+        """Describe point sources or clusters up to ``lmax``. A table must reach ``needed``."""
         if not isinstance(wanted, ClusterSettings):
             power = wanted.power * POINT_SOURCE_UNIT
             return cls(wanted.count, power, np.ones(lmax + 1), isinstance(wanted, PoissonSettings))
         pivot, last = wanted.pivot, max(lmax, wanted.pivot)
-        profile = profile_values(wanted.profile, (2, last), last)
+        known = _last_read(wanted.profile, max(needed, pivot), last)
+        profile = profile_values(wanted.profile, (2, known), last)
         if profile[pivot] < _FAINTEST_AT_PIVOT and not isinstance(wanted.profile, SpectrumTable):
             raise InputError(
                 f"a profile of {wanted.profile:g} arcmin leaves almost no power at l = {pivot}. "
@@ -111,13 +112,15 @@ class GaussianField:
     """Its CMB spectra, its ``tp`` and ``ep``, and the lenses' ``pp``, to the sky's last l."""
 
     @classmethod
-    def from_settings(cls, wanted: GaussianSettings, potential: Array) -> Self:
-        """Read the table as far as ``potential``, the lenses' spectrum."""
+    def from_settings(cls, wanted: GaussianSettings, needed: int, potential: Array) -> Self:
+        """Read a table that reaches ``needed``, as far as ``potential``, the lenses' spectrum."""
         table, lmax = wanted.spectra, len(potential) - 1
         if not {"tt", "ee", "bb"}.intersection(table.names):
             raise InputError(f"{table.file} has no column tt, ee or bb. Name them in `columns`")
         spectra = {name: np.zeros(lmax + 1) for name in (*CMB_SPECTRA, *_WITH_LENSES)}
-        spectra |= table.read([name for name in spectra if name in table.names], 2, lmax)
+        names = [name for name in spectra if name in table.names]
+        for name, known in table.read(names, 2, _last_read(table, needed, lmax)).items():
+            spectra[name] = (padded if name in _WITH_LENSES else held)(known, lmax)
         if wanted.lens_correlation is not None:
             if "tp" in table.names:
                 raise InputError(f"{table.file} has a column tp, so leave out lens_correlation")
@@ -146,6 +149,12 @@ class GaussianField:
 Component: TypeAlias = Sources | GaussianField
 
 
+def _last_read(source: SpectrumTable | float, needed: int, lmax: int) -> int:
+    """Return how far a table is read. Past its end, it keeps its last C_l."""
+    end = source.ell_range[1] if isinstance(source, SpectrumTable) else lmax
+    return min(max(end, needed), lmax)
+
+
 def _is_impossible(spectra: Spectra) -> NDArray[np.bool_]:
     """Return, for each l, whether the fields' covariance has a negative eigenvalue."""
     fields, zero = "tebp", np.zeros_like(spectra["pp"])
@@ -172,18 +181,19 @@ class Foregrounds:
     ) -> Self:
         """Read and check the stated components, with the changes that one sky's ``truth`` makes."""
         lmax, changes = settings.sky_lmax, truth.foregrounds if truth else None
+        needed = settings.least_sky_lmax
         components: dict[str, Component] = {}
         for name, part in {**(settings.foregrounds or {}), **(changes or {})}.items():
             try:
                 if isinstance(part, GaussianSettings):
                     potential = fiducial.unlensed["pp"][: lmax + 1]
-                    components[name] = GaussianField.from_settings(part, potential)
+                    components[name] = GaussianField.from_settings(part, needed, potential)
                 else:
-                    components[name] = Sources.from_settings(part, lmax)
+                    components[name] = Sources.from_settings(part, needed, lmax)
             except InputError as error:
                 raise InputError(f"foregrounds.{name}: {error}") from error
         if truth and truth.point_sources:
-            components[FIXED_SOURCES] = Sources.from_settings(truth.point_sources, lmax)
+            components[FIXED_SOURCES] = Sources.from_settings(truth.point_sources, needed, lmax)
         return cls(components, fiducial, lmax)
 
     def spectra_of(self, name: str) -> dict[str, Array]:

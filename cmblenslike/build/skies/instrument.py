@@ -16,6 +16,7 @@ from cmblenslike.build.skies.instrument_inputs import (
     apodized_mask,
     described_noise,
     mask_factors,
+    noise_colour,
     pixel_window,
     split_transfer,
 )
@@ -29,7 +30,7 @@ from cmblenslike.maps.noise import Noise
 from cmblenslike.maps.observing import NoiseDraw, observed_harmonics
 from cmblenslike.maps.pure_b import Purifier, counterterm_spectra
 from cmblenslike.maps.stripes import without_stripes
-from cmblenslike.theory.spectra import Array, Spectra
+from cmblenslike.theory.spectra import Array, Spectra, held
 from cmblenslike.theory.splits import first_equal
 
 
@@ -96,12 +97,28 @@ class Instrument:
         }
         noises = tuple(distinct[split.noise] for split in settings.splits)
         apodized = apodized_mask(settings, noises)
-        window = pixel_window(settings, apodized)
+        return cls(settings, (), noises, apodized, threads).with_settings(settings)
+
+    def with_settings(self, settings: BuildSettings) -> Self:
+        """Return it for settings of the same maps and mask, whose sky may end elsewhere."""
+        last, window = settings.sky_lmax, pixel_window(settings, self.apodized)
         transfers = tuple(split_transfer(settings, split, window) for split in settings.splits)
-        purifier, lmax = None, settings.lmax
-        if apodized is not None and settings.purifies:
-            purifier = Purifier.from_mask(settings.geometry, apodized, lmax=lmax, threads=threads)
-        return cls(settings, transfers, noises, apodized, threads, purifier)
+        coloured = {
+            split.noise: replace(noise, colour=noise_colour(split.noise, last))
+            for split, noise in zip(settings.splits, self.noises, strict=True)
+        }
+        purifier = self.purifier
+        if self.apodized is not None and settings.purifies and not purifier:
+            options = {"lmax": settings.lmax, "threads": self.threads}
+            purifier = Purifier.from_mask(self.geometry, self.apodized, **options)
+        return replace(
+            self,
+            settings=settings,
+            transfers=transfers,
+            noises=tuple(coloured[split.noise] for split in settings.splits),
+            purifier=purifier,
+            filtering=self.filtering and Filtering(held(self.filtering.kept, last)),
+        )
 
     def with_filled_holes(self, sky: Spectra) -> Self:
         """Return it with any holes that the settings fill, for a ``sky`` of these spectra."""

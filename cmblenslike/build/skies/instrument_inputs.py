@@ -1,7 +1,7 @@
 """The beams, noise and mask that a build's settings describe, read or made."""
 
 from collections.abc import Iterator, Sequence
-from functools import reduce
+from functools import partial, reduce
 from pathlib import Path
 
 import numpy as np
@@ -26,16 +26,21 @@ def scan_depth(settings: BuildSettings, contrast: float) -> Maps:
     return scan_variance(settings.geometry, contrast=contrast, pole=pole)
 
 
-def _beam(beam: float | Path | BeamFile, lmax: int, *, polarized: bool) -> Array:
+def _beam(beam: float | Path | BeamFile, lmax: int, further: int, *, polarized: bool) -> Array:
+    read = partial(read_beam, lmax=lmax, further=further, polarized=polarized)
     if isinstance(beam, BeamFile):
-        return read_beam(
-            beam.file, lmax, polarized=polarized, table=beam.table, columns=beam.column
-        )
+        return read(beam.file, table=beam.table, columns=beam.column)
     if not isinstance(beam, Path):
-        return gaussian_beam(beam, lmax)
+        return gaussian_beam(beam, lmax + further)
     if ".fits" in map(str.lower, beam.suffixes):
-        return read_beam(beam, lmax, polarized=polarized)
-    return spectrum_table.read_beam(beam, lmax)
+        return read(beam)
+    return spectrum_table.read_beam(beam, lmax, further=further)
+
+
+def continued_beam(beam: Array, lmax: int) -> Array:
+    """Return a beam up to ``lmax``, going on as the Gaussian that passes through its last value."""
+    beyond = np.arange(beam.shape[-1], lmax + 1) / (beam.shape[-1] - 1)
+    return np.concatenate([beam, np.clip(beam[..., -1:], 0, 1) ** beyond**2], axis=-1)
 
 
 def pixel_window(settings: BuildSettings, apodized: Maps | None) -> Array:
@@ -48,7 +53,9 @@ def pixel_window(settings: BuildSettings, apodized: Maps | None) -> Array:
 
 def split_transfer(settings: BuildSettings, split: SplitSettings, window: Array) -> Array:
     """Return a split's beam times the pixel ``window``, with a row for each field."""
-    transfer = window * _beam(split.beam, settings.sky_lmax, polarized=settings.polarized)
+    least, last = settings.least_sky_lmax, settings.sky_lmax
+    known = _beam(split.beam, least, last - least, polarized=settings.polarized)
+    transfer = window * continued_beam(known, last)
     transfer[:, :2] = transfer[:, 2:3]  # l < 2 is unused, but is divided by.
     if (lost := transfer[:, : settings.lmax + 1].min(axis=0) < 1e-6).any():
         beam = split.beam.file if isinstance(split.beam, BeamFile) else split.beam
@@ -56,10 +63,14 @@ def split_transfer(settings: BuildSettings, split: SplitSettings, window: Array)
     return transfer if settings.polarized else transfer[:1]
 
 
+def noise_colour(noise: MapNoiseSettings, lmax: int) -> Array | None:
+    """Return N_l over its white level, or None if the noise is white."""
+    return knee_colour(knee=noise.knee, slope=noise.slope, lmax=lmax) if noise.knee else None
+
+
 def described_noise(settings: BuildSettings, noise: MapNoiseSettings) -> Noise:
     """Return the noise that a split's settings describe."""
-    geometry, lmax = settings.geometry, settings.sky_lmax
-    colour = knee_colour(knee=noise.knee, slope=noise.slope, lmax=lmax) if noise.knee else None
+    geometry, colour = settings.geometry, noise_colour(noise, settings.sky_lmax)
     if source := noise.variance:
         variance = fits.read_variance(
             source.file,

@@ -23,6 +23,7 @@ def read_beam(
     path: Path,
     lmax: int,
     *,
+    further: int = 0,
     polarized: bool = True,
     table: int | str | None = None,
     columns: Sequence[str] = (),
@@ -35,6 +36,8 @@ def read_beam(
         A FITS file with a table that starts at l = 0. It may follow a map, as in Planck's files.
     lmax
         The last multipole wanted, which the table must reach.
+    further
+        How many more are returned, as far as the table has them.
     polarized
         Whether to return the beams of E and B too.
     table
@@ -46,7 +49,7 @@ def read_beam(
     Returns
     -------
     Array
-        Shape (3, lmax + 1) for T, E and B, or (1, lmax + 1) if not `polarized`.
+        From l = 0, with the rows T, E and B, or T alone if not `polarized`.
 
     Raises
     ------
@@ -69,10 +72,11 @@ def read_beam(
     if not names or len(found[names[0]]) <= lmax:
         raise InputError(f"{path} has no beam that reaches l = {lmax}")
     names = [names[min(row, len(names) - 1)] for row in range(3 if polarized else 1)]
-    beam = np.array([found[name][: lmax + 1] for name in names])
-    if not np.isfinite(beam).all():
+    beam = np.array([found[name][: lmax + further + 1] for name in names])
+    beam = beam[:, np.logical_and.accumulate(np.isfinite(beam).all(axis=0))]
+    if beam.shape[1] <= lmax:
         raise InputError(f"{path} has a beam that is NaN or infinite at l <= {lmax}")
-    for name, peak in zip(names, beam.max(axis=1), strict=True):
+    for name, peak in zip(names, beam[:, : lmax + 1].max(axis=1), strict=True):
         if not 0.9 < peak < 1.1:
             raise InputError(
                 f"{path}: the beam {name} peaks at {peak:.3g}; normalize it to one at low l"
