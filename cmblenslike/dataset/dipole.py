@@ -56,8 +56,13 @@ class ModulationDipole:
 
     @property
     def amplitude(self) -> float:
-        """The length of `vector`. Noise makes it larger: compare it with `chance_amplitude`."""
+        """The length of `vector`. Noise makes it larger: quote `debiased_amplitude`."""
         return float(np.linalg.norm(self.vector))
+
+    @property
+    def debiased_amplitude(self) -> float:
+        """sqrt(`amplitude`^2 - `chance_amplitude`^2), or zero if chance gives more."""
+        return float(np.sqrt(max(self.amplitude**2 - self.chance_amplitude**2, 0)))
 
     @property
     def chance_amplitude(self) -> float:
@@ -97,6 +102,19 @@ class ModulationDipole:
         return float(special.fdtrc(3, self.freedom, self.chi_squared / 3))
 
     @property
+    def probability_range(self) -> tuple[float, float]:
+        """The Monte Carlo error of `probability`, as its values one standard deviation either way.
+
+        With other simulations, N = `freedom` + 3 of them, chi^2 would change by 2 sqrt(chi^2 / N)
+        through their mean, and by chi^2 sqrt(2 / `freedom`) through their covariance.
+        """
+        length = np.sqrt(self.chi_squared)
+        error = np.sqrt(1 / (self.freedom + 3) + self.chi_squared / (2 * self.freedom))
+        ends = np.maximum([length + error, length - error], 0)
+        low, high = special.fdtrc(3, self.freedom, ends**2 / 3)
+        return float(low), float(high)
+
+    @property
     def significance(self) -> float:
         """The number of standard deviations that a Gaussian exceeds, either way, as rarely."""
         return float(-special.ndtri(self.probability / 2))
@@ -107,11 +125,13 @@ class ModulationDipole:
         along, error = self.along(self.motion_direction)
         return [
             f"Dipole of the modulation in {name}, in galactic coordinates:",
-            f"  amplitude: {self.amplitude:.3g} +- {self.along(self.vector)[1]:.2g}; "
-            f"chance alone gives {self.chance_amplitude:.2g} rms",
+            f"  amplitude: {self.debiased_amplitude:.3g} +- {self.along(self.vector)[1]:.2g}, "
+            f"from a length of {self.amplitude:.3g} where chance alone gives "
+            f"{self.chance_amplitude:.2g} rms",
             f"  direction: {_position(self.direction)}, to {self.direction_error:.0f} degrees",
             f"  significance: chi2 = {self.chi_squared:.1f} for 3 components, "
-            f"p = {self.probability:.2g} ({self.significance:.1f} sigma)",
+            f"p = {self.probability:.2g} ({self.significance:.1f} sigma); "
+            "other simulations would give p = {:.2g} to {:.2g}".format(*self.probability_range),
             f"  along the observer's motion, {self.angle_from_motion:.0f} degrees away at "
             f"{_position(motion)}: {along:.2g} +- {error:.2g}",
             f"  That motion gives {self.motion_amplitude:.2g}, for a boost factor of "

@@ -24,7 +24,7 @@ class Shift:
     """``amplitude`` of lensing, ``tau_NL``, or the polarization ``angle`` in degrees."""
     value: float
     error: float
-    """Its scatter in the simulations."""
+    """Its scatter in the simulations, widened so that three errors are as rare as three sigma."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

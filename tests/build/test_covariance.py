@@ -8,9 +8,10 @@ from small_builds import MASK, TAU_NL, run, split
 from small_universe import small_universe
 
 import cmblenslike
+from cmblenslike.analysis.amplitudes import every_estimator
 from cmblenslike.build.estimators.reconstruction import Reconstruction
 from cmblenslike.build.reduce.amplitude_check import AmplitudeCheck
-from cmblenslike.build.reduce.covariance import sky_coverage, with_covariance
+from cmblenslike.build.reduce.covariance import held_out_check, sky_coverage, with_covariance
 from cmblenslike.build.reduce.sample_size import excess_scatter, simulations_needed
 from cmblenslike.build.reduce.shrinkage import shrunk_covariance
 from cmblenslike.build.settings import BuildSettings
@@ -51,6 +52,26 @@ def test_any_few_simulations_give_a_covariance_that_passes_its_test(count, seed,
     mixed = with_covariance("mixed", DEEP, samples)
     cmblenslike.JointLikelihood(mixed, use=list(mixed.blocks))  # It needs a positive definite one.
     AmplitudeCheck.of(mixed, samples).require_passed("mixed")
+
+
+def test_eight_simulations_do_not_spoil_an_exact_model():
+    truth, lowest = DEEP.covariance(), []
+    for seed in range(40):
+        mixed = with_covariance("mixed", DEEP, DEEP.values + drawn(truth, 8, seed))
+        fits = every_estimator(mixed).values()
+        ratios = [fit.error / np.sqrt(fit.weights @ truth @ fit.weights) for fit in fits]
+        lowest.append(min(*ratios, *np.sqrt(np.diag(mixed.covariance()) / np.diag(truth))))
+    assert min(lowest) > 0.7
+
+
+def test_the_printed_check_sees_a_covariance_that_only_fits_its_own_simulations():
+    samples = DEEP.values + drawn(DEEP.covariance(), 2 * DEEP.size, 0)
+    seen = AmplitudeCheck.of(with_covariance("simulations", DEEP, samples), samples).ratios
+    unseen = held_out_check("simulations", DEEP, samples).ratios
+    joint, made_of = "lensing given the CMB", round(len(samples) * 7 / 8)
+    expected = 1 + excess_scatter(made_of, DEEP.size)
+    assert unseen[joint] == pytest.approx(expected, rel=4 / np.sqrt(len(samples)))
+    assert seen[joint] < 1 and expected > 1.4
 
 
 def test_a_right_model_stays_and_many_simulations_overrule_a_wrong_one():

@@ -82,6 +82,25 @@ def test_p_values_are_uniform_with_few_simulations(lopsided):
     assert stats.kstest(probabilities, "uniform").pvalue > 0.01
 
 
+def test_the_range_of_a_p_value_is_its_scatter_over_sets_of_simulations(lopsided):
+    rng, template = np.random.default_rng(0), lopsided.dataset.dipoles["tau_nl"]
+    dipoles = []
+    for samples in rng.normal(size=(1000, 100, 3)):
+        covariance, freedom = covariance_about_mean(samples)
+        found = {"vector": [2, 2, 1.5] - samples.mean(axis=0), "covariance": covariance}
+        dipoles.append(replace(template, **found, freedom=freedom))
+    scatter = np.percentile([dipole.probability for dipole in dipoles], [16, 84])
+    quoted = np.median([dipole.probability_range for dipole in dipoles], axis=0)
+    assert quoted == pytest.approx(scatter, rel=0.12) and scatter[1] > 2.5 * scatter[0]
+
+
+def test_the_debiased_amplitude_has_the_true_square_on_average(lopsided):
+    template = replace(lopsided.dataset.dipoles["tau_nl"], covariance=np.eye(3))
+    vectors = np.random.default_rng(0).normal([0, 4, 0], size=(2000, 3))
+    squares = [replace(template, vector=vector).debiased_amplitude ** 2 for vector in vectors]
+    assert np.mean(squares) == pytest.approx(16, abs=3 * stats.sem(squares))  # The length's is 19.
+
+
 def test_a_whole_sky_gives_the_same_with_and_without_kept_harmonics(tmp_path):
     quick = {"tau_nl": TAU_NL | {"modulated": 2}, "simulations": {"count": 40, "input_lmax": 95}}
     results = [run(tmp_path, **quick, **more) for more in ({}, {"mask": {"apodization": 0}})]
@@ -98,7 +117,8 @@ def test_info_gives_the_stored_dipole_beside_the_motion(lopsided, tmp_path):
     text, dipole = summary_text(load(tmp_path / "a.npz")), lopsided.dataset.dipoles["tau_nl"]
     (longitude,), (latitude,) = hp.vec2ang(dipole.vector, lonlat=True)
     apart = np.degrees(hp.rotator.angdist((longitude, latitude), (264.02, 48.25), lonlat=True))[0]
-    assert f"amplitude: {np.linalg.norm(dipole.vector):.3g} +- " in text
+    assert f"amplitude: {dipole.debiased_amplitude:.3g} +- " in text
+    assert f"a length of {np.linalg.norm(dipole.vector):.3g} " in text
     assert f"direction: (l, b) = ({longitude:.0f}, {latitude:.0f})" in text
     assert f"p = {dipole.probability:.2g}" in text
     assert f"{apart:.0f} degrees away at (l, b) = (264, 48)" in text

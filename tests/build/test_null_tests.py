@@ -114,6 +114,15 @@ def test_eb_measures_the_angle(result):
         assert shift.value == pytest.approx(2, abs=4 * shift.error + 0.3) and shift.error < 0.3
 
 
+def test_a_shift_of_three_errors_is_as_rare_as_three_sigma_with_few_simulations():
+    bins, beyond = Bins.from_edges([2, 10]), 0
+    for values in np.random.default_rng(0).normal(size=(4000, 9, 1)):
+        shift = Statistic("EB", bins, values, 8, ("angle", values[:, 0])).test(0)[0].shift
+        beyond += abs(shift.value) > 3 * shift.error
+    # The plain scatter of 8 simulations would give 80.
+    assert stats.poisson.ppf(0.001, 10.8) <= beyond <= stats.poisson.isf(0.001, 10.8)
+
+
 def test_tests_and_series_are_stored_and_drawn(result, tmp_path):
     result.dataset.save(tmp_path / "a.npz")
     loaded = cmblenslike.load(tmp_path / "a.npz")

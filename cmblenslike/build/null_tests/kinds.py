@@ -129,7 +129,8 @@ def parity(name: str, own: Measured, spectrum: str) -> Statistic | None:
     slope = np.radians(2 * (mean["ee"] - mean["bb"] if spectrum == "eb" else mean["te"]))
     lmax = power.shape[1] - 1
     bins = Bins.from_edges(np.linspace(2, lmax + 1, _PARITY_BINS + 1).astype(int).tolist())
-    variance = power[-count:, 2:].var(axis=0)
+    # Weights from the simulations alone would make those scatter less than a tested sky.
+    variance = power[:, 2:].var(axis=0)
     weights = np.zeros(lmax + 1)
     weights[2:] = slope[2:] / np.exp(uniform_filter1d(np.log(variance), _PARITY_SMOOTHING))
     angles = power @ weights / (slope @ weights)

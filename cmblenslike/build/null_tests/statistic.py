@@ -50,6 +50,8 @@ class Statistic:
             quantity, shifts = self.shifts[0], self.shifts[1][rows]
             scales = np.ones(len(rows)) if self.shift_scales is None else self.shift_scales[rows]
             error = scales[0] * (shifts / scales)[1:].std(ddof=1) * np.sqrt(inflation)
+            # A shift over its sampled scatter follows Student's t, which has long tails.
+            error *= special.stdtrit(count - 1, special.ndtr(3)) / 3
             shift = Shift(quantity, float(shifts[0] - shifts[1:].mean()), float(error))
         test = NullTest(
             name=self.name,

@@ -49,4 +49,4 @@ class AmplitudeCheck:
     def __str__(self) -> str:
         ratios = ", ".join(f"{name} {ratio:.2f}" for name, ratio in self.ratios.items())
         error = (2 * (self.simulations - 1)) ** -0.5
-        return f"Scatter of each amplitude over its error (+- {error:.2f}): {ratios}"
+        return f"Held-out scatter of each amplitude over its error (+- {error:.2f}): {ratios}"

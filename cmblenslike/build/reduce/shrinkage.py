@@ -3,7 +3,9 @@
 Each step measures a departure of the simulations from the model, and keeps the fraction
 1 - noise / departure^2 of it, where the noise is the squared departure that chance alone would give
 (James and Stein; Ledoit and Wolf). So a model that is right stays nearly untouched by a few
-simulations, many simulations overrule one that is wrong, and there is no constant to tune.
+simulations, and many simulations overrule one that is wrong. An error that is too small does more
+harm than one that is too large, so a variance is lowered only as far as the simulations leave no
+doubt.
 
 ``samples`` have a row for each simulation, and a column for each row of the ``model``.
 """
@@ -11,13 +13,13 @@ simulations, many simulations overrule one that is wrong, and there is no consta
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.polynomial import Polynomial
-from scipy import linalg
+from scipy import linalg, stats
 
 from cmblenslike.theory.spectra import Array
 
 _BINS_PER_COEFFICIENT = 5
 _MOST_COEFFICIENTS = 6
+_DOUBT = 0.01  # The chance that a variance which is right is lowered.
 
 
 def shrunk_covariance(model: Array, samples: Array, ells: Sequence[Array]) -> Array:
@@ -57,18 +59,18 @@ def shrunk_amplitudes(model: Array, samples: Array, weights: Array) -> Array:
     """Return ``model`` stretched along a few amplitudes, each a row of ``weights``.
 
     A slight correlation of all bins changes an amplitude's error by much, yet is lost among the
-    elements of the whole matrix. Afterwards none of the k rows gives an error that is more than
-    sqrt(k) standard deviations from its scatter.
+    elements of the whole matrix. Each stretch carries along whatever is correlated with its
+    amplitude. Holding the others fixed would invent correlations, which a fit would then exploit.
     """
     weights = weights / np.sqrt(np.sum(weights @ model * weights, axis=1, keepdims=True))
-    departures = np.log(np.std(samples @ weights.T, axis=0, ddof=1))
-    noise = len(weights) / (2 * (len(samples) - 1))
-    stretches = np.exp(_believed(noise, np.sum(departures**2)) * departures)
-    # The changes in the bandpowers that move one amplitude and leave the others.
-    directions = model @ weights.T @ linalg.pinvh(weights @ model @ weights.T, rtol=1e-8)
-    moves = directions * (stretches - 1)
-    half = model + moves @ (weights @ model)
-    return np.asarray(half + (half @ weights.T) @ moves.T)
+    freedom = len(samples) - 1
+    departures = _cautious(np.log(np.var(samples @ weights.T, axis=0, ddof=1)), freedom)
+    targets = np.exp(_believed(2 * len(weights) / freedom, np.sum(departures**2)) * departures)
+    for row, target in zip(weights, targets, strict=True):
+        direction = model @ row
+        variance = row @ direction
+        model = model + (target - variance) / variance**2 * np.outer(direction, direction)
+    return model
 
 
 def shrunk_regression(features: Array, target: Array) -> Array:
@@ -79,6 +81,12 @@ def shrunk_regression(features: Array, target: Array) -> Array:
     fitted = features @ slopes
     noise = np.sum((target - fitted) ** 2) / (len(target) - rank - 1)
     return np.asarray(_believed(float(rank * noise), float(fitted @ fitted)) * slopes)
+
+
+def _cautious(departures: Array, freedom: Array | int) -> Array:
+    """Raise each ln(sample variance / model) below zero to its upper limit, or else to zero."""
+    limits = departures - np.log(stats.chi2.ppf(_DOUBT, freedom) / freedom)
+    return np.asarray(np.maximum(departures, np.minimum(limits, 0)))
 
 
 def _believed(noise: float, squared_departure: float) -> float:
@@ -95,10 +103,11 @@ def _variance_ratio(ells: Array, deviations: Array) -> Array:
     """Fit the variance of ``deviations``, which should be one, with a polynomial in ln l."""
     ratios = deviations.var(axis=0, ddof=1)
     degree = min(len(ells) // _BINS_PER_COEFFICIENT, _MOST_COEFFICIENTS - 1)
-    shape = np.ones(len(ells))
-    if degree:
-        shape = np.exp(Polynomial.fit(np.log(ells), np.log(ratios), degree)(np.log(ells)))
-    departures = np.log(shape * np.mean(ratios / shape))
+    basis = np.linalg.qr(np.vander(np.log(ells) - np.log(ells).mean(), degree + 1))[0]
+    shape = np.exp(basis @ (basis.T @ np.log(ratios)))
+    # At its ends, a polynomial rests on few bins.
+    freedom = (len(deviations) - 1) / np.sum(basis**2, axis=1)
+    departures = _cautious(np.log(shape * np.mean(ratios / shape)), freedom)
     # From the fourth moments, since a power of few modes is far from Gaussian.
     noise = np.mean(np.var(deviations**2 / ratios, axis=0, ddof=1)) / (len(deviations) - 1)
     return np.asarray(np.exp(_believed((degree + 1) * noise, np.sum(departures**2)) * departures))
@@ -111,4 +120,7 @@ def _believed_elements(whitened: Array) -> float:
     squares = np.sum(products**2)
     departure = squares / (count - 1) ** 2 - 2 * np.trace(products) / (count - 1) + size
     scatter = np.sum(np.diag(products) ** 2) - squares / count
-    return _believed(scatter * count / ((count - 1) ** 2 * (count - 2)), departure)
+    # Few rows tell their own scatter poorly, and a chance departure lowers half the variances.
+    elements = size * (size + 1) / 2
+    noise = max(scatter * count / ((count - 1) ** 2 * (count - 2)), 2 * elements / (count - 1))
+    return _believed(noise * float(stats.chi2.isf(_DOUBT, elements)) / elements, departure)

@@ -83,7 +83,8 @@ def _draw_dipole(axes: Axes, name: str, dipole: ModulationDipole) -> None:
     view = SkyView()
     (image,) = view.image(dipole_harmonics(np.array([0, *dipole.vector])))
     title = (
-        rf"Dipole in {name}: {dipole.amplitude:.2g} $\pm$ {dipole.along(dipole.vector)[1]:.2g}, "
+        rf"Dipole in {name}: {dipole.debiased_amplitude:.2g} "
+        rf"$\pm$ {dipole.along(dipole.vector)[1]:.2g}, "
         rf"p = {dipole.probability:.2g} ({dipole.significance:.1f}$\sigma$)"
     )
     view.draw(axes, image, title=title, unit="$f$, in galactic coordinates")
