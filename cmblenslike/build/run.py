@@ -177,8 +177,7 @@ def estimate_cost(settings: BuildSettings, store: Path) -> Cost:
     contexts = contexts_of(settings, user_path(store), None, Ranks())
     workers = Worker.for_parts(contexts)
     _checked_bins = Reduction(*contexts)  # Kept, since its matrices count towards the memory.
-    for worker in workers:
-        screened(worker)
+    screened(workers)
     total, seconds, disk = 0, 0.0, 0
     with memory_for_skies(contexts[0].build):
         for stage in contexts[0].plan.stages:

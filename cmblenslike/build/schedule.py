@@ -16,7 +16,7 @@ from typing import TypeAlias, TypeVar
 from cmblenslike.base.progress import progress_bar
 from cmblenslike.build.context import BuildContext
 from cmblenslike.build.parallel import Ranks
-from cmblenslike.build.screening.skies import Screening
+from cmblenslike.build.screening.skies import PatternCheck, Screening
 from cmblenslike.build.settings import BuildSettings
 from cmblenslike.build.skies.simulated import Stream
 from cmblenslike.build.store.dated_records import require_current_data
@@ -68,14 +68,25 @@ def shares(
     return result
 
 
-def screened(worker: Worker) -> Screening | None:
-    """Judge the user's data of one part, and what the store holds of them."""
-    context = worker.context
-    if not (context.settings.has_data and context.settings.is_as_observed):
-        return None
-    data = worker.data_sky()
-    require_current_data(context, data)
-    return Screening(context, data)
+def screened(workers: Sequence[Worker]) -> list[Screening | None]:
+    """Judge the user's data of each part, and what the store holds of them."""
+    if not workers[0].context.settings.has_data:
+        return [None] * len(workers)
+    screenings, patterns = [], []
+    for worker in workers:
+        context, screening = worker.context, None
+        if not context.settings.is_difference:
+            data = worker.data_sky()
+            if context.settings.is_as_observed:
+                require_current_data(context, data)
+                screening = Screening(context, data)
+            patterns.append((PatternCheck(context, data), worker))
+        screenings.append(screening)
+    for index in range(max(check.simulations for check, _ in patterns)):
+        for check, worker in patterns:
+            if index < check.simulations:
+                check.add(worker.simulation_sky(index))
+    return screenings
 
 
 def _jobs(tasks: Sequence[Sequence[Task]]) -> list[Job]:
@@ -101,7 +112,7 @@ class Schedule:
         first, ranks, screenings = self._contexts[0], self._ranks, []
         settings, plans = first.settings, [context.plan for context in self._contexts]
         if ranks.rank == 0 and settings.has_data:
-            found = zip(map(screened, self._workers), plans, strict=True)
+            found = zip(screened(self._workers), plans, strict=True)
             screenings = [(screening, plan) for screening, plan in found if screening]
             first.contents.remember(first.store)
         stages = {name: _jobs([plan.stages[name] for plan in plans]) for name in first.plan.stages}

@@ -13,6 +13,7 @@ from cmblenslike.build.estimators.reconstruction import (
     FilteredSky,
     Reconstruction,
 )
+from cmblenslike.build.screening.tolerance import power_check
 from cmblenslike.build.settings.simulations import SkyTruth
 from cmblenslike.build.skies import files as sky_files
 from cmblenslike.build.skies.combined import part_observation, part_sky
@@ -76,7 +77,9 @@ class Worker:
                 or SimulatedSkies(
                     maps, fiducial, latest=self._latest, noise_of=side.observed.noise_of
                 ),
-                sky_files.FileSkies(maps, fiducial, context.headers),
+                sky_files.FileSkies(
+                    maps, fiducial, context.headers, power_check(self._settings, maps, fiducial)
+                ),
             )
             for maps, side in zip(context.observed, sides, strict=True)
         ]
@@ -121,7 +124,8 @@ class Worker:
         """Read or simulate the data."""
         return self._sky(Stream.DATA, 0, self._settings.simulated_data)
 
-    def _simulation_sky(self, index: int) -> Sky:
+    def simulation_sky(self, index: int) -> Sky:
+        """Read or make one simulation."""
         return self._sky(Stream.SIMULATION, index)
 
     def _sky(self, stream: Stream, index: int, truth: SkyTruth | None = None) -> Sky:
@@ -146,7 +150,7 @@ class Worker:
         return self._matching.shortfall(self._data_power, stored or [self._data_power])
 
     def _power(self, index: int) -> Record:
-        return {"matching": self._matching.measure(self._simulation_sky(index).observation)}
+        return {"matching": self._matching.measure(self.simulation_sky(index).observation)}
 
     def _matched(self, observation: Observation, stream: Stream, index: int) -> Observation:
         """Add the power that this sky lacks beside the data or, for the data, the simulations."""
@@ -160,7 +164,7 @@ class Worker:
         """Return the data or a simulation."""
         if (stream, index) in self.ready:
             return self.ready.pop((stream, index))
-        sky = self.data_sky() if stream is Stream.DATA else self._simulation_sky(index)
+        sky = self.data_sky() if stream is Stream.DATA else self.simulation_sky(index)
         return self._prepare(sky, stream, index)
 
     def _prepare(self, sky: Sky, stream: Stream, index: int) -> PreparedSky:
@@ -221,7 +225,7 @@ class Worker:
     def _modulated(self, index: int) -> Record:
         """Pair a simulation with itself modulated, so that all their noise cancels."""
         self._last = None
-        reconstruction, sky = self._reconstruction, self._simulation_sky(index)
+        reconstruction, sky = self._reconstruction, self.simulation_sky(index)
         parts = self._settings.estimators.items()
         names = {name for name, part in parts if part.source == "modulation"}
         lmax = max(reconstruction.lmax[name] for name in names)

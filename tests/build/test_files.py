@@ -275,9 +275,9 @@ def test_an_old_store_serves_all_but_what_a_replaced_file_went_into(
     assert redone == [2, 3]
 
 
-def write_with_dipole(path, alm):
-    alm = alm.copy()
-    alm[0, 1] = 300
+def write_with_dipole(path, sky):
+    alm = sky[0] + healpy.map2alm(sky[2][0], iter=0)
+    alm[0, 1] = 30
     healpy.write_alm(str(path), list(alm))
 
 
@@ -289,8 +289,8 @@ def built_with_dipoles(folder, values, monkeypatch):
 
 
 def test_a_store_that_holds_the_datas_dipole_is_refused(skies, tmp_path, monkeypatch):
-    values = written(tmp_path, skies) | {"lensing": None, "mismatch_allowed": "any"}
-    write_with_dipole(tmp_path / "alm.fits", skies[0][0])
+    values = written(tmp_path, skies) | {"lensing": None}
+    write_with_dipole(tmp_path / "alm.fits", skies[0])
     values["splits"][0]["data"] = {"file": "alm.fits", "unit": "uK"}
     built_with_dipoles(tmp_path, values, monkeypatch)
     with pytest.raises(InputError, match=r"left the monopole and dipole.*another --store"):
@@ -301,10 +301,10 @@ def test_a_store_that_holds_the_datas_dipole_is_refused(skies, tmp_path, monkeyp
 
 
 def test_an_old_record_that_holds_a_simulations_dipole_is_made_again(skies, tmp_path, monkeypatch):
-    values = written(tmp_path, skies) | {"mismatch_allowed": "any"}
+    values = written(tmp_path, skies)
     values["splits"][0]["simulations"]["unit"] = "uK"
     (tmp_path / "sim_012.fits").unlink()
-    write_with_dipole(tmp_path / "sim_012.fits", skies[3][0])
+    write_with_dipole(tmp_path / "sim_012.fits", skies[3])
     built_with_dipoles(tmp_path, values, monkeypatch)
     as_first_released(tmp_path)
     redone, simulate = [], Worker._simulation
@@ -359,19 +359,17 @@ def test_a_template_removes_dust_from_the_data(skies, tmp_path):
     dust = np.random.default_rng(2).normal(size=len(MASK)) * (np.arange(len(MASK)) < 2000)
     healpy.write_map(tmp_path / "dust.fits", dust, column_units="MJy/sr", dtype=np.float32)
     results = {}
-    for amount, templates in [(0, ["dust.fits"]), (150, ["dust.fits"]), (150, [])]:
+    values["filter"] = {"kind": "optimal", "tolerance": 0.05, "templates": ["dust.fits"]}
+    for amount in 0, 150:
         (tmp_path / "data.fits").unlink()
         clean(
             tmp_path / "data.fits", skies[0][1] + skies[0][2][0] + amount * dust * [[1], [0], [0]]
         )
-        values["filter"] = {"kind": "optimal", "tolerance": 0.05, "templates": templates}
-        dataset = built(
-            tmp_path, values | {"mismatch_allowed": None if templates else "any"}
-        ).dataset
-        results[amount, bool(templates)] = lensing_estimator(dataset)
-    free = results[0, True]
-    assert results[150, True].value == pytest.approx(free.value, abs=0.01 * free.error)
-    assert abs(results[150, False].value - free.value) > 0.2 * free.error
+        results[amount] = lensing_estimator(built(tmp_path, values).dataset)
+    assert results[150].value == pytest.approx(results[0].value, abs=0.01 * results[0].error)
+    values["filter"]["templates"] = []
+    with pytest.raises(InputError, match="foregrounds outside the mask"):
+        built(tmp_path, values)
 
 
 def test_the_npipe_example_runs_on_small_files_of_its_layout(skies, tmp_path):

@@ -12,9 +12,9 @@ from cmblenslike.build import checks
 from cmblenslike.build.context import BuildContext
 from cmblenslike.build.parallel import Ranks
 from cmblenslike.build.run import build
+from cmblenslike.build.schedule import screened
 from cmblenslike.build.screening.mismatch import REAL_SKY, SIMULATED_SKY, find_mismatch
 from cmblenslike.build.screening.repeats import require_distinct_skies
-from cmblenslike.build.screening.skies import Screening
 from cmblenslike.build.screening.stated_spectra import StatedSpectra
 from cmblenslike.build.settings import BuildSettings
 from cmblenslike.build.skies.instrument import Instrument
@@ -65,7 +65,7 @@ def built(folder, **changes):
 def screen_data(folder, fiducial=None, **changes):
     settings = BuildSettings.from_dict(SETTINGS | changes, folder=folder)
     context = BuildContext.from_settings(settings, folder / "store", fiducial, Ranks())
-    Screening(context, Worker(context).data_sky())
+    screened([Worker(context)])
 
 
 @pytest.mark.parametrize(
@@ -86,16 +86,15 @@ def screen_data(folder, fiducial=None, **changes):
 )
 def test_data_that_do_not_fit_stop_the_build_before_any_simulation(tmp_path, fault, cause):
     write(tmp_path / "data.fits", **fault)
-    with pytest.raises(InputError, match=f"data.fits.*likely cause is {cause}.*mismatch_allowed"):
-        built(tmp_path)
+    with pytest.raises(InputError, match=f"data.fits.*likely cause is {cause}") as refusal:
+        built(tmp_path, mismatch_allowed="any")
+    assert "mismatch_allowed" not in str(refusal.value)
     assert not (tmp_path / "store").exists()
 
 
 @pytest.mark.parametrize(
     ("sky", "provision"),
     [
-        ({"noise": 2}, {"mismatch_allowed": "noise"}),
-        ({"lowest_m": 15, "sign": -1}, {"mismatch_allowed": "any"}),
         ({"sources": 60000}, {"lensing": HARDENED}),
         ({"sources": 60000}, {"lensing": HARDENED | {"hardened_against": {"profile": 5}}}),
         ({"sources": 60000}, {"foregrounds": radio(40000)}),
@@ -114,12 +113,6 @@ def test_a_foreground_far_from_its_stated_level_is_named(tmp_path):
         screen_data(tmp_path, small_universe(), foregrounds=radio(10000))
 
 
-def test_allowing_other_noise_does_not_allow_another_signal(tmp_path):
-    write(tmp_path / "data.fits", sign=-1)
-    with pytest.raises(InputError, match="the sign of both Q and U"):
-        built(tmp_path, mismatch_allowed="noise")
-
-
 def test_the_first_simulations_are_judged_before_the_rest_are_run(tmp_path):
     write(tmp_path / "data.fits", power=1.03)  # A real sky may differ by that much.
     for index in range(9):
@@ -127,10 +120,12 @@ def test_the_first_simulations_are_judged_before_the_rest_are_run(tmp_path):
     files = {"splits": [SPLIT | {"simulations": {"files": "%d.fits"}}], "simulations": {"count": 9}}
     with pytest.raises(InputError, match=r"the first 8 simulations .* another `cosmology`"):
         built(tmp_path, **files)
-    kept = set(tmp_path.glob("store/*/unpaired-*"))
-    assert len(kept) == 8
-    result = built(tmp_path, **files, mismatch_allowed="any")
-    assert len(set(tmp_path.glob("store/*/unpaired-*")) - kept) == 1
+    assert len(set(tmp_path.glob("store/*/unpaired-*"))) == 8
+
+
+def test_the_build_prints_each_blocks_fit(tmp_path):
+    write(tmp_path / "data.fits")
+    result = built(tmp_path)
     text = checks.describe_checks(result)
     residuals = result.dataset.blocks["te"].values - result.dataset.blocks["te"].predict(
         "te", small_universe().lensed
@@ -144,7 +139,9 @@ def test_the_data_must_have_the_noise_of_the_simulations_that_is_taken_from_them
         write(tmp_path / f"{name}.fits", index, noise=2 if name == "data" else 1.6)
     splits = [SPLIT | {"simulations": {"files": "%d.fits"}}]
     with pytest.raises(InputError, match=r"differ from the simulations.*more noise"):
-        built(tmp_path, splits=splits, cmb={"tt": BINS}, mismatch_allowed="noise")
+        built(
+            tmp_path, splits=splits, cmb={"tt": BINS}, mismatch_allowed="noise", covariance="mixed"
+        )
 
 
 @pytest.mark.parametrize(

@@ -18,8 +18,12 @@ _LEAST_RATIO = 1.12  # Of a band's two ends.
 _SMOOTHING = 31
 
 
-def used_multipoles(settings: BuildSettings, spectrum: str) -> range:
-    """Return the multipoles from 20 at which the build uses both fields of ``spectrum``."""
+def used_multipoles(settings: BuildSettings, first: int = _FIRST_ELL) -> dict[str, range]:
+    """Return the multipoles from ``first`` at which a build uses both fields of each spectrum."""
+    return {name: _used(settings, name, first) for name in CMB_SPECTRA}
+
+
+def _used(settings: BuildSettings, spectrum: str, first: int) -> range:
     used = [(name, bins.bins.ell_min.min(), bins.bins.lmax) for name, bins in settings.cmb.items()]
     ends: dict[str, list[int]] = {field: [] for field in spectrum}
     for field, found in ends.items():
@@ -30,7 +34,7 @@ def used_multipoles(settings: BuildSettings, spectrum: str) -> range:
                 found += own or part.cmb_range
     if not all(ends.values()):
         return range(0)
-    return range(max(_FIRST_ELL, *map(min, ends.values())), min(map(max, ends.values())) + 1)
+    return range(max(first, *map(min, ends.values())), min(map(max, ends.values())) + 1)
 
 
 def _bands(ells: range, sky_fraction: float) -> list[range]:
@@ -56,8 +60,8 @@ class Comparison:
         self.noise = stated.noises[across[0]] if is_own(across) else np.zeros_like(self.signal)
         self.bands = [
             (name, band)
-            for name in CMB_SPECTRA
-            for band in _bands(used_multipoles(settings, name), stated.sky_fraction)
+            for name, used in used_multipoles(settings).items()
+            for band in _bands(used, stated.sky_fraction)
         ]
         totals = [_total(stated, measured[split, split], split) for split in across]
         per_mode = _wick(totals, totals[0] if is_own(across) else self.signal)

@@ -17,9 +17,10 @@ FILTERED = (
     "a filter that took out large scales or modes along the scans, "
     "which needs `transfer_function: simulations`"
 )
-IF_MEANT = "If you mean it, set `mismatch_allowed` to `noise` or to `any`"
+SHARED_NOISE = "noise that the splits share, as a coadd does with its own splits"
+CHANCE = 1e-7
+"""That of each test's failing on maps that are as described."""
 
-_CHANCE = 1e-7  # Of each test's failing on maps that are as described.
 _FREE = 10.0  # A fractional error that constrains nothing.
 # Of the measured transfer function, of the power that a filter removes, and of its leak from E.
 _TRANSFER_ERROR, _FILTER_ERROR, _FILTER_LEAK = 0.02, 0.25, 0.1
@@ -126,7 +127,7 @@ def find_mismatch(
             gain = float(overlap**2 / (change @ precision @ change))
             explained[cause] = max(gain, explained.get(cause, 0))
     best = max(explained.values())
-    if chi_squared < stats.chi2.isf(_CHANCE, len(model)) and best < stats.chi2.isf(_CHANCE, 1):
+    if chi_squared < stats.chi2.isf(CHANCE, len(model)) and best < stats.chi2.isf(CHANCE, 1):
         return None
     causes = sorted(explained, key=explained.__getitem__, reverse=True)
     # Name the causes that fit nearly as well as the best, and doubt all if that leaves much over.
@@ -228,8 +229,10 @@ def _causes(
         for text in [f"of `foregrounds.{name}` than stated"]
     ]
     quieter, noisier = (f"{amount} noise than {noise_of}" for amount in ("less", "more"))
+    shared = np.mean(stated.noises, axis=0) * (not noise.any())
     return [
         (signal * ell**2, wider, narrower),
+        *((shared * fields, wider, SHARED_NOISE) for fields in (_TT, _POLARIZATION)),
         *((noise * fields, quieter, noisier) for fields in (_TT, _POLARIZATION, np.eye(3))),
         (signal, scale, scale),
         (signal * (_POLARIZATION + _TE / 2), efficiency, efficiency),
@@ -248,7 +251,7 @@ def find_missing_modes(stated: StatedSpectra, temperature: Harmonics, power: Arr
     """
     settings, instrument = stated.settings, stated.instrument
     signal, noise = stated.signals[0, 0][:, 0, 0], stated.noises[0][:, 0, 0]
-    ells = np.array(used_multipoles(settings, "tt"), int)
+    ells = np.array(used_multipoles(settings)["tt"], int)
     ells = ells[(signal > 4 * noise)[ells] & stated.is_unmixed[ells]]
     if not len(ells) or settings.is_filtered:
         return None
@@ -263,7 +266,7 @@ def find_missing_modes(stated: StatedSpectra, temperature: Harmonics, power: Arr
         rings = np.add.reduceat(instrument.apodized**2, grid.ringstart.astype(int)) / grid.nphi
         ratio *= instrument.mask_moment(2) * np.pi / (rings @ np.gradient(grid.theta))
     modes = (_LOW_M + 1) * len(ells) * stated.sky_fraction
-    if ratio > min(0.5, stats.chi2.ppf(_CHANCE, modes) / modes):
+    if ratio > min(0.5, stats.chi2.ppf(CHANCE, modes) / modes):
         return None
     return (
         f"modes with |m| <= {_LOW_M} have {ratio:.2g} times the power of the rest. "

@@ -1,17 +1,19 @@
 """Catching a map that was read with the wrong unit, ordering or convention, or as two splits."""
 
-from collections.abc import Sequence
-from itertools import combinations
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from cmblenslike.base.errors import InputError
-from cmblenslike.build.screening.mismatch import FILTERED, IF_MEANT
+from cmblenslike.build.screening.mismatch import FILTERED
+from cmblenslike.build.screening.shared_noise import quietest_combination
 from cmblenslike.build.skies.instrument import Instrument
 from cmblenslike.maps.grids import Harmonics
-from cmblenslike.maps.harmonics import cross_spectrum
 from cmblenslike.theory.spectra import FIELDS, Array, Spectra
+
+IF_NOISE = "If it is the noise, set `mismatch_allowed: noise`: no result here depends on its value"
 
 _TOLERATED_FACTOR = 3
 _FACTOR_NOBODY_MEANS = 1e4
@@ -19,83 +21,113 @@ _LEAST_INDEPENDENT_NOISE = 0.05
 _FIRST_ELL, _LAST_ELL = 16, 2047  # Below, few modes; above, foregrounds and the mask's leakage.
 
 
-def require_plausible_power(
-    path: Path, pseudo: Spectra, split: int, instrument: Instrument, lensed: Spectra
-) -> None:
-    """Refuse pseudo-spectra whose power in an octave of l is far from signal plus noise."""
-    end = min(instrument.settings.lmax, _LAST_ELL) + 1
-    ell = np.arange(min(_FIRST_ELL, end // 2), end)
-    # A last octave that is only just begun has too few modes.
-    count = int(np.log2(0.8 * end / ell[0])) + 1
-    octaves = np.floor(np.log2(ell / ell[0])) == np.arange(count)[:, None]
-    if instrument.filtering:  # Where little is left, that is mostly leakage.
-        least = instrument.filtering.kept[:, ell].min(axis=0)
-        octaves = octaves[octaves @ least / octaves.sum(axis=1) >= min(0.5, least.mean() / 2)]
-    bands = octaves * ell**2
-    measured, signal, expected = {}, {}, {}
-    for name, noise in instrument.noise_spectra[split].items():
-        transfer = instrument.transfers[split][FIELDS.index(name[0])]
+@dataclass(frozen=True, eq=False)
+class PowerCheck:
+    """What every sky from files must pass."""
+
+    instrument: Instrument
+    signal: Spectra
+    """The sky's spectra, before the beam."""
+    used: Mapping[str, range]
+    """The multipoles of each spectrum that the analysis uses. No others are judged."""
+    noise_is_harmless: bool
+    """Whether no result depends on the stated noise."""
+    noise_is_free: bool
+    """Whether the maps' noise may therefore be far from it."""
+
+    def __call__(
+        self, files: Sequence[Sequence[Path]], splits: Sequence[Harmonics], own: Sequence[Spectra]
+    ) -> None:
+        """Refuse a sky, given each split's ``files``, masked harmonics and ``own`` spectra."""
+        for split, paths in enumerate(files):
+            self._require_plausible_power(paths[0], own[split], split)
+            self._require_sign_of_u(paths[0], own[split], split)
+        if len(splits) > 1:
+            self._require_independent_noise([paths[-1] for paths in files], splits)
+
+    def _octaves(self, name: str) -> Array:
+        """Return whether each l is in each octave that is judged, as (octave, l)."""
+        used, ell = self.used[name], np.arange(self.instrument.settings.lmax + 1)
+        start = max(used.start, min(_FIRST_ELL, used.stop // 2), 1)
+        end = min(used.stop, max(_LAST_ELL + 1, 2 * start))
+        # A last octave that is only just begun has too few modes.
+        count = int(np.log2(max(0.8 * end / start, 1))) + (end > start)
+        lowest = start * 2 ** np.arange(count)[:, None]
+        octaves = (lowest <= ell) & (ell < np.minimum(2 * lowest, end))
+        if count and (filtering := self.instrument.filtering):
+            # Where little is left, that is mostly leakage.
+            least = filtering.kept[:, ell].min(axis=0)
+            enough = min(0.5, least[start:end].mean() / 2)
+            octaves = octaves[octaves @ least / octaves.sum(axis=1) >= enough]
+        return np.asarray(octaves)
+
+    def _powers(self, octaves: Array, name: str, pseudo: Spectra, split: int) -> tuple[Array, ...]:
+        """Return the measured power and the stated one in each octave."""
+        instrument, ell = self.instrument, np.arange(octaves.shape[1])
+        transfer = instrument.transfers[split][FIELDS.index(name[0]), ell]
         left = instrument.filtering.of_spectrum(name)[ell] if instrument.filtering else 1
-        measured[name] = bands @ pseudo[name][ell] / instrument.mask_moment(2)
-        signal[name] = bands @ (left * lensed[name][ell] * transfer[ell] ** 2)
-        expected[name] = signal[name] + bands @ (left * noise[ell])
-    ratios = {name: measured[name] / expected[name] for name in ("tt", "ee") if name in measured}
-    allowed = instrument.settings.mismatch_allowed
-    factor = _FACTOR_NOBODY_MEANS if allowed else _TOLERATED_FACTOR
-    for name, ratio in ratios.items():
-        if (far := (ratio > factor) | (ratio < 1 / factor)).any():
-            band = ell[octaves[far.argmax()]]
-            raise InputError(
-                f"{path} has {ratio[far][0]:.3g} times the {name.upper()} power of the fiducial "
-                f"signal and noise at l = {band[0]} to {band[-1]}. {_likely_cause(ratios['tt'])}"
-            )
-    if "ee" in measured and allowed != "any":
-        # The wrong sign of U shares the E modes equally between E and B.
-        gap = expected["ee"] - expected["bb"]
-        variance = expected["ee"] ** 2 / (octaves @ ell * instrument.mask_moment(2))
+        total = self.signal[name][ell] * transfer**2 + instrument.noise_spectra[split][name]
+        bands = octaves * ell**2
+        return bands @ pseudo[name][ell] / instrument.mask_moment(2), bands @ (left * total)
+
+    def _require_plausible_power(self, path: Path, pseudo: Spectra, split: int) -> None:
+        factor = _FACTOR_NOBODY_MEANS if self.noise_is_free else _TOLERATED_FACTOR
+        # BB may be mostly what the mask leaks from E.
+        for name in (name for name in ("tt", "ee") if self.used[name]):
+            octaves = self._octaves(name)
+            ratios = np.divide(*self._powers(octaves, name, pseudo, split))
+            if (far := (ratios > factor) | (ratios < 1 / factor)).any():
+                band = np.flatnonzero(octaves[far.argmax()])
+                raise InputError(
+                    f"{path} has {ratios[far][0]:.3g} times the {name.upper()} power of the "
+                    f"fiducial signal and noise at l = {band[0]} to {band[-1]}. "
+                    f"The likely cause is {self._likely_cause(ratios)}"
+                )
+
+    def _likely_cause(self, ratios: Array) -> str:
+        if ratios.min() > _FACTOR_NOBODY_MEANS or ratios.max() < 1 / _FACTOR_NOBODY_MEANS:
+            return "its `unit`: K, mK and uK differ by 1e6 in power"
+        cause = "the `beam`, `pixel_window` or `noise` in the settings"
+        if ratios[0] < 0.6 < ratios[-1] < 1.2:
+            return FILTERED
+        if not 0.6 < ratios[0] < 2:
+            cause = f"`ordering` (RING or NESTED), foregrounds outside the mask, or {cause}"
+        return f"{cause}. {IF_NOISE}" if self.noise_is_harmless else cause
+
+    def _require_sign_of_u(self, path: Path, pseudo: Spectra, split: int) -> None:
+        """The wrong one shares the E modes equally between E and B."""
+        if "ee" not in self.instrument.noise_spectra[split]:
+            return
+        octaves = self._octaves("ee")
+        (ee, stated), (bb, stated_bb) = (
+            self._powers(octaves, name, pseudo, split) for name in ("ee", "bb")
+        )
+        modes = octaves @ np.arange(octaves.shape[1]) * self.instrument.mask_moment(2)
+        gap, variance = stated - stated_bb, stated**2 / modes
         information = np.sum(gap**2 / variance)
-        kept = np.sum(gap * (measured["ee"] - measured["bb"]) / variance) / information
-        # `kept` is 1 for the right sign and 0 for the wrong one: 0.5 is 7 sigma from both.
-        if information > 200 and kept < 0.5:
+        # The fraction kept is 1 for the right sign and 0 for the wrong: 0.5 is 7 sigma from both.
+        if information > 200 and np.sum(gap * (ee - bb) / variance) / information < 0.5:
             raise InputError(
                 f"{path} has about as much B as E. The likely cause is `polarization_convention`: "
                 "U has the opposite sign in IAU and COSMO maps"
             )
 
-
-def require_independent_noise(
-    paths: Sequence[Path],
-    splits: Sequence[Harmonics],
-    own: Sequence[Spectra],
-    instrument: Instrument,
-) -> None:
-    """Refuse two splits that have far less power apart from each other than their stated noise.
-
-    Each of the masked ``splits`` is from one of ``paths``, and has its ``own`` spectra.
-    """
-    stated = instrument.noise_spectra
-    for a, b in combinations(range(len(splits)), 2):
-        for name, first, second in zip(stated[a], splits[a], splits[b], strict=True):
-            apart = np.sqrt(own[a][name] * own[b][name]) - np.abs(cross_spectrum(first, second))
-            noise = np.sqrt(stated[a][name] * stated[b][name])
-            if not noise.all():
+    def _require_independent_noise(
+        self, paths: Sequence[Path], splits: Sequence[Harmonics]
+    ) -> None:
+        """Refuse splits of which one is a combination of the others."""
+        instrument = self.instrument.with_mean_filter()
+        for field, name in enumerate(instrument.noise_spectra[0]):
+            noises = np.array([own[name] for own in instrument.noise_spectra])
+            weights = self._octaves(name).any(axis=0) * np.arange(noises.shape[1], dtype=float)
+            if not weights.any() or not noises[:, weights > 0].all():
                 continue
-            ratio = np.median(apart[2:] / noise[2:]) / instrument.mask_moment(2)
-            if ratio < _LEAST_INDEPENDENT_NOISE:
+            fields = [own[field] for own in splits]
+            found = quietest_combination(fields, noises * instrument.mask_moment(2), weights)
+            if found.ratio < _LEAST_INDEPENDENT_NOISE:
                 raise InputError(
-                    f"the splits {paths[a]} and {paths[b]} hold the same map, or the same noise: "
-                    f"in {name.upper()} they differ by {max(ratio, 0):.1%} of the power that "
-                    "`noise` states. Give maps with independent noise, or leave one of these out"
+                    f"the splits {' and '.join(str(paths[split]) for split in found.splits)} hold "
+                    f"the same map, or the same noise: in {name.upper()} a combination of them has "
+                    f"{found.ratio:.1%} of the power that `noise` states. Give maps with "
+                    "independent noise, and leave out any copy or coadd"
                 )
-
-
-def _likely_cause(ratios: Array) -> str:
-    if ratios.min() > _FACTOR_NOBODY_MEANS or ratios.max() < 1 / _FACTOR_NOBODY_MEANS:
-        return "The likely cause is its `unit`: K, mK and uK differ by 1e6 in power"
-    if ratios[0] < 0.6 < ratios[-1] < 1.2:
-        cause = FILTERED
-    elif not 0.6 < ratios[0] < 2:
-        cause = "`ordering` (RING or NESTED), or foregrounds outside the mask"
-    else:
-        cause = "the `beam`, `pixel_window` or `noise` in the settings"
-    return f"The likely cause is {cause}. {IF_MEANT}"

@@ -8,11 +8,11 @@ import numpy as np
 from scipy import stats
 
 from cmblenslike.base.errors import InputError
+from cmblenslike.build.screening.mismatch import CHANCE
 from cmblenslike.build.settings import BuildSettings
 from cmblenslike.build.skies import files as sky_files
 from cmblenslike.theory.spectra import Array
 
-_CHANCE = 1e-7
 _REMEDY = "The data and all simulations must be independent skies: replace one, or leave it out"
 
 
@@ -42,7 +42,7 @@ def require_distinct_skies(files: Sequence[Path], spectra: Array, sky_fraction: 
     wiggles /= np.linalg.norm(wiggles, axis=1, keepdims=True)
     # The mask ties neighbouring multipoles together.
     freedom = max(wiggles.shape[1] * sky_fraction / 2, 1)
-    t = stats.t.isf(_CHANCE / len(files) ** 2, freedom)
+    t = stats.t.isf(CHANCE / len(files) ** 2, freedom)
     limit = np.clip(t / np.sqrt(t**2 + freedom), 0.5, 0.9999)
     for later in range(1, len(files)):
         correlations = wiggles[:later] @ wiggles[later]

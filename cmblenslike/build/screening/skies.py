@@ -8,17 +8,28 @@ import numpy as np
 
 from cmblenslike.base.errors import InputError
 from cmblenslike.build.context import BuildContext
+from cmblenslike.build.screening.comparison import used_multipoles
 from cmblenslike.build.screening.mismatch import (
-    IF_MEANT,
     REAL_SKY,
     SIMULATED_SKY,
     Allowance,
     find_mismatch,
     find_missing_modes,
 )
+from cmblenslike.build.screening.noise_pattern import NoisePattern
+from cmblenslike.build.screening.power_check import IF_NOISE
 from cmblenslike.build.screening.repeats import require_distinct_skies
+from cmblenslike.build.screening.shared_noise import find_shared_noise
 from cmblenslike.build.screening.stated_spectra import Across, StatedSpectra, across_all
+from cmblenslike.build.screening.tolerance import (
+    PATTERN_ERRORS,
+    is_matched,
+    noise_is_free,
+    noise_is_harmless,
+    pattern_error,
+)
 from cmblenslike.build.skies import files as sky_files
+from cmblenslike.build.skies.foregrounds import sky_spectra
 from cmblenslike.build.skies.simulated import Sky
 from cmblenslike.build.store.records import Record, Task
 from cmblenslike.theory.spectra import Matrices, to_matrices
@@ -28,6 +39,10 @@ _USUAL_SOURCES, _ANY_SOURCES = 100.0, 1e5
 _MATCHED_POWER = 0.05
 # How well the noise power must be known: to be subtracted, to be simulated, or to set weights.
 _SUBTRACTED_NOISE, _SIMULATED_NOISE, _WEIGHTING_NOISE, _ANY_NOISE = 0.01, 0.03, 0.07, 1.0
+_NOISE_MATTERS = (
+    "The results or their errors rest on the stated `noise`, so no option accepts another. "
+    "Mend it, or give your own simulations with a `covariance` that uses them"
+)
 
 
 class Screening:
@@ -45,6 +60,11 @@ class Screening:
         subject = f"the data ({self._files[0]}) do not fit the settings"
         self._refuse(subject, find_missing_modes(self._stated, temperature, power))
         self._judge("the data", sky_files.data_files(self._settings), self._data, self._real_sky, 1)
+        if len(self._settings.splits) > 1:
+            error = self._stated_noise_error
+            self._refuse(
+                subject, find_shared_noise(self._stated, data.observation.harmonics, error)
+            )
 
     def add_simulations(self, tasks: Sequence[Task]) -> None:
         """Take in the records of the next simulations from files, and judge all so far."""
@@ -57,22 +77,28 @@ class Screening:
             }
             self._temperatures.append(spectra[self._across][:, 0, 0].copy())
         count = len(self._temperatures) - 1
-        usable = np.array(self._temperatures)[:, self._stated.is_unmixed][:, 2:]
+        first = min(used.start for used in used_multipoles(self._settings, 2).values() if used)
+        usable = np.array(self._temperatures)[:, first:][:, self._stated.is_unmixed[first:]]
         require_distinct_skies(self._files[: count + 1], usable, self._stated.sky_fraction)
         mean = {across: total / count for across, total in self._sums.items()}
-        first = sky_files.simulation_files(self._settings, 0)
-        self._judge(f"the first {count} simulations", first, mean, SIMULATED_SKY, count)
-        if self._subtracts_noise:
+        files = sky_files.simulation_files(self._settings, 0)
+        self._judge(f"the first {count} simulations", files, mean, SIMULATED_SKY, count)
+        if is_matched(self._settings):
+            return
+        # Whatever the settings state, the simulations' noise is what the results rest on.
+        error = _SUBTRACTED_NOISE if self._subtracts_noise else _SIMULATED_NOISE
+        use = "is taken for their noise" if self._subtracts_noise else "sets their errors"
+        for split, (paths, _) in enumerate(sky_files.data_files(self._settings)):
             fault = find_mismatch(
                 self._stated,
                 self._data,
-                (0, 0),
-                replace(self._real_sky, noise=_SUBTRACTED_NOISE),
+                (split, split),
+                replace(self._real_sky, noise=error),
                 skies=count / (count + 1),
-                expected=mean[0, 0],
+                expected=mean[split, split],
             )
-            subject = f"the data ({self._files[0]}) differ from the simulations"
-            self._refuse(f"{subject}, whose excess over the signal is taken for their noise", fault)
+            subject = f"the data ({paths[0]}) differ from the simulations"
+            self._refuse(f"{subject}, whose excess over the signal {use}", fault)
 
     @property
     def _across(self) -> Across:
@@ -84,7 +110,7 @@ class Screening:
 
     @property
     def _stated_noise_error(self) -> float:
-        if self._settings.mismatch_allowed:
+        if noise_is_free(self._settings):
             return _ANY_NOISE
         if self._settings.has_simulation_files:
             return _WEIGHTING_NOISE
@@ -103,7 +129,7 @@ class Screening:
                 values = source.profile.values
                 profile = np.pad(values, (0, settings.sky_lmax + 1 - len(values)), mode="edge")
                 allowance = replace(allowance, profiles=(*allowance.profiles, profile))
-        if settings.simulations.power_matching and not settings.cmb:
+        if is_matched(settings):
             allowance = replace(allowance, each_band=_MATCHED_POWER)
         return allowance
 
@@ -121,14 +147,52 @@ class Screening:
         allowance: Allowance,
         skies: int,
     ) -> None:
-        allowance = replace(allowance, noise=self._stated_noise_error)
+        def fault_of(across: Across, noise: float) -> str | None:
+            allowed = replace(allowance, noise=noise)
+            return find_mismatch(self._stated, measured, across, allowed, skies=skies)
+
         for across in measured:
+            fault = fault_of(across, self._stated_noise_error)
+            if fault and not fault_of(across, _ANY_NOISE):
+                fault += f". {IF_NOISE if noise_is_harmless(self._settings) else _NOISE_MATTERS}"
             files = ", ".join(str(splits[split].paths[0]) for split in dict.fromkeys(across))
-            fault = find_mismatch(self._stated, measured, across, allowance, skies=skies)
             self._refuse(
                 f"{name} ({files}{', ...' if skies > 1 else ''}) do not fit the settings", fault
             )
 
     def _refuse(self, subject: str, fault: str | None) -> None:
-        if fault and self._settings.mismatch_allowed != "any":
-            raise InputError(f"{subject}: {fault}. {IF_MEANT}")
+        if fault:
+            raise InputError(f"{subject}: {fault}")
+
+
+class PatternCheck:
+    """Stops a build whose data have another pattern of noise than the first simulations."""
+
+    def __init__(self, context: BuildContext, data: Sky) -> None:
+        settings = context.settings
+        sky, self._error = sky_spectra(settings, context.fiducial), pattern_error(settings)
+        self._pattern = NoisePattern(context.instrument, sky, used_multipoles(settings))
+        self._skies = [self._pattern.measure(data.observation.harmonics)]
+        self._hardened = any(own.blind_to for own in settings.users_of_maps)
+        count = 8 if self._error < PATTERN_ERRORS["errors"] else 3
+        self.simulations = count if self._pattern else 0
+        """How many to `add`. A few will do where the allowance is far above their scatter."""
+        self._files = ", ".join(str(split.paths[0]) for split in sky_files.data_files(settings))
+        self._cause = (
+            "simulations with other noise than the data's"
+            if settings.has_simulation_files
+            else "a `noise` that lacks the maps' `variance`, or has it inverted or out of place"
+        )
+
+    def add(self, simulation: Sky) -> None:
+        """Take in the next simulation, and judge the data after the last."""
+        self._skies.append(self._pattern.measure(simulation.observation.harmonics))
+        data, *others = self._skies
+        if len(others) < self.simulations:
+            return
+        if fault := self._pattern.find_mismatch(data, others, self._error, sources=self._hardened):
+            raise InputError(
+                f"the data ({self._files}) have another pattern of noise than the simulations: "
+                f"{fault}. The likely cause is {self._cause}; or else uneven foregrounds outside "
+                "the mask"
+            )

@@ -100,7 +100,7 @@ class BuildSettings(Settings):
     simulated_data: SkyTruth | None = None
     """Where no split has ``data``: how the sky that stands for them departs from the rest."""
     mismatch_allowed: Annotated[Literal["noise", "any"], LowerCase] | None = None
-    """What may differ from the settings in the user's maps: their noise, or anything but a unit."""
+    """Either accepts other noise in the user's maps, where no result depends on the stated one."""
     held_out: list[HeldOutSettings] = Field(default_factory=list)
     """Groups of further simulated skies, which test what the build recovers."""
     blind: bool | None = None

@@ -10,14 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cmblenslike.base.errors import InputError
-from cmblenslike.build.screening.power_check import (
-    require_independent_noise,
-    require_plausible_power,
-)
+from cmblenslike.build.screening.power_check import PowerCheck
 from cmblenslike.build.settings import BuildSettings
 from cmblenslike.build.settings.instrument import FileConventions, MapFile, numbered
 from cmblenslike.build.settings.reconstructions import ReconstructionSettings
-from cmblenslike.build.skies.foregrounds import sky_spectra
 from cmblenslike.build.skies.instrument import Instrument, Observation
 from cmblenslike.build.skies.simulated import Sky
 from cmblenslike.build.store.records import Record
@@ -27,7 +23,6 @@ from cmblenslike.maps.frames import Frame
 from cmblenslike.maps.grids import Harmonics, Maps
 from cmblenslike.maps.harmonics import cmb_spectra, cross_spectrum, multipoles
 from cmblenslike.theory.cosmology import Fiducial
-from cmblenslike.theory.spectra import Spectra
 
 
 class SplitFiles(NamedTuple):
@@ -136,11 +131,16 @@ class _Sums(NamedTuple):
 
 
 class FileSkies:
-    """Reads skies, and stops at one whose power is far from the fiducial."""
+    """Reads skies, and stops at one that fails the ``check``."""
 
     def __init__(
-        self, instrument: Instrument, fiducial: Fiducial, headers: Mapping[Path, fits.SkyFile]
+        self,
+        instrument: Instrument,
+        fiducial: Fiducial,
+        headers: Mapping[Path, fits.SkyFile],
+        check: PowerCheck | None = None,
     ) -> None:
+        self._check = check
         self.instrument, self.fiducial, self.headers = instrument, fiducial, headers
         self.upcoming: int | None = None
         """A simulation that is read in the background, once the one before it is returned."""
@@ -197,10 +197,8 @@ class FileSkies:
         if len(splits) > 1:
             own = [cmb_spectra(harmonics, harmonics) for harmonics in observation.harmonics]
             inputs = Record(splits=own)
-        for index, (paths, _) in enumerate(splits):
-            require_plausible_power(paths[0], own[index], index, instrument, self._signal)
-        noisy = [split.paths[-1] for split in splits]
-        require_independent_noise(noisy, observation.harmonics, own, instrument)
+        if self._check:
+            self._check([split.paths for split in splits], observation.harmonics, own)
 
         def modulated(field: Harmonics) -> Iterator[Maps]:
             # f varies on scales far above the beam, so it may multiply the beamed signal.
@@ -252,10 +250,6 @@ class FileSkies:
                 + (", or is smaller than the mask" if file.image else "")
             )
         return sky.maps
-
-    @cached_property
-    def _signal(self) -> Spectra:
-        return sky_spectra(self.instrument.settings, self.fiducial)
 
     @cached_property
     def _dipole(self) -> DipoleFit:
