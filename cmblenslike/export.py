@@ -57,8 +57,8 @@ def export(dataset: DataSet, output: Path | str, *, format: str, replace: bool =
     Raises
     ------
     InputError
-        If the format holds none of the blocks, or a file cannot or may not be written. Nothing is
-        written then.
+        If the format holds none of the blocks or cannot describe their delensing, or a file cannot
+        or may not be written. Nothing is written then.
     """
     writers = {"sacc": _sacc, "cmblikes": _cmblikes, "text": _text}
     require_choice("format", format.lower(), writers)
@@ -85,7 +85,16 @@ def _present(candidates: Mapping[str, object]) -> list[str]:
     return [description for description, present in candidates.items() if present]
 
 
+def _require_lensed(dataset: DataSet, format: str) -> None:
+    if names := ", ".join(dataset.delensed_names):
+        raise InputError(
+            f"{format} cannot say that {names} must be predicted from delensed spectra, so its "
+            "readers would use lensed ones: export text, which holds the filter"
+        )
+
+
 def _sacc(dataset: DataSet, output: Path) -> _Contents:
+    _require_lensed(dataset, "SACC")
     if not dataset.blocks:
         raise InputError("SACC cannot hold the tau_nl block, and there is no other: export text")
     blocks = dataset.blocks.values()
@@ -107,6 +116,7 @@ def _cmblikes(dataset: DataSet, output: Path) -> _Contents:
         raise InputError(
             f"cmblikes holds the pp block, but there is only {', '.join(dataset.parts)}"
         )
+    _require_lensed(dataset.select(["pp"]), "cmblikes")
     path = output if output.suffix == ".dataset" else output / "lensing.dataset"
     files = cmblikes_files(dataset.select(["pp"]), path)
     alone = path.with_stem(path.stem + MARGINALIZED)

@@ -1,7 +1,8 @@
 """A simulated data set from the numbers of one experiment, or of several."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import combinations
 
 import numpy as np
@@ -12,26 +13,29 @@ from cmblenslike.dataset import DataSet
 from cmblenslike.dataset.bandpowers import Bandpowers, TauNLSpectrum
 from cmblenslike.dataset.file import provenance
 from cmblenslike.experiment import LENSES_REACH, fiducial_for
-from cmblenslike.experiment.analytic import LensingModel
+from cmblenslike.experiment.analytic import LensingModel, weighted_windows
 from cmblenslike.experiment.marginalize import with_lensing_alone
+from cmblenslike.experiment.outside_lensing import LensingCurveSettings
 from cmblenslike.experiment.settings import CMBName, require_gaussian_bins
-from cmblenslike.experiment.sky import Footprints
+from cmblenslike.experiment.sky import Footprints, MaskFile
 from cmblenslike.forecast_settings import (
     ForecastExperiment,
     ForecastModulationSettings,
     ForecastSettings,
 )
 from cmblenslike.theory.block_names import block_name
-from cmblenslike.theory.cmb_covariance import gaussian_covariance
-from cmblenslike.theory.cosmology import Fiducial
+from cmblenslike.theory.cmb_covariance import Windows, gaussian_covariance
+from cmblenslike.theory.cosmology import LENSING_MARGIN, Fiducial
 from cmblenslike.theory.covariance import SkyCoverage, lensing_induced_terms
+from cmblenslike.theory.cross_only import SplitNoise
+from cmblenslike.theory.delensing import Delensing, iterated, tracer_noise
 from cmblenslike.theory.lensed import Order
-from cmblenslike.theory.pairs import Measurements, footprint_of, terms_between
+from cmblenslike.theory.pairs import Measurements, Reconstruction, footprint_of, terms_between
 from cmblenslike.theory.response import n0_bias
 from cmblenslike.theory.sources import LENSING, MODULATION
 from cmblenslike.theory.spectra import CMB_SPECTRA, POINT_SOURCE_UNIT, Array, Spectra, gaussian_beam
-from cmblenslike.theory.splits import Pairing, lensing_pairing, modulation_pairing, split_groups
-from cmblenslike.theory.terms import merged, scaled
+from cmblenslike.theory.splits import modulation_pairing, split_groups
+from cmblenslike.theory.terms import Terms, merged, scaled
 
 
 def forecast(settings: ForecastSettings, *, fiducial: Fiducial | None = None) -> DataSet:
@@ -59,11 +63,10 @@ def forecast(settings: ForecastSettings, *, fiducial: Fiducial | None = None) ->
     settings.require_memory()
     footprints = _footprints(settings)
     noises = {part.name: _checked_noise(part, footprints) for part in settings.parts}
-    ends = [binning.bins.lmax for part in settings.parts for binning in part.binnings.values()]
-    reach = max(settings.cmb_lmax, *ends, LENSES_REACH)
-    fiducial = fiducial or fiducial_for(settings.cosmology, reach)
+    tracer = settings.tracer.correlations() if settings.tracer else None
+    fiducial = fiducial or fiducial_for(settings.cosmology, max(map(_reach, settings.parts)))
     rng = None if settings.seed is None else np.random.default_rng(settings.seed)
-    dataset = _gaussian_blocks(settings, fiducial, noises, footprints)
+    dataset = _gaussian_blocks(settings, fiducial, noises, footprints, tracer)
     if dataset.blocks:
         precision_matrix(dataset.covariance(), "the covariance of this forecast")
         dataset = with_lensing_alone(_drawn(dataset, rng) if rng else dataset, fiducial.lensed)
@@ -71,11 +74,16 @@ def forecast(settings: ForecastSettings, *, fiducial: Fiducial | None = None) ->
         if part.tau_nl:
             fraction = _coverage(part, footprints).lensing
             splits = part.splits or 1
-            pairing = modulation_pairing(splits, part.tau_nl.across_splits)
-            maps = _noise_of_each_map(noises[part.name], splits, pairing)
+            groups = split_groups(splits, modulation_pairing(splits, part.tau_nl.across_splits))
+            maps = _noise_of_each_map(noises[part.name], groups)
             spectrum = _tau_nl(part.tau_nl, fiducial, maps, fraction, rng)
             dataset = replace(dataset, tau_nl=spectrum)
     return dataset.with_plain_names()
+
+
+def _reach(part: ForecastExperiment) -> int:
+    """Return the last multipole of the lensed spectra that an experiment needs."""
+    return max(part.cmb_lmax, LENSES_REACH, *(each.bins.lmax for each in part.binnings.values()))
 
 
 def _footprints(settings: ForecastSettings) -> Footprints:
@@ -98,6 +106,10 @@ def _checked_noise(part: ForecastExperiment, footprints: Footprints) -> Spectra:
         for name, binning in part.cmb.items():
             part.noise.require_cover(name, int(binning.bins.ell_min[0]), binning.bins.lmax)
         require_gaussian_bins(part.cmb, part.lensing, _coverage(part, footprints))
+        if isinstance(part.lensing, LensingCurveSettings):
+            part.lensing.spectrum()
+        if part.delensed and part.lensing:
+            _require_lenses_everywhere(part, footprints)
         for estimator in part.estimators:
             part.noise.require_cover_of(estimator)
         return part.noise.spectra(part.cmb_lmax)
@@ -105,6 +117,18 @@ def _checked_noise(part: ForecastExperiment, footprints: Footprints) -> Spectra:
         if not part.name:
             raise
         raise InputError(f"{part.name}: {error}") from error
+
+
+def _require_lenses_everywhere(part: ForecastExperiment, footprints: Footprints) -> None:
+    cmb, lensing = (block_name(part.name, kind) for kind in ("cmb", "lensing"))
+    covered = footprints.overlap(cmb, lensing) / footprints.fraction(cmb)
+    # A reconstruction is weighted by a higher power of its mask, which tapers it a little more.
+    is_one_mask = isinstance(part.sky.cmb, MaskFile) and part.sky.cmb == part.sky.lensing
+    if covered < 0.99 and not is_one_mask:
+        raise InputError(
+            f"delensed: the reconstruction covers only {covered:.0%} of the CMB's sky. "
+            "List the rest of that sky as another experiment, which is not delensed"
+        )
 
 
 def _coverage(part: ForecastExperiment, footprints: Footprints) -> SkyCoverage:
@@ -117,12 +141,14 @@ def _gaussian_blocks(
     fiducial: Fiducial,
     noises: Mapping[str, Spectra],
     footprints: Footprints,
+    tracer: Array | None,
 ) -> DataSet:
     order, terms, measurements = settings.derivative_order, [], {}
     blocks: dict[str, Bandpowers] = {}
     for part in settings.parts:
         sky = _coverage(part, footprints)
-        alone, measurements[part.name] = _experiment(part, fiducial, noises[part.name], sky, order)
+        alone, measured = _experiment(part, fiducial, noises[part.name], sky, order, tracer)
+        measurements[part.name] = measured
         if part.name:
             alone = part.calibrated_by.apply(alone).of_experiment(part.name)
         blocks.update(alone.blocks)
@@ -137,42 +163,111 @@ def _gaussian_blocks(
 
 
 def _experiment(
-    part: ForecastExperiment, fiducial: Fiducial, noise: Spectra, sky: SkyCoverage, order: Order
+    part: ForecastExperiment,
+    fiducial: Fiducial,
+    noise: Spectra,
+    sky: SkyCoverage,
+    order: Order,
+    tracer: Array | None,
 ) -> tuple[DataSet, Measurements]:
     """Return one experiment's blocks with their own terms, and what the other terms need of it."""
-    blocks = {str(name): _cmb_block(name, part, fiducial) for name in part.cmb}
-    windows = {name: block.windows for name, block in blocks.items()}
-    terms, reconstruction, splits = [], None, part.splits or 1
+    potential = fiducial.unlensed["pp"][: _reach(part) + LENSING_MARGIN + 1]
+    estimates = []
+    if part.delensed and tracer is not None:
+        estimates.append(tracer_noise(potential, tracer[: len(potential)]))
+    blocks, terms, reconstruction, delensing = {}, [], None, None
+    if part.lensing:
+        blocks["pp"], own, reconstruction = (
+            _from_curve(part.lensing, fiducial)
+            if isinstance(part.lensing, LensingCurveSettings)
+            else _from_estimator(part, fiducial, noise, order, len(potential) - 1, estimates)
+        )
+        terms.append(scaled(own, 1 / sky.lensing))
+        estimates += [] if reconstruction.noise is None else [reconstruction.noise]
+    if part.delensed:
+        iterative = reconstruction.delensing if reconstruction else None
+        delensing = iterative or Delensing.optimal(potential, estimates)
+    seen = delensing.sky(fiducial) if delensing else fiducial
+    cmb = {str(name): _cmb_block(name, part, seen) for name in part.cmb}
+    if delensing:
+        cmb = {name: _delensed(name, block, delensing, fiducial) for name, block in cmb.items()}
+    windows = {name: block.windows for name, block in cmb.items()}
     if windows:
-        end = part.cmb_lmax + 1
-        observed = {name: fiducial.lensed[name][:end] + noise.get(name, 0) for name in CMB_SPECTRA}
-        terms += [
-            scaled({"gaussian": gaussian_covariance(observed, windows)}, 1 / sky.cmb),
-            lensing_induced_terms(fiducial, windows, sky_fraction=sky.cmb, order=order),
-        ]
-    if windows and splits > 1:
+        terms.insert(0, scaled(_cmb_terms(part, seen, noise, windows, order), 1 / sky.cmb))
+    alone = DataSet(blocks=cmb | blocks, terms=merged(*terms), simulated=True)
+    return alone, Measurements(windows, reconstruction, delensing)
+
+
+def _cmb_terms(
+    part: ForecastExperiment, seen: Fiducial, noise: Spectra, windows: Windows, order: Order
+) -> Terms:
+    """Return the full-sky covariance of the spectra of maps that hold the sky ``seen``."""
+    end, splits = part.cmb_lmax + 1, part.splits or 1
+    observed = {name: seen.lensed[name][:end] + noise.get(name, 0) for name in CMB_SPECTRA}
+    terms = {"gaussian": gaussian_covariance(observed, windows)}
+    terms |= lensing_induced_terms(seen, windows, order=order)
+    if splits > 1:
         # The cross-spectra leave out each split with itself, which is 1 / m of noise times noise.
         lost = gaussian_covariance({"te": 0 * noise["tt"], **noise}, windows)
-        terms.append(scaled({"split_noise": lost}, 1 / (splits - 1) / sky.cmb))
-    if lensing := part.lensing:
-        maps = _noise_of_each_map(noise, splits, lensing_pairing(splits, lensing.across_splits))
-        model = LensingModel.from_estimator(
-            lensing.quadratic_estimator(LENSING, fiducial, maps),
-            fiducial,
-            lensing.bins.bins,
-            realization_dependent=lensing.n0 == "realization_dependent",
-        )
-        blocks["pp"] = model.block(corrected=lensing.linear_corrections)
-        terms.append(model.own_terms(sky.lensing, order=order))
-        reconstruction = model.reconstruction(order)
-    alone = DataSet(blocks=blocks, terms=merged(*terms), simulated=True)
-    return alone, Measurements(windows, reconstruction)
+        terms |= scaled({"split_noise": lost}, 1 / (splits - 1))
+    return terms
 
 
-def _noise_of_each_map(noise: Spectra, splits: int, pairing: Pairing) -> list[Spectra]:
-    """Return the noise of an estimator's maps, given that of the mean of all the splits."""
-    groups = split_groups(splits, pairing)
+def _from_estimator(
+    part: ForecastExperiment,
+    fiducial: Fiducial,
+    noise: Spectra,
+    order: Order,
+    lmax: int,
+    tracers: Sequence[Array],
+) -> tuple[Bandpowers, Terms, Reconstruction]:
+    """Return the lensing block and its full-sky terms. If it delenses, it does to ``lmax``."""
+    lensing, maps = part.lensing_estimator, _noise_of_each_map(noise, part.lensing_maps)
+    assert lensing is not None
+    estimator_on, delensing = partial(lensing.quadratic_estimator, LENSING, noise=maps), None
+    if lensing.iterative:
+        delensing = iterated(estimator_on, fiducial, lmax=lmax, other_noises=tracers)
+    estimator = estimator_on(delensing.sky(fiducial) if delensing else fiducial)
+    model = LensingModel.from_estimator(
+        estimator,
+        fiducial,
+        lensing.bins.bins,
+        realization_dependent=lensing.n0 == "realization_dependent",
+        delensing=delensing,
+    )
+    reconstruction = model.reconstruction(order)
+    if part.delensed or lensing.iterative:
+        in_map = n0_bias(estimator, lmax) + SplitNoise.of(estimator, lmax).power
+        reconstruction = replace(reconstruction, noise=in_map)
+    block = model.block(corrected=lensing.linear_corrections)
+    return block, model.own_terms(1.0, order=order), reconstruction
+
+
+def _from_curve(
+    lensing: LensingCurveSettings, fiducial: Fiducial
+) -> tuple[Bandpowers, Terms, Reconstruction]:
+    """Return the same for an estimate that is the lenses plus independent Gaussian noise."""
+    bins, noise = lensing.bins.bins, lensing.spectrum()
+    potential = fiducial.lensed["pp"][: bins.lmax + 1]
+    squared = (potential + noise[: bins.lmax + 1]) ** 2
+    windows = weighted_windows(bins, squared)
+    variance = windows * 2 * squared / (2 * np.arange(bins.lmax + 1) + 1)
+    block = Bandpowers(bins=bins, values=windows @ potential, windows=windows)
+    terms = {"gaussian": {("pp", "pp"): variance @ windows.T}}
+    return block, terms, Reconstruction(windows, noise=noise)
+
+
+def _noise_of_each_map(noise: Spectra, groups: Sequence[range]) -> list[Spectra]:
+    """Return the noise of the mean of each group of splits, given that of the mean of all."""
+    splits = sum(map(len, groups))
     return [{name: cl * (splits / len(group)) for name, cl in noise.items()} for group in groups]
+
+
+def _delensed(name: str, block: Bandpowers, delensing: Delensing, fiducial: Fiducial) -> Bandpowers:
+    """Give a block its delensing, and as an offset the power from lenses past the end of that."""
+    block = replace(block, delensing=delensing)
+    missing = block.values - block.predict(name, fiducial.lensed, fiducial.unlensed)
+    return replace(block, offset=missing)
 
 
 def _cmb_block(name: CMBName, settings: ForecastExperiment, fiducial: Fiducial) -> Bandpowers:

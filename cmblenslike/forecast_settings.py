@@ -1,14 +1,16 @@
 """The settings of a forecast. docs/forecast.md describes each."""
 
+from collections.abc import Mapping
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Discriminator, Field, Tag, model_validator
 
 from cmblenslike.base.limits import MAX_BANDPOWERS, MAX_SPLITS, require_at_most, require_memory
 from cmblenslike.base.settings import LowerCase, ParameterName, Settings
 from cmblenslike.experiment import Cosmology
 from cmblenslike.experiment.calibration import CalibrationSettings, ExperimentName
 from cmblenslike.experiment.noise import NoiseSettings
+from cmblenslike.experiment.outside_lensing import LensingCurveSettings, TracerSettings
 from cmblenslike.experiment.settings import (
     BinSettings,
     CMBName,
@@ -20,6 +22,7 @@ from cmblenslike.experiment.settings import (
 from cmblenslike.experiment.sky import ExperimentSky, OverlapSettings
 from cmblenslike.theory.cosmology import LENSING_MARGIN
 from cmblenslike.theory.lensed import Order
+from cmblenslike.theory.splits import lensing_pairing, split_groups
 
 # Fitted to the peaks of forecasts of up to 4500 bandpowers, in bytes.
 _BASE_MEMORY = 0.3e9
@@ -32,6 +35,20 @@ class ForecastLensingSettings(LensingSettings):
 
     across_splits: bool | None = None
     """Whether its legs are from different splits. Unset, they are if there are four or more."""
+    iterative: bool = False
+    """Whether it delenses its maps and estimates again, until that gains no more."""
+
+
+_Lensing = Annotated[
+    Annotated[ForecastLensingSettings, Tag("[estimator]")]
+    | Annotated[LensingCurveSettings, Tag("[curve]")],
+    Discriminator(lambda value: "[curve]" if _names_noise(value) else "[estimator]"),
+]
+
+
+def _names_noise(value: object) -> bool:
+    keys = map(str.lower, map(str, value)) if isinstance(value, Mapping) else ()
+    return "noise" in keys or isinstance(value, LensingCurveSettings)
 
 
 class ForecastModulationSettings(ModulationSettings):
@@ -50,8 +67,10 @@ class _Measured(Settings):
     """Into how many equally deep splits the map is divided. Its ``noise`` is that of their mean."""
     cmb: dict[CMBName, BinSettings] = Field(default_factory=dict)
     """The bins of any of ``tt``, ``te``, ``ee`` and ``bb``."""
-    lensing: ForecastLensingSettings | None = None
-    """The lensing reconstruction and its bins."""
+    delensed: bool = False
+    """Whether those are of maps delensed by its own ``lensing``, the ``tracer``, or both."""
+    lensing: _Lensing | None = None
+    """The lensing reconstruction or its curve of ``noise``, and its bins."""
     tau_nl: ForecastModulationSettings | None = None
     """The modulation reconstruction."""
     templates: dict[ParameterName, Literal["point_sources", "beam"]] = Field(default_factory=dict)
@@ -61,10 +80,30 @@ class _Measured(Settings):
     which the true FWHM is larger.
     """
 
+    @property
+    def lensing_estimator(self) -> ForecastLensingSettings | None:
+        """``lensing``, unless that is a curve of noise."""
+        return self.lensing if isinstance(self.lensing, ForecastLensingSettings) else None
+
+    @property
+    def lensing_maps(self) -> list[range]:
+        """The splits in each map that the lensing estimator takes."""
+        assert self.lensing_estimator is not None
+        splits = self.splits or 1
+        return split_groups(splits, lensing_pairing(splits, self.lensing_estimator.across_splits))
+
     def _require_consistent(self, noise: NoiseSettings) -> None:
         if not (self.cmb or self.lensing or self.tau_nl):
             raise ValueError("give at least one of cmb, lensing and tau_nl")
-        is_across = any(part.across_splits for part in (self.lensing, self.tau_nl) if part)
+        if self.delensed and not self.cmb:
+            raise ValueError("delensed: give the bins of the spectra to delens under cmb")
+        lensing = self.lensing_estimator
+        if lensing and lensing.iterative and len(self.lensing_maps) > 1:
+            raise ValueError(
+                "lensing.iterative: the iterative estimator takes one map, the mean of the splits. "
+                "Set lensing.across_splits: false"
+            )
+        is_across = any(part.across_splits for part in (lensing, self.tau_nl) if part)
         if is_across and (self.splits or 1) == 1:
             raise ValueError("across_splits needs two splits or more: give their number as splits")
         if "point_sources" in self.templates.values() and "tt" not in self.cmb:
@@ -109,13 +148,13 @@ class ForecastExperiment(_Measured):
     @property
     def estimators(self) -> list[EstimatorSettings]:
         """The reconstructions that are asked for."""
-        return [part for part in (self.lensing, self.tau_nl) if part]
+        return [part for part in (self.lensing_estimator, self.tau_nl) if part]
 
     @property
     def cmb_lmax(self) -> int:
         """The highest CMB multipole that anything uses."""
         ends = [bins.bins.lmax for bins in self.cmb.values()]
-        return max(ends + [part.cmb_lmax for part in self.estimators])
+        return max(ends + [part.cmb_lmax for part in self.estimators], default=2)
 
 
 class ForecastSettings(_Measured):
@@ -131,6 +170,8 @@ class ForecastSettings(_Measured):
     """Named experiments, in place of ``noise``, ``sky_fraction`` and the keys of each one."""
     overlaps: list[OverlapSettings] = Field(default_factory=list)
     """How much sky each two of them share, where masks or a full sky do not say."""
+    tracer: TracerSettings | None = None
+    """An external tracer of the lenses, which serves every experiment that is ``delensed``."""
     derivative_order: Annotated[Order, LowerCase] = "all"
     """``first`` gives the paper's covariance: first order in C^phiphi, and no higher-order term."""
     seed: Annotated[int, Field(ge=0)] | None = None
@@ -146,8 +187,23 @@ class ForecastSettings(_Measured):
             raise ValueError("overlaps needs a list of experiments")
         else:
             self._require_consistent(self.noise)
+        self._check_delensing()
         require_at_most("the number of bandpowers", self.size, MAX_BANDPOWERS)
         return self
+
+    def _check_delensing(self) -> None:
+        delensed = [part for part in self.parts if part.delensed]
+        if self.tracer and not delensed:
+            raise ValueError("tracer: it only serves to delens, so set delensed: true")
+        if not self.tracer and not all(part.lensing for part in delensed):
+            raise ValueError("delensed: give the lensing or the tracer to delens with")
+        estimators = [part.lensing_estimator for part in self.parts if part.lensing_estimator]
+        is_any_delensed = delensed or any(each.iterative for each in estimators)
+        if is_any_delensed and any(each.n0 == "analytic" for each in estimators):
+            raise ValueError(
+                "lensing.n0: the scatter that a fixed N0 leaves is not modelled where maps are "
+                "delensed or an estimator is iterative. Use realization_dependent"
+            )
 
     def _check_several(self) -> None:
         for key in ("noise", "sky_fraction", *_Measured.model_fields):

@@ -121,7 +121,7 @@ def _blocks(dataset: DataSet) -> list[str]:
         fit, signal = "", block.values
         if dataset.fiducial is not None:
             # The data's own norm would count their noise as signal, one unit for each bin.
-            signal = block.predict(name, dataset.fiducial.lensed)
+            signal = block.predict(name, dataset.fiducial.lensed, dataset.fiducial.unlensed)
             residuals = block.values - signal
             fit = f"{residuals @ precision @ residuals:.1f}"
         lines.append(
@@ -131,8 +131,24 @@ def _blocks(dataset: DataSet) -> list[str]:
         )
     if dataset.fiducial is not None and _template_names(dataset):
         lines.append("The fiducial chi2 holds the templates at zero.")
+    lines += _delensing(dataset)
     if dataset.lensing_alone is not None:
         lines.append("pp can be used alone, with cmb_marginalized: true.")
+    return lines
+
+
+def _delensing(dataset: DataSet) -> list[str]:
+    """Say which blocks are delensed, and how much of the deflection's variance that leaves."""
+    lines = []
+    for delensing in dict.fromkeys(b.delensing for b in dataset.blocks.values() if b.delensing):
+        names = [name for name, block in dataset.blocks.items() if block.delensing == delensing]
+        line = f"From delensed maps: {', '.join(names)}"
+        if dataset.fiducial is not None:
+            ell, true = np.arange(delensing.lmax + 1), dataset.fiducial.unlensed["pp"]
+            weights = ell * (ell + 1.0) * (2 * ell + 1)
+            left = weights @ delensing.residual(true) / (weights @ true[ell])
+            line += f". These keep {left:.1%} of the deflection's variance"
+        lines.append(f"{line}.")
     return lines
 
 

@@ -66,7 +66,10 @@ def _predicted(dataset: DataSet, *, lensing: float, smoothing: float) -> Array:
         raise InputError("an amplitude needs fiducial spectra, and this data set has none")
     lensed, unlensed = dataset.fiducial.lensed, dataset.fiducial.unlensed
     spectra = {n: smoothed(lensed[n], unlensed[n], smoothing) for n in CMB_SPECTRA}
-    return dataset.predict(spectra | {"pp": lensing * lensed["pp"]})
+    spectra["pp"] = lensing * lensed["pp"]
+    # These two differ only for delensed blocks, which are made from the unlensed spectra.
+    one, floor = (dataset.predict(spectra, {**unlensed, "pp": a * lensed["pp"]}) for a in (1, 0))
+    return smoothed(one, floor, smoothing)
 
 
 def _best_fit(dataset: DataSet, blocks: Collection[str], floor: Array, one: Array) -> Estimator:

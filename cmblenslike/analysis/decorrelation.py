@@ -94,6 +94,9 @@ def delensed(dataset: DataSet) -> DataSet:
 
         c -> c - A (p - p_fiducial),    A = cov(c, p) cov(p, p)^-1.
 
+    The paper calls this delensing. It only recombines bandpowers and gains no information, unlike
+    the delensing of maps in `cmblenslike.theory.delensing`.
+
     The predictions change with the values, so the likelihood stays the same with no cross block.
     The covariance becomes one term, ``delensed``. Each CMB block now mixes in the lensing blocks'
     spectra, so the result keeps the experiments' own calibrations only if all blocks agree on them.
@@ -106,10 +109,15 @@ def delensed(dataset: DataSet) -> DataSet:
     Raises
     ------
     InputError
-        If the data set lacks one of those.
+        If the data set lacks one of those, or its maps are delensed.
     """
     if not (dataset.cmb_names and dataset.lensing_names) or dataset.fiducial is None:
         raise InputError("delensing needs fiducial spectra, and both CMB and lensing bandpowers")
+    if dataset.delensed_names:
+        raise InputError(
+            f"Eq. 50 is for lensed bandpowers, but {', '.join(dataset.delensed_names)} are from "
+            "delensed maps"
+        )
     covariance, places, alone = dataset.covariance(), dataset.slices, dataset.select(["pp"])
     cross, own = covariance[:, dataset.lensing_rows], alone.covariance()
     gain = cross @ precision_matrix(own, "the covariance of pp")

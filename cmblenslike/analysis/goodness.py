@@ -1,5 +1,7 @@
 """How well each block of a data set fits, with or without showing what it measures."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from cmblenslike.dataset import DataSet
@@ -18,17 +20,15 @@ def fiducial_fits(dataset: DataSet, *, free: bool = False) -> dict[str, tuple[fl
         first. What is left does not depend on them, so a blind data set may show it.
     """
     assert dataset.fiducial is not None
-    lensed, fits = dataset.fiducial.lensed, {}
+    lensed, unlensed, fits = dataset.fiducial.lensed, dataset.fiducial.unlensed, {}
     for name, precision in dataset.block_precisions().items():
         block, whitening = dataset.blocks[name], np.linalg.cholesky(precision).T
-        model = block.predict(name, lensed)
+        seen, block = block.seen(lensed, unlensed), replace(block, delensing=None)
+        model = block.predict(name, seen)
         residuals, fitted = whitening @ (block.values - model), 0
         if free:
-            others = [
-                2 * lensed[name],
-                *([] if name == "pp" else [dataset.fiducial.unlensed[name]]),
-            ]
-            changes = [block.predict(name, {**lensed, name: other}) - model for other in others]
+            others = [2 * seen[name], *([] if name == "pp" else [unlensed[name]])]
+            changes = [block.predict(name, {**seen, name: other}) - model for other in others]
             shapes = whitening @ np.transpose(changes)
             amounts, _, fitted, _ = np.linalg.lstsq(shapes, residuals)
             residuals = residuals - shapes @ amounts

@@ -56,8 +56,10 @@ class LensingLikelihood(ABC):
             raise InputError("a lensing likelihood needs fiducial spectra; this data set has none")
         self.dataset = dataset.select(["pp"])
         self._model = GaussianLikelihood(self.dataset)
-        lensed, lmax = dataset.fiducial.lensed, dataset.fiducial.lmax
-        self._spectra = {name: cl * ell_factor(name, lmax) for name, cl in lensed.items()}
+        self._spectra, self._unlensed = (
+            {name: cl * ell_factor(name, len(cl) - 1) for name, cl in spectra.items()}
+            for spectra in (dataset.fiducial.lensed, dataset.fiducial.unlensed)
+        )
         self._others = defaults_with(self._model.templates, self._model.calibrations)
 
     @abstractmethod
@@ -70,7 +72,7 @@ class LensingLikelihood(ABC):
         C_L^phiphi = A (L / 124)^n C_L^fiducial
         """
         parameters = self._others | {"A_phiphi": amplitude, "n_phiphi": tilt}
-        return self._model.predict(self._spectra, parameters)
+        return self._model.predict(self._spectra, parameters, self._unlensed)
 
     def chi_squared(
         self, amplitude: float, tilt: float = 0.0, *, values: Array | None = None

@@ -115,6 +115,11 @@ class DataSet:
         return [name for name in self.blocks if is_lensing(name)]
 
     @property
+    def delensed_names(self) -> list[str]:
+        """The names of the blocks that are predicted from delensed spectra."""
+        return [name for name, block in self.blocks.items() if block.delensing]
+
+    @property
     def size(self) -> int:
         """The number of Gaussian bandpowers."""
         return sum(len(block) for block in self.blocks.values())
@@ -134,7 +139,7 @@ class DataSet:
         """The Gaussian bandpowers as one vector, of shape (size,)."""
         return np.concatenate([block.values for block in self.blocks.values()])
 
-    def predict(self, spectra: Spectra) -> Array:
+    def predict(self, spectra: Spectra, unlensed: Spectra | None = None) -> Array:
         """Return the bandpowers that a model gives, with every template at zero.
 
         Parameters
@@ -142,13 +147,15 @@ class DataSet:
         spectra
             Lensed raw C_l by name, from l = 0 to the end of the windows and corrections: in uK^2
             for the CMB, and of the potential phi for ``pp``.
+        unlensed
+            The unlensed CMB spectra and ``pp`` in the same form. Only `delensed_names` need them.
 
         Returns
         -------
         Array
             Shape (size,), in the order and units of `values`.
         """
-        return np.concatenate([block.predict(name, spectra) for name, block in self.blocks.items()])
+        return np.concatenate([b.predict(n, spectra, unlensed) for n, b in self.blocks.items()])
 
     def with_values(self, values: Array) -> Self:
         """Return the data set with other bandpowers, such as those of a simulation.

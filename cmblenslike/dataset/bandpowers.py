@@ -13,6 +13,7 @@ from cmblenslike.base.limits import MAX_ELL, require_at_most
 from cmblenslike.base.precision import hartlap_factor, precision_matrix
 from cmblenslike.theory.binning import Bins
 from cmblenslike.theory.block_names import spectrum_of
+from cmblenslike.theory.delensing import Delensing
 from cmblenslike.theory.spectra import CMB_SPECTRA, Array, Spectra, binned, padded
 
 Indices: TypeAlias = NDArray[np.intp]
@@ -43,6 +44,7 @@ class Bandpowers:
 
     The corrections carry a lensing estimate's dependence on the true spectra, through its
     normalization and biases. Each spectrum and template is first multiplied by its `calibration`.
+    The CMB spectra are the lensed ones, unless the block has a `delensing`.
     Below, n is the number of bandpowers, which ``len`` gives.
     """
 
@@ -61,6 +63,8 @@ class Bandpowers:
     calibration: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
     """For a spectrum or template, the power of each parameter that multiplies it in this block.
     ``{"te": {"A_act": -2, "P_act": -1}}`` divides TE by A_act^2 P_act."""
+    delensing: Delensing | None = None
+    """What its maps were delensed by. A lensing block has one if its estimator is iterative."""
     spectrum: str = ""
     """X, such as ``tt``. A data set fills it in from the block's name."""
     experiment: str = ""
@@ -94,6 +98,9 @@ class Bandpowers:
         for label, powers in self.calibration.items():
             require_choice(f"{name} calibration", label, [*SPECTRA, *self.templates])
             require_array(f"{name} calibration", np.array([*powers.values()], float), (None,))
+        if self.delensing:
+            for label, row in vars(self.delensing).items():
+                require_array(f"{name} delensing {label}", row, (len(self.delensing.filter),))
 
     def take(self, indices: Indices) -> Self:
         """Return the bandpowers at the positions ``indices``, in that order."""
@@ -111,7 +118,7 @@ class Bandpowers:
         """Return each matrix of the prediction with the spectrum that it acts on."""
         return [(spectrum_of(name), self.windows), *self.corrections.items()]
 
-    def predict(self, name: str, spectra: Spectra) -> Array:
+    def predict(self, name: str, spectra: Spectra, unlensed: Spectra | None = None) -> Array:
         """Return the bandpowers that a model gives, with every template at zero.
 
         Parameters
@@ -121,14 +128,25 @@ class Bandpowers:
         spectra
             Raw C_l by name, from l = 0 to the end of the windows and corrections, in uK^2 for
             the CMB.
+        unlensed
+            The unlensed CMB spectra and ``pp`` in the same form. Only a `delensing` needs them.
 
         Returns
         -------
         Array
             Shape (n,), in the units of `values`.
         """
+        spectra = self.seen(spectra, unlensed)
         parts = [binned(spectra[source], rows, source) for source, rows in self.linear_parts(name)]
         return np.asarray(np.sum(parts, axis=0) + (0 if self.offset is None else self.offset))
+
+    def seen(self, spectra: Spectra, unlensed: Spectra | None) -> Spectra:
+        """Return the spectra on which the block acts, for the arguments of `predict`."""
+        if self.delensing is None:
+            return spectra
+        if unlensed is None:
+            raise InputError("delensed or iterative bandpowers need the model's unlensed spectra")
+        return {**spectra, **self.delensing.spectra(unlensed)}
 
     def with_corrections(self, corrections: Mapping[str, Array], fiducial: Spectra) -> Self:
         """Return the block with these linear corrections, and the `offset` that goes with them.
@@ -151,12 +169,15 @@ class Bandpowers:
         arrays = {"values": self.values, "windows": self.windows, **vars(self.bins)}
         if self.offset is not None:
             arrays["offset"] = self.offset
+        if self.delensing:
+            arrays |= prefixed("delensing", vars(self.delensing))
         arrays |= prefixed("corrections", self.corrections)
         return arrays | prefixed("templates", self.templates)
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, NDArray[Any]], **labels: Any) -> Self:
         """Undo `to_arrays`. The ``labels`` are the fields that are not arrays."""
+        delensing = unprefixed("delensing", arrays)
         return cls(
             bins=Bins(arrays["ell_min"], arrays["ell_max"]),
             values=arrays["values"],
@@ -164,12 +185,14 @@ class Bandpowers:
             corrections=unprefixed("corrections", arrays),
             offset=arrays.get("offset"),
             templates=unprefixed("templates", arrays),
+            delensing=Delensing(**delensing) if delensing else None,
             **labels,
         )
 
 
 def stacked(blocks: Sequence[Bandpowers]) -> Bandpowers:
     """Return several experiments' blocks of one spectrum as one block, with no calibration."""
+    assert not any(block.delensing for block in blocks)
 
     def matrix(parts: Sequence[Array | None]) -> Array:
         lmax = max(rows.shape[1] for rows in parts if rows is not None) - 1

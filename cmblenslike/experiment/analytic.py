@@ -1,6 +1,6 @@
 """Analytic pieces of a data set, which forecasts and builds share."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -13,13 +13,14 @@ from cmblenslike.theory.corrections import linear_corrections, with_fixed_n0
 from cmblenslike.theory.cosmology import Fiducial
 from cmblenslike.theory.covariance import SkyCoverage, cross_terms, reconstruction_terms
 from cmblenslike.theory.cross_only import SplitNoise
+from cmblenslike.theory.delensing import Delensing, reciprocal
 from cmblenslike.theory.estimator import QuadraticEstimator
 from cmblenslike.theory.lensed import Order
 from cmblenslike.theory.n1 import N1Slopes
 from cmblenslike.theory.pairs import Reconstruction
 from cmblenslike.theory.response import n0_bias
 from cmblenslike.theory.secondary import secondary_covariance
-from cmblenslike.theory.spectra import Array, ell_factor
+from cmblenslike.theory.spectra import Array, ell_factor, padded
 from cmblenslike.theory.terms import Terms
 
 
@@ -28,9 +29,22 @@ def single_precision(windows: Array) -> Array:
     return windows.astype(np.float32).astype(float)
 
 
+def weighted_windows(bins: Bins, squared_power: Array) -> Array:
+    """Return, for each bin, the inverse-variance weighted mean of [L(L+1)]^2 C_L / 2pi.
+
+    ``squared_power`` is the square of the estimate's whole raw power, and zero where it has none.
+    """
+    modes = 2 * np.arange(bins.lmax + 1) + 1
+    return bins.windows("pp", modes * reciprocal(squared_power * ell_factor("pp", bins.lmax) ** 2))
+
+
 @dataclass(frozen=True, eq=False)
 class LensingModel:
-    """The biases and bandpower windows of a lensing estimator on the fiducial sky."""
+    """The biases and bandpower windows of a lensing estimator on the fiducial sky.
+
+    An iterative estimator is the quadratic one on the delensed sky. Its N1 and its corrections are
+    those of the residual lenses, since only they are left to be found with the fiducial response.
+    """
 
     estimator: QuadraticEstimator
     fiducial: Fiducial
@@ -47,6 +61,10 @@ class LensingModel:
 
     realization_dependent: bool
     """Whether the N0 that is subtracted follows the data's own CMB power."""
+    delensing: Delensing | None
+    """That of an iterative estimator."""
+    sky: Fiducial
+    """The spectra of the estimator's maps: ``fiducial``, unless it is iterative."""
 
     @classmethod
     def from_estimator(
@@ -56,6 +74,7 @@ class LensingModel:
         bins: Bins,
         *,
         realization_dependent: bool = True,
+        delensing: Delensing | None = None,
     ) -> Self:
         """Compute N0, N1 and the windows.
 
@@ -63,18 +82,16 @@ class LensingModel:
         (2L+1) over the square of [L(L+1)]^2 (C_L + N0_L + N1_L) / 2pi. For a cross-only estimator,
         that square has its `SplitNoise` too.
         """
-        potential = fiducial.lensed["pp"]
+        sky = delensing.sky(fiducial) if delensing else fiducial
         n0 = n0_bias(estimator, bins.lmax)
-        slopes = N1Slopes.of(estimator, potential, bins.lmax)
-        n1 = slopes.bias(potential)
+        slopes = N1Slopes.of(estimator, sky.lensed["pp"], bins.lmax)
+        n1 = slopes.bias(sky.lensed["pp"])
         split_noise = SplitNoise.of(estimator, bins.lmax)
-        total = potential[: bins.lmax + 1] + n0 + n1 + split_noise.power
-        variance = (total**2 + split_noise.variance) * ell_factor("pp", bins.lmax) ** 2
-        modes = 2 * np.arange(bins.lmax + 1) + 1
-        weights = np.divide(modes, variance, out=np.zeros(len(modes)), where=n0 > 0)
-        windows = bins.windows("pp", weights)
+        total = fiducial.lensed["pp"][: bins.lmax + 1] + n0 + n1 + split_noise.power
+        windows = weighted_windows(bins, np.where(n0 > 0, total**2 + split_noise.variance, 0))
+        biases = n0, n1, slopes, split_noise
         return cls(
-            estimator, fiducial, bins, n0, n1, slopes, split_noise, windows, realization_dependent
+            estimator, fiducial, bins, *biases, windows, realization_dependent, delensing, sky
         )
 
     def block(self, values: Array | None = None, *, corrected: bool) -> Bandpowers:
@@ -86,7 +103,10 @@ class LensingModel:
         if values is None:
             values = self.windows @ lensed["pp"][: self.bins.lmax + 1]
         block = Bandpowers(bins=self.bins, values=values, windows=self.windows)
-        return block.with_corrections(self.corrections, lensed) if corrected else block
+        if not corrected:
+            return block
+        block = replace(block, delensing=self.delensing)
+        return block.with_corrections(self.corrections, block.seen(lensed, self.fiducial.unlensed))
 
     @cached_property
     def corrections(self) -> dict[str, Array]:
@@ -94,11 +114,14 @@ class LensingModel:
         exact = self._response_and_n1
         if not self.realization_dependent:
             exact = with_fixed_n0(exact, self.estimator, self.windows)
+        if self.delensing:
+            left = 1 - padded(self.delensing.filter, self.fiducial.lmax)[: exact["pp"].shape[1]]
+            exact = exact | {"pp": exact["pp"] * left**2}
         return {name: single_precision(rows) for name, rows in exact.items()}
 
     @cached_property
     def _response_and_n1(self) -> dict[str, Array]:
-        potential = self.fiducial.lensed["pp"]
+        potential = self.sky.lensed["pp"]
         return linear_corrections(self.estimator, self.windows, potential, n1=self.n1_slopes)
 
     def terms(
@@ -138,9 +161,8 @@ class LensingModel:
     def reconstruction(self, order: Order) -> Reconstruction:
         """Return what `terms_between` needs. At ``first`` order it has no linear corrections."""
         corrections = self._response_and_n1 if order == "all" else None
-        return Reconstruction(
-            self.windows, self.estimator, corrections, self.realization_dependent, self.n1
-        )
+        given = self.windows, self.estimator, corrections, self.realization_dependent, self.n1
+        return Reconstruction(*given, delensing=self.delensing)
 
     def own_terms(
         self,
@@ -154,14 +176,16 @@ class LensingModel:
 
         ``split_scale`` does for the power of the ``split_noise`` what ``n0_scale`` does for N0.
         """
-        potential, n0 = self.fiducial.lensed["pp"], self.n0 * n0_scale
+        potential, n0 = self.sky.lensed["pp"], self.n0 * n0_scale
+        # Lenses that are taken out of the maps still add to the scatter of the estimate.
+        taken_out = (self.fiducial.lensed["pp"] - potential)[: len(n0)]
         split_noise = self.split_noise.scaled(split_scale)
         corrections = self.reconstruction(order).corrections
         own = reconstruction_terms(
             self.estimator,
             self.windows,
             potential=potential,
-            bias=n0 + self.n1,
+            bias=n0 + self.n1 + taken_out,
             n1=self.n1 if order == "all" else None,
             realization_dependent=self.realization_dependent,
             sky_fraction=sky_fraction,
@@ -172,7 +196,8 @@ class LensingModel:
             secondary = secondary_covariance(
                 self.estimator,
                 self.windows,
-                potential=potential,
+                # The residual lenses have nothing in common with the estimate.
+                potential=0 * potential if self.delensing else potential,
                 n0=n0,
                 n1_slopes=slopes,
                 split_noise=split_noise,

@@ -30,13 +30,14 @@ def with_lensing_alone(
     fitted = [label for label in foregrounds if any(label in b.templates for b in cmb_blocks)]
     if fitted:
         transfer = _blind_to(fitted, dataset, transfer)
-    shifts = transfer @ (dataset.values - dataset.predict(fiducial))
+    unlensed = dataset.fiducial.unlensed if dataset.fiducial else None
+    shifts = transfer @ (dataset.values - dataset.predict(fiducial, unlensed))
     blocks = {}
     for name, block in plain.blocks.items():
         own = {source: rows for source, rows in block.corrections.items() if source == "pp"}
         free = {label: rows for label, rows in block.templates.items() if label not in fitted}
-        fixed = replace(block, corrections=own, offset=None, templates=free)
-        at_fiducial = block.predict(name, fiducial) - fixed.predict(name, fiducial)
+        fixed = replace(block, corrections=own, offset=None, templates=free, delensing=None)
+        at_fiducial = block.predict(name, fiducial, unlensed) - fixed.predict(name, fiducial)
         blocks[name] = replace(fixed, offset=at_fiducial + shifts[plain.slices[name]])
     combination = np.eye(dataset.size)[dataset.lensing_rows] - transfer
 
@@ -79,14 +80,16 @@ def cmb_transfer(dataset: DataSet, fiducial: Spectra) -> Array:
 
     T takes changes in the CMB bandpowers to the linear corrections that they imply. Its columns
     for the lensing bandpowers are zero. Each spectrum is taken from the reconstruction's own
-    experiment, and from the others at the multipoles that its own has not measured.
+    experiment, and from the others at the multipoles that its own has not measured. Only maps
+    that are delensed as the estimator's are, or not at all, measure the spectra that it follows.
     """
     slices, rows = dataset.slices, []
     for name in dataset.lensing_names:
         lensing = dataset.blocks[name]
+        alike = [n for n in dataset.cmb_names if dataset.blocks[n].delensing == lensing.delensing]
         transfer = np.zeros((len(lensing), dataset.size))
         for spectrum, corrections in lensing.corrections.items():
-            measured = [n for n in dataset.cmb_names if dataset.blocks[n].spectrum == spectrum]
+            measured = [n for n in alike if dataset.blocks[n].spectrum == spectrum]
             measured.sort(key=lambda n: dataset.blocks[n].experiment != lensing.experiment)
             left = corrections
             for source in measured:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from math import ceil, sqrt
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, Protocol, Self
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -214,8 +214,13 @@ class ModulationSettings(EstimatorSettings):
         return self
 
 
+class _Binned(Protocol):
+    @property
+    def bins(self) -> BinSettings: ...
+
+
 def require_gaussian_bins(
-    cmb: Mapping[CMBName, BinSettings], lensing: LensingSettings | None, sky: SkyCoverage
+    cmb: Mapping[CMBName, BinSettings], lensing: _Binned | None, sky: SkyCoverage
 ) -> None:
     """Refuse CMB or lensing bins that have too few modes for a Gaussian likelihood."""
     for name, bins in cmb.items():

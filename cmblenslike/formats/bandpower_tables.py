@@ -55,6 +55,16 @@ class SpectrumFiles(Settings):
     calibration: dict[str, dict[ParameterName, float]] = Field(default_factory=dict)
     """For a spectrum or template, the power of each parameter that multiplies it."""
 
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_delensed(cls, value: object) -> object:
+        if isinstance(value, dict) and "delensing" in value:  # As an export writes it.
+            raise ValueError(
+                "these bandpowers are of delensed maps, but a join's covariance is for lensed "
+                "ones. Use the forecast's own data set"
+            )
+        return value
+
 
 class BandpowerTables(Settings):
     """Bandpowers, their windows and their covariance, as plain tables."""

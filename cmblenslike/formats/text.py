@@ -111,6 +111,10 @@ def _spectrum(
             label: dict(powers) for label, powers in block.calibration.items() if powers
         },
     }
+    if delensing := block.delensing:
+        title = "The CMB spectra are the unlensed ones lensed by (1 - W)^2 C + W^2 N, as raw pp"
+        columns = {"L": np.arange(delensing.lmax + 1), "W": delensing.filter, "N": delensing.noise}
+        files["delensing"] = folder.add(f"{stem}_delensing", title, columns)
     if block.corrections or block.offset is not None:
         offset = np.zeros(len(block)) if block.offset is None else block.offset
         files["offset"] = folder.add(f"{stem}_offset", "Added to the prediction", offset)

@@ -195,7 +195,10 @@ class AccuracyNeeds:
         joint, exact = self._joint, self._joint.typical_spectra
         assert joint.gaussian is not None
         wrong = {n: exact[n] + errors[n] * spectrum_scale(n, exact) for n in joint.lmax}
-        first, second = (joint.gaussian.predict(each, joint.defaults) for each in (wrong, exact))
+        first, second = (
+            joint.gaussian.predict(each, joint.defaults, joint.typical_unlensed)
+            for each in (wrong, exact)
+        )
         return joint.gaussian.squared_length(first - second)
 
 

@@ -1,7 +1,7 @@
 """What our cobaya likelihoods share."""
 
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping, MutableMapping
+from collections.abc import Collection, Iterator, Mapping, MutableMapping
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from importlib.metadata import version
@@ -192,8 +192,8 @@ class CobayaLikelihood(Likelihood):  # type: ignore[misc]
     def get_requirements(self) -> dict[str, Any]:
         lmax = self.joint.lmax
         requirements = {"Cl": dict(lmax)} if lmax else {}
-        if "A_smooth" in self.input_params:
-            requirements["unlensed_Cl"] = {name: lmax[name] for name in self.joint.cmb_spectra}
+        if unlensed := self.joint.unlensed_lmax(self.input_params):
+            requirements["unlensed_Cl"] = unlensed
         return requirements
 
     def own_parameters(self, parameters: dict[str, float]) -> dict[str, float]:
@@ -201,14 +201,14 @@ class CobayaLikelihood(Likelihood):  # type: ignore[misc]
         own_names = self.nuisances.own_names
         return {own_names.get(name, name): value for name, value in parameters.items()}
 
-    def _theory(self, *, smoothed: bool) -> tuple[Spectra, Spectra | None]:
-        """Return the provider's lensed D_l and, if ``A_smooth`` needs them, the unlensed ones."""
+    def _theory(self, parameters: Collection[str]) -> tuple[Spectra, Spectra | None]:
+        """Return the provider's lensed D_l and, if they are needed, the unlensed ones."""
         spectra = self.provider.get_Cl(ell_factor=True) if self.joint.lmax else {}
         self.joint.check_lengths(spectra, self.joint.lmax, "the theory")
-        if not smoothed:
+        if not (lmax := self.joint.unlensed_lmax(parameters)):
             return spectra, None
         unlensed = self.provider.get_unlensed_Cl(ell_factor=True)
-        self.joint.check_lengths(unlensed, self.joint.cmb_spectra, "the unlensed theory")
+        self.joint.check_lengths(unlensed, lmax, "the unlensed theory")
         return spectra, unlensed
 
     def _check_theory(self, lensed: Spectra, unlensed: Spectra | None) -> None:
@@ -220,14 +220,14 @@ class CobayaLikelihood(Likelihood):  # type: ignore[misc]
             joint.check_conventions(raw, lensed, joint.lmax, "the theory", remedy=remedy)
         if unlensed is not None:
             raw = self.provider.get_unlensed_Cl(ell_factor=False)
-            origin = "the unlensed theory"
-            joint.check_conventions(raw, unlensed, joint.cmb_spectra, origin, remedy=remedy)
+            lmax = joint.unlensed_lmax(self.input_params)
+            joint.check_conventions(raw, unlensed, lmax, "the unlensed theory", remedy=remedy)
         self._theory_is_checked = True
 
     def predict(self, parameters: dict[str, float]) -> Array:
         """Return the Gaussian bandpowers of the theory that was computed last."""
         assert self.joint.gaussian is not None
-        spectra, unlensed = self._theory(smoothed="A_smooth" in parameters)
+        spectra, unlensed = self._theory(parameters)
         values = self.joint.defaults | self.own_parameters(parameters)
         return self.joint.gaussian.predict(spectra, values, unlensed)
 
@@ -235,7 +235,7 @@ class CobayaLikelihood(Likelihood):  # type: ignore[misc]
         """Return -chi^2 / 2, and put the chi^2 of each block that the run lists in ``_derived``."""
         wanted = {} if _derived is None else {p: self._block_of[p] for p in self.output_params}
         try:
-            theory = self._theory(smoothed="A_smooth" in parameters)
+            theory = self._theory(parameters)
             own = self.own_parameters(parameters)
             results = self.joint.evaluate(*theory, own, blocks=wanted.values())
             if not self._theory_is_checked:

@@ -10,12 +10,15 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg.blas import dsymv
 
+from cmblenslike.base.errors import InputError
 from cmblenslike.base.precision import precision_matrix
 from cmblenslike.dataset import DataSet
+from cmblenslike.dataset.bandpowers import Bandpowers
 from cmblenslike.dataset.calibration import calibrated
 from cmblenslike.likelihood.parameters import rescaled_lenses, smoothed
 from cmblenslike.theory.block_names import experiment_of
-from cmblenslike.theory.spectra import Array, Spectra, raw_per_scaled
+from cmblenslike.theory.delensing import Delensing
+from cmblenslike.theory.spectra import CMB_SPECTRA, Array, Spectra, ell_factor, raw_per_scaled
 
 _SPARSE_BELOW = 0.2  # The filled fraction under which a sparse product is the faster.
 _SPARSE_OVERHEAD = 5000  # Its fixed cost, as a number of filled elements.
@@ -26,6 +29,7 @@ class _Projection:
     """Adds ``matrix`` times the calibrated D_l of ``spectrum`` to ``rows`` of the prediction."""
 
     spectrum: str
+    delensing: Delensing | None
     rows: slice
     matrix: Any
     length: int
@@ -44,6 +48,32 @@ class _Template:
 
 def _factor(powers: Mapping[str, float], parameters: Mapping[str, float]) -> float:
     return prod(parameters[name] ** power for name, power in powers.items())
+
+
+def _delensed(
+    delensing: Delensing, potential: Array, unlensed: Spectra | None, smoothing: float
+) -> Spectra:
+    """Return delensed D_l from the unlensed ones and ``pp``, which may have a column a model."""
+    if unlensed is None:
+        raise InputError("delensed or iterative bandpowers need the model's unlensed spectra")
+    lmax = delensing.lmax
+    scaled = {name: unlensed[name] for name in CMB_SPECTRA} | {"pp": potential}
+    cmb, lenses = raw_per_scaled("tt", lmax), raw_per_scaled("pp", lmax)
+    rows = np.array([np.atleast_2d(spectrum[: lmax + 1].T) for spectrum in scaled.values()])
+    models = rows.swapaxes(0, 1) * [lenses if name == "pp" else cmb for name in scaled]
+
+    def with_lenses(amplitude: float) -> Array:
+        raw = (
+            dict(zip(scaled, [*model[:-1], amplitude * model[-1]], strict=True)) for model in models
+        )
+        found = np.array([[*delensing.spectra(each).values()] for each in raw])
+        columns = np.moveaxis(found * ell_factor("tt", lmax), 0, -1)
+        return np.asarray(columns.reshape(len(CMB_SPECTRA), lmax + 1, *potential.shape[1:]))
+
+    spectra = with_lenses(1)
+    if np.any(smoothing != 1):
+        spectra = smoothed(spectra, with_lenses(0), smoothing)
+    return dict(zip(CMB_SPECTRA, spectra, strict=True))
 
 
 def conditional_precision(precision: Array, lensing: slice) -> Array:
@@ -74,9 +104,10 @@ class GaussianLikelihood:
         C_L^pp -> A_phiphi (L / 124)^n_phiphi C_L^pp
         C_l^XY -> C_l^XY + (A_smooth - 1) (C_l^XY - C_l^XY,unlensed)
 
-    The first is Schmittfull et al. Eq. 66, and ``A_smooth`` is the A' of their Eq. 55. Each block
-    then has its own `Bandpowers.calibration`. Blocks that are named by their spectrum alone also
-    see C_l^XY divided by A_cal^2 P_cal^p, where p counts the polarized fields among X and Y.
+    The first is Schmittfull et al. Eq. 66, and ``A_smooth`` is the A' of their Eq. 55. For delensed
+    spectra, "unlensed" means those that the same delensing would make of a sky with no lenses.
+    Each block then has its own `Bandpowers.calibration`. Blocks that are named by their spectrum
+    alone also see C_l^XY divided by A_cal^2 P_cal^p, where p counts the polarized fields.
 
     Parameters
     ----------
@@ -101,15 +132,23 @@ class GaussianLikelihood:
         self._offset = np.zeros(dataset.size)
         self._projections: list[_Projection] = []
         self._templates: list[_Template] = []
-        self.lmax: dict[str, int] = {}
-        """The last multipole that is needed of each spectrum."""
         for name, block in dataset.blocks.items():
             rows, calibration = self._slices[name], block.calibration
             self._offset[rows] = 0 if block.offset is None else block.offset
             for label, values in block.templates.items():
                 self._templates.append(_Template(label, rows, values, calibration.get(label, {})))
             for spectrum, matrix in block.linear_parts(name):
-                self._add_projection(spectrum, rows, matrix, calibration.get(spectrum, {}))
+                self._add_projection(spectrum, rows, matrix, block)
+        self.spectra = list(dict.fromkeys(part.spectrum for part in self._projections))
+        """The spectra on which windows or corrections act, be they lensed or delensed."""
+        self._delensings = {part.delensing for part in self._projections if part.delensing}
+        self.delensing_lmax = max((each.lmax for each in self._delensings), default=0)
+        """How far delensing needs the unlensed spectra and ``pp``, or zero if there is none."""
+        self.lmax: dict[str, int] = {"pp": self.delensing_lmax} if self._delensings else {}
+        """The last multipole that is needed of each lensed spectrum, and of ``pp``."""
+        for part in self._projections:
+            if not part.delensing:
+                self.lmax[part.spectrum] = max(part.length - 1, self.lmax.get(part.spectrum, 0))
         self.templates = list(dict.fromkeys(part.amplitude for part in self._templates))
         """The names of the templates' amplitudes."""
         powers = [part.calibration for part in self._projections]
@@ -117,16 +156,16 @@ class GaussianLikelihood:
         self.calibrations = list(dict.fromkeys(name for each in powers for name in each))
         """The names of the calibrations that act on these blocks."""
 
-    def _add_projection(
-        self, spectrum: str, rows: slice, matrix: Array, calibration: Mapping[str, float]
-    ) -> None:
+    def _add_projection(self, spectrum: str, rows: slice, matrix: Array, block: Bandpowers) -> None:
         if matrix.any():
             lmax = int(np.flatnonzero(matrix.any(axis=0))[-1])
             scaled = matrix[:, : lmax + 1] * raw_per_scaled(spectrum, lmax)
             is_sparse = np.count_nonzero(scaled) < _SPARSE_BELOW * scaled.size - _SPARSE_OVERHEAD
             stored = sparse.csr_array(scaled) if is_sparse else scaled
-            self._projections.append(_Projection(spectrum, rows, stored, lmax + 1, calibration))
-            self.lmax[spectrum] = max(lmax, self.lmax.get(spectrum, 0))
+            delensing = None if spectrum == "pp" else block.delensing
+            calibration = block.calibration.get(spectrum, {})
+            part = _Projection(spectrum, delensing, rows, stored, lmax + 1, calibration)
+            self._projections.append(part)
 
     def predict(
         self, spectra: Spectra, parameters: Mapping[str, float], unlensed: Spectra | None = None
@@ -140,16 +179,21 @@ class GaussianLikelihood:
         parameters
             The value of every parameter, templates included. None has a default here.
         unlensed
-            The unlensed CMB D_l. ``A_smooth`` acts only if they are given.
+            The unlensed CMB D_l. Delensing needs them, and ``A_smooth`` acts only with them.
 
         Many models are predicted at once if each spectrum has a column for each, and each
         parameter is a number or has a value for each. The result then has those columns.
         """
-        seen = {name: self._as_observed(name, spectra, parameters, unlensed) for name in self.lmax}
-        each = np.ones(next(iter(seen.values()), self._offset).shape[1:])
+        lensed = {
+            name: self._as_observed(name, spectra, parameters, unlensed) for name in self.lmax
+        }
+        seen: dict[Delensing | None, Spectra] = {None: lensed}
+        for delensing in self._delensings:
+            seen[delensing] = _delensed(delensing, spectra["pp"], unlensed, parameters["A_smooth"])
+        each = np.ones(next(iter(lensed.values()), self._offset).shape[1:])
         prediction = np.multiply.outer(self._offset, each)
         for part in self._projections:
-            binned = part.matrix @ seen[part.spectrum][: part.length]
+            binned = part.matrix @ seen[part.delensing][part.spectrum][: part.length]
             prediction[part.rows] += binned * _factor(part.calibration, parameters)
         for template in self._templates:
             amplitude = parameters[template.amplitude] * _factor(template.calibration, parameters)
@@ -163,7 +207,7 @@ class GaussianLikelihood:
         spectrum = spectra[name][:end]
         if name == "pp":
             return rescaled_lenses(spectrum, parameters["A_phiphi"], parameters["n_phiphi"])
-        if unlensed is None:
+        if unlensed is None or np.all(parameters["A_smooth"] == 1):
             return spectrum
         return smoothed(spectrum, unlensed[name][:end], parameters["A_smooth"])
 

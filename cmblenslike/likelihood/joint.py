@@ -18,6 +18,7 @@ from cmblenslike.likelihood import conventions
 from cmblenslike.likelihood.gaussian import GaussianLikelihood
 from cmblenslike.likelihood.hamimeche_lewis import TauNLLikelihood
 from cmblenslike.likelihood.parameters import defaults_with
+from cmblenslike.theory.cosmology import Fiducial
 from cmblenslike.theory.spectra import CMB_SPECTRA, Array, Spectra, ell_factor, padded
 
 _BlockName = Annotated[str, LowerCase]
@@ -125,18 +126,19 @@ class JointLikelihood:
                 debiased=self.options.tau_nl_debiased,
             )
         self.lmax: Mapping[str, int] = self.gaussian.lmax if self.gaussian else {}
-        """The last multipole that is needed of each spectrum."""
+        """The last multipole that is needed of each lensed spectrum, and of ``pp``."""
         self._templates = templates = self.gaussian.templates if self.gaussian else []
         calibrations = self.gaussian.calibrations if self.gaussian else []
         if clashes := set(templates) & {*LIKELIHOOD_PARAMETERS, *calibrations}:
             raise InputError(f"a template has the name of the parameter {clashes.pop()}")
         self.defaults = defaults_with(templates, calibrations)
         """The value that each parameter but ``tau_NL`` takes unless it is given."""
-        self.cmb_spectra = cmb = [name for name in CMB_SPECTRA if name in self.lmax]
-        """The CMB spectra that are needed."""
+        seen = self.gaussian.spectra if self.gaussian else []
+        self.cmb_spectra = cmb = [name for name in CMB_SPECTRA if name in seen]
+        """The CMB spectra on which the blocks in use depend."""
         acting = {
-            "A_phiphi": "pp" in self.lmax,
-            "n_phiphi": "pp" in self.lmax,
+            "A_phiphi": "pp" in seen,
+            "n_phiphi": "pp" in seen,
             "A_smooth": bool(cmb),
             "tau_NL": self.tau_nl is not None,
             "n_tau_NL": self.tau_nl is not None,
@@ -160,6 +162,16 @@ class JointLikelihood:
         """The data whose probability this is: `dataset`, less any CMB that it is conditional on."""
         return self.options.counted(self.dataset)
 
+    def unlensed_lmax(self, parameters: Collection[str] = ()) -> dict[str, int]:
+        """Return the last multipole that is needed of each unlensed spectrum, if any is.
+
+        Delensed blocks need all four. Lensed ones need theirs if ``A_smooth`` is in ``parameters``.
+        """
+        needed = {n: end for n, end in self.lmax.items() if n != "pp" and "A_smooth" in parameters}
+        if end := self.gaussian.delensing_lmax if self.gaussian else 0:
+            needed = {name: max(end, needed.get(name, 0)) for name in CMB_SPECTRA}
+        return needed
+
     def chi_squared(
         self,
         spectra: Spectra | None = None,
@@ -175,7 +187,8 @@ class JointLikelihood:
             Lensed raw C_l by name, each from l = 0 to at least its `lmax`: in uK^2 for the CMB,
             and of the potential phi for ``pp``. The tau_nl block alone needs none.
         unlensed
-            The unlensed CMB spectra in the same form. Only ``A_smooth`` needs them.
+            The unlensed CMB spectra in the same form. They are for ``A_smooth`` and for delensed
+            blocks, and `unlensed_lmax` says how far they must reach.
         **parameters
             Any of `parameters`, such as ``A_phiphi=1.05``. The rest keep their `defaults`.
             ``tau_NL`` must be given if its block is in use.
@@ -208,11 +221,11 @@ class JointLikelihood:
         if self.tau_nl and "tau_NL" not in parameters:
             raise InputError("tau_NL must be given, since the tau_nl block is in use")
         scaled = self._scaled(spectra or {}, self.lmax, "the spectra")
-        smoothing = None
-        if "A_smooth" in parameters:
-            origin = "A_smooth's unlensed spectra"
-            smoothing = self._scaled(unlensed or {}, self.cmb_spectra, origin)
-        return self.evaluate(scaled, smoothing, parameters, blocks=self.dataset.parts)
+        before = None
+        if lmax := self.unlensed_lmax(parameters):
+            origin = "the" if self.unlensed_lmax() else "A_smooth's"
+            before = self._scaled(unlensed or {}, lmax, f"{origin} unlensed spectra")
+        return self.evaluate(scaled, before, parameters, blocks=self.dataset.parts)
 
     def evaluate(
         self,
@@ -231,7 +244,7 @@ class JointLikelihood:
         scaled
             Lensed D_l in uK^2, and [L(L+1)]^2 C_L / 2pi for ``pp``, from l = 0.
         unlensed
-            The unlensed CMB D_l, or None to leave ``A_smooth`` without effect.
+            The unlensed CMB D_l. None leaves ``A_smooth`` without effect, if nothing is delensed.
         parameters
             Values to use in the place of `defaults`.
         blocks
@@ -266,18 +279,18 @@ class JointLikelihood:
             )
         return results
 
-    def check_lengths(self, spectra: Spectra, names: Collection[str], origin: str) -> None:
-        """Refuse ``spectra`` that lack one of ``names`` or end too early."""
-        for name in names:
-            if len(spectra.get(name, ())) <= self.lmax[name]:
+    def check_lengths(self, spectra: Spectra, lmax: Mapping[str, int], origin: str) -> None:
+        """Refuse ``spectra`` that lack one of the names in ``lmax``, or end before it."""
+        for name, end in lmax.items():
+            if len(spectra.get(name, ())) <= end:
                 found = f"ends at l = {len(spectra[name]) - 1}" if name in spectra else "is missing"
-                raise InputError(f"{name} of {origin} {found}; it must reach l = {self.lmax[name]}")
+                raise InputError(f"{name} of {origin} {found}; it must reach l = {end}")
 
     def check_conventions(
         self,
         raw: Spectra,
         scaled: Spectra,
-        names: Collection[str],
+        lmax: Mapping[str, int],
         origin: str,
         *,
         remedy: str,
@@ -287,7 +300,6 @@ class JointLikelihood:
 
         One may turn to zeros early if it has fallen to ``faded`` times its peak.
         """
-        lmax = {name: self.lmax[name] for name in names}
         conventions.require_start_at_zero(raw, lmax, origin)
         # A model may end early if the data set's own does.
         own = self.dataset.fiducial.lensed if self.dataset.fiducial else {}
@@ -301,11 +313,22 @@ class JointLikelihood:
     @cached_property
     def typical_spectra(self) -> Spectra:
         """The D_l of the data set's fiducial, or else of Planck's, and zero past their end."""
-        fiducial = self.dataset.fiducial or load_fiducial(PLANCK_FIDUCIAL)
+        return self._to_reach(self._fiducial.lensed)
+
+    @cached_property
+    def typical_unlensed(self) -> Spectra:
+        """The unlensed ones that go with them."""
+        return self._to_reach(self._fiducial.unlensed)
+
+    @cached_property
+    def _fiducial(self) -> Fiducial:
+        return self.dataset.fiducial or load_fiducial(PLANCK_FIDUCIAL)
+
+    def _to_reach(self, spectra: Spectra) -> Spectra:
         reach = max(self.lmax.values(), default=0)
         return {
             name: padded(spectrum[: reach + 1], reach) * ell_factor(name, reach)
-            for name, spectrum in fiducial.lensed.items()
+            for name, spectrum in spectra.items()
         }
 
     def fingerprint(self) -> str:
@@ -315,24 +338,23 @@ class JointLikelihood:
         probe is the typical spectra with a 1% ripple, so that even data without scatter have
         residuals for the covariance to act on. Chains store the digest: do not change the probe.
         """
-        probe = {
-            name: spectrum * (1 + 0.01 * np.cos(np.arange(len(spectrum)) / 100))
-            for name, spectrum in self.typical_spectra.items()
-        }
+        probe = [
+            {n: cl * (1 + 0.01 * np.cos(np.arange(len(cl)) / 100)) for n, cl in spectra.items()}
+            for spectra in (self.typical_spectra, self.typical_unlensed)
+        ]
         changes = [{}, *({name: 1.0} for name in sorted(self._templates))]
-        results = (self.evaluate(probe, None, {"tau_NL": 1000.0} | change) for change in changes)
+        results = (self.evaluate(probe[0], probe[1], {"tau_NL": 1000.0} | c) for c in changes)
         numbers = [f"{result['total']:.6e}" for result in results]
         # The probe has every calibration at one, so it cannot see which a block follows.
         return short_digest(" ".join([*numbers, *self._following]))
 
-    def _scaled(self, spectra: Spectra, names: Collection[str], origin: str) -> dict[str, Array]:
+    def _scaled(self, spectra: Spectra, lmax: Mapping[str, int], origin: str) -> dict[str, Array]:
         """Check raw C_l, and return their D_l."""
-        self.check_lengths(spectra, names, origin)
-        ends = {name: self.lmax[name] for name in names}
+        self.check_lengths(spectra, lmax, origin)
         scaled = {
-            n: np.asarray(spectra[n])[: end + 1] * ell_factor(n, end) for n, end in ends.items()
+            n: np.asarray(spectra[n])[: end + 1] * ell_factor(n, end) for n, end in lmax.items()
         }
         remedy = "give raw C_l in uK^2 (not D_l or K^2), and phi (not kappa)"
         # The spectra behind ACT's published chi^2 are zero from l = 5001, and its windows are not.
-        self.check_conventions(spectra, scaled, names, origin, remedy=remedy, faded=1e-3)
+        self.check_conventions(spectra, scaled, lmax, origin, remedy=remedy, faded=1e-3)
         return scaled

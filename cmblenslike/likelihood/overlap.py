@@ -84,7 +84,7 @@ def _fiducial_bandpowers(dataset: DataSet, name: str) -> Array | float:
     """Return what a block would hold without scatter, which only a simulated one can."""
     if not dataset.simulated or dataset.fiducial is None:
         return 0.0
-    return dataset.blocks[name].predict(name, dataset.fiducial.lensed)
+    return dataset.blocks[name].predict(name, dataset.fiducial.lensed, dataset.fiducial.unlensed)
 
 
 def same_data(ours: Mapping[str, Measurement], theirs: Mapping[str, Measurement]) -> list[str]:

@@ -35,11 +35,12 @@ def draw_spectrum(
     values = {i: points.values * _factor(spectrum, points.ell) for i, points in shown.items()}
     # Points that are not detections must not set the scale, or they would flatten the curve.
     telling = [values[i][np.abs(p.values) > 3 * p.errors] for i, p in shown.items()]
-    if model:
-        raw = model.spectra[spectrum][: last + 1]
+    # Delensed points have a curve of their own.
+    curves = [p.curve[: last + 1] for p in shown.values() if p.curve is not None]
+    for raw in {curve.tobytes(): curve for curve in curves}.values():
         ell = np.arange(len(raw), dtype=float)
         curve = raw * ell_factor(spectrum, len(raw) - 1) * _factor(spectrum, ell)
-        upper.plot(ell[first:], curve[first:], label=model.label, **_MODEL_STYLE)
+        upper.plot(ell[first:], curve[first:], label=model and model.label, **_MODEL_STYLE)
         telling.append(curve[first:])
     heights = np.concatenate(telling)
     _scale_heights(upper, spectrum, heights if heights.size else np.hstack([*values.values()]))

@@ -24,11 +24,19 @@ class Model:
     """Its name in the legend."""
     spectra: Spectra
     """Lensed raw C_l by name, from l = 0 to the end of the data's windows, in uK^2 for the CMB."""
+    unlensed: Spectra | None = None
+    """The unlensed ones and ``pp``, if any of the data are delensed."""
 
     def reaches(self, dataset: DataSet) -> bool:
         """Tell whether the spectra go as far as the data set's windows and corrections."""
-        parts = (part for n, block in dataset.blocks.items() for part in block.linear_parts(n))
-        return all(len(self.spectra.get(name, ())) >= rows.shape[1] for name, rows in parts)
+        blocks, unlensed = dataset.blocks, min(map(len, (self.unlensed or {}).values()), default=0)
+        if any(block.delensing.lmax >= unlensed for block in blocks.values() if block.delensing):
+            return False
+        return all(
+            len(block.seen(self.spectra, self.unlensed).get(spectrum, ())) >= rows.shape[1]
+            for name, block in blocks.items()
+            for spectrum, rows in block.linear_parts(name)
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +50,8 @@ class Points:
     errors: Array
     residuals: Array | None
     """The values less the model's bandpowers, if there is a model."""
+    curve: Array | None
+    """The model's raw spectrum as the block sees it: lensed or delensed."""
 
 
 @dataclass(frozen=True)
@@ -55,7 +65,8 @@ class Experiment:
 
 def fiducial_model(datasets: Sequence[DataSet]) -> Model | None:
     """Return the first fiducial spectra that serve all the data sets, if any do."""
-    models = (Model("Fiducial model", each.fiducial.lensed) for each in datasets if each.fiducial)
+    fiducials = (each.fiducial for each in datasets if each.fiducial)
+    models = (Model("Fiducial model", each.lensed, each.unlensed) for each in fiducials)
     return next((model for model in models if all(map(model.reaches, datasets))), None)
 
 
@@ -78,6 +89,12 @@ def experiments_of(
                 if block.experiment == experiment
             }
             title = next(titles)
+            cmb = [n for n in dataset.cmb_names if dataset.blocks[n].experiment == experiment]
+            if (
+                any(dataset.blocks[name].delensing for name in cmb)
+                and "delens" not in title.lower()
+            ):
+                title += ", delensed"
             if dataset.simulated and "simulated" not in title.lower():
                 title += " (simulated)"
             found.append(Experiment(title, points))
@@ -99,9 +116,11 @@ def _points(block: Bandpowers, covariance: Array, model: Model | None, bin_width
     for row, group in zip(weights, groups, strict=True):
         row[group] = 1 / np.diag(covariance)[group]
     weights /= weights.sum(axis=1, keepdims=True)
-    residuals = None
+    residuals = curve = None
     if model:
-        residuals = weights @ (block.values - block.predict(block.spectrum, model.spectra))
+        predicted = block.predict(block.spectrum, model.spectra, model.unlensed)
+        residuals = weights @ (block.values - predicted)
+        curve = block.seen(model.spectra, model.unlensed)[block.spectrum]
     return Points(
         bins=Bins(
             np.array([block.bins.ell_min[group].min() for group in groups]),
@@ -111,6 +130,7 @@ def _points(block: Bandpowers, covariance: Array, model: Model | None, bin_width
         values=weights @ block.values,
         errors=np.sqrt(np.sum(weights @ covariance * weights, axis=1)),
         residuals=residuals,
+        curve=curve,
     )
 
 

@@ -129,12 +129,16 @@ def _at(
                 return None
         inputs = model.parameterization.to_input({})
         spectra = _spectra(model.provider, likelihoods, DEFAULTS | inputs)
-        datasets = []
+        unlensed, datasets = None, []
+        if any(each.joint.dataset.delensed_names for each in likelihoods):
+            # To first order, that is what A_smooth does. The residuals are exact in any case.
+            lenses = model.provider.get_Cl(ell_factor=False)["pp"] * inputs.get("A_smooth", 1)
+            unlensed = {**model.provider.get_unlensed_Cl(ell_factor=False), "pp": lenses}
         for each in likelihoods:
             dataset = each.joint.dataset
             residuals = dataset.values - each.predict({n: inputs[n] for n in each.input_params})
-            datasets.append(dataset.with_values(dataset.predict(spectra) + residuals))
-    return datasets, Model("Best fit", spectra)
+            datasets.append(dataset.with_values(dataset.predict(spectra, unlensed) + residuals))
+    return datasets, Model("Best fit", spectra, unlensed)
 
 
 def _spectra(

@@ -90,11 +90,17 @@ def lens_modes(potential: Array, *, coarseness: float = 1) -> Array:
     functions a and b of C_L^phiphi, the covariance is the sum over rows of a(row) b(row). A larger
     ``coarseness`` widens the bands in proportion.
     """
-    ell = np.arange(min(len(potential), _LENS_LMAX + 1))
+    variance = lens_bands(len(potential), coarseness=coarseness)
+    potential = potential[: variance.shape[1]]
+    return np.asarray(variance * potential / np.sqrt(variance.sum(axis=1, keepdims=True)))
+
+
+def lens_bands(length: int, *, coarseness: float = 1) -> Array:
+    """Return 2 / (2L+1) within each band of `lens_modes`, for a spectrum of this length."""
+    ell = np.arange(min(length, _LENS_LMAX + 1))
     # At a coarseness of one, a band is a twentieth of L wide at low L, and tends to 25 at high L.
     band = np.floor((20 * np.log(np.maximum(ell, 1)) + ell / 25) / coarseness)
-    variance = np.where(band == np.unique(band[1:])[:, None], 2 / (2 * ell + 1), 0)
-    return np.asarray(variance * potential[ell] / np.sqrt(variance.sum(axis=1, keepdims=True)))
+    return np.where(band == np.unique(band[1:])[:, None], 2 / (2 * ell + 1), 0)
 
 
 def lens_induced_covariance(fiducial: Fiducial, windows: Windows, *, order: Order) -> Terms:
@@ -156,13 +162,17 @@ def e_mode_variance_covariance(lensed: Spectra, windows: Windows) -> Term:
     """Return the BB covariance from the cosmic variance of the E modes (Table II, second row)."""
     if "bb" not in windows:
         return {}
-    lmax = max(min(len(lensed["ee"]) - 1, _LENS_LMAX), windows["bb"].shape[1] - 1)
-    e_modes = lensed["ee"][: lmax + 1]
-    # The covariance with each multipole of EE, over that multipole's standard deviation.
-    rows = lens_coupling_with({"ee": e_modes, "pp": lensed["pp"]}, {"bb": windows["bb"]}, lmax)
-    deviation = e_modes / np.sqrt(np.arange(lmax + 1) + 0.5)
-    scatter = rows["ee"][:, e_modes > 0] / deviation[e_modes > 0]
+    scatter = e_mode_scatter(lensed, windows["bb"])
     return {("bb", "bb"): scatter @ scatter.T}
+
+
+def e_mode_scatter(lensed: Spectra, windows: Array) -> Array:
+    """Return how BB bandpowers move with one standard deviation of each multipole of EE."""
+    lmax = max(min(len(lensed["ee"]) - 1, _LENS_LMAX), windows.shape[1] - 1)
+    e_modes = lensed["ee"][: lmax + 1]
+    rows = lens_coupling_with({"ee": e_modes, "pp": lensed["pp"]}, {"bb": windows}, lmax)
+    deviation = e_modes / np.sqrt(np.arange(lmax + 1) + 0.5)
+    return np.asarray(np.divide(rows["ee"], deviation, 0 * rows["ee"], where=e_modes > 0))
 
 
 def _lens_kernel(lensed: Spectra, lmax: int) -> tuple[Kernel, Array]:

@@ -5,20 +5,48 @@ and N1 follow the realized CMB spectra and lenses too, as the linear corrections
 an N0 that is not realization-dependent. Simulations of a low-noise sky need all these terms.
 """
 
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from functools import cache
+from itertools import product
+
 import numpy as np
 
+from cmblenslike.theory.block_names import spectrum_of
 from cmblenslike.theory.cmb_covariance import (
     COARSE_BANDS,
     Windows,
-    e_mode_variance_covariance,
+    e_mode_scatter,
+    lens_bands,
     lens_coupling_with,
     lens_modes,
 )
 from cmblenslike.theory.cosmology import Fiducial
+from cmblenslike.theory.delensing import reciprocal
 from cmblenslike.theory.lensed import lensed_spectra_derivative
+from cmblenslike.theory.lenses import Lenses
 from cmblenslike.theory.spectra import Array, Spectra, binned_overlap
-from cmblenslike.theory.stack import Stack
-from cmblenslike.theory.terms import Term, Terms
+from cmblenslike.theory.terms import Term, Terms, merged
+
+_Pairs = Collection[tuple[str, str]]
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """Bandpowers, and the lenses that they see."""
+
+    windows: Array
+    lenses: Lenses
+
+
+@dataclass(frozen=True, eq=False)
+class Following(Block):
+    """Lensing bandpowers, and how they follow the spectra of their estimator's maps."""
+
+    in_maps: Lenses
+    """The lenses that those maps hold."""
+    corrections: Windows
+    n0_slopes: Windows
 
 
 def higher_order_terms(
@@ -57,86 +85,148 @@ def higher_order_terms(
     quick
         As for `lensed_spectra_derivative`.
     """
-    lensed = fiducial.lensed
-    following = {name: rows for name, rows in corrections.items() if name != "pp"}
-    n0_slopes = {name: rows for name, rows in n0_slopes.items() if rows.any()}
-    terms = _from_lenses(fiducial, cmb_windows, lensing_windows, corrections, n0_slopes, quick)
-    if "pp" in corrections:
-        n1, signal = (binned_overlap(lensed["pp"], m) for m in (corrections["pp"], lensing_windows))
-        terms["D4_n1"] = {pair: matrix * n1 / signal for pair, matrix in d4.items()}
+    true = Lenses(fiducial)
+    cmb = {name: Block(rows, true) for name, rows in cmb_windows.items()}
+    lensing = {"pp": Following(lensing_windows, true, true, corrections, n0_slopes)}
+    pairs = [(name, "pp") for name in [*cmb, "pp"]]
+    return higher_order_between(cmb, lensing, pairs, d4=d4, quick=quick)
 
-    def through_e_modes(windows: Windows) -> dict[str, Array]:
-        if "bb" not in windows or not following:
-            return {}
-        return {"bb": np.sum([*_coupled(lensed, {"bb": windows["bb"]}, following).values()], 0).T}
 
-    def through_n0(windows: Windows) -> dict[str, Array]:
-        found = _coupled(lensed, n0_slopes, windows)
-        if "bb" in n0_slopes and "bb" in windows:
-            both = Stack.of({"summed.bb": n0_slopes["bb"], "bb": windows["bb"]})
-            term = e_mode_variance_covariance(lensed, both.windows)
-            found["bb"] += both.split(term, [("bb", "summed.bb")])["bb", "summed.bb"]
-        return found
-
-    terms["D4_e_modes"] = _with_lensing(through_e_modes(cmb_windows))
-    if n0_slopes:
-        for pair, matrix in _with_lensing(through_n0(cmb_windows)).items():
-            terms["D2"][pair] += matrix
-        mixed = [part + part.T for part in through_e_modes(n0_slopes).values()]
-        own = np.sum([*through_n0(n0_slopes).values(), *mixed], axis=0)
-        terms["n0_coupling"] = {("pp", "pp"): own}
-    return terms
+def higher_order_between(
+    cmb: Mapping[str, Block],
+    lensing: Mapping[str, Following],
+    pairs: _Pairs,
+    *,
+    d4: Term,
+    quick: bool,
+) -> Terms:
+    """Return the `higher_order_terms` of these pairs of blocks, whose second is of lensing."""
+    terms = _from_lenses(cmb, lensing, pairs, quick)
+    for a, b in pairs:
+        if (a, b) in d4 and "pp" in (block := lensing[b]).corrections:
+            potential, both = (
+                block.in_maps.sky.lensed["pp"],
+                (block.corrections["pp"], block.windows),
+            )
+            n1, signal = (binned_overlap(potential, rows) for rows in both)
+            terms.setdefault("D4_n1", {})[a, b] = d4[a, b] * n1 / signal
+    coupled = _from_coupling(cmb, lensing, pairs)
+    for pair in coupled.get("D2", {}).keys() & terms.get("D2", {}).keys():
+        coupled["D2"][pair] += terms["D2"][pair]
+    return merged(terms, coupled)
 
 
 def _from_lenses(
-    fiducial: Fiducial,
-    cmb: Windows,
-    lensing: Array,
-    corrections: Windows,
-    n0_slopes: Windows,
-    quick: bool,
+    cmb: Mapping[str, Block], lensing: Mapping[str, Following], pairs: _Pairs, quick: bool
 ) -> Terms:
     """Return what the cosmic variance of the lenses adds beyond E8.
 
     Each mode of that variance moves the CMB bandpowers (``seen``), and the lensing ones both
     through their windows (``direct``) and through the response, N1 and N0 (``shifts``). A
-    covariance is a sum over modes of the product of two such moves.
+    covariance is a sum over modes of the product of two such moves, times the share of that mode
+    which their two fields of lenses have in common.
     """
-    if not (corrections or n0_slopes):
-        return {}
-    modes = lens_modes(fiducial.unlensed["pp"], coarseness=COARSE_BANDS)
-    groups = (cmb, corrections, n0_slopes)
+    used: list[tuple[Lenses, Windows]]
+    used = [(block.lenses, {spectrum_of(name): block.windows}) for name, block in cmb.items()]
+    used += [(b.in_maps, rows) for b in lensing.values() for rows in (b.corrections, b.n0_slopes)]
+    changes = {
+        lenses: _changes(lenses.sky, [rows for each, rows in used if each is lenses], quick)
+        for lenses in dict.fromkeys(each for each, _ in used)
+    }
+    seen = {n: binned_overlap(changes[b.lenses][spectrum_of(n)], b.windows) for n, b in cmb.items()}
+    shifts, moves, shared = {}, {}, cache(_shared_variance)
+    for name, block in lensing.items():
+        sources = {"E8_response": block.corrections, "D2": block.n0_slopes}
+        shifts[name] = {n: _applied(m, changes[block.in_maps]) for n, m in sources.items() if m}
+        direct = binned_overlap(_modes(block.lenses.sky), block.windows)
+        moves[name] = [(block.lenses, direct), *((block.in_maps, m) for m in shifts[name].values())]
+    terms: Terms = {"E8_response": {}, "D2": {}, "lens_variance": {}}
+    for a, b in pairs:
+        if a in cmb:
+            for label, shift in shifts[b].items():
+                terms[label][a, b] = seen[a] * shared(cmb[a].lenses, lensing[b].in_maps) @ shift.T
+        elif shifts[a] or shifts[b]:
+            # The first product, of the two direct moves, is part of the Gaussian covariance.
+            parts = [
+                x * shared(f, g) @ y.T for (f, x), (g, y) in [*product(moves[a], moves[b])][1:]
+            ]
+            terms["lens_variance"][a, b] = np.sum(parts, axis=0)
+    return {label: term for label, term in terms.items() if term}
+
+
+def _modes(sky: Fiducial) -> Array:
+    return lens_modes(sky.unlensed["pp"], coarseness=COARSE_BANDS)
+
+
+def _changes(sky: Fiducial, groups: Collection[Windows], quick: bool) -> Spectra:
+    """Return how each mode of a sky's lenses changes the spectra on which these windows act."""
     used = [(name, rows) for group in groups for name, rows in group.items() if name != "pp"]
-    changes = {"pp": modes}
+    changes = {"pp": _modes(sky)}
     if used:
         lmax, names = max(m.shape[1] for _, m in used) - 1, {name for name, _ in used}
         changes |= lensed_spectra_derivative(
-            fiducial.unlensed, modes, lmax, spectra=names, quick=quick
+            sky.unlensed, changes["pp"], lmax, spectra=names, quick=quick
         )
-    sources = {"E8_response": corrections, "D2": n0_slopes}
-    shifts = {label: _applied(rows, changes) for label, rows in sources.items() if rows}
-    seen = {name: binned_overlap(changes[name], rows) for name, rows in cmb.items()}
-    terms = {
-        label: _with_lensing({name: rows @ shift.T for name, rows in seen.items()})
-        for label, shift in shifts.items()
+    return changes
+
+
+def _shared_variance(first: Lenses, second: Lenses) -> Array:
+    """Return the mean over each mode of cross^2 / (power power'), with the powers of `_modes`."""
+    ours, theirs = (lenses.sky.unlensed["pp"] for lenses in (first, second))
+    squared = np.where(ours * theirs > 0, first.cross(second) ** 2 * reciprocal(ours * theirs), 1)
+    bands = lens_bands(len(ours), coarseness=COARSE_BANDS)
+    return np.asarray(binned_overlap(squared, bands) / bands.sum(axis=1))
+
+
+def _from_coupling(
+    cmb: Mapping[str, Block], lensing: Mapping[str, Following], pairs: _Pairs
+) -> Terms:
+    """Return what the non-Gaussian covariance of the CMB adds, apart from the lenses' variance."""
+    n0_slopes = {n: {s: m for s, m in b.n0_slopes.items() if m.any()} for n, b in lensing.items()}
+    following = {
+        n: {s: m for s, m in b.corrections.items() if s != "pp"} for n, b in lensing.items()
     }
-    direct, shift = binned_overlap(modes, lensing), np.sum(list(shifts.values()), axis=0)
-    own = direct @ shift.T + shift @ direct.T + shift @ shift.T
-    return terms | {"lens_variance": {("pp", "pp"): own}}
+    # The CMB power that each block measures, be it as bandpowers or as a fixed N0's error.
+    power = {n: {spectrum_of(n): block.windows} for n, block in cmb.items()} | n0_slopes
+    skies = {n: b.lenses.sky for n, b in cmb.items()} | {
+        n: b.in_maps.sky for n, b in lensing.items()
+    }
+    ends = (m.shape[1] for group in (power, following) for g in group.values() for m in g.values())
+    lmax = max(ends, default=1) - 1
+
+    @cache
+    def coupling(name: str, only_b_modes: bool) -> Spectra:
+        rows = {"bb": power[name]["bb"]} if only_b_modes else power[name]
+        return lens_coupling_with(skies[name].lensed, rows, lmax)
+
+    scatter = cache(lambda name: e_mode_scatter(skies[name].lensed, power[name]["bb"]))
+
+    def through_e_modes(a: str, b: str) -> list[Array]:
+        if "bb" in power[a] and following[b]:
+            return [_applied(following[b], coupling(a, True)).T]
+        return []
+
+    def through_n0(a: str, b: str) -> list[Array]:
+        if not (power[a] and power[b]):
+            return []
+        parts = [_applied(power[a], coupling(b, False))]
+        if "bb" in power[a] and "bb" in power[b]:
+            parts.append(binned_overlap(scatter(b), scatter(a)))
+        return parts
+
+    terms: Terms = {"D4_e_modes": {}, "D2": {}, "n0_coupling": {}}
+    for a, b in pairs:
+        parts = {"D4_e_modes": through_e_modes(a, b), "D2": through_n0(a, b)}
+        if a in lensing:
+            mirrored = [part.T for part in through_e_modes(b, a)]
+            parts = {"n0_coupling": [*parts["D4_e_modes"], *parts["D2"], *mirrored]}
+        for label, matrices in parts.items():
+            if matrices:
+                terms[label][a, b] = np.sum(matrices, axis=0)
+    return {label: term for label, term in terms.items() if term}
 
 
 def _applied(windows: Windows, spectra: Spectra) -> Array:
     """Sum each window on its spectrum, or on each row of changes in it, as far as both reach."""
     parts = [binned_overlap(spectra[name], rows) for name, rows in windows.items()]
     return np.asarray(np.sum(parts, axis=0))
-
-
-def _with_lensing(matrices: dict[str, Array]) -> Term:
-    return {(name, "pp"): matrix for name, matrix in matrices.items()}
-
-
-def _coupled(lensed: Spectra, summed: Windows, other: Windows) -> dict[str, Array]:
-    """Return the ``lens_coupling`` of each of ``other`` with the sum over spectra of ``summed``."""
-    lmax = max(rows.shape[1] for group in (summed, other) for rows in group.values()) - 1
-    covariances = lens_coupling_with(lensed, summed, lmax)
-    return {name: binned_overlap(covariances[name], rows) for name, rows in other.items()}

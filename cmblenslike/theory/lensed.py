@@ -21,6 +21,7 @@ from numpy.polynomial import chebyshev
 from scipy.special import ive
 
 from cmblenslike.theory.cosmology import LENSING_MARGIN, Fiducial
+from cmblenslike.theory.small_angles import SMALL_ANGLE, SmallAngles
 from cmblenslike.theory.sources import LENSING
 from cmblenslike.theory.spectra import (
     CMB_SPECTRA,
@@ -28,6 +29,7 @@ from cmblenslike.theory.spectra import (
     Array,
     Matrices,
     Spectra,
+    padded,
     to_matrices,
     up_to,
 )
@@ -44,11 +46,10 @@ _CORRELATIONS: dict[Spins, dict[str, int]] = {
     (2, -2): {"ee": 1, "bb": -1},
 }
 _DAMPED_BY = 3500  # Unlensed power beyond this cannot matter to any lower multipole.
-_SMALL_ANGLE = 0.1  # Radians: several times the acoustic scale.
 _BESSEL_ORDERS = np.arange(-2, 3)  # The k that are kept in the sum over I_k.
 
 
-def lensed_spectra(unlensed: Spectra, lmax: int) -> dict[str, Array]:
+def lensed_spectra(unlensed: Spectra, lmax: int, *, quick: bool = False) -> dict[str, Array]:
     """Return the lensed spectra of a sky with no more power than ``unlensed``.
 
     Parameters
@@ -57,18 +58,21 @@ def lensed_spectra(unlensed: Spectra, lmax: int) -> dict[str, Array]:
         Raw ``tt``, ``te``, ``ee``, ``bb`` and ``pp`` from l = 0, taken to be zero past their end.
     lmax
         The last lensed multipole.
+    quick
+        Whether to change the correlation functions only at `small_angles`, as CAMB does. All the
+        spectra must then have one length, and reach ``lmax``.
 
     Returns
     -------
     lensed :
         ``tt``, ``te``, ``ee`` and ``bb`` for l = 0..lmax.
     """
-    lensing = _Lensing(unlensed, lmax)
+    lensing = _Lensing(unlensed, lmax, quick)
     sums = {s: lensing.of(s, _combined(unlensed, parts)) for s, parts in _CORRELATIONS.items()}
     return _by_spectrum(sums, CMB_SPECTRA)
 
 
-def gradient_spectra(unlensed: Spectra, lmax: int) -> Matrices:
+def gradient_spectra(unlensed: Spectra, lmax: int, *, quick: bool = False) -> Matrices:
     """Return the spectra that give the response to a lens, with all other lenses in place.
 
     Element (i, j) is the cross-spectrum of the lensed field i with the lensed gradient of field j,
@@ -76,9 +80,9 @@ def gradient_spectra(unlensed: Spectra, lmax: int) -> Matrices:
     gradient is a field of one less spin, and is lensed as one. The matrix is not symmetric, and
     also pairs B with T and E: see `sources.Change`.
 
-    ``unlensed`` is as for `lensed_spectra`. The result has the shape (lmax + 1, 3, 3).
+    The arguments are as for `lensed_spectra`. The result has the shape (lmax + 1, 3, 3).
     """
-    lensing, last = _Lensing(unlensed, lmax), len(unlensed["tt"]) - 1
+    lensing, last = _Lensing(unlensed, lmax, quick), len(unlensed["tt"]) - 1
     matrices, result = to_matrices(unlensed, last), np.zeros((lmax + 1, 3, 3))
     for (spin, plain), (moved, differentiated) in product(HELICITY.items(), repeat=2):
         before, after = (LENSING.leg_weight(moved, np.arange(end + 1.0)) for end in (last, lmax))
@@ -97,6 +101,33 @@ def lensing_response(fiducial: Fiducial, lmax: int) -> Matrices:
     unlensed = fiducial.up_to(min(fiducial.lmax, lmax + LENSING_MARGIN)).unlensed
     excess = gradient_spectra(unlensed, lmax) - to_matrices(lensed_spectra(unlensed, lmax), lmax)
     return to_matrices(fiducial.lensed, lmax) + excess
+
+
+def windows_before_lensing(unlensed: Spectra, windows: Array, name: str) -> dict[str, Array]:
+    """Return the windows on ``unlensed`` that give what these give on its lensed spectra.
+
+    At a fixed ``pp`` lensing is linear, and this is the transpose of the quick `lensed_spectra`.
+
+    Parameters
+    ----------
+    unlensed
+        As for that function.
+    windows
+        On the lensed spectrum ``name``, with the shape (bandpower, l).
+
+    Returns
+    -------
+    windows :
+        For each spectrum that lensing turns into that one, and as long as ``unlensed``.
+    """
+    lensing = _Lensing(unlensed, len(unlensed["tt"]) - 1, quick=True)
+    before: dict[str, Array] = {}
+    feeding = {spins: parts for spins, parts in _CORRELATIONS.items() if name in parts}
+    for spins, parts in feeding.items():
+        rows = lensing.transposed(spins, windows) * parts[name] / len(feeding)
+        for source, sign in parts.items():
+            before[source] = before.get(source, 0) + sign * rows
+    return before
 
 
 def lensed_spectra_derivative(
@@ -140,16 +171,17 @@ def lensed_spectra_derivative(
     available = len(unlensed["tt"]) - 1
     unlensed_lmax = max(lmax + LENSING_MARGIN, min(available, _DAMPED_BY))
     degree = unlensed_lmax + lmax + changes.shape[1]
-    quadrature = Quadrature(degree, largest_angle=_SMALL_ANGLE if quick else None)
+    quadrature = Quadrature(degree, largest_angle=SMALL_ANGLE if quick else None)
     variance, isotropic, anisotropic = _deflection_correlations(quadrature, changes)
-    fiducial = _deflection_correlations(quadrature, unlensed["pp"][None])
+    deflection = _deflection_correlations(quadrature, unlensed["pp"][None])
+    smoothing = _Smoothing(quadrature, np.arange(unlensed_lmax + 1.0), deflection)
     functions = np.empty((len(wanted), len(changes), quadrature.size))
     for function, (spins, parts) in zip(functions, wanted.items(), strict=True):
         power = up_to(_combined(unlensed, parts), unlensed_lmax, f"unlensed {next(iter(parts))}")
         if order == "first":
             slopes = _first_order_slopes(quadrature, spins, power)
         else:
-            slopes = _all_order_slopes(quadrature, spins, power, fiducial)
+            slopes = smoothing.slopes(spins, power)
         function[:] = variance * slopes[0] + isotropic * slopes[1] + anisotropic * slopes[2]
     sums = dict(zip(wanted, quadrature.to_multipoles(list(wanted), functions, lmax), strict=True))
     return _by_spectrum(sums, spectra)
@@ -171,22 +203,89 @@ def _by_spectrum(sums: Mapping[Spins, Array], names: Collection[str]) -> dict[st
 class _Lensing:
     """Lenses the cross-spectrum of two fields of any spins."""
 
-    def __init__(self, unlensed: Spectra, lmax: int) -> None:
-        self._lmax = lmax
-        self._quadrature = Quadrature(len(unlensed["tt"]) + lmax + len(unlensed["pp"]))
-        self._deflection = _deflection_correlations(self._quadrature, unlensed["pp"][None])
+    def __init__(self, unlensed: Spectra, lmax: int, quick: bool) -> None:
+        self._lmax, potential = lmax, unlensed["pp"][None]
+        self._angles: Quadrature | SmallAngles
+        if quick:
+            self._angles = SmallAngles.suited_to(unlensed["ee"])
+            ell, potential = self._angles.ells, self._angles.sampled(potential)
+            deflection = _deflection_correlations(self._angles, potential, ell)
+        else:
+            self._angles = Quadrature(len(unlensed["tt"]) + lmax + len(unlensed["pp"]))
+            ell = np.arange(float(len(unlensed["tt"])))
+            deflection = _deflection_correlations(self._angles, potential)
+        self._smoothing = _Smoothing(self._angles, ell, deflection)
 
     def of(self, spins: Spins, power: Array) -> Array:
-        sums, bessel = _damped_sums(self._quadrature, spins, power, self._deflection)
-        function = np.sum(sums * bessel[abs(_BESSEL_ORDERS)], axis=(0, 1))
-        return np.asarray(self._quadrature.to_multipoles([spins], function[None], self._lmax)[0])
+        angles, end = self._angles, self._lmax + 1
+        if isinstance(angles, Quadrature):
+            change = angles.to_multipoles([spins], self._smoothing.change(spins, power), end - 1)[0]
+        else:
+            function = self._smoothing.change(spins, angles.sampled(power))
+            change = angles.interpolated(angles.to_multipoles([spins], function[None])[0, 0])
+        return np.asarray(padded(power[:end], self._lmax) + change[:end])
+
+    def transposed(self, spins: Spins, windows: Array) -> Array:
+        """Apply the transpose of a quick `of` to each row."""
+        angles, windows = self._angles, padded(windows, self._lmax)
+        assert isinstance(angles, SmallAngles)
+        functions = np.vstack([self._smoothing.change(spins, e) for e in np.eye(len(angles.ells))])
+        changes = angles.to_multipoles([spins], functions[None])[0]
+        return windows + angles.interpolated(angles.sampled(windows) @ changes.T)
 
 
-def _deflection_correlations(quadrature: Quadrature, power: Array) -> tuple[Array, Array, Array]:
+class _Smoothing:
+    """The sum over l and k of C_l exp(-x sigma^2) I_k(x C_gl,2) d^l_{s+k,s'-k}, for x = l(l+1)/2.
+
+    Expanding the smooth factor in Chebyshev polynomials of x separates l from the angle, so that
+    each polynomial costs one sum over the multipoles ``ell``.
+    """
+
+    def __init__(
+        self, angles: Quadrature | SmallAngles, ell: Array, deflection: tuple[Array, Array, Array]
+    ) -> None:
+        variance, isotropic, anisotropic = deflection
+        sigma_squared, x = variance - isotropic, ell * (ell + 1) / 2
+        # The polynomials that follow exp(-x sigma^2) to about 1e-6 over the whole range of x.
+        count = int(5 + 2.8 * np.sqrt(x[-1] * np.abs(sigma_squared).max()))
+        nodes = chebyshev.chebpts1(count)
+        # Row i is the polynomial that is one at node i and zero at the others, at each l.
+        self._cardinal = np.linalg.solve(
+            chebyshev.chebvander(nodes, count - 1).T,
+            chebyshev.chebvander(2 * x / x[-1] - 1, count - 1).T,
+        )
+        x_nodes = (nodes[:, None] + 1) * x[-1] / 2
+        argument = x_nodes * anisotropic
+        scaled = ive(np.arange(_BESSEL_ORDERS[-1] + 2)[:, None, None], argument)
+        # exp(-x sigma^2) I_k, with the shape (k from zero, node in x, angle).
+        self._factors = scaled * np.exp(np.abs(argument) - x_nodes * sigma_squared)
+        self._angles, self._x = angles, x
+
+    def change(self, spins: Spins, power: Array) -> Array:
+        """Return the lensed correlation function less the unlensed one, as one row."""
+        factors = self._factors[abs(_BESSEL_ORDERS)] - (_BESSEL_ORDERS == 0)[:, None, None]
+        return np.asarray(np.einsum("knt,knt->t", self._sums(spins, power), factors)[None])
+
+    def slopes(self, spins: Spins, power: Array) -> list[Array]:
+        """Differentiate the lensed correlation function by the variance, C_gl and C_gl,2."""
+        sums, factors = self._sums(spins, self._x * power), self._factors
+        by_sigma = -np.sum(sums * factors[abs(_BESSEL_ORDERS)], axis=(0, 1))
+        bessel_slope = (factors[abs(_BESSEL_ORDERS - 1)] + factors[abs(_BESSEL_ORDERS + 1)]) / 2
+        return [by_sigma, -by_sigma, np.sum(sums * bessel_slope, axis=(0, 1))]
+
+    def _sums(self, spins: Spins, power: Array) -> Array:
+        """Return the sums over l, with the shape (k, node in x, angle)."""
+        shifted = [(spins[0] + int(k), spins[1] - int(k)) for k in _BESSEL_ORDERS]
+        return self._angles.to_angles(shifted, np.stack([self._cardinal * power] * len(shifted)))
+
+
+def _deflection_correlations(
+    angles: Quadrature | SmallAngles, power: Array, ell: Array | None = None
+) -> tuple[Array, Array, Array]:
     """Return the deflection's variance, C_gl and C_gl,2 for each row of C_L^phiphi."""
-    ell = np.arange(power.shape[1])
+    ell = np.arange(float(power.shape[1])) if ell is None else ell
     deflection = ell * (ell + 1) * power
-    isotropic, anisotropic = quadrature.to_angles([(1, 1), (1, -1)], np.stack([deflection] * 2))
+    isotropic, anisotropic = angles.to_angles([(1, 1), (1, -1)], np.stack([deflection] * 2))
     return deflection @ ((2 * ell + 1) / (4 * np.pi))[:, None], isotropic, anisotropic
 
 
@@ -202,44 +301,3 @@ def _first_order_slopes(quadrature: Quadrature, spins: Spins, power: Array) -> l
     shifted = [spins] + [(first - a, second - b) for a, b in senses]
     sums = quadrature.to_angles(shifted, power * np.array(weights))
     return [sums[0], sums[1] + sums[2], sums[3] + sums[4]]
-
-
-def _all_order_slopes(
-    quadrature: Quadrature, spins: Spins, power: Array, deflection: tuple[Array, Array, Array]
-) -> list[Array]:
-    """Differentiate the lensed correlation function by the variance, C_gl and C_gl,2."""
-    ell = np.arange(len(power))
-    sums, bessel = _damped_sums(quadrature, spins, ell * (ell + 1) / 2 * power, deflection)
-    by_sigma = -np.sum(sums * bessel[abs(_BESSEL_ORDERS)], axis=(0, 1))
-    bessel_slope = (bessel[abs(_BESSEL_ORDERS - 1)] + bessel[abs(_BESSEL_ORDERS + 1)]) / 2
-    return [by_sigma, -by_sigma, np.sum(sums * bessel_slope, axis=(0, 1))]
-
-
-def _damped_sums(
-    quadrature: Quadrature, spins: Spins, power: Array, deflection: tuple[Array, Array, Array]
-) -> tuple[Array, Array]:
-    """Prepare the sum over l and k of C_l exp(-x sigma^2) I_k(x C_gl,2) d^l_{s+k,s'-k}.
-
-    Here x = l(l+1)/2. Expanding the smooth factor in Chebyshev polynomials of x separates l
-    from the angle, so that each polynomial costs one sum over l. The results are those sums, with
-    the shape (k, node in x, angle), and the scaled I_0, I_1, ... that multiply them.
-    """
-    variance, isotropic, anisotropic = deflection
-    sigma_squared = variance - isotropic
-    ell = np.arange(len(power))
-    x = ell * (ell + 1) / 2
-    # The polynomials that follow exp(-x sigma^2) to about 1e-6 over the whole range of x.
-    count = int(5 + 2.8 * np.sqrt(x[-1] * sigma_squared.max()))
-    nodes = chebyshev.chebpts1(count)
-    # Row i is the polynomial that is one at node i and zero at the others, at each l.
-    cardinal = np.linalg.solve(
-        chebyshev.chebvander(nodes, count - 1).T,
-        chebyshev.chebvander(2 * x / x[-1] - 1, count - 1).T,
-    )
-    shifted = [(spins[0] + int(k), spins[1] - int(k)) for k in _BESSEL_ORDERS]
-    sums = quadrature.to_angles(shifted, np.stack([cardinal * power] * len(shifted)))
-    x_nodes = (nodes[:, None] + 1) * x[-1] / 2
-    argument = x_nodes * anisotropic
-    bessel = ive(np.arange(_BESSEL_ORDERS[-1] + 2)[:, None, None], argument)
-    sums *= np.exp(np.abs(argument) - x_nodes * sigma_squared)
-    return sums, bessel

@@ -4,14 +4,13 @@ Equation numbers are those of Schmittfull et al. Different experiments have inde
 
 Most terms come from the sky alone. For those, several experiments are one with more bandpowers:
 their windows are stacked, so that each costly derivative is taken once. Only the terms that hold
-an estimator's filters are computed for each pair.
+an estimator's filters, or that join maps with different `lenses`, are computed for each pair.
 """
 
 from collections.abc import Callable, Collection, Iterable, Mapping
-from dataclasses import dataclass, field
-from functools import cached_property
-from itertools import combinations, combinations_with_replacement, product
-from typing import Self, TypeAlias
+from dataclasses import dataclass, field, replace
+from itertools import combinations, product
+from typing import TypeAlias
 
 import numpy as np
 
@@ -22,16 +21,15 @@ from cmblenslike.theory.cmb_covariance import (
     lens_induced_covariance,
     lens_variance_covariance,
 )
-from cmblenslike.theory.cosmology import Fiducial
+from cmblenslike.theory.cosmology import LENSING_MARGIN, Fiducial
+from cmblenslike.theory.delensing import Delensing
 from cmblenslike.theory.estimator import QuadraticEstimator
-from cmblenslike.theory.higher_order import higher_order_terms
-from cmblenslike.theory.lensed import Order, lensed_spectra_derivative
-from cmblenslike.theory.n1 import shared_n1
-from cmblenslike.theory.realized_power import RealizedPower
-from cmblenslike.theory.response import n0_derivatives, shared_n0
-from cmblenslike.theory.secondary import secondary_leaks
+from cmblenslike.theory.higher_order import Block, higher_order_between
+from cmblenslike.theory.lensed import Order, lensed_spectra_derivative, windows_before_lensing
+from cmblenslike.theory.lenses import Lenses
+from cmblenslike.theory.lensing_block import LensingBlock
 from cmblenslike.theory.spectra import Array, binned_overlap, padded, up_to
-from cmblenslike.theory.stack import Stack, by_spectrum
+from cmblenslike.theory.stack import Stack
 from cmblenslike.theory.terms import Term, Terms, merged
 
 _Pair: TypeAlias = tuple[str, str]
@@ -51,6 +49,10 @@ class Reconstruction:
     """Whether the N0 that is subtracted follows the data's own power (Eq. 17)."""
     n1: Array | None = None
     """N1 as a raw C_L^phiphi, as far as the windows. Two deep reconstructions share much of it."""
+    noise: Array | None = None
+    """The noise power of the estimated phi, and zero where there is none. Delensing needs it."""
+    delensing: Delensing | None = None
+    """That of an `iterated` estimator. ``estimator`` to ``n1`` are then those of its sky."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +63,8 @@ class Measurements:
     """For any of ``tt``, ``te``, ``ee`` and ``bb``, an array of shape (bandpower, l)."""
     lensing: Reconstruction | None = None
     """Its lensing bandpowers, from the same maps."""
+    delensing: Delensing | None = None
+    """What its CMB spectra are delensed by: its reconstruction, the one tracer, or both."""
 
 
 def footprint_of(block: str) -> str:
@@ -90,6 +94,9 @@ def terms_between(
 
     What the `higher_order_terms` add to a lensing block's own covariance is returned too.
 
+    Where maps are delensed, the cross-spectrum of the two blocks' `lenses.Lenses` takes the place
+    of C_L^phiphi in the terms of the lenses' variance. Every N0 must then be realization-dependent.
+
     Parameters
     ----------
     fiducial
@@ -114,12 +121,14 @@ def terms_between(
         By name and then by pair of blocks, such as ``terms["E8"]["planck.tt", "act.pp"]``. A CMB
         block comes before a lensing one, and otherwise they are in the order of ``experiments``.
     """
-    cmb = {block_name(e, n): rows for e, m in experiments.items() for n, rows in m.cmb.items()}
-    lensing = {
-        block_name(name, "pp"): _Lensing(fiducial, measured.lensing)
-        for name, measured in experiments.items()
-        if measured.lensing
-    }
+    true, lensing = Lenses(fiducial), {}
+    cmb: dict[str, Block] = {}
+    for name, measured in experiments.items():
+        estimate = LensingBlock(true, **vars(measured.lensing)) if measured.lensing else None
+        if estimate:
+            lensing[block_name(name, "pp")] = estimate
+        lenses = estimate.left_by(measured.delensing) if estimate else true.less(measured.delensing)
+        cmb |= {block_name(name, n): Block(rows, lenses) for n, rows in measured.cmb.items()}
     left_out = {frozenset(pair) for pair in known}
 
     def wanted(pairs: Iterable[_Pair]) -> dict[_Pair, float]:
@@ -130,9 +139,17 @@ def terms_between(
     cmb_pairs, mixed_pairs = wanted(apart), wanted(product(cmb, lensing))
     lensing_pairs = wanted(combinations(lensing, 2))
     factors = cmb_pairs | mixed_pairs | lensing_pairs | wanted((name, name) for name in lensing)
+    cross = _cmb_with_lensing(cmb, lensing, order, quick)
+    following = {name: block.following() for name, block in lensing.items()}
+    with_lensing = [pair for pair in factors if pair[1] in lensing]
+    higher = {}
+    if any(block.corrections for block in following.values()):
+        d4 = cross.get("D4", {})
+        higher = higher_order_between(cmb, following, with_lensing, d4=d4, quick=quick)
     full_sky = merged(
-        _cmb_with_cmb(fiducial, cmb, cmb_pairs, order, quick),
-        _cmb_with_lensing(fiducial, cmb, lensing, order, quick),
+        _cmb_with_cmb(cmb, cmb_pairs, order, quick),
+        cross,
+        higher,
         *(_as_terms((a, b), lensing[a].with_lensing(lensing[b])) for a, b in lensing_pairs),
     )
     terms = {
@@ -143,161 +160,128 @@ def terms_between(
 
 
 def _cmb_with_cmb(
-    fiducial: Fiducial, cmb: Windows, pairs: Collection[_Pair], order: Order, quick: bool
+    cmb: Mapping[str, Block], pairs: Collection[_Pair], order: Order, quick: bool
 ) -> Terms:
     """Return what the CMB blocks of different experiments share, on the full sky."""
-    if not pairs:
-        return {}
-    shared = gaussian_between(fiducial.lensed, cmb, pairs)
+    by_lenses: dict[frozenset[Lenses], list[_Pair]] = {}
+    for a, b in pairs:
+        by_lenses.setdefault(frozenset((cmb[a].lenses, cmb[b].lenses)), []).append((a, b))
+    terms = []
+    for lenses, own in by_lenses.items():
+        blocks = {name: block for name, block in cmb.items() if block.lenses in lenses}
+        if len(lenses) == 1:
+            windows = {name: block.windows for name, block in blocks.items()}
+            terms.append(_on_one_sky(cmb[own[0][0]].lenses.sky, windows, own, order, quick))
+        else:
+            terms.append(_on_the_common_sky(blocks, own, order, quick))
+    return merged(*terms)
+
+
+def _on_one_sky(
+    sky: Fiducial, cmb: Windows, pairs: Collection[_Pair], order: Order, quick: bool
+) -> Terms:
+    shared = gaussian_between(sky.lensed, cmb, pairs)
     stack = Stack.of(cmb)
     if quick:
-        variance = lens_variance_covariance(fiducial, stack.windows, order=order, quick=True)
+        variance = lens_variance_covariance(sky, stack.windows, order=order, quick=True)
         induced = {"lens_variance": variance}
     else:
-        induced = lens_induced_covariance(fiducial, stack.windows, order=order)
+        induced = lens_induced_covariance(sky, stack.windows, order=order)
     return {"shared_sky": shared} | {n: stack.split(term, pairs) for n, term in induced.items()}
 
 
-def _cmb_with_lensing(
-    fiducial: Fiducial,
-    cmb: Windows,
-    lensing: Mapping[str, "_Lensing"],
-    order: Order,
-    quick: bool,
+def _on_the_common_sky(
+    cmb: Mapping[str, Block], pairs: list[_Pair], order: Order, quick: bool
 ) -> Terms:
-    """Return the cross terms on the full sky, and the higher-order ones between lensing blocks."""
-    if not lensing:
-        return {}
-    stack = Stack.of({**cmb, **{name: block.given.windows for name, block in lensing.items()}})
-    cmb_windows = {name: rows for name, rows in stack.windows.items() if name != "pp"}
+    """Return the terms between maps that hold two different fields of lenses.
+
+    Each field is a part that the two share, plus a rest that is independent of the other field. On
+    average that rest only smooths the spectra of the sky that the shared part has lensed. So each
+    bandpower is a sum of bandpowers of that common sky, with smoother windows.
+    """
+    first, second = (cmb[name].lenses for name in pairs[0])
+    common = first.common_sky(second)
+    windows: dict[str, Array] = {}
+    for name, block in cmb.items():
+        rest = {**common.lensed, "pp": block.lenses.sky.lensed["pp"] - common.lensed["pp"]}
+        before = windows_before_lensing(rest, block.windows, spectrum_of(name))
+        windows |= {f"{name}.{source}": rows for source, rows in before.items()}
+    # The windows now reach as far as the spectra, though they have next to no weight there.
+    longer = {n: padded(cl, common.lmax + LENSING_MARGIN) for n, cl in common.unlensed.items()}
+    parts = [(a, b) for a, b in product(windows, repeat=2) if (_whole(a), _whole(b)) in pairs]
     terms: Terms = {}
-    if cmb:
-        e8, isw = _from_realized_lenses(fiducial, cmb_windows, stack.windows["pp"], order, quick)
-        quadratic = [name for name, block in lensing.items() if block.given.estimator]
-        terms = merged(
-            {"E8": stack.split(e8, product(cmb, lensing)), "D4": {}},
-            {"ISW": stack.split(isw, product(cmb, quadratic))},
-            *(lensing[name].with_cmb(name, cmb) for name in quadratic),
-        )
-    corrected = {name for name, block in lensing.items() if block.given.corrections is not None}
-    if corrected:
-        sizes = [len(block.given.windows) for block in lensing.values()]
-        higher = higher_order_terms(
-            fiducial,
-            cmb_windows,
-            stack.windows["pp"],
-            corrections=by_spectrum([b.given.corrections or {} for b in lensing.values()], sizes),
-            d4=stack.gathered(terms.get("D4", {})),
-            n0_slopes=by_spectrum([block.n0_slopes() for block in lensing.values()], sizes),
-            quick=quick,
-        )
-        pairs = [*product(cmb, lensing), *combinations_with_replacement(lensing, 2)]
-        pairs = [pair for pair in pairs if corrected.intersection(pair)]
-        terms |= {label: stack.split(term, pairs) for label, term in higher.items()}
+    in_parts = _on_one_sky(replace(common, unlensed=longer), windows, parts, order, quick)
+    for label, term in in_parts.items():
+        summed = terms.setdefault(label, {})
+        for (a, b), matrix in term.items():
+            summed[_whole(a), _whole(b)] = summed.get((_whole(a), _whole(b)), 0) + matrix
     return terms
 
 
-def _from_realized_lenses(
-    fiducial: Fiducial, cmb: Windows, lensing: Array, order: Order, quick: bool
-) -> tuple[Term, Term]:
-    """Return Eqs. E8 and F3."""
-    unlensed, lmax = fiducial.unlensed, lensing.shape[1] - 1
-    per_mode = lensing * 2 / (2 * np.arange(lmax + 1) + 1)
-    variance = per_mode * up_to(unlensed["pp"], lmax, "pp") ** 2
-    cmb_lmax = max(rows.shape[1] for rows in cmb.values()) - 1
-    e8 = lensed_spectra_derivative(
-        unlensed, variance, cmb_lmax, order=order, spectra=cmb, quick=quick
+_whole = experiment_of  # The ``act.ee`` of which ``act.ee.bb`` is a part.
+
+
+def _cmb_with_lensing(
+    cmb: Mapping[str, Block], lensing: Mapping[str, LensingBlock], order: Order, quick: bool
+) -> Terms:
+    """Return the cross terms of Schmittfull et al. on the full sky."""
+    if not (cmb and lensing):
+        return {}
+    quadratic = {name: block for name, block in lensing.items() if block.estimator}
+    fields = dict.fromkeys(block.lenses for block in cmb.values())
+    return merged(
+        *({"E8": _e8(lenses, cmb, lensing, order, quick)} for lenses in fields),
+        {"D4": {}, "ISW": _isw(cmb, quadratic)},
+        *(block.with_cmb(name, cmb) for name, block in quadratic.items()),
     )
-    tp, ep = unlensed["tp"][: lmax + 1], unlensed["ep"][: lmax + 1]
-    isw = {"tt": per_mode * tp * tp, "te": per_mode * tp * ep, "ee": per_mode * ep * ep}
-
-    def binned(parts: Mapping[str, Array]) -> Term:
-        return {(n, "pp"): binned_overlap(parts[n], rows) for n, rows in cmb.items() if n in parts}
-
-    return binned(e8), binned(isw)
 
 
-@dataclass(frozen=True, eq=False)
-class _Lensing:
-    """A reconstruction on the fiducial sky. It keeps the derivatives that several pairs need."""
+def _e8(
+    lenses: Lenses,
+    cmb: Mapping[str, Block],
+    lensing: Mapping[str, LensingBlock],
+    order: Order,
+    quick: bool,
+) -> Term:
+    """Return Eq. E8 for the CMB blocks that hold these lenses."""
+    seen = {name: block.windows for name, block in cmb.items() if block.lenses is lenses}
+    variances = {}
+    for name, block in lensing.items():
+        lmax = block.windows.shape[1] - 1
+        cross, power = (up_to(lenses.cross(f), lmax, "pp") for f in (block.lenses, lenses))
+        # Lenses that a Wiener filter leaves share nothing with its estimate but rounding errors.
+        if (np.abs(cross) > 1e-9 * power)[block.windows.any(axis=0)].any():
+            variances[name] = _per_mode(block.windows) * cross**2
+    if not variances:
+        return {}
+    stack, lmax = Stack.of(variances), max(rows.shape[1] for rows in seen.values()) - 1
+    changes = lensed_spectra_derivative(
+        lenses.sky.unlensed,
+        stack.windows["pp"],
+        lmax,
+        order=order,
+        spectra={*map(spectrum_of, seen)},
+        quick=quick,
+    )
+    return {
+        (a, b): binned_overlap(changes[spectrum_of(a)][stack.rows[b]], seen[a])
+        for a, b in product(seen, variances)
+    }
 
-    fiducial: Fiducial
-    given: Reconstruction
 
-    @property
-    def estimator(self) -> QuadraticEstimator:
-        assert self.given.estimator is not None
-        return self.given.estimator
+def _isw(cmb: Mapping[str, Block], lensing: Mapping[str, LensingBlock]) -> Term:
+    """Return Eq. F3."""
+    term = {}
+    for a, b in product(cmb, lensing):
+        if spectrum_of(a) != "bb":
+            windows, unlensed = lensing[b].windows, lensing[b].lenses.sky.unlensed
+            first, second = (unlensed[f + "p"][: windows.shape[1]] for f in spectrum_of(a))
+            term[a, b] = binned_overlap(_per_mode(windows) * first * second, cmb[a].windows)
+    return term
 
-    @cached_property
-    def _in_response(self) -> RealizedPower:
-        potential = self.fiducial.unlensed["pp"]
-        return RealizedPower.in_response(self.estimator, self.given.windows, potential)
 
-    @cached_property
-    def _in_n0(self) -> RealizedPower:
-        return RealizedPower.in_n0(self.estimator, self.given.windows)
-
-    @cached_property
-    def _following(self) -> RealizedPower:
-        """All that follows the realized CMB power, as in `covariance.reconstruction_terms`."""
-        windows, n1 = self.given.windows, self.given.n1
-        if n1 is None or self.given.corrections is None:
-            total = self._in_response
-        else:
-            end = windows.shape[1]
-            signal = self.fiducial.unlensed["pp"][:end] + n1[:end]
-            total = RealizedPower.in_response(self.estimator, windows, signal)
-        return total if self.given.realization_dependent else total + self._in_n0
-
-    def n0_slopes(self) -> Windows:
-        """Return the derivative of a fixed N0 by the CMB spectra, for the higher-order terms."""
-        if self.given.realization_dependent or self.given.corrections is None:
-            return {}
-        return n0_derivatives(self.estimator, self.given.windows)
-
-    def with_cmb(self, name: str, cmb: Windows) -> Terms:
-        """Return Eqs. D4 and 36 between each CMB block and this block, which has that ``name``."""
-        powers = {"D4": self._in_response}
-        if not self.given.realization_dependent:
-            powers["noise_cross"] = self._in_n0
-        terms: Terms = {label: {} for label in powers}
-        for label, power in powers.items():
-            own, other = power.with_own_spectra(), power.with_other_spectra()
-            for block, rows in cmb.items():
-                cross = own if experiment_of(block) == experiment_of(name) else other
-                terms[label][block, name] = binned_overlap(cross[spectrum_of(block)], rows)
-        return terms
-
-    def with_lensing(self, other: Self) -> dict[str, Array]:
-        """Return what this block shares with another experiment's, by the names of the terms."""
-        both = (self.given, other.given)
-        lmax = max(side.windows.shape[1] for side in both) - 1
-        ours, theirs = (padded(side.windows, lmax) for side in both)
-        shared, parts = up_to(self.fiducial.unlensed["pp"], lmax, "pp"), {}
-        if all(side.estimator for side in both):
-            n0 = shared_n0(self.estimator, other.estimator, lmax)
-            shared = shared + n0
-            if self.given.n1 is not None and other.given.n1 is not None:
-                estimators = self.estimator, other.estimator
-                shared += shared_n1(estimators, (self.given.n1, other.given.n1), n0)
-            parts["response_variance"] = self._following.covariance_with(other._following)
-            if not any(side.realization_dependent for side in both):
-                parts["n0_variance"] = self._in_n0.covariance_with(other._in_n0)
-                parts["response_variance"] -= parts["n0_variance"]
-            if all(side.n1 is not None and side.corrections for side in both):
-                parts["secondary"] = self._leaks(n0) @ theirs.T + ours @ other._leaks(n0).T
-        variance = 2 * shared**2 / (2 * np.arange(lmax + 1) + 1)
-        return {"shared_sky": (ours * variance) @ theirs.T} | parts
-
-    def _leaks(self, n0: Array) -> Array:
-        assert self.given.corrections is not None
-        lmax, potential = len(n0) - 1, self.fiducial.unlensed["pp"]
-        windows = padded(self.given.windows, lmax)
-        slopes = padded(self.given.corrections["pp"][:, : lmax + 1], lmax)
-        return secondary_leaks(
-            self.estimator, windows, potential=potential, n0=n0, n1_slopes=slopes
-        )
+def _per_mode(windows: Array) -> Array:
+    return np.asarray(windows * 2 / (2 * np.arange(windows.shape[1]) + 1))
 
 
 def _as_terms(pair: _Pair, matrices: Mapping[str, Array]) -> Terms:

@@ -11,7 +11,7 @@ import numpy as np
 from cmblenslike.theory.estimator import QuadraticEstimator
 from cmblenslike.theory.kernel import Kernel
 from cmblenslike.theory.sources import Source
-from cmblenslike.theory.spectra import Array, Matrices, gradient_by_spectrum
+from cmblenslike.theory.spectra import Array, Matrices, Spectra, gradient_by_spectrum, to_matrices
 from cmblenslike.theory.splits import MapPair
 
 
@@ -108,7 +108,9 @@ def n0_bias(estimator: QuadraticEstimator, lmax: int, *, curl: bool = False) -> 
     return amplitude**2 * (straight + crossed) / 4
 
 
-def shared_n0(first: QuadraticEstimator, second: QuadraticEstimator, lmax: int) -> Array:
+def shared_n0(
+    first: QuadraticEstimator, second: QuadraticEstimator, lmax: int, *, sky: Spectra | None = None
+) -> Array:
     """Return the Gaussian cross-power of two normalized estimates of one sky.
 
     Their maps have independent noise, so it comes from the CMB modes that both use. For the
@@ -122,6 +124,8 @@ def shared_n0(first: QuadraticEstimator, second: QuadraticEstimator, lmax: int) 
         Estimators of one source, for one fiducial sky.
     lmax
         The last L.
+    sky
+        The cross-spectra of their maps, if either is delensed.
 
     Returns
     -------
@@ -134,9 +138,10 @@ def shared_n0(first: QuadraticEstimator, second: QuadraticEstimator, lmax: int) 
         for estimator in (first, second)
     )
     kernel = Kernel(one, other, lmax)
+    signal = to_matrices(sky, end - 1) if sky else first.signal[:end]
 
     def filtered(ours: int, theirs: int) -> Matrices:
-        return first.filters[ours][:end] @ first.signal[:end] @ second.filters[theirs][:end]
+        return first.filters[ours][:end] @ signal @ second.filters[theirs][:end]
 
     (a, b), (c, d) = first.leg_maps, second.leg_maps
     # The legs can be paired in two ways, which differ only if both estimators have splits.

@@ -1,6 +1,6 @@
 """The windows of several experiments, as those of one that has all their bandpowers."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Self
 
@@ -36,24 +36,6 @@ class Stack:
             for a, b in pairs
             if (spectra := (spectrum_of(a), spectrum_of(b))) in both
         }
-
-    def gathered(self, term: Term) -> Term:
-        """Undo `split`, with zeros for the pairs of blocks that ``term`` lacks."""
-        whole: Term = {}
-        for (a, b), matrix in term.items():
-            first, second = spectrum_of(a), spectrum_of(b)
-            empty = np.zeros((len(self.windows[first]), len(self.windows[second])))
-            whole.setdefault((first, second), empty)[self.rows[a], self.rows[b]] = matrix
-        return whole
-
-
-def by_spectrum(groups: Sequence[Mapping[str, Array]], sizes: Sequence[int]) -> dict[str, Array]:
-    """Stack derivatives of blocks with ``sizes`` rows, with zeros where one lacks a spectrum."""
-    names = dict.fromkeys(name for group in groups for name in group)
-    blocks = list(zip(groups, sizes, strict=True))
-    return {
-        n: _stacked([group.get(n, np.zeros((size, 1))) for group, size in blocks]) for n in names
-    }
 
 
 def _stacked(parts: Collection[Array]) -> Array:

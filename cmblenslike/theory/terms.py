@@ -33,5 +33,5 @@ def merged(*groups: Mapping[str, Mapping[tuple[str, str], Array]]) -> Terms:
     terms: Terms = {}
     for group in groups:
         for name, term in group.items():
-            terms[name] = {**terms.get(name, {}), **term}
+            terms.setdefault(name, {}).update(term)
     return terms

@@ -55,12 +55,12 @@ class Quadrature:
     def __init__(self, degree: int, *, largest_angle: float | None = None) -> None:
         self._theta = ducc0.misc.GL_thetas(degree // 2 + 1)
         self.weights = ducc0.misc.GL_weights(degree // 2 + 1, 1)
-        self._taper = None
+        self.taper: Array | float = 1.0
         if largest_angle is not None:
             # The transforms mirror theta, so the nodes about the other pole stay too.
             kept = np.minimum(self._theta, self._theta[::-1]) < largest_angle
             self._theta, self.weights = self._theta[kept], self.weights[kept]
-            self._taper = erfc(10 * (self._theta / largest_angle - 0.6)) / 2
+            self.taper = erfc(10 * (self._theta / largest_angle - 0.6)) / 2
         self.size = len(self._theta)
 
     @property
@@ -121,8 +121,7 @@ class Quadrature:
             An array of shape (len(spins), ..., lmax + 1).
         """
         norm, parity = _norm_and_parity(lmax)
-        if self._taper is not None:
-            functions = functions * self._taper
+        functions = functions if np.isscalar(self.taper) else functions * self.taper
 
         def by_ducc(m: int, n: int, rows: Array) -> Array:
             packed, sizes = _pack(rows, n)
@@ -173,14 +172,24 @@ def _to_spin_basis(direct: _Complex, mirrored: _Complex) -> _Complex:
     return np.stack([direct + mirrored, 1j * (direct - mirrored)]) / -2
 
 
+def d_functions(m: int, n: int, ells: NDArray[np.intp], theta: Array) -> Array:
+    """Return d^l_mn(theta) at these increasing l, with the shape (l, theta)."""
+    m, n, sign = _ordered(m, n)
+    values = np.zeros((len(ells), len(theta)))
+    for run, scales, table in _tables(m, n, ells[-1], theta):
+        inside = (ells >= run.start) & (ells < run.stop)
+        values[inside] = (sign * scales[:, None] * table)[ells[inside] - run.start]
+    return values
+
+
 def sums_by_table(m: int, n: int, groups: Sequence[tuple[Array, Array]], theta: Array) -> Array:
-    """Return `Quadrature.to_angles` of many rows for m >= |n|, as products with `d_tables`.
+    """Return `Quadrature.to_angles` of many rows for m >= |n|, as products with a table of d^l_mn.
 
     Each group is an array (row, l) and a weight for each l. Their results are laid end to end.
     """
     lmax, count = len(groups[0][1]) - 1, sum(len(rows) for rows, _ in groups)
     sums, modes = np.zeros((count, len(theta))), _norm_and_parity(lmax)[0] ** 2
-    for ells, scales, table in d_tables(m, n, lmax, theta):
+    for ells, scales, table in _tables(m, n, lmax, theta):
         parts = np.vstack([rows[:, ells] * weights[ells] for rows, weights in groups])
         used = np.flatnonzero(parts.any(axis=1))  # Few, if they are narrow bins.
         for row, part in zip(used, (parts[used] * (scales * modes[ells])) @ table, strict=True):
@@ -188,7 +197,7 @@ def sums_by_table(m: int, n: int, groups: Sequence[tuple[Array, Array]], theta: 
     return sums
 
 
-def d_tables(m: int, n: int, lmax: int, theta: Array) -> Iterator[tuple[slice, Array, Array]]:
+def _tables(m: int, n: int, lmax: int, theta: Array) -> Iterator[tuple[slice, Array, Array]]:
     """Yield d^l_mn(theta) for m >= |n|, a run of l at a time.
 
     Each run comes as its l, a scale s_l, and u with the shape (l, theta), where d^l = s_l u^l. The
@@ -216,16 +225,22 @@ def d_tables(m: int, n: int, lmax: int, theta: Array) -> Iterator[tuple[slice, A
         yield slice(m + start, m + end), scales[start:end], table[:-1]
 
 
-def _canonical(m: int, n: int) -> tuple[int, int, bool, int]:
-    """Return m >= n >= 0, whether theta is mirrored, and the sign that relate d_mn to those.
-
-    It uses d_mn = (-1)^(m-n) d_nm = d_{-n,-m} and d^l_{m,-n}(x) = (-1)^(l+m) d^l_mn(-x).
-    """
+def _ordered(m: int, n: int) -> tuple[int, int, int]:
+    """Return m >= |n| and the sign that relate d_mn to those: d_mn = (-1)^(m-n) d_nm = d_-n,-m."""
     sign = 1
     if abs(n) > abs(m):
         m, n, sign = n, m, (-1) ** abs(m - n)
     if m < 0:
         m, n, sign = -m, -n, sign * (-1) ** abs(m - n)
+    return m, n, sign
+
+
+def _canonical(m: int, n: int) -> tuple[int, int, bool, int]:
+    """Return m >= n >= 0, whether theta is mirrored, and the sign that relate d_mn to those.
+
+    It uses d^l_{m,-n}(x) = (-1)^(l+m) d^l_mn(-x).
+    """
+    m, n, sign = _ordered(m, n)
     return (m, -n, True, sign * (-1) ** m) if n < 0 else (m, n, False, sign)
 
 
@@ -243,8 +258,8 @@ class Multiples:
 
         The factor must not be zero. Those of different ``kind`` are kept apart.
         """
-        m, n, mirrored, sign = _canonical(*spins)
-        spins, sign = ((m, -n), sign * (-1) ** m) if mirrored else ((m, n), sign)
+        m, n, sign = _ordered(*spins)
+        spins = m, n
         for index in self._alike[spins, kind]:
             known = self.factors[index]
             scale = np.vdot(known, factor) / np.vdot(known, known)

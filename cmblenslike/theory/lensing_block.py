@@ -1,0 +1,159 @@
+"""The covariance terms that hold an estimator's filters, between its block and any other.
+
+Equation numbers are those of Schmittfull et al.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from cmblenslike.theory.block_names import experiment_of, spectrum_of
+from cmblenslike.theory.cmb_covariance import Windows
+from cmblenslike.theory.delensing import Delensing, reciprocal
+from cmblenslike.theory.estimator import QuadraticEstimator
+from cmblenslike.theory.higher_order import Block, Following
+from cmblenslike.theory.lenses import Lenses
+from cmblenslike.theory.n1 import shared_n1
+from cmblenslike.theory.realized_power import RealizedPower
+from cmblenslike.theory.response import n0_derivatives, shared_n0
+from cmblenslike.theory.secondary import secondary_leaks
+from cmblenslike.theory.spectra import Array, binned_overlap, padded, spectrum_scale, up_to
+from cmblenslike.theory.terms import Terms
+
+_PASSES = 3  # Of two iterative estimators' shared noise, which sets the lenses that they share.
+
+
+@dataclass(frozen=True, eq=False)
+class LensingBlock:
+    """A `pairs.Reconstruction` of the ``true`` lenses. It keeps what several pairs need."""
+
+    true: Lenses
+    windows: Array
+    estimator: QuadraticEstimator | None
+    corrections: Windows | None
+    realization_dependent: bool
+    n1: Array | None
+    noise: Array | None
+    delensing: Delensing | None
+    _shared_noises: dict["LensingBlock", Array] = field(default_factory=dict)
+
+    @cached_property
+    def lenses(self) -> Lenses:
+        """The estimate itself."""
+        return Lenses(self.true.fiducial, self, b=1.0)
+
+    @cached_property
+    def in_maps(self) -> Lenses:
+        """The lenses in the maps on which its estimator works."""
+        return self.true.less(self.delensing, self)
+
+    def left_by(self, delensing: Delensing | None) -> Lenses:
+        """Return the lenses in the experiment's maps after this delensing."""
+        return self.in_maps if delensing == self.delensing else self.true.less(delensing, self)
+
+    def noise_with(self, other: Self) -> Array:
+        """Return the cross-spectrum of two estimates' noise, as far as the fiducial spectra."""
+        lmax = self.true.fiducial.lmax
+        if other is self:
+            assert self.noise is not None
+            return padded(self.noise[: lmax + 1], lmax)
+        if other not in self._shared_noises:
+            noise = np.zeros(lmax + 1)
+            for _ in range(_PASSES if self.delensing and other.delensing else 1):
+                noise = self._shared_n0(other, lmax, noise)
+            self._shared_noises[other] = other._shared_noises[self] = noise
+        return self._shared_noises[other]
+
+    def following(self) -> Following:
+        """Return what the higher-order terms need."""
+        slopes = {}
+        if self.estimator and self.corrections is not None and not self.realization_dependent:
+            slopes = n0_derivatives(self.estimator, self.windows)
+        return Following(self.windows, self.lenses, self.in_maps, self.corrections or {}, slopes)
+
+    def with_cmb(self, name: str, cmb: Mapping[str, Block]) -> Terms:
+        """Return Eqs. D4 and 36 between each CMB block and this block, which has that ``name``."""
+        powers = {"D4": self._in_response}
+        if not self.realization_dependent:
+            powers["noise_cross"] = self._in_n0
+        terms: Terms = {label: {} for label in powers}
+        # The sky's spectrum in D4 is the one that the two blocks' maps have in common.
+        fields = dict.fromkeys(block.lenses for block in cmb.values())
+        common = {lenses: self.in_maps.common_sky(lenses).lensed for lenses in fields}
+        for label, power in powers.items():
+            own, other = power.with_own_spectra(), power.with_other_spectra()
+            for block_name, block in cmb.items():
+                spectrum, windows = spectrum_of(block_name), block.windows
+                if block.lenses is not self.in_maps:
+                    share = spectrum_scale(spectrum, common[block.lenses])
+                    share *= reciprocal(spectrum_scale(spectrum, self.in_maps.sky.lensed))
+                    windows = windows * share[: windows.shape[1]]
+                cross = own if experiment_of(block_name) == experiment_of(name) else other
+                terms[label][block_name, name] = binned_overlap(cross[spectrum], windows)
+        return terms
+
+    def with_lensing(self, other: Self) -> dict[str, Array]:
+        """Return what this block shares with another experiment's, by the names of the terms."""
+        both = (self, other)
+        lmax = max(side.windows.shape[1] for side in both) - 1
+        ours, theirs = (padded(side.windows, lmax) for side in both)
+        shared, parts = up_to(self.true.fiducial.unlensed["pp"], lmax, "pp"), {}
+        if self.estimator and other.estimator:
+            is_iterative = self.delensing or other.delensing
+            n0 = (
+                self.noise_with(other)[: lmax + 1] if is_iterative else self._shared_n0(other, lmax)
+            )
+            shared = shared + n0
+            if self.n1 is not None and other.n1 is not None:
+                shared += shared_n1((self.estimator, other.estimator), (self.n1, other.n1), n0)
+            parts["response_variance"] = self._following.covariance_with(other._following)
+            if not any(side.realization_dependent for side in both):
+                parts["n0_variance"] = self._in_n0.covariance_with(other._in_n0)
+                parts["response_variance"] -= parts["n0_variance"]
+            if all(side.n1 is not None and side.corrections for side in both):
+                leaks = self._leaks(other, n0), other._leaks(self, n0)
+                parts["secondary"] = leaks[0] @ theirs.T + ours @ leaks[1].T
+        variance = 2 * shared**2 / (2 * np.arange(lmax + 1) + 1)
+        return {"shared_sky": (ours * variance) @ theirs.T} | parts
+
+    def _shared_n0(self, other: Self, lmax: int, so_far: Array | None = None) -> Array:
+        if not (self.estimator and other.estimator):
+            return np.zeros(lmax + 1)
+        sky = None
+        if self.in_maps is not other.in_maps:
+            sky = self.in_maps.common_sky(other.in_maps, so_far).lensed
+        return shared_n0(self.estimator, other.estimator, lmax, sky=sky)
+
+    @cached_property
+    def _in_response(self) -> RealizedPower:
+        assert self.estimator is not None
+        potential = self.in_maps.sky.unlensed["pp"]
+        return RealizedPower.in_response(self.estimator, self.windows, potential)
+
+    @cached_property
+    def _in_n0(self) -> RealizedPower:
+        assert self.estimator is not None
+        return RealizedPower.in_n0(self.estimator, self.windows)
+
+    @cached_property
+    def _following(self) -> RealizedPower:
+        """All that follows the realized CMB power, as in `covariance.reconstruction_terms`."""
+        if self.estimator is None or self.n1 is None or self.corrections is None:
+            total = self._in_response
+        else:
+            end = self.windows.shape[1]
+            signal = self.in_maps.sky.unlensed["pp"][:end] + self.n1[:end]
+            total = RealizedPower.in_response(self.estimator, self.windows, signal)
+        return total if self.realization_dependent else total + self._in_n0
+
+    def _leaks(self, other: Self, n0: Array) -> Array:
+        assert self.estimator is not None and self.corrections is not None
+        lmax, potential = len(n0) - 1, self.in_maps.cross(other.lenses)
+        windows = padded(self.windows, lmax)
+        slopes = padded(self.corrections["pp"][:, : lmax + 1], lmax)
+        return secondary_leaks(
+            self.estimator, windows, potential=potential, n0=n0, n1_slopes=slopes
+        )
