@@ -42,6 +42,7 @@ likelihood:
     ell_range: null
     cmb_marginalized: null
     conditional: false
+    calibration: shared
     parameter_names: null
     tau_nl_lensing_bias: true
     tau_nl_debiased: true
@@ -49,7 +50,7 @@ likelihood:
     stop_at_error: true
     type: CMB
     speed: 5000
-    version: 0.2.0+47a17fef00ebed9d
+    version: 0.3.0+6d13d1f3236b4e35
     input_params:
     - A_phiphi
     - A_smooth
@@ -114,7 +115,7 @@ params:
     prior:
       dist: norm
       loc: 1
-      scale: 0.003
+      scale: 0.05
     ref:
       dist: norm
       loc: 1
@@ -135,7 +136,7 @@ params:
     prior:
       dist: norm
       loc: 1
-      scale: 0.004493
+      scale: 0.05
     ref:
       dist: norm
       loc: 1
@@ -146,7 +147,7 @@ params:
     prior:
       dist: norm
       loc: 1
-      scale: 0.007274
+      scale: 0.05
     ref:
       dist: norm
       loc: 1
