@@ -61,6 +61,7 @@ nav:
       - The likelihoods: docs/likelihood.md
       - Planck, ACT and SPT-3G: docs/published.md
       - Sampling: docs/sampling.md
+      - Comparing models: docs/models.md
       - Analysis: docs/analysis.md
       - Figures and tables: docs/figures.md
       - Kept chains: chains/README.md

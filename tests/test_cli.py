@@ -61,6 +61,7 @@ def test_best_fit_and_profile_print_their_results(command):
     assert status == 0 and "chi^2 of all the data  0.00" in text
     assert "95% confidence: 0 to 1.9" in command("profile", "run.yaml", "x", "-o", "out/x")[1]
     assert sorted(path.name for path in Path("out").iterdir()) == [
+        "x.minimum",
         "x.minimum.txt",
         "x.profile_x.txt",
     ]

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from cmblenslike.base.errors import InputError
+from cmblenslike.extensions import label_for
 from cmblenslike.likelihood.cobaya_bao import distances, is_gaussian_bao
 from cmblenslike.likelihood.cobaya_base import CobayaLikelihood
 from cmblenslike.likelihood.cobaya_models import opened_model, with_gaussian_blocks
@@ -45,7 +46,7 @@ class FisherModel:
         sampled = parameters.sampled_params_info()
         self.names: list[str] = list(sampled)
         self.derived = [n for n in parameters.derived_params() if not n.startswith("chi2_")]
-        self.labels: dict[str, str] = parameters.labels()
+        self.labels = {n: label_for(n, label) for n, label in parameters.labels().items()}
         described = zip(sampled.values(), prior.ref_pdf, prior.pdf, strict=True)
         pairs = np.reshape([_centre_and_step(*each) for each in described], (-1, 2))
         self.centre, self.steps = pairs.T

@@ -31,4 +31,8 @@ CambRun = Annotated[Path, path_argument(help="A cobaya input that uses CAMB.")]
 Prefix = Annotated[Path | None, path_option("--output", "-o", help="The output's prefix.")]
 CallFolder = Annotated[Path | None, path_option(help="Where CAMB's results are kept.")]
 MaxCalls = Annotated[int, typer.Option(help="Give up after this many CAMB calls.")]
+Tolerance = Annotated[float, typer.Option(help="The limit on the surrogate's error in chi^2.")]
+_MODELS = "mnu, neff, omk, running, w, w0wa, alens or r, or several joined by +; repeatable."
+Models = Annotated[list[str] | None, typer.Option("--model", "-m", help=f"Also free {_MODELS}")]
+Rivals = Annotated[list[str], typer.Option("--model", "-m", help=f"An extension: {_MODELS}")]
 Force = Annotated[bool, typer.Option("--force", "-f", help="Replace what is already there.")]

@@ -10,8 +10,11 @@ from cmblenslike.cli.options import (
     CambRun,
     Force,
     MaxCalls,
+    Models,
     PackagesPath,
     Prefix,
+    Rivals,
+    Tolerance,
     path_argument,
     path_option,
 )
@@ -22,9 +25,11 @@ commands = typer.Typer()
 @commands.command()
 def sample(
     run: CambRun,
+    model: Models = None,
     output: Prefix = None,
     packages_path: PackagesPath = None,
     store: CallFolder = None,
+    tolerance: Tolerance = 0.1,
     max_calls: MaxCalls = 1000,
     resume: Annotated[bool, typer.Option("--resume", "-r", help="Carry on with a chain.")] = False,
     force: Force = False,
@@ -34,9 +39,11 @@ def sample(
 
     sample(
         run,
+        models=model or (),
         output=output,
         packages_path=packages_path,
         store=store,
+        tolerance=tolerance,
         max_calls=max_calls,
         force=force,
         resume=resume,
@@ -46,9 +53,11 @@ def sample(
 @commands.command()
 def best_fit(
     run: CambRun,
+    model: Models = None,
     output: Prefix = None,
     packages_path: PackagesPath = None,
     store: CallFolder = None,
+    tolerance: Tolerance = 0.1,
     max_calls: MaxCalls = 1000,
     force: Force = False,
 ) -> None:
@@ -58,9 +67,11 @@ def best_fit(
     _print_once(
         best_fit(
             run,
+            models=model or (),
             output=output,
             packages_path=packages_path,
             store=store,
+            tolerance=tolerance,
             max_calls=max_calls,
             force=force,
         )
@@ -71,9 +82,11 @@ def best_fit(
 def profile(
     run: CambRun,
     parameter: Annotated[str, typer.Argument(help="One of the run's sampled parameters.")],
+    model: Models = None,
     output: Prefix = None,
     packages_path: PackagesPath = None,
     store: CallFolder = None,
+    tolerance: Tolerance = 0.1,
     max_calls: MaxCalls = 1000,
     force: Force = False,
 ) -> None:
@@ -84,9 +97,41 @@ def profile(
         profile(
             run,
             parameter,
+            models=model or (),
             output=output,
             packages_path=packages_path,
             store=store,
+            tolerance=tolerance,
+            max_calls=max_calls,
+            force=force,
+        )
+    )
+
+
+@commands.command()
+def compare(
+    run: CambRun,
+    model: Rivals,
+    output: Prefix = None,
+    packages_path: PackagesPath = None,
+    store: CallFolder = None,
+    table: Annotated[Path | None, path_option(help="A LaTeX file to write the table to.")] = None,
+    tolerance: Tolerance = 0.1,
+    max_calls: MaxCalls = 1000,
+    force: Force = False,
+) -> None:
+    """Print each extension's limits, delta chi^2 and evidence. Run it again to carry on."""
+    from cmblenslike.sampling.compare import compare
+
+    _print_once(
+        compare(
+            run,
+            model,
+            output=output,
+            packages_path=packages_path,
+            store=store,
+            table=table,
+            tolerance=tolerance,
             max_calls=max_calls,
             force=force,
         )
@@ -103,6 +148,7 @@ def _print_once(result: object) -> None:
 @commands.command()
 def fisher(
     run: Annotated[Path, path_argument(help="A cobaya input.")],
+    model: Models = None,
     packages_path: PackagesPath = None,
     bias: Annotated[
         list[str] | None,
@@ -118,10 +164,11 @@ def fisher(
     from cmblenslike.analysis.fisher_bias import bias_of, read_truth, true_run
     from cmblenslike.analysis.fisher_run import derivatives
     from cmblenslike.cobaya_input import read_run
+    from cmblenslike.extensions import extended
     from cmblenslike.formats.getdist_gaussian import require_gaussian_writable, write_gaussian
     from cmblenslike.likelihood.cobaya_base import reading_data_once
 
-    info = read_run(run, packages_path=packages_path)
+    info = extended(read_run(run, packages_path=packages_path), model or ())
     if output:
         require_gaussian_writable(output, replace=force)
     if plot:

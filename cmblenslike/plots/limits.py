@@ -1,6 +1,7 @@
 """The limits of posteriors, as plain text and as a LaTeX table."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from operator import call
 
 import numpy as np
 
@@ -59,7 +60,7 @@ def limits_latex(posteriors: Sequence[Posterior], params: Sequence[str] | None =
     """
     header = ["Parameter", *(for_latex(each.label) for each in posteriors)]
     rows = [
-        [f"${symbol}$", *(_cell(each, name) for each in posteriors)]
+        [f"${symbol}$", *(latex_limit(each, name) for each in posteriors)]
         for name, symbol in chosen_parameters(posteriors, params).items()
     ]
     return tabular(header, rows, [_FIRST_LINE, *_warnings(posteriors)])
@@ -94,7 +95,7 @@ def _limits(posterior: Posterior, names: Sequence[str]) -> str:
         rows.append([name, *cells, *(_interval(limit, found.error) for limit in found.limits)])
         if found.set_by_prior:
             notes.append(f"  The prior sets the limits of {name}: {found.set_by_prior}.")
-    return "\n".join([_aligned(rows), *notes])
+    return "\n".join([aligned(rows), *notes])
 
 
 def _interval(limit: Interval, error: float) -> str:
@@ -110,7 +111,7 @@ def _correlations(posterior: Posterior, names: Sequence[str]) -> str:
     covariance = posterior.covariance(names)
     matrix = covariance / np.sqrt(np.outer(np.diag(covariance), np.diag(covariance)))
     rows = [[name, *(f"{r:.3f}" for r in row)] for name, row in zip(names, matrix, strict=True)]
-    return _aligned([["", *names], *rows])
+    return aligned([["", *names], *rows])
 
 
 def _changes(first: Posterior, other: Posterior, names: Sequence[str]) -> str:
@@ -123,7 +124,7 @@ def _changes(first: Posterior, other: Posterior, names: Sequence[str]) -> str:
         tension = abs(after.mean - before.mean) / np.hypot(before.error, after.error)
         changes = f"{shift:+.3f} +- {noise:.3f}", f"{change:+.1%} +- {noise / np.sqrt(2):.1%}"
         rows.append([name, *changes, f"{tension:.2f} sigma"])
-    return f"{_aligned(rows)}\n{_ABOUT_CHANGES}"
+    return f"{aligned(rows)}\n{_ABOUT_CHANGES}"
 
 
 def _rounded(value: float, error: float) -> str:
@@ -134,19 +135,28 @@ def _rounded(value: float, error: float) -> str:
     return f"{value:.{_exponent(max(abs(value), error)) - last}e}"
 
 
-def _aligned(rows: Sequence[Sequence[str]]) -> str:
+def aligned(rows: Sequence[Sequence[str]], *, left: Collection[int] = (0,)) -> str:
+    """Return cells as indented lines, with the columns ``left`` set left and the others right."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join(
-        "  ".join(["", row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])])
-        for row in rows
-    )
+    sides = [str.ljust if index in left else str.rjust for index in range(len(widths))]
+    return "\n".join("  ".join(["", *map(call, sides, row, widths)]).rstrip() for row in rows)
 
 
 def _exponent(value: float) -> int:
     return int(np.floor(np.log10(value)))
 
 
-def _cell(posterior: Posterior, name: str) -> str:
+def text_limit(posterior: Posterior, name: str) -> str:
+    """Return a parameter's mean with its 68% interval, or its 95% limit, as plain text."""
+    cell = latex_limit(posterior, name).removesuffix(_DAGGER)
+    plain = {"$": "", r"\pm": "+-", r"\%": "%", r"\times ": "x ", "^{+": " +", "}_{": " "}
+    for latex, text in (plain | {"{": "", "}": ""}).items():
+        cell = cell.replace(latex, text)
+    return f"{name} {cell}" if cell[0] in "<>u" else f"{name} = {cell}"
+
+
+def latex_limit(posterior: Posterior, name: str) -> str:
+    """Return a parameter's cell in `limits_latex`."""
     if name not in posterior.names:
         return "--"
     found = posterior.marginal(name)

@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from matplotlib.mathtext import MathTextParser
 
 from cmblenslike.base.errors import InputError
+from cmblenslike.extensions import label_for
 
 _LATEX_ESCAPES = str.maketrans(
     {character: f"\\{character}" for character in "#$%&_{}"}
@@ -34,9 +35,10 @@ def one_label_each(labels: Sequence[str] | None, defaults: Sequence[str], what: 
 
 
 def parameter_label(name: str, label: str) -> str:
-    """Return a parameter's symbol, without dollar signs: the run's own, or else its plain name."""
-    if label and label != name and _is_mathematics(label):
-        return label
+    """Return a parameter's symbol, without dollar signs: the run's, ours, or its plain name."""
+    symbol = label_for(name, label or name)
+    if symbol != name and _is_mathematics(symbol):
+        return symbol
     return r"\mathrm{" + re.sub(r"[\W_]", r"\\_", name) + "}"
 
 

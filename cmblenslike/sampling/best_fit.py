@@ -3,28 +3,32 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
 from typing import Any
 
 import cobaya
 import numpy as np
 from cobaya import mpi
-from cobaya.collection import SampleCollection
 
 from cmblenslike.base.errors import InputError
 from cmblenslike.base.files import atomic_write, require_writable
 from cmblenslike.cobaya_input import model_input
+from cmblenslike.extensions import label_for
 from cmblenslike.likelihood.cobaya_base import CobayaLikelihood, reading_data_once
+from cmblenslike.sampling.evaluations import Evaluations
 from cmblenslike.sampling.exact import ExactRun
-from cmblenslike.sampling.inputs import read_minimization, stopping_together
+from cmblenslike.sampling.inputs import read_minimization, stopping_together, with_models
 from cmblenslike.sampling.intervals import Limits, interval, next_value
-from cmblenslike.sampling.minima import TOLERANCE, Minimizer, Minimum
-from cmblenslike.sampling.outputs import ChainFiles
-from cmblenslike.sampling.pilot import explore
-from cmblenslike.sampling.training import Trainer, announce, starting_cloud
+from cmblenslike.sampling.minima import RANGES_ONLY, TOLERANCE, Minimizer, Minimum
+from cmblenslike.sampling.outputs import ChainFiles, write_table
+from cmblenslike.sampling.pilot import explore, starting_cloud
+from cmblenslike.sampling.posterior import Posterior
+from cmblenslike.sampling.run import Goal
+from cmblenslike.sampling.surrogate import Surrogate
+from cmblenslike.sampling.training import Trainer, announce
 
 LEVELS = (0.6827, 0.95)
-_FIT_TOLERANCE = 0.1
 _MOST_POINTS = 40
 
 
@@ -60,9 +64,13 @@ class Profile:
     parameter: str
     table: Any
     """A pandas table with a row for each value, in increasing order. It has a chain's columns,
-    ``delta_chi2``, which includes the priors, and ``surrogate_error``."""
+    ``delta_chi2``, which includes the priors that hold data, and ``surrogate_error``."""
     intervals: dict[float, Limits]
     """The limits at 68.27% and 95% confidence. None is a limit that the profile did not reach."""
+    bounds: tuple[float, float]
+    """The ends of the parameter's prior, which the intervals take for physical."""
+    prior: str | None
+    """The name of the parameter's own prior, if that is a part of ``delta_chi2``."""
 
     @property
     def best(self) -> float:
@@ -78,36 +86,48 @@ class Profile:
         ]
         for level, limits in self.intervals.items():
             low, high = ("(not reached)" if limit is None else f"{limit:.6g}" for limit in limits)
-            lines.append(f"{level:.0%} confidence: {low} to {high}")
+            edges = [f"{limit:.6g}" for limit in limits if limit in self.bounds]
+            note = f", where the prior and not the data sets {' and '.join(edges)}" if edges else ""
+            lines.append(f"{level:.0%} confidence: {low} to {high}{note}")
+        if self.prior:
+            lines.append(f"These count the prior on {self.parameter} ({self.prior}) as data.")
         return "\n".join(lines)
 
 
 def best_fit(
     run: Path,
     *,
+    models: Sequence[str] = (),
     output: Path | None = None,
     packages_path: Path | None = None,
     store: Path | None = None,
     force: bool = False,
+    tolerance: float = 0.1,
     max_calls: int = 1000,
 ) -> BestFit:
-    """Find the maximum of a run's likelihood times its priors, and write ``PREFIX.minimum.txt``.
+    """Find the maximum of a run's likelihood times its priors.
 
-    The search runs on a surrogate, fitted as for `cmblenslike.sampling.run.sample` and from the
-    same stored calls. Exact CAMB must agree with it at the minimum to 0.05 in chi^2.
+    A flat or log-uniform prior only sets a range. The result is written as ``PREFIX.minimum.txt``
+    and, for getdist, as ``PREFIX.minimum``. The search runs on the surrogate of the chain at that
+    prefix, or else on one that is fitted as for `cmblenslike.sampling.run.sample` and from the same
+    stored calls. Exact CAMB must agree with it at the minimum to 0.05 in chi^2.
 
     Parameters
     ----------
     run
         A cobaya input with ``camb`` as a theory, or with no theory. Its sampler is not used.
+    models
+        Names in `cmblenslike.extensions.EXTENSIONS`, all of which are added to the input.
     output
-        The prefix of the file to write. By default, the input's own.
+        The prefix of the files to write. By default, the input's own, followed by any ``models``.
     packages_path
         Where ``cobaya-install`` put the data. By default, the input's or cobaya's own.
     store
         The folder of CAMB calls that runs share. By default, ``camb.store`` beside the output.
     force
-        Replace the file if it exists.
+        Replace the files if they exist.
+    tolerance
+        The scatter in chi^2 to which a new surrogate is fitted.
     max_calls
         The number of new CAMB calls after which fitting the surrogate gives up.
 
@@ -117,18 +137,21 @@ def best_fit(
         If the input needs more than a surrogate can hold, the file is in the way, or the
         surrogate cannot be brought to agree with CAMB.
     """
-    info = read_minimization(run, output, packages_path)
-    path = ChainFiles(info["output"]).minimum
-    with _model_for(run, info, path, force=force) as model:
-        minimizer = _minimizer(model, info, store, max_calls)
-        best = minimizer.minimum(minimizer.cloud.best, np.full(model.prior.d(), True))
-        _write(_table(model, [best]), path)
+    goal, given = (
+        Goal(tolerance, max_calls=max_calls),
+        read_minimization(run, output, packages_path),
+    )
+    info = with_models(given, models, own_prefix=not output)
+    files = ChainFiles(info["output"])
+    with _model_for(run, info, [files.minimum, files.getdist_minimum], force=force) as model:
+        best = _minimizer(model, info, store, goal, keep_input=bool(models)).best()
+        write_minimum(best, model, files)
         parameters = model.parameterization
         names = [*parameters.sampled_params(), *parameters.derived_params()]
-        values = zip(names, map(float, [*best.point, *best.result.derived]), strict=True)
+        values = zip(names, map(float, [*best.point, *best.row.derived[0]]), strict=True)
         return BestFit(
             {name: value for name, value in values if not name.startswith("chi2__")},
-            dict(zip(model.likelihood, map(float, -2 * best.result.loglikes), strict=True)),
+            dict(zip(model.likelihood, map(float, -2 * best.row.loglikes[0]), strict=True)),
             _blocks(model, best),
             best.surrogate_error,
         )
@@ -138,10 +161,12 @@ def profile(
     run: Path,
     parameter: str,
     *,
+    models: Sequence[str] = (),
     output: Path | None = None,
     packages_path: Path | None = None,
     store: Path | None = None,
     force: bool = False,
+    tolerance: float = 0.1,
     max_calls: int = 1000,
 ) -> Profile:
     """Profile one parameter, and write the table as ``PREFIX.profile_PARAMETER.txt``.
@@ -156,7 +181,7 @@ def profile(
         A cobaya input with ``camb`` as a theory, or with no theory. Its sampler is not used.
     parameter
         One of the input's sampled parameters.
-    output, packages_path, store, force, max_calls
+    models, output, packages_path, store, force, tolerance, max_calls
         As for `best_fit`.
 
     Raises
@@ -164,9 +189,13 @@ def profile(
     InputError
         If the parameter is not sampled, and as `best_fit` does.
     """
-    info = read_minimization(run, output, packages_path)
+    goal, given = (
+        Goal(tolerance, max_calls=max_calls),
+        read_minimization(run, output, packages_path),
+    )
+    info = with_models(given, models, own_prefix=not output)
     path = ChainFiles(info["output"]).profile(parameter)
-    with _model_for(run, info, path, force=force) as model:
+    with _model_for(run, info, [path], force=force) as model:
         names = list(model.parameterization.sampled_params())
         if parameter not in names:
             raise InputError(
@@ -174,21 +203,55 @@ def profile(
                 f"{', '.join(names)}"
             )
         index = names.index(parameter)
-        bounds = model.prior.pdf[index].support()
-        minima = _scan(_minimizer(model, info, store, max_calls), index, bounds)
+        prior = model.prior.pdf[index]
+        bounds, minimizer = (
+            prior.support(),
+            _minimizer(model, info, store, goal, keep_input=bool(models)),
+        )
+        minima = _scan(minimizer, index, bounds)
         values, chi2 = np.transpose([(each.point[index], each.chi2) for each in minima])
-        table = _table(model, minima).assign(
-            delta_chi2=chi2 - chi2.min(), surrogate_error=[each.surrogate_error for each in minima]
+        table = (
+            Evaluations.joined([each.row for each in minima])
+            .table(model)
+            .assign(
+                delta_chi2=chi2 - chi2.min(),
+                surrogate_error=[each.surrogate_error for each in minima],
+            )
         )
         _write(table, path)
-        return Profile(parameter, table, {p: interval(values, chi2, bounds, p) for p in LEVELS})
+        intervals = {level: interval(values, chi2, bounds, level) for level in LEVELS}
+        counted = [name for name, each in model.prior.external.items() if parameter in each.params]
+        counted += [] if prior.dist.name in RANGES_ONLY else [prior.dist.name]
+        return Profile(parameter, table, intervals, bounds, ", ".join(counted) or None)
+
+
+def write_minimum(best: Minimum, model: Any, files: ChainFiles) -> None:
+    """Write a best fit as a row of a chain, and in the form that getdist's ``getBestFit`` reads."""
+    table, parameters = best.row.table(model), model.parameterization
+    _write(table, files.minimum)
+    row, labels = parameters.constant_params() | dict(table.iloc[0]), parameters.labels()
+    chi2 = [f"chi2__{name}" for name in model.likelihood if f"chi2__{name}" not in labels]
+    labels |= dict.fromkeys(chi2, r"\chi^2")
+    lines = [f" -log(Like) = {row['minuslogpost']}", f"  chi-sq    = {2 * row['minuslogpost']}"]
+    derived, numbers = [*parameters.derived_params(), *chi2], count(1)
+    for names in (parameters.sampled_params(), parameters.constant_params(), derived):
+        lines.append("")
+        for name in names:
+            label = " ".join(label_for(name, labels[name]).split())
+            lines.append(f"{next(numbers):5}  {row[name]:16.9e}  {name}  {label}")
+    if mpi.is_main_process():
+        with atomic_write(files.getdist_minimum) as stream:
+            stream.write("\n".join([*lines, ""]).encode())
 
 
 @contextmanager
-def _model_for(run: Path, info: Mapping[str, Any], path: Path, *, force: bool) -> Iterator[Any]:
-    """Yield the input's model, if the result can be written to ``path``."""
+def _model_for(
+    run: Path, info: Mapping[str, Any], paths: Sequence[Path], *, force: bool
+) -> Iterator[Any]:
+    """Yield the input's model, if the result can be written to ``paths``."""
     with stopping_together(run), reading_data_once():
-        require_writable(path, replace=force or bool(info.get("force")))
+        for path in paths:
+            require_writable(path, replace=force or bool(info.get("force")))
         model = cobaya.get_model(model_input(info))
         if not model.prior.d():
             raise InputError(f"{run} samples no parameter")
@@ -196,22 +259,32 @@ def _model_for(run: Path, info: Mapping[str, Any], path: Path, *, force: bool) -
 
 
 def _minimizer(
-    model: Any, info: Mapping[str, Any], store: Path | None, max_calls: int
+    model: Any, info: Mapping[str, Any], store: Path | None, goal: Goal, *, keep_input: bool
 ) -> Minimizer:
-    rng = np.random.default_rng(0)
+    rng, files = np.random.default_rng(0), ChainFiles(info["output"])
     exact = ExactRun.open(model, info, store) if info.get("theory") else None
+    if keep_input and mpi.is_main_process() and not files.has_samples():
+        files.write_model(info)
     if exact is None:
-        return Minimizer(model, explore(model, starting_cloud(model, rng), rng), None)
-    trainer = Trainer(exact, info, max_calls=max_calls, rng=rng)
-    trainer.pilot.use(trainer.train(_FIT_TOLERANCE))
-    return Minimizer(trainer.pilot.model, trainer.cloud, exact)
+        posterior = Posterior(model)
+        return Minimizer(posterior, explore(posterior, starting_cloud(model, rng), rng), None)
+    stored = Surrogate.load(files.surrogate) if files.surrogate.is_file() else None
+    if stored and stored.setup == exact.store.setup:
+        trainer = Trainer(exact, info, max_calls=goal.max_calls, rng=rng, surrogate=stored)
+        # The chain may be of other data.
+        if mpi.share(stored.region.covers(exact.inputs(trainer.cloud.points)).mean() > 0.9):
+            announce(f"Using {files.surrogate}.")
+            return Minimizer(trainer.posterior, trainer.cloud, exact)
+    trainer = Trainer(exact, info, max_calls=goal.max_calls, rng=rng)
+    trainer.train(goal.tolerance)
+    return Minimizer(trainer.posterior, trainer.cloud, exact)
 
 
 def _scan(minimizer: Minimizer, index: int, bounds: tuple[float, float]) -> list[Minimum]:
     """Return the minima of a profile of the sampled parameter ``index``, by increasing value."""
     covariance, everything = minimizer.cloud.covariance, np.full(len(minimizer.cloud.best), True)
     others, width = np.arange(len(everything)) != index, np.sqrt(covariance[index, index])
-    best = minimizer.minimum(minimizer.cloud.best, everything)
+    best = minimizer.best()
     minima = {best.point[index]: best}
     for _ in range(_MOST_POINTS):
         values = np.array(sorted(minima))
@@ -243,18 +316,9 @@ def _blocks(model: Any, best: Minimum) -> dict[str, dict[str, tuple[float, int]]
     return blocks
 
 
-def _table(model: Any, minima: Sequence[Minimum]) -> Any:
-    """Return the minima with the columns of a chain."""
-    collection = SampleCollection(model)
-    for each in minima:
-        collection.add(each.point, logpost=each.result)
-    return collection.data.iloc[: len(minima)].astype(float)
-
-
 def _write(table: Any, path: Path) -> None:
     if mpi.is_main_process():
-        with atomic_write(path) as stream:
-            np.savetxt(stream, table, fmt="%.10g", header=" ".join(table))
+        write_table(table, path)
         announce(f"Wrote {path}")
 
 

@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 from cobaya import mpi
 
-from cmblenslike.sampling.exact import Evaluations, ExactRun
+from cmblenslike.sampling.evaluations import Evaluations
+from cmblenslike.sampling.exact import ExactRun
 from cmblenslike.sampling.surrogate import Surrogate
 from cmblenslike.theory.spectra import Array
 

@@ -1,7 +1,6 @@
 """The run as its input gives it, with exact CAMB. Every call is stored as it finishes."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
 from typing import Any, Self
@@ -11,30 +10,11 @@ from cobaya import mpi
 
 from cmblenslike.base.files import require_writable, user_path
 from cmblenslike.base.progress import progress_bar
+from cmblenslike.sampling.evaluations import Evaluations
 from cmblenslike.sampling.outputs import ChainFiles
 from cmblenslike.sampling.setup import CambSetup
 from cmblenslike.sampling.store import Call, CallStore
 from cmblenslike.theory.spectra import Array
-
-
-@dataclass(frozen=True, eq=False)
-class Evaluations:
-    """chi^2 and the derived parameters at some points: inf and NaN where the posterior is zero."""
-
-    chi2: Array
-    derived: Array
-    results: list[Any]
-    """cobaya's ``LogPosterior`` of each point."""
-
-    @classmethod
-    def from_results(cls, results: list[Any], model: Any) -> "Evaluations":
-        """Gather the ``LogPosterior`` results of a cobaya model."""
-        chi2 = np.full(len(results), np.inf)
-        derived = np.full((len(results), len(model.parameterization.derived_params())), np.nan)
-        for index, result in enumerate(results):
-            if result.logpost > -np.inf:
-                chi2[index], derived[index] = -2 * result.loglike, result.derived
-        return cls(chi2, derived, results)
 
 
 class ExactRun:
@@ -92,7 +72,7 @@ class ExactRun:
         self.calls += [call for _, call in ordered if call]
         self.attempts += len(points)
         self.on_same_transfers += len(points) - len(groups)
-        return Evaluations.from_results([result for result, _ in ordered], self.model)
+        return Evaluations.from_results(points, [result for result, _ in ordered], self.model)
 
     def _evaluate_one(self, point: Array) -> tuple[Any, Call | None]:
         result = self.model.logposterior(point)

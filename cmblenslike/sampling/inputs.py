@@ -1,6 +1,6 @@
 """The user's cobaya input, and the inputs that are derived from it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -9,11 +9,13 @@ import numpy as np
 from cobaya import mpi
 from cobaya.input import load_input
 from cobaya.log import LoggedError
+from cobaya.output import split_prefix
 
 from cmblenslike.base.errors import InputError
 from cmblenslike.cobaya_input import read_run
+from cmblenslike.extensions import extended, extension_names, label_for
 from cmblenslike.likelihood.cobaya_base import CobayaLikelihood
-from cmblenslike.sampling.jumps import with_jumps
+from cmblenslike.sampling.descent import inverse
 from cmblenslike.sampling.outputs import ChainFiles
 from cmblenslike.sampling.setup import CambSetup
 from cmblenslike.theory.spectra import Array
@@ -51,6 +53,16 @@ def _read(
     return info
 
 
+def with_models(
+    info: Mapping[str, Any], models: Sequence[str], *, own_prefix: bool
+) -> dict[str, Any]:
+    """Return an `extended` input. With ``own_prefix``, its output ends in the models' names."""
+    prefix, names = str(info["output"]), extension_names(models)
+    if own_prefix and names:
+        prefix += ("_" if split_prefix(prefix)[1] else "") + "_".join(names)
+    return extended(info, names) | {"output": prefix}
+
+
 def _require(run: Path, info: Mapping[str, Any], block: str, name: str) -> None:
     if not isinstance(info.get(block), Mapping) or name not in info[block]:
         raise InputError(f"{run} has no `{name}` under `{block}`: use cobaya-run for it")
@@ -77,13 +89,12 @@ def new_chain(
 ) -> dict[str, Any]:
     """Return the input of a chain on the surrogate that begins about ``start``."""
     names = list(model.parameterization.sampled_params())
-    conditional_widths = np.diag(np.linalg.inv(covariance)) ** -0.5
+    conditional_widths = np.diag(inverse(covariance)) ** -0.5
     references = {
         name: {"dist": "norm", "loc": float(centre), "scale": float(width)}
         for name, centre, width in zip(names, start, conditional_widths, strict=True)
     }
     chain = _on_surrogate(info, setup, model, references)
-    chain["sampler"]["mcmc"] |= {"covmat": covariance.tolist(), "covmat_params": names}
     return {key: value for key, value in chain.items() if key not in ("force", "resume")}
 
 
@@ -95,17 +106,20 @@ def resumed_chain(info: Mapping[str, Any], setup: CambSetup, model: Any) -> dict
         if isinstance(likelihood := model.likelihood.get(name), CobayaLikelihood):
             likelihood.require_unchanged(block.get("version") or "")
     references = {name: p["ref"] for name, p in before["params"].items() if "ref" in p}
-    return _on_surrogate(info, setup, model, references)
+    return _on_surrogate(info, setup, model, references) | {"force": False, "resume": True}
 
 
 def _on_surrogate(
     info: Mapping[str, Any], setup: CambSetup, model: Any, references: Mapping[str, Any]
 ) -> dict[str, Any]:
     sampled = model.parameterization.sampled_params_info()
-    started = {name: {**param, "ref": references.get(name)} for name, param in sampled.items()}
+    started = {
+        name: {**param, "ref": references.get(name), "latex": label_for(name, param.get("latex"))}
+        for name, param in sampled.items()
+    }
     block = {"file": str(ChainFiles(info["output"]).surrogate), "camb": setup.options}
     return replace_camb(info, THEORY, block) | {
         "params": {**(info.get("params") or {}), **started},
         # Dragging pays only when the theory is slow.
-        "sampler": {"mcmc": with_jumps(info["sampler"]["mcmc"] or {}) | {"drag": False}},
+        "sampler": {"mcmc": (info["sampler"]["mcmc"] or {}) | {"drag": False}},
     }

@@ -1,75 +1,113 @@
-"""Steps that cross the whole posterior, mixed into the random walk of cobaya's ``mcmc``."""
+"""A distribution that is fitted to a posterior, from which to draw points all over it."""
 
-from collections.abc import Mapping
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
+from scipy.special import gammaln, softmax
 
 from cmblenslike.theory.spectra import Array
 
-_DEGREES_OF_FREEDOM = 8
-_LEAST_SHARE, _GREATEST_SHARE = 0.1, 0.8
-_OPTIONS = {
-    "callback_function": f"import_module('{__name__}').learn_jumps",
-    "callback_every": "20d",
-    # cobaya's 40d, for the fifth of the steps that always stay a random walk.
-    "max_tries": "200d",
-}
+_DEGREES_OF_FREEDOM = 6
+_COMPONENTS = (1, 2, 4, 8)
+_LEAST_GAIN = 0.02
+"""In the mean log density of points that a fit did not see."""
+_ITERATIONS = 20
+_MOST_POINTS = 3000
 
 
-def with_jumps(mcmc: Mapping[str, Any]) -> dict[str, Any]:
-    """Return ``mcmc`` options that jump, unless they have a callback or a fixed proposal."""
-    if mcmc.get("callback_function") or not mcmc.get("learn_proposal", True):
-        return dict(mcmc)
-    return _OPTIONS | {key: value for key, value in mcmc.items() if key != "callback_function"}
+@dataclass(frozen=True, eq=False)
+class Mixture:
+    """A sum of Student's t distributions. Nothing about it depends on the parameters' units."""
+
+    shares: Array
+    means: Array
+    """Shape (components, parameters)."""
+    roots: Array
+    """The Cholesky factor of each component's scale matrix."""
+    whitening: Array
+    """The inverses of `roots`."""
+
+    @classmethod
+    def of(cls, shares: Any, means: Any, scales: Any) -> Self:
+        """Return the mixture with these shares, means and scale matrices."""
+        roots = np.linalg.cholesky(scales)
+        widths = np.linalg.norm(roots, axis=-1)
+        whitening = np.linalg.inv(roots / widths[..., None]) / widths[:, None]
+        return cls(np.divide(shares, np.sum(shares)), np.array(means), roots, whitening)
+
+    @classmethod
+    def fit(cls, points: Array) -> Self:
+        """Fit as many components as predict the later ``points`` better from the earlier ones."""
+        points = points[:: -(-len(points) // _MOST_POINTS)]
+        seen, unseen = np.array_split(points, 2)
+        best, score = 1, -np.inf
+        for count in _COMPONENTS:
+            found = cls._fit(seen, count).log_density(unseen).mean()
+            if not found > score + _LEAST_GAIN:
+                break
+            best, score = count, found
+        return cls._fit(points, best)
+
+    @classmethod
+    def _fit(cls, points: Array, count: int) -> Self:
+        """Run expectation-maximization, from slices across the direction of greatest skew."""
+        size, overall = points.shape[1], np.atleast_2d(np.cov(points.T))
+        mixture = cls.of([1], [points.mean(axis=0)], [overall])
+        if count == 1:
+            return mixture
+        whitened = (points - mixture.means) @ mixture.whitening[0].T
+        ranks = np.argsort(np.argsort(whitened @ (np.vecdot(whitened, whitened) @ whitened)))
+        membership = np.eye(count)[:, ranks * count // len(points)]
+        for _ in range(_ITERATIONS):
+            counts = membership.sum(axis=1) + 1e-9
+            means = membership @ points / counts[:, None]
+            offsets = points - means[:, None]
+            scatters = (membership[..., None] * offsets).mT @ offsets
+            # A few imagined points of the overall spread keep a component from collapsing.
+            scales = (scatters + size * overall / count) / (counts + size)[:, None, None]
+            mixture = cls.of(counts, means, scales)
+            membership = softmax(mixture._log_densities(points), axis=0)
+        return mixture
+
+    def beside(self, other: Self, share: float = 0.15) -> Self:
+        """Return the mixture that gives ``share`` of its draws to ``other``.
+
+        A fit knows only where the chain has been. A wider ``other`` keeps the rest within reach.
+        """
+        both = zip(vars(self).values(), vars(other).values(), strict=True)
+        _, *rest = map(np.concatenate, both)
+        return type(self)(np.append((1 - share) * self.shares, share * other.shares), *rest)
+
+    def draw(self, count: int, rng: np.random.Generator) -> Array:
+        """Return ``count`` independent points."""
+        chosen = rng.choice(len(self.shares), count, p=self.shares)
+        stretch = np.sqrt(_DEGREES_OF_FREEDOM / rng.chisquare(_DEGREES_OF_FREEDOM, (count, 1)))
+        return np.asarray(self.means[chosen] + stretch * self._normal(chosen, rng))
+
+    def steps(self, count: int, rng: np.random.Generator) -> Array:
+        """Return steps of a random walk, each in the shape of some component."""
+        scales = 2.4 / np.sqrt(self.means.shape[1]) * np.exp(rng.uniform(-1, 0, (count, 1)))
+        chosen = rng.choice(len(self.shares), count, p=self.shares)
+        return np.asarray(scales * self._normal(chosen, rng))
+
+    def log_density(self, points: Array) -> Array:
+        """Return ln of the normalized density at each point."""
+        return np.asarray(np.logaddexp.reduce(self._log_densities(points), axis=0))
+
+    def _normal(self, chosen: Any, rng: np.random.Generator) -> Array:
+        noise = rng.normal(size=(len(chosen), self.means.shape[1]))
+        return np.asarray(np.matvec(self.roots[chosen], noise))
+
+    def _log_densities(self, points: Array) -> Array:
+        """Return ln of each component's share times its density, of shape (components, points)."""
+        nu, size = _DEGREES_OF_FREEDOM, points.shape[1]
+        whitened = (points - self.means[:, None]) @ self.whitening.mT
+        constant = gammaln((nu + size) / 2) - gammaln(nu / 2) - size / 2 * np.log(nu * np.pi)
+        heights = np.log(self.shares) - np.log(np.linalg.diagonal(self.roots)).sum(axis=1)
+        fall = (nu + size) / 2 * np.log1p(np.vecdot(whitened, whitened) / nu)
+        return np.asarray(constant + heights[:, None] - fall)
 
 
 def learn_jumps(sampler: Any) -> None:
-    """Fit the jumps of a running ``mcmc`` to its chain. Stored inputs name this callback."""
-    before = sampler.get_new_sample
-    acceptance = before.acceptance() if isinstance(before, _Steps) else 0.25
-    sampler.get_new_sample = _Steps(sampler, np.clip(2 * acceptance, _LEAST_SHARE, _GREATEST_SHARE))
-
-
-class _Steps:
-    """Makes a ``share`` of the steps jumps, and leaves the rest to cobaya.
-
-    A jump proposes x' from a Student's t distribution q with the chain's mean and covariance,
-    wherever the chain is, and takes it with probability min(1, p(x') q(x) / [p(x) q(x')]).
-    Each accepted jump is nearly an independent sample, for which a random walk in d dimensions
-    needs about 3d steps. Where p is unlike q, few are accepted, and their share falls.
-    """
-
-    def __init__(self, sampler: Any, share: float) -> None:
-        self._sampler, self._share, self._rng = sampler, share, sampler._rng
-        self._mean = sampler.collection.mean(first=len(sampler.collection) // 2, tempered=True)
-        self._root = np.linalg.cholesky(sampler.proposer.get_covariance())
-        self._whitening = np.linalg.inv(self._root)
-        self._tried = self._accepted = 0
-
-    def __call__(self) -> bool:
-        sampler = self._sampler
-        if self._rng.uniform() > self._share:
-            return bool(sampler.get_new_sample_metropolis())
-        stretch = np.sqrt(_DEGREES_OF_FREEDOM / self._rng.chisquare(_DEGREES_OF_FREEDOM))
-        trial = self._mean + stretch * self._root @ self._rng.normal(size=len(self._mean))
-        result, current = sampler.model.logposterior(trial), sampler.current_point
-        # cobaya divides both by the temperature, which must not act on q.
-        accept: bool = sampler.metropolis_accept(
-            result.logpost - sampler.temperature * self._log_density(trial),
-            current.logpost - sampler.temperature * self._log_density(current.values),
-        )
-        sampler.process_accept_or_reject(accept, trial, result)
-        self._tried += 1
-        if accept:
-            self._accepted += 1
-        return accept
-
-    def acceptance(self) -> float:
-        """Return the fraction of the jumps that were accepted."""
-        return self._accepted / max(self._tried, 1)
-
-    def _log_density(self, point: Array) -> float:
-        offset = self._whitening @ (point - self._mean)
-        power = (_DEGREES_OF_FREEDOM + len(point)) / 2
-        return float(-power * np.log1p(offset @ offset / _DEGREES_OF_FREEDOM))
+    """Do nothing. The inputs that version 0.2 stored name this callback, and must still run."""

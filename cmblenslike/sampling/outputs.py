@@ -6,14 +6,22 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from cobaya.output import split_prefix
+from cobaya.yaml import yaml_dump
 
 from cmblenslike.base.chain_rows import rows_record
 from cmblenslike.base.errors import InputError
 from cmblenslike.base.files import atomic_write, require_writable
-from cmblenslike.base.yaml_text import yaml_text
+from cmblenslike.base.yaml_text import read_yaml, yaml_text
 
 _CHAIN_ENDINGS = r"\d+\.txt|checkpoint|progress|covmat|(input|updated)\.yaml|updated\.dill_pickle"
+
+
+def write_table(table: Any, path: Path | str) -> None:
+    """Write a pandas table as cobaya writes a chain, all of it or nothing."""
+    with atomic_write(Path(path)) as stream:
+        np.savetxt(stream, table.to_numpy(), fmt="%.10g", header=" ".join(table))
 
 
 @dataclass(frozen=True)
@@ -42,6 +50,10 @@ class ChainFiles:
     def minimum(self) -> Path:
         return self._named("minimum.txt")
 
+    @property
+    def getdist_minimum(self) -> Path:
+        return self._named("minimum")
+
     def profile(self, parameter: str) -> Path:
         """Return the table of this parameter's profile likelihood."""
         return self._named(f"profile_{parameter}.txt")
@@ -68,16 +80,29 @@ class ChainFiles:
                 )
 
     def remove_chain(self) -> None:
-        """Delete cobaya's files and the surrogate, so that nothing unchecked can be used."""
+        """Delete cobaya's files, the surrogate and the check."""
         for path in self._matching(_CHAIN_ENDINGS):
             path.unlink()
         self.surrogate.unlink(missing_ok=True)
+        self.check.unlink(missing_ok=True)
 
     def write_check(self, report: Mapping[str, Any]) -> None:
         """Write the measured errors, with a record of the rows that they hold for."""
         rows = rows_record(self._matching(r"\d+\.txt"))
         with atomic_write(self.check) as stream:
             stream.write(yaml_text({**report, "rows": rows}).encode())
+
+    def passed_check(self) -> dict[str, Any] | None:
+        """Return the report of the check, if these very rows passed it."""
+        report = read_yaml(self.check) if self.check.is_file() else {}
+        is_of_these = report.get("rows") == rows_record(self._matching(r"\d+\.txt"))
+        return dict(report) if is_of_these and report.get("passed") is True else None
+
+    def write_model(self, info: Mapping[str, Any]) -> None:
+        """Write an extended input as it was run, with CAMB, for any command to take."""
+        kept = {key: value for key, value in info.items() if key not in ("force", "resume")}
+        with atomic_write(self._named("model.yaml")) as stream:
+            stream.write(yaml_dump(kept).encode())
 
     def _named(self, ending: str) -> Path:
         name = split_prefix(self.prefix)[1]

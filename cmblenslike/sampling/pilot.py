@@ -1,31 +1,24 @@
 """Short, heated chains on a trial surrogate, which show where CAMB calls are needed."""
 
-import logging
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
 from dataclasses import dataclass
-from math import ceil
+from functools import cached_property
 from typing import Any
 
 import numpy as np
-from cobaya import get_model, mpi
-from cobaya.log import LoggedError, NoLogging
-from cobaya.sampler import get_sampler
+from cobaya import mpi
 
 from cmblenslike.base.errors import InputError
-from cmblenslike.cobaya_input import model_input
-from cmblenslike.sampling.exact import Evaluations
-from cmblenslike.sampling.inputs import replace_camb
-from cmblenslike.sampling.jumps import with_jumps
-from cmblenslike.sampling.provider import SurrogateProvider
-from cmblenslike.sampling.surrogate import Surrogate
+from cmblenslike.sampling.descent import Landscape
+from cmblenslike.sampling.jumps import Mixture
+from cmblenslike.sampling.posterior import Posterior
+from cmblenslike.sampling.walkers import LOST, Walkers
 from cmblenslike.theory.spectra import Array
 
 TEMPERATURE = 2.5
 """Widens a Gaussian posterior 1.6 times, so that the fit reaches into its tails."""
 _KEPT_SHARE = 0.99
 _CLOUD_SIZE = 2000
-_STEPS_PER_PARAMETER = 500
+_INDEPENDENT_SAMPLES = 200
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,89 +30,59 @@ class Cloud:
     covariance: Array
     """An estimate for the unheated posterior."""
 
-
-class Pilot:
-    """The run's posterior with a surrogate that can be swapped, and that extrapolates freely."""
-
-    def __init__(self, info: Mapping[str, Any], surrogate: Surrogate) -> None:
-        class Trial(SurrogateProvider):
-            def initialize(self) -> None:
-                self.surrogate = surrogate
-                super().initialize()
-
-        with NoLogging():
-            self.model = get_model(replace_camb(model_input(info), "trial", {"external": Trial}))
-
-    def use(self, surrogate: Surrogate) -> None:
-        """Swap in a new fit."""
-        self.model.theory["trial"].surrogate = surrogate
-        for component in self.model.components:
-            component.set_cache_size(3)  # cobaya's default. Setting it empties the cache.
-
-    def evaluate(self, points: Array) -> Evaluations:
-        """Evaluate the posterior on the fit at ``points``, which have a column a parameter."""
-        results = [self.model.logposterior(point, cached=False) for point in points]
-        return Evaluations.from_results(results, self.model)
+    @cached_property
+    def mixture(self) -> Mixture:
+        """A distribution that is fitted to the points."""
+        return Mixture.fit(self.points)
 
 
-def explore(model: Any, start: Cloud, rng: np.random.Generator) -> Cloud:
-    """Run cobaya's sampler from ``start`` on the main process, and share its cloud."""
-    seed = int(rng.integers(2**31))
-    cloud: Cloud = mpi.share(_chain(model, start, seed) if mpi.is_main_process() else None)
+def bounds_of(model: Any) -> Array:
+    """Return the lowest and the highest value of each sampled parameter, as two rows."""
+    return np.transpose([pdf.support() for pdf in model.prior.pdf])
+
+
+def starting_cloud(model: Any, rng: np.random.Generator) -> Cloud:
+    """Scatter points about the middle of the reference distribution, by the proposal widths."""
+    draws = [model.prior.reference(warn_if_no_ref=False, random_state=rng) for _ in range(50)]
+    centre, spread = np.median(draws, axis=0), np.std(draws, axis=0)
+    prior_width = np.ptp([pdf.interval(0.99) for pdf in model.prior.pdf], axis=1)
+    widest = prior_width / 30  # Also the width about a fixed `ref`, which has no spread.
+    widths = np.where(spread > 1e-8 * prior_width, np.minimum(spread, widest), widest)
+    proposals = model.parameterization.get_sampled_params_proposals().values()
+    widths = np.array([given or width for given, width in zip(proposals, widths, strict=True)])
+    points = centre + widths * rng.normal(size=(300, len(centre)))
+    low, high = bounds_of(model)
+    # Mirror through the centre the points that are outside the prior's bounds.
+    points = np.where((points < low) | (points > high), 2 * centre - points, points)
+    points = points[[model.logprior(point) > -np.inf for point in points]]
+    if len(points) <= 2 * len(centre):
+        raise InputError("the prior rules out nearly all points within a `proposal` of the `ref`")
+    return Cloud(points, centre, np.diag(widths**2))
+
+
+def explore(posterior: Posterior, start: Cloud, rng: np.random.Generator) -> Cloud:
+    """Climb from ``start`` and run heated chains, on the main process, and share their cloud."""
+    own = np.random.default_rng(rng.integers(2**31))
+    cloud: Cloud = mpi.share(_explore(posterior, start, own) if mpi.is_main_process() else None)
     return cloud
 
 
-def _chain(model: Any, start: Cloud, seed: int) -> Cloud:
-    names = list(model.parameterization.sampled_params())
-    finite = (p for p in (start.best, *start.points) if model.logpost(p) > -np.inf)
-    model.prior.set_reference(dict(zip(names, next(finite, start.best), strict=True)))
-    options = {
-        "temperature": TEMPERATURE,
-        "covmat": start.covariance,
-        "covmat_params": names,
-        "proposal_scale": 1.9,
-        "learn_proposal_Rminus1_max": np.inf,
-        "learn_every": "60d",
-        # A shorter chain misses the tails, and the real one then calls CAMB there.
-        "Rminus1_stop": 0.3,
-        "Rminus1_cl_stop": np.inf,
-        "max_samples": _STEPS_PER_PARAMETER * len(names),
-        "max_tries": "1000d",
-        "blocking": [[1, names]],
-        "measure_speeds": False,
-        "seed": seed,
-    }
-    try:
-        with _alone_and_quietly():
-            sampler = get_sampler({"mcmc": with_jumps(options)}, model)
-            sampler.run()
-    except LoggedError as error:
-        raise InputError(
-            "cannot locate the posterior: give each parameter a `ref` near it and a "
-            f"`proposal` near its width, or use cobaya-run. The pilot chain said: {error}"
-        ) from error
-    rows = sampler.collection.data.iloc[: len(sampler.collection)]
-    return _cloud(rows.iloc[len(rows) // 4 :], names)
-
-
-def _cloud(rows: Any, names: list[str]) -> Cloud:
-    """Thin a heated chain to a cloud, without its least probable points."""
-    points, weights = rows[names].to_numpy(float), rows["weight"].to_numpy(float)
-    covariance = np.atleast_2d(np.cov(points.T, aweights=weights)) / TEMPERATURE
-    ranked = np.argsort(rows["minuslogpost"].to_numpy())
+def _explore(posterior: Posterior, start: Cloud, rng: np.random.Generator) -> Cloud:
+    landscape = Landscape(lambda x: -2 * posterior(x).logpost, *bounds_of(posterior.model))
+    candidates = np.vstack([start.best, start.points[:: len(start.points) // 50 + 1]])
+    if not np.isfinite(values := landscape.chi2(candidates)).any():
+        raise InputError(LOST)
+    best = candidates[np.argmin(values)]
+    covariance = landscape.covariance(best, start.covariance, rng)
+    best = landscape.approach(best, covariance, np.full(len(best), True))[0]
+    peak = Mixture.of([1], [best], [TEMPERATURE * landscape.covariance(best, covariance, rng)])
+    walkers = Walkers(posterior, peak.beside(start.mixture, 0.5), rng, temperature=TEMPERATURE)
+    walkers.settle(_INDEPENDENT_SAMPLES)
+    states = walkers.states()
+    ranked = np.argsort(-states.logpost)
     kept = np.sort(ranked[: int(_KEPT_SHARE * len(ranked))])
-    thinned = kept[:: ceil(len(kept) / _CLOUD_SIZE)]
-    return Cloud(points[thinned], points[ranked[0]], covariance)
-
-
-@contextmanager
-def _alone_and_quietly() -> Iterator[None]:
-    """Let cobaya run a chain on this process alone, without warnings about the trial fit."""
-    was_disabled, level = mpi.is_disabled(), logging.root.level
-    mpi.set_mpi_disabled(True)
-    logging.root.setLevel(logging.CRITICAL)
-    try:
-        yield
-    finally:
-        logging.root.setLevel(level)
-        mpi.set_mpi_disabled(was_disabled)
+    return Cloud(
+        states.points[kept[:: -(-len(kept) // _CLOUD_SIZE)]],
+        best if posterior(best[None]).logpost > states.logpost.max() else states.points[ranked[0]],
+        np.atleast_2d(np.cov(states.points.T)) / TEMPERATURE,
+    )

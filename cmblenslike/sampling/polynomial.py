@@ -24,7 +24,8 @@ def all_powers(variables: int, degree: int) -> Powers:
 
 def monomials(points: Array, powers: Powers) -> Array:
     """Evaluate the monomials at ``points``, whose last axis runs over the variables."""
-    table = np.vander(points.ravel(), MAX_DEGREE + 1, increasing=True).reshape(*points.shape, -1)
+    table = np.vander(points.ravel(), MAX_DEGREE + 1, increasing=True)
+    table = table.reshape(*points.shape, MAX_DEGREE + 1)
     values: Array = table[..., np.arange(points.shape[-1]), powers].prod(axis=-1)
     return values
 

@@ -11,12 +11,10 @@ from cobaya.tools import Pool1D, Pool2D
 from cmblenslike.base.errors import InputError
 from cmblenslike.likelihood.cobaya_base import logged_errors
 from cmblenslike.sampling.products import FIRST_ELL, REDSHIFT_PAIRS, Products, Request
-from cmblenslike.sampling.setup import ANGULAR_SCALES
 from cmblenslike.sampling.surrogate import Surrogate
 from cmblenslike.theory.spectra import Array, raw_per_scaled
 
 _FIRAS_TEMPERATURE = 2.7255
-_DEFAULT_H0_RANGE = (10, 100)
 
 
 class _HeldSpectra(dict[str, Any]):
@@ -28,7 +26,7 @@ class _HeldSpectra(dict[str, Any]):
 
 
 class SurrogateProvider(BoltzmannBase):  # type: ignore[misc]
-    """Answers with the polynomials wherever it is asked. Only pilot chains use it as it is."""
+    """Answers with the polynomials wherever it is asked."""
 
     surrogate: Surrogate
     stop_at_error: bool = True
@@ -40,10 +38,6 @@ class SurrogateProvider(BoltzmannBase):  # type: ignore[misc]
         self._names: list[str] = []
         self._spectra: dict[str, list[str]] = {}
         self._indices: dict[tuple[Any, ...], Any] = {}
-        setup = self.surrogate.setup
-        self._h0_range = None
-        if ANGULAR_SCALES.intersection([*setup.varied, *setup.fixed]):
-            self._h0_range = setup.setting("theta_H0_range", _DEFAULT_H0_RANGE)
 
     def camb_arguments(self) -> Mapping[str, Any]:
         """Return the ``extra_args`` that CAMB had, by which our likelihoods judge its accuracy."""
@@ -72,8 +66,6 @@ class SurrogateProvider(BoltzmannBase):  # type: ignore[misc]
         held = self.surrogate.setup.request.spectra
         self._spectra = {kind: held[kind] for kind in wanted.spectra}
         self._names = replace(wanted, spectra=self._spectra).names()
-        if self._h0_range and "derived/H0" not in self._names:
-            self._names.append("derived/H0")
 
     def calculate(self, state: dict[str, Any], want_derived: bool = True, **values: float) -> bool:
         products = self.products_at(np.array([values[p] for p in self.surrogate.setup.varied]))
@@ -81,24 +73,19 @@ class SurrogateProvider(BoltzmannBase):  # type: ignore[misc]
             return False
         state["products"] = products
         if want_derived:
-            state["derived"] = {p: products[f"derived/{p}"][0] for p in self.output_params}
+            state["derived"] = {p: products[f"derived/{p}"].T[0] for p in self.output_params}
         return True
 
     def products_at(self, inputs: Array) -> Products | None:
         """Return the products that the run needs, or None where CAMB would fail."""
-        frame = self.surrogate.region.frame
-        return self._predict(frame.coordinates(inputs)) if frame.holds(inputs) else None
+        return self.predict(inputs) if self.surrogate.answers(inputs) else None
 
-    def _predict(self, coordinates: Array) -> Products | None:
-        """Evaluate the polynomials, or return None if CAMB would find no H0 in its range."""
-        products = self.surrogate.predict(coordinates, self._names)
-        if not self._h0_range:
-            return products
-        lowest, highest = self._h0_range
-        return products if lowest <= products["derived/H0"][0] <= highest else None
+    def predict(self, inputs: Array) -> Products:
+        """Return the products that the run needs, for one row of CAMB's inputs or for many."""
+        return self.surrogate.predict(self.surrogate.region.frame.coordinates(inputs), self._names)
 
-    def get_param(self, p: str) -> float:
-        return float(self.current_state["products"][f"derived/{p}"][0])
+    def get_param(self, p: str) -> Any:
+        return self.current_state["products"][f"derived/{p}"].T[0]
 
     def get_Cl(self, ell_factor: bool = False, units: str = "FIRASmuK2") -> Mapping[str, Any]:
         return self._get_spectra("Cl", ell_factor, units)
@@ -115,22 +102,19 @@ class SurrogateProvider(BoltzmannBase):  # type: ignore[misc]
 
     def _get_spectra(self, kind: str, ell_factor: bool, units: str) -> Mapping[str, Any]:
         setup, state = self.surrogate.setup, self.current_state
-        temperature = state["params"].get("TCMB") or setup.setting("TCMB", _FIRAS_TEMPERATURE)
+        temperature = state["params"].get("TCMB", setup.setting("TCMB", _FIRAS_TEMPERATURE))
         unit = self._cmb_unit_factor(units, temperature) / (1e6 * _FIRAS_TEMPERATURE)
-        names = self._spectra[kind]
-        lmax = FIRST_ELL + len(state["products"][f"{kind}/{names[0]}"]) - 1
-        # Each likelihood asks at every step, and may change what it gets: so one table, copied.
-        if kind not in state:
-            state[kind] = np.zeros((len(names), lmax + 1))
-            for row, name in zip(state[kind], names, strict=True):
-                row[FIRST_ELL:] = state["products"][f"{kind}/{name}"]
-        spectra = _HeldSpectra(ell=np.arange(lmax + 1))
-        for row, name in zip(state[kind].copy(), names, strict=True):
-            if unit != 1:
-                row *= unit ** (2 - name.count("p"))  # One for each field but phi.
+        is_scaled, spectra = np.count_nonzero(unit - 1), _HeldSpectra()
+        for name in self._spectra[kind]:
+            product = state["products"][f"{kind}/{name}"]
+            # A likelihood may change what it gets, so this is a copy.
+            row = np.concatenate([np.zeros((*product.shape[:-1], FIRST_ELL)), product], axis=-1)
             if not ell_factor:
-                row *= raw_per_scaled(name, lmax)
-            spectra[name] = spectra[name[::-1]] = row
+                row *= raw_per_scaled(name, row.shape[-1] - 1)
+            # There is a unit for each field but phi.
+            spectrum = row.T * unit ** (2 - name.count("p")) if is_scaled else row.T
+            spectra[name] = spectra[name[::-1]] = spectrum
+        spectra["ell"] = np.arange(len(spectrum))
         return spectra
 
     def _get_z_dependent(self, quantity: str, z: Any, pool: Any = None) -> Array:
@@ -140,7 +124,7 @@ class SurrogateProvider(BoltzmannBase):  # type: ignore[misc]
             held = self.surrogate.setup.request.redshifts[quantity]
             pool = Pool2D(held) if quantity == REDSHIFT_PAIRS else Pool1D(held)
             self._indices[key] = pool.find_indices(z)
-        values: Array = self.current_state["products"][f"z/{quantity}"][self._indices[key]]
+        values: Array = self.current_state["products"][f"z/{quantity}"].T[self._indices[key]]
         return values
 
     def _get_z_pair_dependent(self, quantity: str, z_pairs: Any, inv_value: float = 0) -> Array:
@@ -149,3 +133,32 @@ class SurrogateProvider(BoltzmannBase):  # type: ignore[misc]
         values = np.full(len(pairs), inv_value, float)
         values[ordered] = self._get_z_dependent(quantity, pairs[ordered])
         return values
+
+
+class GivenProducts(SurrogateProvider):
+    """A provider that can also be handed its products: those of one point, or of many.
+
+    With many, whatever a likelihood gets has a last axis more, which runs over the points.
+    """
+
+    given: Products | None = None
+
+    @classmethod
+    def of(cls, surrogate: Surrogate) -> type["GivenProducts"]:
+        """Return a class for ``external`` in a cobaya input, which would copy an option."""
+
+        class Holding(GivenProducts):
+            def initialize(self) -> None:
+                self.surrogate = surrogate
+                super().initialize()
+
+        return Holding
+
+    def products_at(self, inputs: Array) -> Products | None:
+        return self.given or super().products_at(inputs)
+
+    def serve(self, inputs: Mapping[str, Any], products: Products) -> None:
+        """Answer with ``products`` until the next point is computed."""
+        self.given = products
+        self.check_cache_and_compute({p: inputs[p] for p in self.input_params}, cached=False)
+        self.given = None

@@ -104,6 +104,12 @@ class Region:
         # A quadratic's leverage grows as the fourth power of the distance.
         return np.maximum(leverage**0.25, self.frame.extent(coordinates))
 
+    def covers(self, inputs: Array) -> NDArray[np.bool_]:
+        """Say which of CAMB's ``inputs`` lie inside."""
+        with np.errstate(invalid="ignore"):
+            reach = self.reach(self.frame.coordinates(inputs))
+        return np.asarray(self.frame.holds(inputs) & (reach <= 1))
+
 
 class Plan:
     """Picks the points at which to call CAMB, to fix a polynomial over a whole cloud.

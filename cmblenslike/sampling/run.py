@@ -1,7 +1,7 @@
 """From a cobaya input that uses CAMB to a checked chain."""
 
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Any
 
@@ -14,26 +14,30 @@ from cobaya.input import update_info
 from cmblenslike.base.errors import InputError
 from cmblenslike.cobaya_input import model_input
 from cmblenslike.likelihood.cobaya_base import reading_data_once
+from cmblenslike.sampling.chain import WithExactTails, run_chain
 from cmblenslike.sampling.check import BURN_IN, FEWEST_POINTS, Check, check_chain
+from cmblenslike.sampling.evaluations import Evaluations
 from cmblenslike.sampling.exact import ExactRun
 from cmblenslike.sampling.inputs import (
-    THEORY,
     new_chain,
     read_input,
     resumed_chain,
     stopping_together,
+    with_models,
 )
 from cmblenslike.sampling.outputs import ChainFiles
+from cmblenslike.sampling.pilot import Cloud
+from cmblenslike.sampling.surrogate import Surrogate
 from cmblenslike.sampling.training import SurrogateError, Trainer, announce
 
 
 @dataclass(frozen=True)
-class _Goal:
+class Goal:
     """How good the surrogate must be, and how many CAMB calls it may take."""
 
-    tolerance: float
-    check_points: int
-    max_calls: int
+    tolerance: float = 0.1
+    check_points: int = 100
+    max_calls: int = 1000
 
     def __post_init__(self) -> None:
         if not 0 < self.tolerance <= 1:
@@ -44,9 +48,21 @@ class _Goal:
             raise InputError("max_calls must be at least 1")
 
 
+@dataclass(frozen=True, eq=False)
+class CheckedChain:
+    """A chain, and what it was sampled on."""
+
+    rows: Any
+    """A pandas table of every MPI rank's rows, without their first 30%."""
+    check: Check
+    posterior: WithExactTails
+    cloud: Cloud
+
+
 def sample(
     run: Path,
     *,
+    models: Sequence[str] = (),
     output: Path | None = None,
     packages_path: Path | None = None,
     store: Path | None = None,
@@ -59,17 +75,21 @@ def sample(
     """Run a cobaya MCMC on a surrogate for CAMB, and check the chain against CAMB itself.
 
     Polynomials are fitted to CAMB calls about the posterior, which heated pilot chains locate.
-    cobaya then samples on them, and calls CAMB only outside the region that they cover. Last,
-    points of the chain are evaluated with exact CAMB. If they fail the `Check`, they join the fit
-    and the chain is run again. Under MPI, the ranks share the calls and run one chain each.
+    The chain then samples on them, and calls CAMB only outside the region that they cover. Last,
+    points of it are evaluated with exact CAMB. If they fail the `Check`, they join the fit, and the
+    chain is reweighted and checked anew.
+    Under MPI, the ranks share the calls and run one chain each.
 
     Parameters
     ----------
     run
         A cobaya input with ``camb`` as a theory and ``mcmc`` as its sampler.
+    models
+        Names in `cmblenslike.extensions.EXTENSIONS`, all of which are added to the input. The
+        result is written as ``PREFIX.model.yaml``.
     output
-        The chain's prefix. By default, the input's own. ``PREFIX.surrogate.npz`` and
-        ``PREFIX.check.yaml`` are written beside the chain.
+        The chain's prefix. By default, the input's own, followed by any ``models``.
+        ``PREFIX.surrogate.npz`` and ``PREFIX.check.yaml`` are written beside the chain.
     packages_path
         Where ``cobaya-install`` put the data. By default, the input's or cobaya's own.
     store
@@ -95,69 +115,86 @@ def sample(
     Raises
     ------
     InputError
-        If the input needs more than a surrogate can hold, a chain is in the way, no fit is
-        accurate enough, or a resumed chain fails its check.
+        If the input needs more than a surrogate can hold, a chain is in the way, or no fit is
+        accurate enough.
     """
-    goal = _Goal(tolerance, check_points, max_calls)
-    info = read_input(run, output, packages_path)
+    goal = Goal(tolerance, check_points, max_calls)
+    info = with_models(read_input(run, output, packages_path), models, own_prefix=not output)
     if force or resume:
         info |= {"force": force, "resume": resume}
     files = ChainFiles(info["output"])
     with stopping_together(run), reading_data_once():
         files.require_usable(force=bool(info.get("force")), resume=bool(info.get("resume")))
         model = cobaya.get_model(model_input(info))
-        update_info({"sampler": info["sampler"]})  # Refuses unknown options.
         if exact := ExactRun.open(model, info, store):
-            return _sample_until_checked(info, exact, files, goal)
+            return checked_chain(info, exact, goal, keep_input=bool(models)).check
         announce("None of CAMB's inputs varies, so the run needs no surrogate.")
         cobaya.run(info)
         return None
 
 
-def _sample_until_checked(
-    info: Mapping[str, Any], exact: ExactRun, files: ChainFiles, goal: _Goal
-) -> Check:
-    seed = (info["sampler"]["mcmc"] or {}).get("seed")
-    rng = mpi.share(np.random.default_rng(seed))
-    setup = exact.store.setup
+def checked_chain(
+    info: Mapping[str, Any], exact: ExactRun, goal: Goal, *, keep_input: bool
+) -> CheckedChain:
+    """Start or resume the chain of an input, and mend it until it passes its check."""
+    update_info({"sampler": info["sampler"]})  # Refuses unknown options.
+    files = ChainFiles(info["output"])
+    rng = mpi.share(np.random.default_rng((info["sampler"]["mcmc"] or {}).get("seed")))
+    setup, model = exact.store.setup, exact.model
     if mpi.share(bool(info.get("resume")) and files.has_samples()):
-        check = _run_and_check(resumed_chain(info, setup, exact.model), exact, goal, rng)
-        if faults := check.faults(goal.tolerance):
-            raise SurrogateError(
-                f"the resumed chain {files.prefix} fails its check: {'; '.join(faults)}. "
-                "Do not use it: pass --force to refit and start again, or use cobaya-run"
-            )
-        return check
-    trainer = Trainer(exact, info, max_calls=goal.max_calls, rng=rng)
-    while True:
-        surrogate = trainer.train(goal.tolerance)
+        chain, stored = resumed_chain(info, setup, model), Surrogate.load(files.surrogate)
+        trainer = Trainer(exact, info, max_calls=goal.max_calls, rng=rng, surrogate=stored)
+    else:
+        trainer = Trainer(exact, info, max_calls=goal.max_calls, rng=rng)
+        surrogate, cloud = trainer.train(goal.tolerance), trainer.cloud
         if mpi.is_main_process():
             # Another run may have taken the prefix while this one was fitting.
             files.require_usable(force=bool(info.get("force")), resume=False)
             files.remove_chain()
-            files.check.unlink(missing_ok=True)
-            surrogate.save(files.surrogate)
-        mpi.sync_processes()
-        cloud = trainer.cloud
-        chain = new_chain(info, setup, exact.model, start=cloud.best, covariance=cloud.covariance)
-        check = _run_and_check(chain, exact, goal, rng)
-        if not (faults := check.faults(goal.tolerance)):
-            return check
-        announce(f"The check failed: {'; '.join(faults)}. Refitting with more points.")
-        if mpi.is_main_process():
-            files.remove_chain()
+            if keep_input:
+                files.write_model(info)
+        _save(surrogate, files)
+        chain = new_chain(info, setup, model, start=cloud.best, covariance=cloud.covariance)
+    found = _run_and_check(chain, trainer, exact, goal, rng, reweight=False)
+    while faults := "; ".join(found.check.faults(goal.tolerance)):
+        announce(f"The check failed: {faults}. Refitting with more points.")
+        try:
+            _save(trainer.train(goal.tolerance), files)
+        except SurrogateError as error:
+            raise SurrogateError(
+                f"{error}. The chain {files.prefix} fails its check, since {faults}. Do not use "
+                "it as it is: it is kept, and --resume goes on mending it"
+            ) from error
+        chain = resumed_chain(info, setup, model)
+        found = _run_and_check(chain, trainer, exact, goal, rng, reweight=True)
+    return found
+
+
+def _save(surrogate: Surrogate, files: ChainFiles) -> None:
+    if mpi.is_main_process():
+        surrogate.save(files.surrogate)
+    mpi.sync_processes()
 
 
 def _run_and_check(
-    info: Mapping[str, Any], exact: ExactRun, goal: _Goal, rng: np.random.Generator
-) -> Check:
-    _, sampler = cobaya.run(info)
-    rows = sampler.collection.data.iloc[: len(sampler.collection)]
+    info: Mapping[str, Any],
+    trainer: Trainer,
+    exact: ExactRun,
+    goal: Goal,
+    rng: np.random.Generator,
+    *,
+    reweight: bool,
+) -> CheckedChain:
+    posterior, surrogate = WithExactTails(trainer.posterior, exact), trainer.posterior.surrogate
+    rows = run_chain(info, posterior, trainer.cloud, reweight=reweight)
     chain = pd.concat(mpi.allgather(rows.iloc[int(BURN_IN * len(rows)) :]))
-    theory = sampler.model.theory[THEORY]
-    in_chain = sum(mpi.allgather(theory.camb_calls))
+    files = ChainFiles(info["output"])
+    if check := mpi.share(_earlier_check(files, chain, trainer, goal)):
+        announce(f"The chain {files.prefix} is finished and checked already.")
+        return CheckedChain(chain, check, posterior, trainer.cloud)
+    in_chain = sum(mpi.allgather(posterior.camb_calls))
     check = check_chain(
-        chain, exact, theory.surrogate, points=goal.check_points, rng=rng, tolerance=goal.tolerance
+        chain, exact, surrogate, points=goal.check_points, rng=rng, tolerance=goal.tolerance
     )
     announce(check.summary())
     if mpi.is_main_process():
@@ -169,5 +206,15 @@ def _run_and_check(
             "in_chain": in_chain,
         }
         report = {"passed": not faults, "faults": faults, "tolerance": goal.tolerance}
-        ChainFiles(info["output"]).write_check(report | asdict(check) | {"camb_calls": calls})
-    return check
+        files.write_check(report | asdict(check) | {"camb_calls": calls})
+    return CheckedChain(chain, check, posterior, trainer.cloud)
+
+
+def _earlier_check(files: ChainFiles, chain: Any, trainer: Trainer, goal: Goal) -> Check | None:
+    """Return the check that these rows passed, if it was as strict and their chi^2 still holds."""
+    if not (report := files.passed_check()) or report["tolerance"] > goal.tolerance:
+        return None
+    rows = Evaluations.from_chain(chain, trainer.posterior.model)[:: len(chain) // 20 + 1]
+    if not np.median(np.abs(trainer.posterior(rows.points).chi2 - rows.chi2)) < 1e-3:
+        return None
+    return Check(**{each.name: report[each.name] for each in fields(Check)})

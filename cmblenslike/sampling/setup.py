@@ -10,8 +10,10 @@ from cmblenslike.sampling.products import Request
 
 ANGULAR_SCALES = frozenset({"cosmomc_theta", "thetastar"})
 """Inputs from which CAMB solves for H0, and fails if that is outside ``theta_H0_range``."""
-_DEFAULTS = {"Alens": 1.0}
+DEFAULT_H0_RANGE = (10, 100)
+_DEFAULTS = {"Alens": 1.0, "nnu": 3.044, "nrun": 0.0, "omk": 0.0, "w": -1.0, "wa": 0.0}
 """Inputs that CAMB treats exactly alike whether they are left out or given these values."""
+_DARK_ENERGY = "dark_energy_model"
 _WITHOUT_EFFECT = {"speed", "stop_at_error", "version", "input_params", "output_params"}
 
 
@@ -82,15 +84,23 @@ class CambSetup:
     def is_slice_of(self, other: "CambSetup") -> bool:
         """Say whether this is ``other`` with some of its varied inputs, or none, held fixed."""
         held = {name: value for name, value in self.held().items() if name not in other.varied}
-        return (self.version, self.options, held) == (
-            other.version,
-            other.options,
-            other.held(),
-        ) and {*self.varied, *self.held()} == {*other.varied, *other.held()}
+        # The usual models of dark energy are alike for a cosmological constant.
+        is_constant = (self.held().get("w"), self.held().get("wa")) == (-1, 0)
+        mine, theirs = (each._other_options(any_dark_energy=is_constant) for each in (self, other))
+        is_alike = (self.version, mine, held) == (other.version, theirs, other.held())
+        return is_alike and {*self.varied, *self.held()} == {*other.varied, *other.held()}
 
     def held(self) -> dict[str, float]:
         """Return the inputs that do not vary, with any known default of CAMB's among them."""
-        return {n: value for n, value in (_DEFAULTS | self.fixed).items() if n not in self.varied}
+        known = {name: self.setting(name, default) for name, default in _DEFAULTS.items()}
+        return {n: value for n, value in (known | self.fixed).items() if n not in self.varied}
+
+    def _other_options(self, *, any_dark_energy: bool) -> dict[str, Any]:
+        """Return the options, less those ``extra_args`` that are among the `held` inputs."""
+        extra = {n: x for n, x in self.options.get("extra_args", {}).items() if n not in _DEFAULTS}
+        if any_dark_energy and extra.get(_DARK_ENERGY) in ("fluid", "ppf"):
+            del extra[_DARK_ENERGY]
+        return self.options | {"extra_args": extra}
 
     def setting(self, name: str, default: Any) -> Any:
         """Return a fixed argument of ``camb.set_params``."""

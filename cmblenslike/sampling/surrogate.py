@@ -12,7 +12,7 @@ from cmblenslike.base.files import prefixed, read_archive, unprefixed, write_arc
 from cmblenslike.sampling.polynomial import Powers, choose_powers, fit_coefficients, monomials
 from cmblenslike.sampling.products import FIRST_ELL, SPECTRA, Products
 from cmblenslike.sampling.region import Frame, Region
-from cmblenslike.sampling.setup import CambSetup
+from cmblenslike.sampling.setup import ANGULAR_SCALES, DEFAULT_H0_RANGE, CambSetup
 from cmblenslike.sampling.store import Call
 from cmblenslike.theory.spectra import Array
 
@@ -35,8 +35,10 @@ class ProductFit:
 
     def evaluate(self, monomial_values: Array) -> Array:
         """Return the product, given the value of each of the surrogate's monomials."""
-        values: Array = monomial_values[self.terms] @ self.coefficients
-        return np.exp(np.minimum(values, _LARGEST_LOGARITHM)) if self.logarithmic else values
+        values: Array = monomial_values[..., self.terms] @ self.coefficients
+        if self.logarithmic:
+            np.exp(np.minimum(values, _LARGEST_LOGARITHM, out=values), out=values)
+        return values
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,12 +83,26 @@ class Surrogate:
         return cls(setup, Region.around(frame, cloud, inputs), np.array(list(rows)), fits)
 
     def predict(self, coordinates: Array, names: Iterable[str]) -> Products:
-        """Return the named products at a point of the region's frame, inside it or not."""
+        """Return the named products at points of the region's frame, inside it or not.
+
+        ``coordinates`` is one point, or has a row for each. Each product then has those rows.
+        """
         # High powers run wild far out, so only the linear terms go on growing there.
-        excess = max(self.region.frame.extent(coordinates), 1)
-        values = monomials(coordinates / excess, self.powers)
-        values[1 : 1 + len(coordinates)] = coordinates
+        excess = np.maximum(self.region.frame.extent(coordinates), 1)
+        values = monomials(coordinates / excess[..., None], self.powers)
+        values[..., 1 : 1 + coordinates.shape[-1]] = coordinates
         return {name: self.fits[name].evaluate(values) for name in names}
+
+    def answers(self, inputs: Array) -> NDArray[np.bool_]:
+        """Say which ``inputs`` have coordinates, and an H0 in the range that CAMB searches."""
+        frame, setup = self.region.frame, self.setup
+        is_held = frame.holds(inputs)
+        if not ANGULAR_SCALES.intersection([*setup.varied, *setup.fixed]):
+            return is_held
+        lowest, highest = setup.setting("theta_H0_range", DEFAULT_H0_RANGE)
+        with np.errstate(invalid="ignore"):
+            h0 = self.predict(frame.coordinates(inputs), ["derived/H0"])["derived/H0"][..., 0]
+        return np.asarray(is_held & (lowest <= h0) & (h0 <= highest))
 
     def save(self, path: Path) -> None:
         """Write the surrogate to one file."""

@@ -16,7 +16,7 @@ from cmblenslike.likelihood.accuracy import ACCURACY
 from cmblenslike.likelihood.cobaya_base import logged_errors
 from cmblenslike.likelihood.reweighting import is_reweighting
 from cmblenslike.sampling.products import Products
-from cmblenslike.sampling.provider import SurrogateProvider
+from cmblenslike.sampling.provider import GivenProducts, SurrogateProvider
 from cmblenslike.sampling.setup import CambSetup, camb_options, fixed_inputs, with_accuracy
 from cmblenslike.sampling.surrogate import Surrogate
 from cmblenslike.theory.spectra import Array
@@ -47,22 +47,35 @@ def _differences(own: Mapping[str, Any], run: Mapping[str, Any]) -> Iterator[str
             yield f"{key} is {second} in the run but {first} in the surrogate"
 
 
+class Hopeless:
+    """Tells the points outside a surrogate's region that a sampler will reject in any case."""
+
+    def __init__(self, parameters: int) -> None:
+        self._margin = chi2.isf(_TAIL_MASS, max(parameters, 1)) / 2
+        self._peak, self._worst_miss = -np.inf, 0.0
+
+    def __call__(self, guess: float) -> bool:
+        """Judge a point by its extrapolated log posterior."""
+        return bool(guess < self._peak - self._margin - 2 * self._worst_miss)
+
+    def see(self, log_posterior: float) -> None:
+        """Take note of a point inside the region."""
+        self._peak = max(self._peak, log_posterior)
+
+    def learn(self, guess: float, exact: float) -> None:
+        """Take note of a point outside it that went to CAMB."""
+        # A chain that walks away widens the margin as fast as the guesses get worse. Misses at
+        # hopeless points must not count, or each would let in a worse one.
+        if np.isfinite(guess) and exact > self._peak - self._margin / 2:
+            self._worst_miss = max(self._worst_miss, exact - guess)
+
+
 class _Rehearsal:
     """A second copy of a run's model, whose posterior is evaluated on products that it is given."""
 
     def __init__(self, model: Any, name: str, surrogate: Surrogate) -> None:
-        class Given(SurrogateProvider):
-            products: Products | None = None
-
-            def initialize(self) -> None:
-                self.surrogate = surrogate
-                super().initialize()
-
-            def products_at(self, inputs: Array) -> Products | None:
-                return self.products or super().products_at(inputs)
-
         info = model.info()
-        theories = info["theory"] | {name: {"external": Given}}
+        theories = info["theory"] | {name: {"external": GivenProducts.of(surrogate)}}
         blocks = info["params"], info["likelihood"], info.get("prior"), theories
         with NoLogging():
             self._model = Model(*blocks, info.get("packages_path"))
@@ -70,7 +83,7 @@ class _Rehearsal:
 
     def log_posterior(self, point: Mapping[str, float], products: Products | None = None) -> float:
         """Evaluate sampled parameters as if these were CAMB's products, or on the polynomials."""
-        self._theory.products = products
+        self._theory.given = products
         return float(self._model.logpost(dict(point), cached=False))
 
 
@@ -102,8 +115,6 @@ class CambSurrogate(SurrogateProvider):
         self._require_same({"CAMB's version": setup.version}, {"CAMB's version": version})
         self.camb_calls = 0
         self._evaluations = 0
-        self._peak = -np.inf
-        self._worst_miss = 0.0
         self._visited: deque[Mapping[str, float]] = deque(maxlen=_PEAK_POINTS)
 
     def get_can_support_params(self) -> list[str]:
@@ -118,18 +129,14 @@ class CambSurrogate(SurrogateProvider):
         held = {name: value for name, value in fixed.items() if name not in setup.varied}
         run = dict.fromkeys(self.input_params, "varied") | held
         self._require_same(dict.fromkeys(setup.varied, "varied") | setup.fixed, run)
-        self._margin = chi2.isf(_TAIL_MASS, max(provider.model.prior.d(), 1)) / 2
+        self._hopeless = Hopeless(provider.model.prior.d())
 
     def get_version(self) -> str:
         return self.surrogate.setup.version
 
     def products_at(self, inputs: Array) -> Products | None:
-        region = self.surrogate.region
-        if not region.frame.holds(inputs):
-            return self._call_camb(inputs)
-        coordinates = region.frame.coordinates(inputs)
-        products = self._predict(coordinates)
-        if region.reach(coordinates) > 1:
+        products = super().products_at(inputs)
+        if not self.surrogate.region.covers(inputs):
             return self._outside(inputs, products)
         if products is not None:
             if self._evaluations % _PEAK_EVERY == 0:
@@ -139,23 +146,19 @@ class CambSurrogate(SurrogateProvider):
 
     def _outside(self, inputs: Array, guess: Products | None) -> Products | None:
         if guess is None:
-            # H0 is out of range. It is among the smoothest products, and CAMB gives up at once.
+            # If H0 is out of range, CAMB gives up at once.
             return self._call_camb(inputs)
         if is_reweighting(self.provider.model):
             return self._call_camb(inputs)  # No row of a chain is hopeless.
         while self._visited:
-            self._peak = max(self._peak, self._rehearsal.log_posterior(self._visited.pop()))
+            self._hopeless.see(self._rehearsal.log_posterior(self._visited.pop()))
         point = self.provider.model.parameterization.sampled_params()
         guessed = self._rehearsal.log_posterior(point, guess)
-        if guessed < self._peak - self._margin - 2 * self._worst_miss:
+        if self._hopeless(guessed):
             return guess
         products = self._call_camb(inputs)
-        if products is not None and np.isfinite(guessed):
-            # A chain that walks away widens the margin as fast as the guesses get worse. Misses
-            # at hopeless points must not count, or each would let in a worse one.
-            found = self._rehearsal.log_posterior(point, products)
-            if found > self._peak - self._margin / 2:
-                self._worst_miss = max(self._worst_miss, found - guessed)
+        if products is not None:
+            self._hopeless.learn(guessed, self._rehearsal.log_posterior(point, products))
         return products
 
     @cached_property

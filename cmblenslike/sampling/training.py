@@ -9,8 +9,10 @@ from cobaya import mpi
 from cobaya.log import get_logger
 
 from cmblenslike.base.errors import InputError
-from cmblenslike.sampling.exact import Evaluations, ExactRun
-from cmblenslike.sampling.pilot import Cloud, Pilot, explore
+from cmblenslike.sampling.evaluations import Evaluations
+from cmblenslike.sampling.exact import ExactRun
+from cmblenslike.sampling.pilot import explore, starting_cloud
+from cmblenslike.sampling.posterior import SurrogatePosterior
 from cmblenslike.sampling.region import Frame, Plan
 from cmblenslike.sampling.surrogate import Surrogate
 from cmblenslike.theory.spectra import Array
@@ -36,25 +38,37 @@ def announce(message: str) -> None:
 
 
 class Trainer:
-    """Alternates fits, pilot chains and CAMB calls. All MPI ranks take the same steps."""
+    """Alternates fits, pilot chains and CAMB calls. All MPI ranks take the same steps.
+
+    Given a ``surrogate``, it starts with a pilot on that, and calls CAMB only to `train`.
+    """
 
     def __init__(
-        self, exact: ExactRun, info: Mapping[str, Any], *, max_calls: int, rng: np.random.Generator
+        self,
+        exact: ExactRun,
+        info: Mapping[str, Any],
+        *,
+        max_calls: int,
+        rng: np.random.Generator,
+        surrogate: Surrogate | None = None,
     ) -> None:
-        self._exact, self._max_calls, self._rng = exact, max_calls, rng
+        self._exact, self._info, self._max_calls, self._rng = exact, info, max_calls, rng
         if exact.reused:
             announce(f"Found {exact.reused} stored CAMB calls that serve this run.")
         self.cloud = starting_cloud(exact.model, rng)
+        self.posterior = SurrogatePosterior(info, surrogate or self._first_fit())
+        # Stored calls may lie at the posterior already, so move there before testing a fit.
+        if exact.reused or surrogate:
+            self.cloud = explore(self.posterior, self.cloud, rng)
+
+    def _first_fit(self) -> Surrogate:
         self._call(self._gaps(degree=1), "first points")
-        if len(exact.calls) <= len(exact.store.setup.varied):
+        if len(self._exact.calls) <= len(self._exact.store.setup.varied):
             raise InputError(
                 "CAMB or a likelihood fails around the starting point: give each parameter a "
                 "`ref` near the posterior and a `proposal` near its width"
             )
-        self.pilot = Pilot(info, self._fit())
-        # Stored calls may lie at the posterior already, so move there before testing a fit.
-        if exact.reused:
-            self._explore()
+        return self._fit()
 
     def train(self, tolerance: float) -> Surrogate:
         """Return a fit that covers the posterior and is likely to pass the check.
@@ -83,7 +97,7 @@ class Trainer:
             )
             self._call(self._gaps(degree=2 if scatter < _LOCATED_SCATTER else 1), "tails")
             if scatter < _HEATED_ALLOWANCE * tolerance:
-                return self._fit()
+                return self._refit()
             scatters.append(scatter)
             if len(scatters) - np.argmin(scatters) > _PATIENCE:
                 raise SurrogateError(
@@ -92,8 +106,16 @@ class Trainer:
                 )
 
     def _explore(self) -> None:
-        self.pilot.use(self._fit())
-        self.cloud = explore(self.pilot.model, self.cloud, self._rng)
+        self._refit()
+        self.cloud = explore(self.posterior, self.cloud, self._rng)
+
+    def _refit(self) -> Surrogate:
+        surrogate = self._fit()
+        if surrogate.setup.request == self.posterior.surrogate.setup.request:
+            self.posterior.surrogate = surrogate
+        else:
+            self.posterior = SurrogatePosterior(self._info, surrogate)
+        return surrogate
 
     def _fit(self) -> Surrogate:
         exact = self._exact
@@ -130,7 +152,7 @@ class Trainer:
         count = min(count, len(self.cloud.points))
         points = self._rng.choice(self.cloud.points, count, replace=False)
         exact = self._call(points, "new points")
-        errors = exact.chi2 - self.pilot.evaluate(points).chi2
+        errors = exact.chi2 - self.posterior(points).chi2
         errors = errors[np.isfinite(errors)]
         return float(errors.std(ddof=1)) if len(errors) > count / 2 else np.inf
 
@@ -141,22 +163,3 @@ class Trainer:
                 "same input with cobaya-run, or again with a larger max_calls: the calls are kept"
             )
         return self._exact.evaluate(points, purpose)
-
-
-def starting_cloud(model: Any, rng: np.random.Generator) -> Cloud:
-    """Scatter points about the middle of the reference distribution, by the proposal widths."""
-    draws = [model.prior.reference(warn_if_no_ref=False, random_state=rng) for _ in range(50)]
-    centre, spread = np.median(draws, axis=0), np.std(draws, axis=0)
-    prior_width = np.ptp([pdf.interval(0.99) for pdf in model.prior.pdf], axis=1)
-    widest = prior_width / 30  # Also the width about a fixed `ref`, which has no spread.
-    widths = np.where(spread > 1e-8 * prior_width, np.minimum(spread, widest), widest)
-    proposals = model.parameterization.get_sampled_params_proposals().values()
-    widths = np.array([given or width for given, width in zip(proposals, widths, strict=True)])
-    points = centre + widths * rng.normal(size=(300, len(centre)))
-    low, high = np.transpose([pdf.support() for pdf in model.prior.pdf])
-    # Mirror through the centre the points that are outside the prior's bounds.
-    points = np.where((points < low) | (points > high), 2 * centre - points, points)
-    points = points[[model.logprior(point) > -np.inf for point in points]]
-    if len(points) <= 2 * len(centre):
-        raise InputError("the prior rules out nearly all points within a `proposal` of the `ref`")
-    return Cloud(points, centre, np.diag(widths**2))

@@ -4,6 +4,7 @@ from dataclasses import replace
 import cobaya
 import numpy as np
 import pytest
+from getdist import loadMCSamples
 from scipy.optimize import minimize, minimize_scalar
 
 import cmblenslike
@@ -36,6 +37,45 @@ def test_the_best_fit_is_cambs_and_is_written_once(distances, exact_chi2, write_
     assert written["omegam"] == pytest.approx(found.parameters["omegam"])
     with pytest.raises(InputError, match="already exists"):
         best_fit(run)
+
+
+def test_a_chains_surrogate_serves_its_best_fit_which_getdist_reads(finished, tmp_path):
+    shutil.copytree(finished, tmp_path, dirs_exist_ok=True)
+    before = len(list(tmp_path.rglob("call-*")))
+    found = best_fit(tmp_path / "run.yaml", output=tmp_path / "chain")
+    assert len(list(tmp_path.rglob("call-*"))) == before + 1
+    read = loadMCSamples(str(tmp_path / "chain"), no_cache=True).getBestFit().getParamDict()
+    assert {name: read[name] for name in found.parameters} == pytest.approx(found.parameters)
+    assert read["chi2__distances"] == pytest.approx(found.chi2["distances"])
+
+
+def test_a_minimum_slides_along_an_external_prior(write_run, tmp_path):
+    info = {
+        "likelihood": {"bowl": "lambda x, y, z: -((x - 3)**2 + 4 * (y - 1)**2 + z**2) / 2"},
+        "prior": {"wall": "lambda x, y: 0 if x + y < 0 else -np.inf"},
+        "params": {name: {"prior": [-20, 20], "ref": -2} for name in "xyz"},
+    }
+    assert best_fit(write_run(tmp_path, info)).chi2["bowl"] == pytest.approx(12.8, abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("prior", "limits", "words"),
+    [
+        ({"dist": "loguniform", "a": 1, "b": 1e4}, (304, 696), None),
+        ({"min": 450, "max": 560}, (450, 560), "prior and not the data sets 450 and 560"),
+        ({"dist": "norm", "loc": 500, "scale": 100}, (361, 639), "prior on x (norm) as data"),
+    ],
+)
+def test_a_profile_is_the_datas_or_says_what_the_prior_did(
+    write_run, tmp_path, prior, limits, words
+):
+    info = {
+        "likelihood": {"unit": "lambda x: -((x - 500) / 100)**2 / 2"},
+        "params": {"x": {"prior": prior, "ref": 480, "proposal": 30}},
+    }
+    found = profile(write_run(tmp_path, info), "x")
+    assert found.intervals[0.95] == pytest.approx(limits, abs=2)
+    assert words in str(found) if words else "prior" not in str(found)
 
 
 def test_a_poor_surrogate_is_corrected_to_cambs_profile_from_a_bound(

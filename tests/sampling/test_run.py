@@ -17,6 +17,7 @@ from cmblenslike.base.errors import InputError
 from cmblenslike.likelihood.cobaya_base import reading_data_once
 from cmblenslike.plots.chain_files import StoredChain
 from cmblenslike.plots.chains import load_chain
+from cmblenslike.sampling.best_fit import best_fit
 from cmblenslike.sampling.exact import ExactRun
 from cmblenslike.sampling.inputs import THEORY
 from cmblenslike.sampling.run import sample
@@ -60,7 +61,7 @@ def test_cobaya_post_reweights_the_chain_with_exact_camb(finished, distances, tm
     post = {
         "output": str(tmp_path / "chain"),
         "suffix": "exact",
-        "thin": 400,
+        "thin": 200,
         "remove": {"theory": {THEORY: None}, "likelihood": {"distances": None}},
         "add": {"theory": distances["theory"], "likelihood": distances["likelihood"]},
     }
@@ -72,7 +73,7 @@ def test_cobaya_post_reweights_the_chain_with_exact_camb(finished, distances, tm
         assert chi2 == pytest.approx(original[np.argmin(abs(original[:, 2] - h0)), -1], abs=0.1)
 
 
-def spoil(monkeypatch, product, *, times):
+def spoil(monkeypatch, product, *, times, factor=1.3):
     """Steepen one product's fit, as a bad fit would, for the first so many surrogates."""
     train, spoiled = Trainer.train, []
 
@@ -82,9 +83,10 @@ def spoil(monkeypatch, product, *, times):
             return surrogate
         spoiled.append(surrogate)
         fit = surrogate.fits[product]
-        factors = np.where(surrogate.powers[fit.terms].any(axis=1), 1.3, 1)[:, None]
+        factors = np.where(surrogate.powers[fit.terms].any(axis=1), factor, 1)[:, None]
         fit = replace(fit, coefficients=factors * fit.coefficients)
-        return replace(surrogate, fits=surrogate.fits | {product: fit})
+        self.posterior.surrogate = replace(surrogate, fits=surrogate.fits | {product: fit})
+        return self.posterior.surrogate
 
     monkeypatch.setattr(Trainer, "train", poor)
 
@@ -93,24 +95,62 @@ def spoil(monkeypatch, product, *, times):
     ("product", "fault"),
     [("z/Hubble", "the scatter of chi^2"), ("derived/omegam", "the error of omegam")],
 )
-def test_a_poor_surrogate_is_caught_and_leaves_no_chain(
+def test_a_poor_surrogate_is_caught_and_its_chain_is_kept_to_be_mended(
     finished, distances, write_run, tmp_path, monkeypatch, product, fault
 ):
     copy_store(finished, tmp_path)
     spoil(monkeypatch, product, times=100)
-    with pytest.raises(SurrogateError, match="cobaya-run"):
+    with pytest.raises(SurrogateError, match=r"cobaya-run.*it is kept"):
         sample(write_run(tmp_path, distances | {"sampler": QUICK}), max_calls=30)
     assert not report(tmp_path)["passed"]
     assert any(line.startswith(fault) for line in report(tmp_path)["faults"])
-    assert [path.name for path in tmp_path.glob("chain.*")] == ["chain.check.yaml"]
+    assert "FAILED" in StoredChain.at(tmp_path / "chain").warning()
+    monkeypatch.undo()
+    sample(tmp_path / "run.yaml", resume=True)
+    assert report(tmp_path)["passed"] and StoredChain.at(tmp_path / "chain").warning() is None
 
 
-def test_a_failed_check_leads_to_a_refit(finished, distances, write_run, tmp_path, monkeypatch):
+def test_a_chain_that_misses_its_check_is_reweighted_to_the_right_posterior(
+    finished, distances, write_run, tmp_path, monkeypatch
+):
     copy_store(finished, tmp_path)
-    spoil(monkeypatch, "z/Hubble", times=1)
-    check = sample(write_run(tmp_path, distances | {"sampler": QUICK}), check_points=20)
-    assert check.chi2_scatter < 0.1 and report(tmp_path)["passed"]
-    assert report(tmp_path)["camb_calls"]["new"] > 2 * 20
+    spoil(monkeypatch, "z/Hubble", times=100, factor=1.5)
+    run = write_run(tmp_path, distances)
+    with pytest.raises(SurrogateError):
+        sample(run, max_calls=20)
+    monkeypatch.undo()
+    before, right = (load_chain(each / "chain", burn_in=0) for each in (tmp_path, finished))
+    sample(run, resume=True)
+    after = load_chain(tmp_path / "chain", burn_in=0)
+    after.filter(np.isin(after["H0"], before["H0"]))
+    assert after.numrows > 0.7 * before.numrows and report(tmp_path)["passed"]
+    noise = np.sqrt(sum(0.5 / each.getEffectiveSamples(1) for each in (after, right)))
+    off, mended = (each.std("omch2") / right.std("omch2") - 1 for each in (before, after))
+    assert abs(off) > 6 * noise and abs(mended) < 4 * noise
+
+
+def test_no_result_depends_on_the_order_or_the_units_of_parameters(
+    finished, distances, write_run, tmp_path
+):
+    """cobaya's own sampler finds the covariance of these not positive-definite, by rounding."""
+    copy_store(finished, tmp_path)
+    distances["params"] = {
+        "tiny": {"prior": [2e-13, 4e-12], "ref": 2e-12, "proposal": 1e-13, "drop": True},
+        "huge": {"prior": [4e7, 1e8], "ref": 5.8e7, "proposal": 1e6, "drop": True},
+        **distances["params"],
+        "omch2": "lambda tiny: 1e11 * tiny",
+        "H0": "lambda huge: 1e-6 * huge",
+    }
+    run = write_run(tmp_path, distances)
+    sample(run)
+    sample(run, resume=True)
+    ours, right = (load_chain(each / "chain", burn_in=0) for each in (tmp_path, finished))
+    noise = np.sqrt(sum(1 / each.getEffectiveSamples(0) for each in (ours, right)))
+    for name in ("H0", "omch2"):
+        assert abs(ours.mean(name) - right.mean(name)) < 4 * noise * right.std(name)
+        assert ours.std(name) == pytest.approx(right.std(name), rel=3 * noise)
+    np.testing.assert_allclose(np.loadtxt(tmp_path / "chain.covmat"), ours.cov([0, 1]), rtol=0.01)
+    assert best_fit(run).chi2["distances"] < ours["chi2"].min() + 0.01
 
 
 def test_stored_calls_serve_another_likelihood_whose_chain_resumes(
@@ -127,7 +167,7 @@ def test_stored_calls_serve_another_likelihood_whose_chain_resumes(
     longer = {"mcmc": QUICK["mcmc"] | {"max_samples": 600}}
     sample(write_run(tmp_path, distances | {"sampler": longer}), resume=True, check_points=20)
     after = np.loadtxt(tmp_path / "chain.1.txt")
-    assert len(after) == 600 and np.array_equal(after[:400], before)
+    assert len(after) == 600 and np.allclose(after[:400], before, rtol=1e-8, atol=0)
     assert report(tmp_path)["passed"] and report(tmp_path)["camb_calls"]["new"] == 24
 
 

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from cmblenslike.base.errors import InputError
+from cmblenslike.extensions import extended
 from cmblenslike.sampling.products import Request
 from cmblenslike.sampling.setup import CambSetup
 from cmblenslike.sampling.store import Call, CallStore
@@ -38,7 +39,7 @@ def test_a_narrower_request_shares_the_calls_and_keeps_their_request(root):
         {"fixed": {}},
         {"fixed": {"mnu": 0.06, "ns": 0.96}, "varied": ["As"]},
         {"varied": ["As", "nrun"]},
-        {"varied": ["As", "nrun", "ns"]},
+        {"varied": ["As", "ns", "r"]},
         {"request": replace(REQUEST, lmax=2501)},
         {"request": replace(REQUEST, spectra={"unlensed_Cl": ["tt"]})},
         {"request": replace(REQUEST, redshifts={"Hubble": [0.6]})},
@@ -59,8 +60,22 @@ def test_a_run_with_more_varied_inputs_gets_the_calls_but_gives_none_back(root):
     assert len(CallStore.open(root, SETUP).calls()) == 1
 
 
-def test_alens_is_held_at_cambs_own_default():
-    assert SETUP.held()["Alens"] == camb.set_params(H0=67).Alens
+@pytest.mark.parametrize("model", ["alens", "neff", "omk", "running", "w", "w0wa"])
+def test_an_extension_gets_the_calls_of_lcdm_at_cambs_own_defaults(root, model):
+    info = extended({"theory": {"camb": SETUP.options}}, [model])
+    varied = [*SETUP.varied, *info["params"]]
+    wider = replace(SETUP, options=info["theory"]["camb"], varied=varied)
+    (call,) = CallStore.open(root, wider).calls()
+    stated = dict(zip(varied[2:], call.inputs[2:], strict=True))
+    defaults, explicit = camb.set_params(H0=67), camb.set_params(H0=67, **stated)
+    assert repr(explicit) == repr(defaults)
+
+
+def test_calls_with_another_model_of_dark_energy_serve_only_at_w_of_minus_one(tmp_path):
+    fluid = replace(SETUP, fixed={"w": -0.9})
+    CallStore.open(tmp_path, fluid).add(Call(np.array([2e-9, 0.96]), {}))
+    ppf = replace(fluid, options={"extra_args": {"dark_energy_model": "ppf"}})
+    assert CallStore.open(tmp_path, ppf).calls() == []
 
 
 def test_a_damaged_call_is_named(root):

@@ -4,7 +4,7 @@ import pytest
 from cobaya.log import LoggedError
 
 from cmblenslike.sampling.inputs import THEORY
-from cmblenslike.sampling.pilot import Pilot
+from cmblenslike.sampling.posterior import SurrogatePosterior
 from cmblenslike.sampling.setup import CambSetup
 from cmblenslike.sampling.store import Call
 from cmblenslike.sampling.surrogate import Surrogate
@@ -134,7 +134,7 @@ def test_every_product_matches_cobayas_camb_in_every_unit(tmp_path):
     Surrogate.fit(setup, np.array([call.inputs for call in calls]), calls).save(
         tmp_path / "fit.npz"
     )
-    model = Pilot(info, Surrogate.load(tmp_path / "fit.npz")).model
+    model = SurrogatePosterior(info, Surrogate.load(tmp_path / "fit.npz")).model
     for each in (model, exact):
         each.logpost([2.03e-9])
 
