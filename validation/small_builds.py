@@ -51,13 +51,13 @@ def lensing_build(store, estimator, masked, count, held_out, *, boosted):
         mask=MASK if masked else None,
         cmb=dict.fromkeys(spectra, CMB_BINS),
         lensing=LENSING | {"estimator": estimator},
-        held_out=[{"count": held_out}, {"count": boosted, "A_phiphi": 1.2}],
+        held_out=[{"count": held_out}, {"count": boosted, "A_phiphi": 1.2}, {"count": boosted}],
     )
 
 
 def lensing_closure(result):
     """Each figure is a value and the error that the numbers of skies imply."""
-    dataset, (plain, boosted) = result.dataset, result.held_out
+    dataset, (plain, boosted, paired) = result.dataset, result.held_out
     simulations, skies = result.reduction.settings.simulations.count, len(plain)
     spectra, error = dataset.fiducial.lensed, lensing_estimator(dataset).error
     # The simulations' own errors are common to all held-out skies: they add no scatter.
@@ -69,11 +69,12 @@ def lensing_closure(result):
     chi_squared = np.array([JointLikelihood(sky).chi_squared(spectra) for sky in plain])
     amplitudes = [
         [lensing_estimator(sky, smoothing=truth).value for sky in group]
-        for group, truth in ((plain, 1), (boosted, 1.2))
+        for group, truth in ((plain, 1), (boosted, 1.2), (paired, 1))
     ]
     width_error = np.sqrt(0.5 / skies)
     scatter = np.std(amplitudes[0], ddof=1)
-    rises = np.subtract(amplitudes[1], amplitudes[0][: len(boosted)])
+    # The stand-in for N0 is centred on each group, so only groups of the same skies pair up.
+    rises = np.subtract(amplitudes[1], amplitudes[2])
     return {
         "largest bias of a bin, in sigma": (np.abs(residuals / errors).max(), mean_error),
         "chi2 per bin": (
