@@ -309,7 +309,9 @@ def _blocks(model: Any, best: Minimum) -> dict[str, dict[str, tuple[float, int]]
             values = {p: provider.get_param(p) for p in each.input_params}
             chi2 = each.joint.chi_squared_by_block(
                 provider.get_Cl(ell_factor=False) if each.joint.lmax else None,
-                unlensed=provider.get_unlensed_Cl(False) if "A_smooth" in values else None,
+                unlensed=provider.get_unlensed_Cl(False)
+                if each.joint.unlensed_lmax(values)
+                else None,
                 **each.own_parameters(values),
             )
             blocks[name] = {n: (chi2[n], len(part)) for n, part in each.joint.dataset.parts.items()}

@@ -4,7 +4,9 @@ Derivatives are taken of bandpowers: ``windows`` has a row for each, over L = 0.
 the identity give single multipoles.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -13,6 +15,18 @@ from cmblenslike.theory.kernel import Kernel
 from cmblenslike.theory.sources import Source
 from cmblenslike.theory.spectra import Array, Matrices, Spectra, gradient_by_spectrum, to_matrices
 from cmblenslike.theory.splits import MapPair
+
+_REMEMBERED: WeakKeyDictionary[QuadraticEstimator, dict[object, Array]] = WeakKeyDictionary()
+
+
+def remembered(
+    function: Callable[..., Array], estimator: QuadraticEstimator, lmax: int, **options: bool
+) -> Array:
+    """Return a spectrum of an estimator, computed once, though every pair of experiments asks."""
+    known, key = _REMEMBERED.setdefault(estimator, {}), (function, lmax, *options.items())
+    if key not in known:
+        known[key] = function(estimator, lmax, **options)
+    return known[key].copy()
 
 
 def response(
@@ -68,7 +82,7 @@ def normalization(estimator: QuadraticEstimator, lmax: int, *, curl: bool = Fals
     normalization :
         A_L for L = 0..lmax, and zero where the response is not positive.
     """
-    values = response(estimator, lmax, curl=curl)
+    values = remembered(response, estimator, lmax, curl=curl)
     return np.divide(1, values, out=np.zeros(lmax + 1), where=values > 0)
 
 

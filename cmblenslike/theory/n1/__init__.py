@@ -25,7 +25,7 @@ from cmblenslike.theory.estimator import QuadraticEstimator
 from cmblenslike.theory.n1.integral import N1Integral
 from cmblenslike.theory.n1.plane import FINE_STEP, MAX_STEP, MIN_POINTS, Plane, Tables
 from cmblenslike.theory.n1.point_sources import source_kernels
-from cmblenslike.theory.response import shared_n0
+from cmblenslike.theory.response import remembered, shared_n0
 from cmblenslike.theory.sources import POINT_SOURCES
 from cmblenslike.theory.spectra import CMB_SPECTRA, Array, padded
 from cmblenslike.theory.threads import default_threads, single_threaded_blas
@@ -125,10 +125,14 @@ def shared_n1(
     """
     lmax = len(n0) - 1
     both = np.array([padded(each[: lmax + 1], lmax) for each in n1])
-    noiseless = np.prod([shared_n0(each, each, lmax) for each in estimators], axis=0)
+    noiseless = np.prod([remembered(_noiseless_n0, each, lmax) for each in estimators], axis=0)
     squared = np.divide(np.maximum(both, 0).prod(axis=0), noiseless, 0 * n0, where=noiseless > 0)
     # Where an N1 is negative the lower one is taken, which keeps the covariance positive definite.
     return np.asarray(n0 * np.sqrt(squared) + np.minimum(both.min(axis=0), 0))
+
+
+def _noiseless_n0(estimator: QuadraticEstimator, lmax: int) -> Array:
+    return shared_n0(estimator, estimator, lmax)
 
 
 def n1_derivatives(
