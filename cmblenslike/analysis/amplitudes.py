@@ -60,7 +60,7 @@ class Amplitudes:
     """The error of A_C, over what it would be without that correlation (Eq. 61)."""
 
 
-def _predicted(dataset: DataSet, *, lensing: float, smoothing: float) -> Array:
+def fiducial_bandpowers(dataset: DataSet, *, lensing: float, smoothing: float) -> Array:
     """Return the fiducial bandpowers, with ``A_phiphi`` and ``A_smooth`` at these values."""
     if dataset.fiducial is None:
         raise InputError("an amplitude needs fiducial spectra, and this data set has none")
@@ -101,7 +101,7 @@ def lensing_estimator(dataset: DataSet, *, smoothing: float = 1.0) -> Estimator:
     InputError
         If the data set lacks either, or the block's covariance is not positive definite.
     """
-    floor, one = (_predicted(dataset, lensing=a, smoothing=smoothing) for a in (0, 1))
+    floor, one = (fiducial_bandpowers(dataset, lensing=a, smoothing=smoothing) for a in (0, 1))
     return _best_fit(dataset, ["pp"], floor, one)
 
 
@@ -120,7 +120,7 @@ def smoothing_estimator(dataset: DataSet) -> Estimator:
     InputError
         If the data set lacks either, or the blocks' covariance is not positive definite.
     """
-    floor, one = (_predicted(dataset, lensing=1, smoothing=a) for a in (0, 1))
+    floor, one = (fiducial_bandpowers(dataset, lensing=1, smoothing=a) for a in (0, 1))
     return _best_fit(dataset, CMB_SPECTRA, floor, one)
 
 
@@ -130,7 +130,7 @@ def every_estimator(dataset: DataSet) -> dict[str, Estimator]:
     They are that of each CMB block by its name, ``smoothing`` (A'), ``lensing`` (A), and
     ``lensing given the CMB``: the best ``A_phiphi`` under the joint covariance.
     """
-    one, found = _predicted(dataset, lensing=1, smoothing=1), {}
+    one, found = fiducial_bandpowers(dataset, lensing=1, smoothing=1), {}
     cmb = dataset.cmb_names
     for name in cmb:
         found[name] = _best_fit(dataset, [name], np.zeros(dataset.size), one)
@@ -139,7 +139,7 @@ def every_estimator(dataset: DataSet) -> dict[str, Estimator]:
     if dataset.lensing_names:
         found["lensing"] = lensing_estimator(dataset)
         if cmb:
-            floor = _predicted(dataset, lensing=0, smoothing=1)
+            floor = fiducial_bandpowers(dataset, lensing=0, smoothing=1)
             found["lensing given the CMB"] = _best_fit(dataset, dataset.blocks, floor, one)
     return found
 
@@ -168,7 +168,7 @@ def amplitudes(dataset: DataSet) -> Amplitudes:
     weights, errors = np.array([p.weights for p in parts]), np.array([p.error for p in parts])
     covariance = weights @ dataset.covariance() @ weights.T
     correlation = float(covariance[0, 1] / np.sqrt(covariance[0, 0] * covariance[1, 1]))
-    floor, one = (_predicted(dataset, lensing=a, smoothing=a) for a in (0, 1))
+    floor, one = (fiducial_bandpowers(dataset, lensing=a, smoothing=a) for a in (0, 1))
     responses = weights @ (one - floor)
     shares = responses / errors**2 / np.sum((responses / errors) ** 2)
     independent = float(np.linalg.norm(shares * errors))

@@ -20,7 +20,7 @@ app = typer.Typer(
 for topic in (datasets, builds, runs, figures):
     app.add_typer(topic.commands)
 
-_RUNS_COBAYA = ("sample", "best-fit", "profile", "compare", "fisher", "plot")
+_RUNS_COBAYA = ("sample", "best-fit", "profile", "compare", "consistency", "fisher", "plot")
 
 
 @app.callback()

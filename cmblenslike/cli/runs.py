@@ -146,6 +146,41 @@ def _print_once(result: object) -> None:
 
 
 @commands.command()
+def consistency(
+    source: Annotated[
+        str, typer.Argument(help="A cobaya input, or a data set to test at its fiducial cosmology.")
+    ],
+    model: Models = None,
+    packages_path: PackagesPath = None,
+    plot: Annotated[Path | None, path_option(help="A .png or .pdf file for the figure.")] = None,
+    force: Force = False,
+) -> None:
+    """Test each block's fit, and whether experiments and the two lensing amplitudes agree."""
+    from cmblenslike.analysis.consistency import consistency
+    from cmblenslike.base.errors import InputError
+    from cmblenslike.cobaya_input import read_run
+    from cmblenslike.dataset.file import is_dataset, load
+    from cmblenslike.extensions import extended
+
+    if plot:
+        from cmblenslike.plots.consistency import plot_consistency
+        from cmblenslike.plots.figure import require_picture_writable
+
+        require_picture_writable(plot, replace=force)
+    if not is_dataset(source):
+        info = extended(read_run(Path(source), packages_path=packages_path), model or ())
+        result = consistency(info, progress=True)
+    elif model:
+        raise InputError(f"--model needs a cobaya input: the cosmology of {source} is held fixed")
+    else:
+        result = consistency(load(source))
+    print(result)
+    if plot:
+        plot_consistency(result, plot)
+        print(f"Wrote {plot}")
+
+
+@commands.command()
 def fisher(
     run: Annotated[Path, path_argument(help="A cobaya input.")],
     model: Models = None,

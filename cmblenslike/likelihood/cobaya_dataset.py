@@ -26,7 +26,7 @@ class CMBLensLike(CobayaLikelihood):
     @classmethod
     def sampled_by_default(cls, options: Mapping[str, Any]) -> dict[str, Any]:
         with warnings.catch_warnings(action="ignore", category=OutdatedDataSetWarning):
-            whole = _read(options.get("dataset"))
+            whole = cls.opened(options.get("dataset"))
         if not whole.priors:
             return {}
         common = common_options(options)
@@ -36,10 +36,11 @@ class CMBLensLike(CobayaLikelihood):
         return default_params(counted.priors, acting, templates, options.get("parameter_names"))
 
     def read_dataset(self, options: LikelihoodOptions) -> DataSet:
-        return _read(self.dataset)
+        return self.opened(self.dataset)
 
-
-def _read(dataset: object) -> DataSet:
-    if not isinstance(dataset, str | Path):
-        raise InputError(f"dataset: give a path, or one of {', '.join(bundled_datasets())}")
-    return with_todays_priors(load(dataset))
+    @classmethod
+    def opened(cls, name: object) -> DataSet:
+        """Return the data set that the option ``dataset`` names."""
+        if not isinstance(name, str | Path):
+            raise InputError(f"dataset: give a path, or one of {', '.join(bundled_datasets())}")
+        return with_todays_priors(load(name))

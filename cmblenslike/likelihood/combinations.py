@@ -41,6 +41,8 @@ class Holdings:
     nuisances: Nuisances
     absolute_calibration: str | None
     """The run's name for the calibration that has the absolute prior."""
+    absolute_priors: Mapping[str, tuple[float, float]]
+    """The publisher's mean and error for each calibration that rests on Planck's."""
 
     @classmethod
     def of(cls, whole: DataSet, joint: JointLikelihood, nuisances: Nuisances) -> Self:
@@ -60,6 +62,12 @@ class Holdings:
             and not whole.simulated,
             nuisances=nuisances,
             absolute_calibration=run_names.get(joint.absolute_calibration or ""),
+            absolute_priors={
+                run_names[name]: (mean, error)
+                for prior in whole.priors
+                for (name, error), mean in zip(prior.errors.items(), prior.means, strict=True)
+                if prior.absolute and name in run_names
+            },
         )
 
 
