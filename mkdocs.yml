@@ -63,6 +63,7 @@ nav:
       - Sampling: docs/sampling.md
       - Comparing models: docs/models.md
       - Analysis: docs/analysis.md
+      - Do the experiments agree?: docs/consistency.md
       - Figures and tables: docs/figures.md
       - Kept chains: chains/README.md
   - Python:

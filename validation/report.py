@@ -1,5 +1,6 @@
 """Remake the tables and figures of docs/validation.md from the compact results."""
 
+import consistent_skies
 import error_bars
 import filters
 import fisher_rises
@@ -73,6 +74,7 @@ def main():
         "filter closure": filters.closure_table,
         "filter tolerance": filters.tolerance_table,
         "two experiments": two_experiment_terms.table,
+        "consistency": consistent_skies.table,
         "null tests": null_suite.table,
         **real_size.tables(),
     }

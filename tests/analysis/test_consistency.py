@@ -126,6 +126,15 @@ def test_other_likelihoods_enter_the_fit_and_a_bound_holds_a_parameter():
     assert result["Fit", "all"].shared.dof == pytest.approx(sky().size - 1)
 
 
+def test_a_wall_of_the_prior_within_a_step_of_the_best_fit_does_no_harm():
+    lowest, point = direct_fit(sky())
+    info = run_of(sky()) | {
+        "prior": {"wall": lambda tilt: 0 if tilt < point[1] + 0.003 else -np.inf}
+    }
+    info["params"]["tilt"]["ref"] = -0.05
+    assert consistency(info)["Fit", "all"].shared.chi2 == pytest.approx(lowest, abs=0.01)
+
+
 def test_the_amplitudes_are_the_same_whether_or_not_the_run_samples_them():
     dataset = load("planck_like")
     info = at_fiducial(dataset)

@@ -67,10 +67,11 @@ def tested(expansion: Expansion, *, simulated: bool, notes: Sequence[str] = ()) 
         return {name: (value, error) for name, value, error in found if error}
 
     point = np.array([*model.parameters.values()])
+    best = estimates(model.parameters, point, model.fit(model.fitted)[0])
     return Consistency(
         tests=tests,
         chance_of_worst=chance_of_worst(model, shared.values(), min(t.shared.pte for t in tests)),
-        parameters=estimates(model.parameters, point, model.fit(model.fitted)[0]),
+        parameters=best if expansion.is_settled else {},
         amplitudes=estimates(amplitudes, *fitted_amplitudes(model, amplitudes)),
         differences=differences(model),
         simulated=simulated,
@@ -114,6 +115,12 @@ def at_fiducial(dataset: DataSet) -> dict[str, Any]:
 def _notes(run: FisherModel, expansion: Expansion) -> Iterator[str]:
     if held := ", ".join(f"{name} = {value:g}" for name, value in expansion.at_bounds.items()):
         yield f"Held at an end of its prior: {held}."
+    if not expansion.is_settled:
+        yield (
+            f"The linear model reaches {expansion.gain:.1f} below the lowest chi^2 that was found, as "
+            "along a curved valley or past a wall of the prior. The tests allow for that, but their "
+            "differences of parameters are extrapolated. For the best fit, use `best-fit`."
+        )
     likelihoods = run.ours[0].provider.model.likelihood
     if others := [name for name, each in likelihoods.items() if each not in (*run.ours, *run.bao)]:
         yield f"In every fit, but not tested, since their data are not known: {', '.join(others)}."

@@ -1,4 +1,4 @@
-"""A cobaya run's best fit, by Gauss-Newton steps, and its model to first order there."""
+"""A cobaya run's best fit, by damped Gauss-Newton steps, and its model to first order there."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -20,7 +20,9 @@ from cmblenslike.dataset.priors import LOOSE_ERROR
 from cmblenslike.theory.spectra import Array
 
 _MOST_ROUNDS, _MOST_HALVINGS = 15, 5
-_SETTLED, _NEARLY_SETTLED = 0.05, 1.0  # What is left to gain in chi^2, which the linear fit takes.
+_SETTLED = 0.05  # What may be left to gain in chi^2. The linear fit takes that.
+_MOST_GAIN = 4.0  # A point further than two sigma from the minimum is none to expand about.
+_DAMPINGS = (0, 0.03, 0.1, 0.3, 1, 3, 10, 30)  # Levenberg's, tried in turn until chi^2 falls.
 _WIDEST_STEP = 3.0  # In a parameter's error with all others fixed.
 _LEAST_CURVATURE = 1e-4
 
@@ -34,6 +36,13 @@ class Expansion:
     """Empty unless the run has both CMB and lensing bandpowers."""
     at_bounds: dict[str, float]
     """The parameters that are held at an end of their prior, and so are not in `model`."""
+    gain: float
+    """How far the linear model's minimum lies below the lowest chi^2 that was found."""
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether the linear model's best fit is the run's own."""
+        return self.gain < 2 * _SETTLED
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,12 +96,18 @@ class RunFit:
         """Descend from the centre of each parameter's ``ref``."""
         point, here = self._run.centre, self._run.evaluate(self._run.centre)
         for _ in progress_bar(range(_MOST_ROUNDS), "Best fit", unit="round", shown=progress):
-            model = self._expanded(point, here)
+            model = self._expanded_within_walls(point, here)
             step, gain = self._step(model, point)
-            if gain < _SETTLED or not (lower := self._lower(point, here, step)):
+            if gain < _SETTLED or not (lower := self._lower(model, point, here)):
                 break
             point, here = lower
-        if gain > _NEARLY_SETTLED:
+            # The first steps were guesses, and the data can now size them.
+            sizes = np.sqrt(np.sum(model.slopes * (model.precision @ model.slopes), axis=0))
+            self._steps = self._steps / np.maximum(sizes * self._steps / _WIDEST_STEP, 1)
+        else:
+            model = self._expanded_within_walls(point, here)
+            step, gain = self._step(model, point)
+        if gain > _MOST_GAIN:
             raise InputError(
                 f"the search for the best fit stopped with {gain:.2g} in chi^2 still to gain. "
                 "Move each `ref` nearer to it, with a `proposal` near the parameter's error"
@@ -108,7 +123,7 @@ class RunFit:
         )
         held = dict(zip(names[~free].tolist(), ends[~free].tolist(), strict=True))
         return Expansion(
-            model, self._amplitudes(len(model.residuals), {**here.values, **held}), held
+            model, self._amplitudes(len(model.residuals), {**here.values, **held}), held, gain
         )
 
     def _chi_squared(self, found: Prediction) -> float:
@@ -116,17 +131,18 @@ class RunFit:
         return float(whitened @ whitened + 2 * found.rest)
 
     def _lower(
-        self, point: Array, here: Prediction, step: Array
+        self, model: LinearModel, point: Array, here: Prediction
     ) -> tuple[Array, Prediction] | None:
-        """Return a point along ``step`` with a lower chi^2, and its prediction."""
-        for halvings in range(_MOST_HALVINGS):
-            trial = np.clip(point + step / 2**halvings, self._low, self._high)
+        """Return a point with a lower chi^2 and its prediction, by ever more cautious steps."""
+        for damping in _DAMPINGS:
+            trial = np.clip(point + self._step(model, point, damping)[0], self._low, self._high)
             with suppress(InputError):  # The posterior is zero there.
-                if self._chi_squared(found := self._run.evaluate(trial)) < self._chi_squared(here):
+                found = self._run.evaluate(trial)
+                if self._chi_squared(found) < self._chi_squared(here) - _SETTLED / 5:
                     return trial, found
         return None
 
-    def _step(self, model: LinearModel, point: Array) -> tuple[Array, float]:
+    def _step(self, model: LinearModel, point: Array, damping: float = 0) -> tuple[Array, float]:
         """Return the step to the linear model's minimum within the bounds, and its gain."""
         if not len(point):
             return point, 0.0
@@ -135,12 +151,18 @@ class RunFit:
         slopes = solve_triangular(root, model.slopes[rows] * self._steps, lower=True)
         residuals = solve_triangular(root, model.residuals[rows], lower=True)
         # The prior's width holds back a parameter that nothing else constrains.
-        damping = np.diag(self._steps / [pdf.std() for pdf in self._pdfs.values()]) / 10
+        brake = np.diag(self._steps / [10 * pdf.std() for pdf in self._pdfs.values()] + damping)
         limits = [(end - point) / self._steps for end in (self._low, self._high)]
-        found = lsq_linear(np.r_[slopes, damping], np.r_[residuals, 0 * point], limits, "bvls")
-        step = found.x * self._steps
-        self._steps = self._steps / np.maximum(np.linalg.norm(slopes, axis=0) / _WIDEST_STEP, 1)
-        return step, float(residuals @ residuals - 2 * found.cost)
+        found = lsq_linear(np.r_[slopes, brake], np.r_[residuals, 0 * point], limits, "bvls")
+        return found.x * self._steps, float(residuals @ residuals - 2 * found.cost)
+
+    def _expanded_within_walls(self, point: Array, here: Prediction) -> LinearModel:
+        """Shorten the steps while one ends where the posterior is zero, as past a range of H0."""
+        for _ in range(_MOST_HALVINGS):
+            with suppress(InputError):
+                return self._expanded(point, here)
+            self._steps = self._steps / 2
+        return self._expanded(point, here)
 
     def _expanded(self, point: Array, here: Prediction) -> LinearModel:
         # The differences are taken a step inside the bounds.

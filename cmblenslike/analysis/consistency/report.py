@@ -63,7 +63,7 @@ class Consistency:
     chance_of_worst: float
     """The chance that consistent data have any test with a PTE as low as `worst`'s."""
     parameters: Mapping[str, tuple[float, float]]
-    """The best fit of each parameter, with its Fisher error."""
+    """The best fit of each parameter, with its Fisher error. Empty if `notes` say why."""
     amplitudes: Mapping[str, tuple[float, float]]
     """The same for ``A_smooth`` and ``A_phiphi``, if they are freed together."""
     differences: Mapping[str, Mapping[str, tuple[Array, Array, Array]]]
@@ -93,11 +93,12 @@ class Consistency:
             padded = (f"{cell:>{width}}" for cell, width in zip(cells, widths, strict=True))
             lines.append("  ".join([f"{name:{first}}", *padded]).rstrip())
         worst = self.worst
-        lines += [
+        verdict = [
             "",
             f"The worst of {len(self.tests)} tests is {worst.name} ({worst.group}), with a PTE of "
             f"{worst.shared.pte:.2g}. The chance of one as bad is {self.chance_of_worst:.2g}.",
         ]
+        lines += verdict if len(self.tests) > 1 else []
         fits = {"Best fit": self.parameters, "With both amplitudes free": self.amplitudes}
         for title, fit in fits.items():
             if values := ", ".join(f"{name} = {with_error(*each)}" for name, each in fit.items()):
