@@ -173,7 +173,10 @@ def test_a_tilde_is_the_home_folder(command, monkeypatch, tmp_path):
 
 
 def test_every_path_of_every_command_is_expanded():
-    hints = [get_type_hints(c.callback, include_extras=True) for c in app.registered_commands]
+    commands = [
+        c for group in app.registered_groups for c in group.typer_instance.registered_commands
+    ]
+    hints = [get_type_hints(c.callback, include_extras=True) for c in commands]
     annotated = [get_args(hint) for each in hints for hint in each.values() if get_args(hint)]
     paths = [option for kind, option in annotated if kind in (Path, Path | None)]
     assert paths and all(option.callback(Path("~")) == Path.home() for option in paths)

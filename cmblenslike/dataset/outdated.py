@@ -24,6 +24,10 @@ def known_faults(dataset: DataSet) -> Iterator[str]:
             yield "its last CMB bins hold power that the mask brought from past their windows"
         if "simulations_excess" in dataset.terms and settings["simulations"]["count"] < 40:
             yield "its `mixed` errors, from so few simulations, can be far too small"
+    is_uncertain = settings.get("published") or (command == "build" and settings.get("foregrounds"))
+    has_nuisances = any(block.parameters for block in dataset.blocks.values())
+    if version in ("0.1.0", "0.2.0") and is_uncertain and has_nuisances:
+        yield "earlier runs held its calibrations or foregrounds fixed, for want of their priors"
     if version != "0.1.0":
         return
     if command == "build":

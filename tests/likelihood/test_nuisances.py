@@ -12,6 +12,7 @@ from stored_theory import stored_theory
 
 import cmblenslike
 from cmblenslike.analysis.fisher_run import derivatives
+from cmblenslike.dataset.outdated import OutdatedDataSetWarning
 from cmblenslike.dataset.priors import Prior, foreground_priors
 from cmblenslike.published import published_dataset
 
@@ -63,6 +64,8 @@ def test_a_set_that_an_earlier_version_saved_gets_the_same(saved, tmp_path):
     priors = (Prior.gaussian("A_act", 1, 0.003), Prior.gaussian("tau", 0.05, 0.01))
     replace(dataset, priors=priors, provenance=dataset.provenance | OLD).save(tmp_path / "old.npz")
     assert sampled({SAVED: {"dataset": str(tmp_path / "old.npz")}}) == sampled({PUBLISHED: ALL})
+    with pytest.warns(OutdatedDataSetWarning, match="held its calibrations or foregrounds fixed"):
+        cmblenslike.load(tmp_path / "old.npz")
 
 
 def amplitude_error(fiducial, options, params=None):
@@ -87,11 +90,13 @@ def test_more_experiments_do_not_improve_the_absolute_calibration(saved, fiducia
         return amplitude_error(fiducial, {"dataset": saved, **options}, params)
 
     # The spectra go as the square of a calibration that is known to 0.25%.
-    assert error(use=["tt", "te", "ee"]) == pytest.approx(0.005, rel=0.02)
+    alone = error(use=["planck.tt", "planck.te", "planck.ee"])
+    assert 0.005 < alone < 0.0054
+    assert error(use=["tt", "te", "ee"]) == pytest.approx(alone, rel=0.01)
     independent = 2 * (0.0025**-2 + 0.003**-2) ** -0.5
     pair = {"use": ["planck.tt", "act.tt"], "calibration": "separate"}
-    assert error(**pair) == pytest.approx(independent, rel=0.04)
-    # With a free amplitude of the lenses' own, the lensing must add nothing.
+    assert independent < error(**pair) < np.hypot(independent, 0.002)  # The bandpowers add 0.0015.
+    # Unless it follows the calibration, ACT's lensing passes for a measurement of it.
     assert error(use=["planck.tt", "act.pp"]) > 1.05 * error(
         use=["planck.tt", "act.pp"], calibration="separate"
     )
@@ -116,7 +121,11 @@ def test_a_builds_foreground_is_sampled_unless_the_run_says_otherwise(tmp_path, 
     dataset = cmblenslike.load("schmittfull2013").select(["tt"])
     tt = replace(dataset.blocks["tt"], templates={"delta_radio": np.ones(dataset.size)})
     known = {"priors": foreground_priors(["delta_radio"])}
-    known = {"provenance": OLD | {"command": "build"}} if is_released else known
+    known = (
+        {"provenance": OLD | {"command": "build", "settings": {"splits": [{}]}}}
+        if is_released
+        else known
+    )
     replace(dataset, blocks={"tt": tt}, **known).save(tmp_path / "built.npz")
     ours = {SAVED: {"dataset": str(tmp_path / "built.npz")}}
     assert sampled(ours)["delta_radio"]["prior"] == {"dist": "norm", "loc": 0, "scale": 0.3}

@@ -117,8 +117,8 @@ def _notes(run: FisherModel, expansion: Expansion) -> Iterator[str]:
         yield f"Held at an end of its prior: {held}."
     if not expansion.is_settled:
         yield (
-            f"The linear model reaches {expansion.gain:.1f} below the lowest chi^2 that was found, as "
-            "along a curved valley or past a wall of the prior. The tests allow for that, but their "
+            f"The linear model reaches {expansion.gain:.1f} below the lowest chi^2 found, as along "
+            "a curved valley or past a wall of the prior. The tests allow for that, but "
             "differences of parameters are extrapolated. For the best fit, use `best-fit`."
         )
     likelihoods = run.ours[0].provider.model.likelihood
