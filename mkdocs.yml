@@ -49,6 +49,7 @@ nav:
   - Data:
       - Data sets: docs/datasets.md
       - Forecasts: docs/forecast.md
+      - Delensing: docs/delensing.md
       - Building from maps: docs/build.md
       - Maps from the ground: docs/ground.md
       - Several reconstructions: docs/reconstructions.md

@@ -11,6 +11,6 @@ The papers are Schmittfull et al. (arXiv:1308.0286) and, for tau_NL, Marzouk et 
 
 To follow Schmittfull et al., read ``sources``, ``estimator`` and ``response`` (Eqs. 1 to 16), then
 ``lensed`` and ``cmb_covariance`` (Eqs. 20 to 27), and last ``covariance`` (Eqs. 29 to 36, D4, E8
-and F3). ``pairs`` takes those to several experiments. ``kernel`` and ``wigner`` do their sums over
-multipoles.
+and F3). ``pairs`` takes those to several experiments, and ``delensing`` and ``lenses`` to delensed
+maps. ``kernel`` and ``wigner`` do their sums over multipoles.
 """
