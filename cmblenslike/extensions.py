@@ -48,7 +48,8 @@ PARAMETERS = {
 EXTENSIONS = {
     "mnu": Extension(("mnu",), {"num_massive_neutrinos": 3}),
     "neff": Extension(("nnu",)),
-    "omk": Extension(("omk",)),
+    # At its default, CAMB's own noise in closed models is 0.08 in Planck's chi^2.
+    "omk": Extension(("omk",), {"Accuracy.IntkAccuracyBoost": 1.5}),
     "running": Extension(("nrun",)),
     "w": Extension(("w",)),
     # Only ppf lets w cross -1. The condition keeps an era of matter, and cuts off a triangle.

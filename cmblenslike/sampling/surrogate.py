@@ -1,7 +1,7 @@
 """Polynomials fitted to CAMB calls, and their file."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Self
 
@@ -16,7 +16,7 @@ from cmblenslike.sampling.setup import ANGULAR_SCALES, DEFAULT_H0_RANGE, CambSet
 from cmblenslike.sampling.store import Call
 from cmblenslike.theory.spectra import Array
 
-_VERSION = 1
+_VERSION = 2
 _BAND_EDGES = (10, 30, 400, 1200)
 """Multipoles at which other physics takes over, so that a spectrum needs other terms."""
 _CALLS_PER_TERM = 1.4
@@ -32,6 +32,9 @@ class ProductFit:
     """Rows of the surrogate's powers."""
     coefficients: Array
     logarithmic: bool
+    over_tt: bool = False
+    """Whether the fit is of the product over the TT of its kind. TE changes sign, so it has no
+    logarithm to make its dependence on the amplitude, the tilt and tau linear. TE / TT has none."""
 
     def evaluate(self, monomial_values: Array) -> Array:
         """Return the product, given the value of each of the surrogate's monomials."""
@@ -75,11 +78,12 @@ class Surrogate:
         rows: dict[tuple[int, ...], int] = {}
         fits = {}
         for name in setup.request.names():
-            # Version 0.2 stored spectra only as far as they were asked for.
-            length = min(len(call.products[name]) for call in calls)
-            values = np.array([call.products[name][:length] for call in calls])
+            values = _stacked(calls, name)
+            if over_tt := name.endswith(("/te", "/et")) and _tt_of(name) in calls[0].products:
+                values /= _stacked(calls, _tt_of(name))
             edges = [ell - FIRST_ELL for ell in _BAND_EDGES] if name.startswith(SPECTRA) else []
-            fits[name] = _fit_product(frame.coordinates(inputs), values, weights, edges, rows)
+            fit = _fit_product(frame.coordinates(inputs), values, weights, edges, rows)
+            fits[name] = replace(fit, over_tt=over_tt)
         return cls(setup, Region.around(frame, cloud, inputs), np.array(list(rows)), fits)
 
     def predict(self, coordinates: Array, names: Iterable[str]) -> Products:
@@ -91,7 +95,12 @@ class Surrogate:
         excess = np.maximum(self.region.frame.extent(coordinates), 1)
         values = monomials(coordinates / excess[..., None], self.powers)
         values[..., 1 : 1 + coordinates.shape[-1]] = coordinates
-        return {name: self.fits[name].evaluate(values) for name in names}
+        products = {name: self.fits[name].evaluate(values) for name in names}
+        for name in products:
+            if self.fits[name].over_tt:
+                tt = _tt_of(name)
+                products[name] *= products[tt] if tt in products else self.fits[tt].evaluate(values)
+        return products
 
     def answers(self, inputs: Array) -> NDArray[np.bool_]:
         """Say which ``inputs`` have coordinates, and an H0 in the range that CAMB searches."""
@@ -125,10 +134,25 @@ class Surrogate:
         region = Region(Frame(**unprefixed("frame", arrays)), **unprefixed("region", arrays))
         stored = {name: unprefixed(name, arrays) for name in setup.request.names()}
         fits = {
-            name: ProductFit(fit["terms"], fit["coefficients"], bool(fit["logarithmic"]))
+            name: ProductFit(
+                fit["terms"],
+                fit["coefficients"],
+                bool(fit["logarithmic"]),
+                bool(fit.get("over_tt")),
+            )
             for name, fit in stored.items()
         }
         return cls(setup, region, arrays["powers"], fits)
+
+
+def _tt_of(name: str) -> str:
+    return f"{name.partition('/')[0]}/tt"
+
+
+def _stacked(calls: Sequence[Call], name: str) -> Array:
+    # Version 0.2 stored spectra only as far as they were asked for.
+    length = min(len(call.products[name]) for call in calls)
+    return np.array([call.products[name][:length] for call in calls])
 
 
 def _fit_product(

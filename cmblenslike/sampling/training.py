@@ -102,7 +102,8 @@ class Trainer:
             if len(scatters) - np.argmin(scatters) > _PATIENCE:
                 raise SurrogateError(
                     "more CAMB calls no longer improve the surrogate, whose chi^2 scatters by "
-                    f"{min(scatters):.3g} at best. Run the same input with cobaya-run"
+                    f"{min(scatters):.3g} at best. If that is CAMB's own noise, raise its "
+                    "AccuracyBoost. Otherwise run the same input with cobaya-run"
                 )
 
     def _explore(self) -> None:

@@ -60,7 +60,7 @@ def test_a_run_with_more_varied_inputs_gets_the_calls_but_gives_none_back(root):
     assert len(CallStore.open(root, SETUP).calls()) == 1
 
 
-@pytest.mark.parametrize("model", ["alens", "neff", "omk", "running", "w", "w0wa"])
+@pytest.mark.parametrize("model", ["alens", "neff", "running", "w", "w0wa"])
 def test_an_extension_gets_the_calls_of_lcdm_at_cambs_own_defaults(root, model):
     info = extended({"theory": {"camb": SETUP.options}}, [model])
     varied = [*SETUP.varied, *info["params"]]
