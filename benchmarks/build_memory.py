@@ -12,14 +12,14 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-
-from cmblenslike.base.yaml_text import read_yaml
 from cmblenslike.build.context import BuildContext
 from cmblenslike.build.estimators.reconstruction import FilteredHarmonics
 from cmblenslike.build.memory import peak_memory
+from cmblenslike.build.skies.simulated import Stream
+
+from cmblenslike.base.yaml_text import read_yaml
 from cmblenslike.build.parallel import Ranks
 from cmblenslike.build.settings import BuildSettings
-from cmblenslike.build.skies.simulated import Stream
 from cmblenslike.build.work import PreparedSky, Worker
 from cmblenslike.dataset.bundled import SETTINGS
 from cmblenslike.maps.filter.wiener import WienerSystem

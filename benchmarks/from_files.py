@@ -7,19 +7,17 @@ cache before each measurement.
 
 import os
 import tempfile
-from itertools import pairwise
 from pathlib import Path
 
 import healpy
 import numpy as np
+from skies import Skies
 from timing import THREADS, timed
 
 from cmblenslike.base.yaml_text import read_yaml
-from cmblenslike.build.context import BuildContext
-from cmblenslike.build.parallel import Ranks
+from cmblenslike.build.assemble import assemble
 from cmblenslike.build.run import build
 from cmblenslike.build.settings import BuildSettings
-from cmblenslike.build.work import Worker
 from cmblenslike.dataset.bundled import SETTINGS
 from cmblenslike.maps import fits
 from cmblenslike.maps.harmonics import draw, multiply
@@ -38,8 +36,8 @@ def simulated_settings():
 def written(folder):
     """Write Gaussian skies, which cost as much as lensed ones, and return their settings."""
     values, rng = simulated_settings(), np.random.default_rng(0)
-    context = BuildContext.from_settings(BuildSettings.from_dict(values), folder, None, Ranks())
-    instrument, header = context.instrument, [("POLCCONV", "COSMO")]
+    pipeline = assemble(BuildSettings.from_dict(values))
+    instrument, header = pipeline.sims.instrument, [("POLCCONV", "COSMO")]
 
     def write(name, maps):
         healpy.write_map(
@@ -47,7 +45,7 @@ def written(folder):
         )
 
     for sky in range(COUNT + 1):
-        harmonics = draw(context.fiducial.lensed, "teb", context.settings.sky_lmax, rng)
+        harmonics = draw(pipeline.fiducial.lensed, "teb", instrument.sky_lmax, rng)
         signal = instrument.to_pixels(multiply(harmonics, instrument.transfers[0]))
         if sky < COUNT:
             write(f"cmb_{sky}.fits", signal)
@@ -74,13 +72,10 @@ def forget(folder):
                 os.posix_fadvise(stream.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
-def seconds_a_sky(context, folder, *, ahead):
-    worker, seconds = Worker(context), []
+def seconds_a_sky(settings, folder, *, ahead):
+    skies = Skies(assemble(settings), folder / "store")
     forget(folder)
-    for task, following in pairwise(context.plan.simulations[: TIMED + 2]):
-        if ahead:
-            worker.expect(following)
-        seconds.append(timed(lambda task=task: worker.run(task))[0])
+    seconds = [timed(lambda n=n: skies.run(n, ahead=ahead))[0] for n in range(TIMED + 1)]
     return np.mean(seconds[1:])
 
 
@@ -94,8 +89,7 @@ def main():
         forget(folder)
         paths = [folder / f"{kind}_0.fits" for kind in ("cmb", "noise0", "cmb", "noise1")]
         reading, _ = timed(lambda: [fits.read_map(path, polarized=True) for path in paths])
-        context = BuildContext.from_settings(settings, store, None, Ranks())
-        in_turn, ahead = (seconds_a_sky(context, folder, ahead=flag) for flag in (False, True))
+        in_turn, ahead = (seconds_a_sky(settings, folder, ahead=flag) for flag in (False, True))
         print(
             f"One of those skies: {ahead:.3g} s; {in_turn:.3g} s if it is not read ahead; "
             f"{reading:.3g} s for the reading alone"

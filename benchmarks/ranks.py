@@ -11,24 +11,26 @@ import tempfile
 import time
 from contextlib import chdir
 from dataclasses import dataclass
+from functools import partial
 from itertools import cycle, islice
 from math import ceil, log2
 from pathlib import Path
 
 from commands import LARGE, measure
+from skies import Skies
 from threadpoolctl import threadpool_limits
 from timing import timed
 
 from cmblenslike.base.yaml_text import read_yaml
-from cmblenslike.build.context import BuildContext
+from cmblenslike.build.assemble import assemble
+from cmblenslike.build.null_tests import null_tests, series
 from cmblenslike.build.parallel import Ranks
-from cmblenslike.build.reduce.measurements import Measurements
+from cmblenslike.build.reduce.analytic import AnalyticModel
+from cmblenslike.build.reduce.measurements import Powers, SkyRecords
 from cmblenslike.build.reduce.reduction import Reduction
 from cmblenslike.build.schedule import analytic_cost, shares
 from cmblenslike.build.settings import BuildSettings
-from cmblenslike.build.skies.simulated import Stream
 from cmblenslike.build.store.records import to_arrays
-from cmblenslike.build.work import Worker
 
 SETTINGS = LARGE / "ranks.yaml"
 MEASURED, MOST = 8, 600
@@ -79,47 +81,53 @@ def cpu_timed(work):
     return time.process_time() - start, result
 
 
-def finish(reduction, measurements):
-    # As in the command, the imports are part of the last steps.
+def finish(model, main, powers):
+    # As in the command, the imports are among the last steps.
     from cmblenslike.build.checks import describe_checks
     from cmblenslike.build.report import plot_report
 
-    result = reduction.run([measurements])
+    reduction = Reduction(model, main, powers)
+    result = reduction.result(partial(null_tests, reduction), series(reduction))
     describe_checks(result)
     result.dataset.save("set.npz")
     plot_report(result, Path("report.png"))
 
 
-def prepared_reduction(context):
-    reduction = Reduction(context)
-    reduction.prepare()
-    return reduction
+def prepared_model(pipeline):
+    model = AnalyticModel(pipeline)
+    model.prepare()
+    return model
+
+
+def read(skies):
+    powers = {name: Powers(worker, Ranks()) for name, worker in skies.named.items()}
+    return SkyRecords(skies.spectra[0], Ranks()), powers
 
 
 def measured_parts():
     values = read_yaml(SETTINGS) | {"simulations": {"count": MEASURED}}
-    context = BuildContext.from_settings(
-        BuildSettings.from_dict(values), Path("store"), None, OneThread()
+    pipeline = assemble(BuildSettings.from_dict(values), ranks=OneThread())
+    start, skies = time.process_time(), Skies(pipeline, "store")
+    (reconstruction,) = pipeline.reconstructions.values()
+    filtered = reconstruction.filtered(pipeline.sims.data().observation)
+    legs = cpu_timed(lambda: reconstruction.legs(filtered))[0]
+    sent = sum(own.nbytes for maps in filtered for own in maps)
+    skies.run(0, stage="data", keep=True)
+    skies.run(0, keep=True)
+    sky = cpu_timed(lambda: [skies.run(n, keep=True) for n in range(1, MEASURED)])[0] / (
+        MEASURED - 1
     )
-    start, worker, (first, *rest) = time.process_time(), Worker(context), context.plan.simulations
-    data = worker.ready[Stream.DATA, 0] = worker.prepared(Stream.DATA, 0)
-    legs = cpu_timed(lambda: context.reconstruction.legs(data.harmonics))[0]
-    sent = sum(part.nbytes for maps in data.harmonics.maps for part in maps)
-
-    def carry_out(tasks):
-        for task in tasks:
-            context.store.write(task, worker.run(task))
-
-    carry_out([context.plan.data, first])
-    sky = cpu_timed(lambda: carry_out(rest))[0] / len(rest)
-    analytic, reduction = cpu_timed(lambda: prepared_reduction(context))
-    reading, measurements = cpu_timed(lambda: Measurements(context, Ranks()))
+    analytic, model = cpu_timed(lambda: prepared_model(pipeline))
+    reading, (main, powers) = cpu_timed(lambda: read(skies))
     # The last steps are timed on as many rows as the largest build has.
-    measurements.simulations = measurements.of([first, *islice(cycle(rest), MOST - 1)])
-    held = sum(rows.nbytes for rows in to_arrays(measurements.simulations).values())
+    held = 0
+    for records in main, *powers.values():
+        first, *rest = records.worker.simulations
+        records.simulations = records.of([first, *islice(cycle(rest), MOST - 1)])
+        held += sum(rows.nbytes for rows in to_arrays(records.simulations).values())
     print(f"The first rank holds {held / MOST / 1e6:.2f} MB of each simulation")
-    end = cpu_timed(lambda: finish(reduction, measurements))[0]
-    sending, head_start = sent / BYTES_A_SECOND, analytic_cost(context.settings)
+    end = cpu_timed(lambda: finish(model, main, powers))[0]
+    sending, head_start = sent / BYTES_A_SECOND, analytic_cost(pipeline)
     return Parts(start, analytic, sky, legs, sending, reading / MEASURED, end, head_start)
 
 

@@ -14,6 +14,7 @@ SCRIPTS = (
     "lensed_sky",
     "whole_sky",
     "small_build",
+    "named",
     "from_files",
     "optimal_filter",
     "posterior",

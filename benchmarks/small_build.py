@@ -5,15 +5,13 @@ version's recorded cost.
 """
 
 import tempfile
-from pathlib import Path
 
+from skies import Skies
 from timing import report, timed, yardstick
 
 from cmblenslike.base.heap import reused_memory
-from cmblenslike.build.context import BuildContext
-from cmblenslike.build.parallel import Ranks
+from cmblenslike.build.assemble import assemble
 from cmblenslike.build.settings import BuildSettings
-from cmblenslike.build.work import Worker
 
 SKIES = 20
 RECORDED_COST = {"isotropic": 1, "optimal": 5}
@@ -30,10 +28,9 @@ def seconds_a_sky(kind, **simulations):
     changes = {"filter": {"kind": kind}, "simulations": {"count": SKIES + 1, **simulations}}
     with tempfile.TemporaryDirectory() as folder, reused_memory():  # As in a build.
         settings = BuildSettings.from_dict(VALUES | changes)
-        context = BuildContext.from_settings(settings, Path(folder), None, Ranks())
-        worker, (first, *tasks) = Worker(context), context.plan.simulations[: SKIES + 1]
-        worker.run(first)
-        return timed(lambda: list(map(worker.run, tasks)))[0] / SKIES
+        skies = Skies(assemble(settings), folder)
+        skies.run(0)
+        return timed(lambda: list(map(skies.run, range(1, SKIES + 1))))[0] / SKIES
 
 
 def main():

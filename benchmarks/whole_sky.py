@@ -11,22 +11,20 @@ Our sky is timed twice: as a build runs under a tight limit on memory, and as it
 import resource
 import tempfile
 import time
-from pathlib import Path
 
 import healpy
 import lenspyx
 import numpy as np
 from estimators import CASES
+from skies import Skies
 from timing import THREADS, report, timed, yardstick
 
 from cmblenslike.base.heap import reused_memory
 from cmblenslike.base.yaml_text import read_yaml
-from cmblenslike.build.context import BuildContext
-from cmblenslike.build.parallel import Ranks
-from cmblenslike.build.reduce.reduction import Reduction
+from cmblenslike.build.assemble import assemble
+from cmblenslike.build.reduce.analytic import AnalyticModel
 from cmblenslike.build.settings import BuildSettings
-from cmblenslike.build.skies.simulated import Part, SimulatedSkies, Stream
-from cmblenslike.build.work import Worker
+from cmblenslike.build.sims import Draw, Stream, Which
 from cmblenslike.dataset.bundled import SETTINGS
 from cmblenslike.maps.harmonics import correlate, unit_normal
 
@@ -36,14 +34,13 @@ RECORDED_ESTIMATES = sum(
 )
 
 
-def in_mid_build(worker, index, name):
+def in_mid_build(skies, index, name):
     """Print the cost of a simulation that follows others, and return its seconds and record."""
     # Only the second of a build reaches the peak of memory, which costs extra the first time.
-    *before, task = worker.context.plan.simulations[index - 2 : index + 1]
-    for earlier in before:
-        worker.run(earlier)
+    for earlier in index - 2, index - 1:
+        skies.run(earlier)
     start = time.process_time()
-    seconds, record = timed(lambda: worker.run(task))
+    seconds, (record, *_) = timed(lambda: skies.run(index))
     cpu = time.process_time() - start
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
     print(
@@ -54,36 +51,35 @@ def in_mid_build(worker, index, name):
     return seconds, record
 
 
-def ours(context):
+def ours(pipeline, store):
     """Return the seconds and the record of simulation INDEX."""
-    _held_by_the_first_rank, worker = Reduction(context), Worker(context)
-    in_mid_build(worker, INDEX - 3, "in little memory")
+    _held_by_the_first_rank, skies = AnalyticModel(pipeline), Skies(pipeline, store)
+    in_mid_build(skies, INDEX - 3, "in little memory")
     with reused_memory():
-        return in_mid_build(worker, INDEX, "with room")
+        return in_mid_build(skies, INDEX, "with room")
 
 
-def peer_spectra(context):
+def peer_spectra(pipeline):
     """Return TT and EE across the splits. Lensing has our accuracy, and as many rings."""
-    settings, instrument = context.settings, context.instrument
-    skies, last = SimulatedSkies(instrument, context.fiducial), settings.unlensed_lmax
+    sims, instrument, last = pipeline.sims, pipeline.sims.instrument, pipeline.sims.input_lmax
 
-    def rng(part):
-        return skies.rng(Stream.SIMULATION, INDEX, part)
+    def rng(draw):
+        return sims.rng(Which(Stream.SIMULATION, INDEX), draw)
 
-    unit = [unit_normal(1, last, rng(Part.LENSES)), unit_normal(2, last, rng(Part.CMB))]
-    phi, *unlensed = correlate(context.fiducial.unlensed, "pte", np.concatenate(unit))
+    unit = [unit_normal(1, last, rng(Draw.LENSES)), unit_normal(2, last, rng(Draw.CMB))]
+    phi, *unlensed = correlate(pipeline.fiducial.unlensed, "pte", np.concatenate(unit))
     ell, geometry = np.arange(last + 1.0), ("thingauss", {"lmax": 3636, "smax": 2})
     deflection = healpy.almxfl(phi.astype(complex), np.sqrt(ell * (ell + 1)))
     t, q, u = lenspyx.alm2lenmap(unlensed, deflection, geometry, epsilon=1e-5, nthreads=THREADS)
-    analyze, reach = lenspyx.get_geom(geometry).adjoint_synthesis, [settings.sky_lmax] * 2
+    analyze, reach = lenspyx.get_geom(geometry).adjoint_synthesis, [instrument.sky_lmax] * 2
     lensed = [*analyze(t[None], 0, *reach, THREADS), *analyze(np.array([q, u]), 2, *reach, THREADS)]
     beamed = list(map(healpy.almxfl, np.array(lensed, complex), instrument.transfers[0]))
     signal, splits = healpy.alm2map(beamed, NSIDE), []
     for index, noise in enumerate(instrument.noises):
-        maps = rng(Part.NOISE + index).standard_normal(signal.shape, dtype=np.float32)
+        maps = rng(Draw.NOISE + index).standard_normal(signal.shape, dtype=np.float32)
         maps *= np.sqrt(noise.variance())
         masked = (maps + signal) * instrument.apodized
-        splits.append(healpy.map2alm(masked, lmax=settings.lmax, iter=0))
+        splits.append(healpy.map2alm(masked, lmax=instrument.lmax, iter=0))
     own, across = healpy.alm2cl(splits[0]), healpy.alm2cl(*splits)
     return {name: (across[row], own[row]) for row, name in enumerate(("tt", "ee"))}
 
@@ -99,11 +95,11 @@ def largest_shift(found, expected, sky_fraction):
 
 def main():
     settings = BuildSettings.from_dict(read_yaml(SETTINGS / "planck_like.yaml") | {"nside": NSIDE})
+    pipeline = assemble(settings)
     with tempfile.TemporaryDirectory() as folder:
-        context = BuildContext.from_settings(settings, Path(folder), None, Ranks())
-        seconds, record = ours(context)
+        seconds, record = ours(pipeline, folder)
     unit = yardstick()
-    peer, expected = timed(lambda: peer_spectra(context))
+    peer, expected = timed(lambda: peer_spectra(pipeline))
     shift = largest_shift(record["pseudo"], expected, settings.mask.sky_fraction)
     report(
         "The whole job",

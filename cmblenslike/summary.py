@@ -83,7 +83,7 @@ def sealed_blocks(dataset: BlindDataSet) -> list[str]:
 
 def _series(series: Series) -> list[str]:
     """List what each reconstruction gives, as Tables I and II of Marzouk et al. do."""
-    width = max(map(len, [*series.amplitudes, *series.modulations]))
+    width = max(map(len, [*series.amplitudes, *series.modulations, *series.powers]))
     lines = ["Each reconstruction by itself:"]
     for name, found in series.amplitudes.items():
         lines.append(f"  {name:{width}}  amplitude {_with_error(*found)}")
@@ -93,6 +93,11 @@ def _series(series: Series) -> list[str]:
                 f"  {name:{width}}  to L = {spectrum.ells[-1]:<3}  tau_NL "
                 f"{_with_error(*weighted_estimate(spectrum))}; 95% limit: {_limit(spectrum)}"
             )
+    for name, (bins, values, errors) in series.powers.items():
+        for first, last, value, error in zip(
+            bins.ell_min, bins.ell_max, values, errors, strict=True
+        ):
+            lines.append(f"  {name:{width}}  L = {first}-{last}  C_L {value:.3g} +- {error:.2g}")
     return lines
 
 

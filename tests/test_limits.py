@@ -8,7 +8,7 @@ import yaml
 
 from cmblenslike import InputError
 from cmblenslike.base import limits
-from cmblenslike.build.memory import describe_cost, peak_memory, require_room
+from cmblenslike.build.assemble.memory import describe_cost, peak_memory, require_room
 from cmblenslike.build.settings import BuildSettings
 from cmblenslike.dataset.bundled import SETTINGS
 from cmblenslike.forecast_settings import ForecastSettings

@@ -1,6 +1,5 @@
 """What users stored with a released version must keep opening whole. Never remake these files."""
 
-import json
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -9,17 +8,13 @@ import numpy as np
 import pytest
 
 import cmblenslike
-from cmblenslike.base.files import read_archive
+from cmblenslike.build.migration import EarlierStoreWarning
 from cmblenslike.build.run import build
 from cmblenslike.build.settings import BuildSettings
-from cmblenslike.build.store import Store
-from cmblenslike.build.store.records import Record, Task, to_arrays, to_record
-from cmblenslike.build.work import Worker
 from cmblenslike.dataset.outdated import OutdatedDataSetWarning, known_faults
 from cmblenslike.sampling.surrogate import Surrogate
 
 FIRST = Path(__file__).parent / "released" / "1"
-(RECORDS,) = (FIRST / "store").iterdir()
 
 
 def test_a_data_set_of_version_1_is_saved_again_unchanged(tmp_path):
@@ -56,54 +51,14 @@ def test_only_the_kinds_that_have_changed_are_outdated():
     assert not faults("low_noise", "0.2.0")
 
 
-def arrays_in(path):
-    return read_archive(path, kind="build record", version=2)[0]
-
-
-def assert_builds_the_released_data_set(store):
-    found = build(BuildSettings.from_file(FIRST / "build.yaml"), store, progress=False).dataset
+def test_a_store_of_version_1_still_gives_its_data_set(tmp_path):
+    """tests/build/test_migration.py has the stores of every kind of build."""
+    store = shutil.copytree(FIRST / "store", tmp_path / "store")
+    with pytest.warns(EarlierStoreWarning):
+        found = build(BuildSettings.from_file(FIRST / "build.yaml"), store, progress=False).dataset
     with pytest.warns(OutdatedDataSetWarning):
         released = cmblenslike.load(FIRST / "dataset.npz")
     np.testing.assert_allclose(found.values, released.values, rtol=1e-4)
-
-
-def test_a_store_of_version_1_serves_its_build_with_no_new_work(tmp_path, monkeypatch):
-    monkeypatch.setattr(Worker, "run", lambda _, task: pytest.fail(f"{task} was not found"))
-    assert_builds_the_released_data_set(shutil.copytree(FIRST / "store", tmp_path / "store"))
-
-
-@pytest.mark.parametrize("lost", ["*-0000[1467].npz", "data-*"])
-def test_an_unfinished_store_of_version_1_is_finished_with_the_same_numbers(tmp_path, lost):
-    """If a change moves these numbers, see the rule in `cmblenslike.build.store`."""
-    folder = shutil.copytree(RECORDS, tmp_path / RECORDS.name)
-    for path in list(folder.glob(lost)):
-        path.unlink()
-    kept = {path: path.stat().st_mtime_ns for path in folder.iterdir()}
-    assert_builds_the_released_data_set(tmp_path)
-    assert kept == {path: path.stat().st_mtime_ns for path in kept}
-    for path in RECORDS.glob(lost):
-        released, remade = arrays_in(path), arrays_in(folder / path.name)
-        assert remade.keys() == released.keys()
-        for name, array in released.items():
-            # Skies are made in single precision.
-            tolerance = 1e-4 * np.abs(array).max()
-            np.testing.assert_allclose(remade[name], array, atol=tolerance, rtol=0, err_msg=name)
-
-
-def test_records_whose_work_has_one_more_entry_stay_apart(tmp_path):
-    work = json.loads((RECORDS / "settings.json").read_text())
-    shutil.copytree(RECORDS, tmp_path / RECORDS.name)
-    assert Task("data", 0) in Store.for_work(tmp_path, work)
-    assert Task("data", 0) not in Store.for_work(tmp_path, work | {"repaired": True})
-
-
-def test_every_array_of_a_released_record_is_listed_and_keeps_its_name():
-    for path in RECORDS.glob("*.npz"):
-        arrays = arrays_in(path)
-        assert to_record(arrays).keys() <= Record.__annotations__.keys()
-        assert to_arrays(to_record(arrays)).keys() == arrays.keys()
-    assert list(to_arrays({"matching": np.ones(1)})) == ["power"]
-    assert list(to_record({"power": np.ones(1)})) == ["matching"]
 
 
 def test_a_surrogate_of_version_1_still_gives_cambs_expansion_rate():

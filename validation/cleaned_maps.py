@@ -7,6 +7,8 @@ folder of public test data in docs/contributing.md.
 import sys
 from pathlib import Path
 
+import numpy as np
+
 from cmblenslike.build.run import build
 from cmblenslike.build.settings import BuildSettings
 from cmblenslike.tau_nl import weighted_estimate
@@ -53,15 +55,20 @@ def main(data, store):
     print("|---|---|---|---|---|")
     for title, noise in NOISES.items():
         result = run(data, store, noise)
-        part, (between, null) = result.reduction.named["residual"], result.dataset.null_tests.tests
-        own, simulated = (s["pseudo"]["tt"].mean(axis=0) for s in (part.data, part.simulations))
+        residual, (between, null) = (
+            result.reduction.named["residual"],
+            result.dataset.null_tests.tests,
+        )
+        sims, count = residual.reconstruction.sims, result.reduction.analysis.count
+        own = sims.data().observation.spectra["tt"]
+        simulated = np.mean([sims.sim(n).observation.spectra["tt"] for n in range(count)], axis=0)
         ratios = ", ".join(f"{(own[band] / simulated[band]).mean():.3g}" for band in BANDS)
         shift = f"{between.shift.value:.0f} +- {between.shift.error:.0f}"
         found = f"p = {between.probability:.2g} | {shift} | p = {null.probability:.2g}"
         print(f"| {title} | {ratios} | {found} |")
     value, error = weighted_estimate(result.dataset.tau_nl)
     print(f"SMICA's own tau_NL is {value:.0f} +- {error:.0f}")
-    own, simulated = (s["power"]["tau_nl"][:, 0, 1:11] for s in (part.data, part.simulations))
+    own, simulated = (s["power"][:, 0, 1:11] for s in (residual.data, residual.simulations))
     print("The null map's power over the mean, from L = 1:", (own[0] / simulated.mean(0)).round(1))
 
 

@@ -110,17 +110,20 @@ def shifts(found, exact):
     rows, covariances, mean_fields = [], [], []
     for result in found, exact:
         reduction, dataset = result.reduction, result.dataset
-        lensing, power = reduction.lensing, reduction.main.measurements.mean_field_power
+        lensing, power = (
+            reduction.lensing,
+            {n: r.records.mean_field_power for n, r in reduction.named.items()},
+        )
         values = np.vstack([dataset.values, result.simulations["pp"]]) / errors
         covariance = (dataset.covariance() / np.outer(errors, errors)).ravel()
-        mean_field = lensing.model.windows @ lensing.normalized(power("lensing"))[0] / errors
+        mean_field = lensing.model.windows @ lensing.normalized(power["lensing"])[0] / errors
         if spectrum := dataset.tau_nl:
             scatter = np.sqrt(np.diag(exact.dataset.tau_nl.covariance))
             estimates = np.vstack([spectrum.estimates, result.simulations["tau_nl"]])
             values = np.hstack([values, estimates / scatter])
             covariance = np.append(covariance, spectrum.covariance / np.outer(scatter, scatter))
             modulation = reduction.modulation
-            in_tau = modulation.normalized(power("tau_nl")) * modulation.calibration
+            in_tau = modulation.normalized(power["tau_nl"]) * modulation.calibration
             in_tau = in_tau[spectrum.ells] / modulation.zeta[spectrum.ells]
             mean_field = np.append(mean_field, in_tau / scatter)
         rows.append(values), covariances.append(covariance), mean_fields.append(mean_field)

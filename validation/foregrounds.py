@@ -16,8 +16,6 @@ from small_builds import CMB_BINS, LENSING, MASK, run
 from small_universe import small_universe
 
 from cmblenslike.analysis.amplitudes import lensing_estimator
-from cmblenslike.build.settings.foregrounds import ClusterSettings
-from cmblenslike.build.skies.foregrounds import Sources
 from cmblenslike.theory.response import n0_bias
 from cmblenslike.theory.spectra import to_matrices
 
@@ -58,7 +56,7 @@ def second_order_n0(result):
     """Return the amplitude of the clusters' own N0, which a realization-dependent one leaves."""
     lensing = result.reduction.lensing
     model = lensing.model
-    power = Sources.from_settings(ClusterSettings(**CLUSTERS), 256, 256).spectra
+    power = result.reduction.analysis.sims.model.foreground_spectra
     noises = tuple(0 * noise for noise in model.estimator.noises)
     alone = replace(model.estimator, signal=to_matrices(power, 256), noises=noises)
     n0 = model.windows @ n0_bias(alone, model.bins.lmax) / lensing.normalization

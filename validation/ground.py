@@ -5,23 +5,23 @@ arguments it rewrites the tables of docs/ground.md from those.
 """
 
 import sys
+from dataclasses import replace
 from pathlib import Path
-from unittest.mock import patch
 
 import healpy
 import numpy as np
 import results
 from pixell import enmap
 from scipy import stats
-from small_builds import LENSING, TAU_NL, TRUE_TAU_NL, run, split, tau_nl_closure
+from small_builds import LENSING, TAU_NL, TRUE_TAU_NL, run, settings_of, split, tau_nl_closure
 from small_universe import small_universe
 
 from cmblenslike.analysis.amplitudes import lensing_estimator
-from cmblenslike.build.context import BuildContext
-from cmblenslike.build.parallel import Ranks
+from cmblenslike.build.analysis import HeldOut
+from cmblenslike.build.assemble import assemble
 from cmblenslike.build.settings.simulations import SkyTruth
-from cmblenslike.build.store.records import Task
-from cmblenslike.build.work import Worker
+from cmblenslike.build.sims import Wrapped
+from cmblenslike.build.sims.simulated import SimulatedSims
 from cmblenslike.maps.geometry.car import Car
 from cmblenslike.maps.geometry.healpix import Healpix
 from cmblenslike.maps.harmonics import draw, multiply
@@ -56,10 +56,19 @@ def smooth_mask(geometry):
     return np.sin(np.pi / 2 * np.clip(inside / 10, 0, 1)) ** 2
 
 
-def band_limited_noise(noise, rng, *, threads):
+class BandLimitedNoise(Noise):
     """Noise in pixels cannot be the same on two grids, so this draws it as harmonics."""
-    harmonics = noise.draw_harmonics(rng, lmax=300, threads=threads)
-    return noise.geometry.grid.synthesize_stokes(harmonics, threads=threads)
+
+    def draw_maps(self, rng, *, threads):
+        harmonics = self.draw_harmonics(rng, lmax=300, threads=threads)
+        return self.geometry.grid.synthesize_stokes(harmonics, threads=threads)
+
+
+class BandLimitedSims(SimulatedSims):
+    def noises(self, truth):
+        return [
+            BandLimitedNoise(n.geometry, n.levels, None, n.colour) for n in super().noises(truth)
+        ]
 
 
 def same_skies(store, count=24, held_out=20):
@@ -69,12 +78,14 @@ def same_skies(store, count=24, held_out=20):
     healpy.write_map(folder / "healpix.fits", smooth_mask(Healpix(128)), overwrite=True)
     # A knee of no effect makes the build draw whole maps of noise.
     options = ANALYSIS | {"splits": [split(knee=1e-3)] * 2, "held_out": [{"count": held_out}]}
-    options |= {"simulations": {"seed": 1}}
     values = []
     for name, pixels in ("car", ON_CAR | {"pixel_window": False}), ("healpix", {}):
         mask = {"map": folder / f"{name}.fits", "apodization": 0}
-        with patch.object(Noise, "draw_maps", band_limited_noise):
-            result = run(folder / "harmonic_noise", count, mask=mask, **options, **pixels)
+        given = assemble(
+            settings_of(count, mask=mask, **options, **pixels), fiducial=small_universe()
+        )
+        sims = BandLimitedSims(given.sims.instrument, given.sims.model, seed=1)
+        result = given.with_sims(sims).run(folder, progress=False)
         values.append(np.array([sky.values for sky in result.held_out[0]]))
     differences = (values[0] - values[1]) / np.sqrt(np.diag(result.dataset.covariance()))
     return {name: differences[:, place] for name, place in result.dataset.slices.items()}
@@ -86,7 +97,7 @@ def closure(result, plain, louder, lensed_more):
     total, fiducial = dataset.covariance(), dataset.predict(universe.lensed)
     # The simulations' own errors are common to all held-out skies: they add no scatter.
     own = dataset.with_terms(dataset.terms.keys() - {"monte_carlo"}).covariance()
-    found = {"simulations": np.array(result.reduction.settings.simulations.count)}
+    found = {"simulations": np.array(result.reduction.analysis.count)}
     for name, place in dataset.slices.items():
         residuals, model = (plain - fiducial)[:, place], fiducial[place]
         weights = np.linalg.solve(total[place, place], model)
@@ -153,21 +164,27 @@ def filtered_files(store, count, held_out, boosted):
         for half in "ab"
     ]
     options = ANALYSIS | ON_CAR | {"pixel_window": False, "transfer_function": "simulations"}
-    result = run(store, count, splits=splits, mask=MASK, **options)
-    reduction, part = result.reduction, result.reduction.main
-    # A build holds out only skies of its own, so these go through a worker by hand.
-    more = reduction.settings.simulations.model_copy(update={"count": total})
-    settings = reduction.settings.model_copy(update={"simulations": more})
-    worker = Worker(BuildContext.from_settings(settings, Path(store), small_universe(), Ranks()))
-    tasks = [Task("held_out", number) for number in range(count, total)]
-    for task in part.store.lacking(tasks):
-        part.store.write(task, worker.run(Task("unpaired", task.index)))
-    rows = []
-    for group in np.split(np.array(tasks, object), [held_out, held_out + boosted]):
-        stack = part.measurements.of(group)
-        values = reduction._values(stack, stack)
-        rows.append(np.hstack([values[name] for name in result.dataset.blocks]))
-    return closure(result, *rows)
+    given = assemble(
+        settings_of(total, splits=splits, mask=MASK, **options), fiducial=small_universe()
+    )
+    sizes = [held_out, boosted, boosted]
+    groups = map(HeldOut, sizes, (count + sum(sizes[:place]) for place in range(3)))
+    pipeline = replace(given.with_sims(LaterFiles(given.sims)), count=count, held_out=list(groups))
+    result = pipeline.run(store, progress=False)
+    return closure(result, *(np.array([sky.values for sky in group]) for group in result.held_out))
+
+
+class LaterFiles(Wrapped):
+    """Holds out the files from the number that a group has for its truth."""
+
+    def held_out(self, index, truth):
+        return self.inner.sim(truth + index)
+
+    def changed(self, sky, which):
+        return sky
+
+    def key(self):
+        return {}
 
 
 def tau_nl(store, count=80, held_out=40):

@@ -22,21 +22,22 @@ def per_sky(result):
     - ``smoothing/tt``, ...: the noise-free lensed spectrum less the unlensed one.
     """
     reduction, skies = result.reduction, dict(result.simulations)
-    stored, lensing = reduction.simulations, reduction.lensing
+    stored, lensing = reduction.named["lensing"].simulations, reduction.lensing
+    spectra = reduction.main.simulations
     model, windows = lensing.model, lensing.model.windows
     as_weighted = replace(model.estimator, response=model.estimator.weights)
     amplitude = normalization(as_weighted, stored["input"].shape[1] - 1)
-    power = lensing.normalized(stored["power/lensing"]) - lensing.n0 - lensing.n1
+    power = lensing.normalized(stored["power"]) - lensing.n0 - lensing.n1
     skies["pp_fixed_n0"] = binned(power[:, 0], windows) + sum(
-        binned(reduction.missing[name], rows)
+        binned(reduction.analysis.sims.missing[name], rows)
         for name, rows in with_fixed_n0(model.corrections, model.estimator, windows).items()
     )
     skies["input"] = binned(stored["input"], windows)
     skies["with_input"] = binned(stored["with_input"] * amplitude, windows)
     for name in result.dataset.blocks.keys() - {"pp"}:
         rows = result.dataset.blocks[name].windows
-        unlensed = binned(stored[f"unlensed/{name}"], rows) if name != "bb" else 0
-        skies[f"smoothing/{name}"] = binned(stored[f"lensed/{name}"], rows) - unlensed
+        unlensed = binned(spectra["unlensed"][name], rows) if name != "bb" else 0
+        skies[f"smoothing/{name}"] = binned(spectra["lensed"][name], rows) - unlensed
     return dict(sorted(skies.items()))
 
 

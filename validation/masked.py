@@ -7,7 +7,7 @@ import results
 from small_builds import CMB_BINS, LENSING, MASK, run, split
 
 from cmblenslike.analysis.amplitudes import lensing_estimator
-from cmblenslike.build.reduce.n0_stand_in import PairedSimulations, fitted_remainder
+from cmblenslike.build.reduce.n0 import PairedSimulations, fitted_remainder
 from cmblenslike.dataset.file import load
 from cmblenslike.theory.spectra import CMB_SPECTRA
 
@@ -34,8 +34,8 @@ def simulate(store, ranks):
             paired, scale = lensing.paired_simulations, lensing.normalization
             skies = dict(result.simulations) | {
                 "tracers": paired.tracers / scale[:, None],
-                "with_previous": paired.with_previous / scale,
-                "with_data": paired.with_data / scale,
+                "with_previous": paired.sim_sim / scale,
+                "with_data": paired.data_sim / scale,
             }
             results.save(name, skies=skies)
             result.analytic.save(_model_path(name))

@@ -7,9 +7,9 @@ import healpy as hp
 import numpy as np
 from small_universe import small_universe
 
-from cmblenslike.build.screening.noise_pattern import NoisePattern
+from cmblenslike.build.assemble import assemble
 from cmblenslike.build.settings import BuildSettings
-from cmblenslike.build.skies.instrument import Instrument
+from cmblenslike.maps.checks.noise_pattern import NoisePattern
 
 NSIDE, LMAX, BEAM, LEVEL, SKIES, SIMULATIONS = 64, 128, 60, 2500, 200, 8
 LONGITUDE = hp.pix2ang(NSIDE, np.arange(12 * NSIDE**2))[1]
@@ -21,7 +21,9 @@ def main():
     holes = {"count": 30, "radius": 120, "apodization": 0}
     values["mask"] = {"sky_fraction": 0.7, "apodization": 0, "holes": holes}
     values["cmb"] = {"tt": {"range": [20, 119], "width": 50}}
-    instrument = Instrument.from_settings(BuildSettings.from_dict(values), threads=1)
+    instrument = assemble(
+        BuildSettings.from_dict(values), fiducial=small_universe()
+    ).sims.instrument
     spectra, rng = small_universe().lensed, np.random.default_rng(0)
     pattern = NoisePattern(instrument, spectra, {"tt": range(20, LMAX + 1)})
     np.random.seed(0)  # noqa: NPY002

@@ -9,10 +9,11 @@ from dataclasses import replace
 import numpy as np
 import results
 
+from cmblenslike.build.assemble import assemble
 from cmblenslike.build.reduce.cmb import CMBBandpowers
 from cmblenslike.build.settings import BuildSettings
-from cmblenslike.build.skies.instrument import Instrument
 from cmblenslike.dataset.bundled import PLANCK_FIDUCIAL
+from cmblenslike.experiment.settings import BinSettings
 from cmblenslike.fiducial import load_fiducial
 from cmblenslike.maps.harmonics import draw, multiply
 from cmblenslike.theory.cmb_covariance import gaussian_covariance
@@ -31,7 +32,7 @@ MASKS = {
 KINDS = ("plain", "purified")
 
 
-def instrument_of(mask):
+def pipeline_of(mask):
     settings = {
         "nside": 256,
         "lmax": 512,
@@ -40,12 +41,12 @@ def instrument_of(mask):
         "cmb": {"ee": BINS, "bb": BINS},
         "simulations": {"count": SKIES},
     }
-    return Instrument.from_settings(BuildSettings.from_dict(settings), threads=1)
+    return assemble(BuildSettings.from_dict(settings))
 
 
 def ideal_covariance(instrument, lensed):
     """Return that of a sky with no E modes and no edges, of the mask's effective area."""
-    noise, windows = instrument.deconvolved_noise(0)["bb"], instrument.settings.cmb["bb"].bins
+    noise, windows = instrument.deconvolved_noise(0)["bb"], BinSettings(**BINS).bins
     observed = {"bb": lensed["bb"][: len(noise)] + noise}
     whole = gaussian_covariance(observed, {"bb": windows.windows("bb")})["bb", "bb"]
     return whole * instrument.mask_moment(4) / instrument.mask_moment(2) ** 2
@@ -53,7 +54,8 @@ def ideal_covariance(instrument, lensed):
 
 def simulate():
     lensed, rng = load_fiducial(PLANCK_FIDUCIAL).lensed, np.random.default_rng(0)
-    instruments = {name: instrument_of(mask) for name, mask in MASKS.items()}
+    pipelines = {name: pipeline_of(mask) for name, mask in MASKS.items()}
+    instruments = {name: own.sims.instrument for name, own in pipelines.items()}
     spectra, first = {name: [] for name in MASKS}, next(iter(instruments.values()))
     last = first.geometry.band_limit
     for _ in range(SKIES):
@@ -66,12 +68,12 @@ def simulate():
         stack = {"pseudo": {n: np.array([s[n] for s in spectra[name]]) for n in spectra[name][0]}}
         exact[f"{name}/ideal"] = ideal_covariance(instrument, lensed)
         for kind, own in zip(KINDS, (replace(instrument, purifier=None), instrument), strict=True):
-            cmb = CMBBandpowers(own, lensed, lensed)
-            values = cmb.of_skies(stack, stack, {n: 0 * cl for n, cl in lensed.items()})
+            cmb = CMBBandpowers(pipelines[name].sims.seen_through(own), pipelines[name].cmb)
+            values = cmb.of_skies(stack, stack, "maps")
             block = cmb.blocks({n: rows[0] for n, rows in values.items()}, stack)["bb"]
             skies[f"{name}/{kind}"] = values["bb"] - block.predict("bb", lensed)
             exact[f"{name}/{kind}/analytic"] = cmb.gaussian_covariance()["bb", "bb"]
-    exact["signal"] = binned(lensed["bb"], first.settings.cmb["bb"].bins.windows("bb"))
+    exact["signal"] = binned(lensed["bb"], BinSettings(**BINS).bins.windows("bb"))
     results.save(NAME, skies=skies, exact=exact)
 
 

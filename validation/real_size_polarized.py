@@ -1,12 +1,14 @@
 """The experiment of polarized.py on the real sky: 1 uK-arcmin, 1.4 arcmin and l <= 2000."""
 
+from itertools import takewhile
+
 import numpy as np
 import polarized
 import results
 from lensed_skies import mean_amplitude, per_sky
 from scipy import stats
-from stored_skies import context_of, finished
 
+from cmblenslike.build.assemble import assemble
 from cmblenslike.build.run import build
 from cmblenslike.build.settings import BuildSettings
 from cmblenslike.theory.spectra import binned
@@ -26,9 +28,13 @@ def simulate(store):
     build(build_settings(SKIES, n1_pairs=N1_PAIRS), store)
 
 
+def worker_of(settings, store):
+    return assemble(settings).workers(store)[1]["lensing"]
+
+
 def finished_skies(store):
-    context = context_of(build_settings(SKIES), store)
-    return finished(context.store, ([task] for task in context.plan.simulations))
+    worker = worker_of(build_settings(SKIES), store)
+    return len(list(takewhile(worker.store.__contains__, worker.simulations)))
 
 
 def compact(store, count):
@@ -36,10 +42,10 @@ def compact(store, count):
     by_default = build_settings(count // 2, monte_carlo_normalization=True)
     normalization = build(by_default, store, progress=False).reduction.lensing.normalization
     paired, lensing = (
-        context_of(build_settings(count, n1_pairs=N1_PAIRS), store),
+        worker_of(build_settings(count, n1_pairs=N1_PAIRS), store),
         result.reduction.lensing,
     )
-    pairs = [paired.store.read(t)["n1"][0] for t in paired.plan.n1_pairs if t in paired.store]
+    pairs = [paired.store.read(t)["n1"][0] for t in paired.n1_pairs if t in paired.store]
     windows = lensing.model.windows
     exact = {
         "normalization": normalization,

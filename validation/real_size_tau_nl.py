@@ -1,26 +1,22 @@
 """The recovery of tau_NL at Planck's depth and size, from held-out skies.
 
-The maps are those of ``planck_like``, with the observer's motion in every sky. There is a build
-for each estimator. Their records are those that ``cmblenslike build`` would make, but each sky is
-lensed and observed once, for both builds and for all true values.
+The maps are those of ``planck_like``, with the observer's motion in every sky. Both estimators are
+reconstructions of one build, so they share each sky.
 """
 
-from dataclasses import dataclass, replace
-from functools import lru_cache
+from dataclasses import replace
+from itertools import takewhile
 
 import numpy as np
 import results
 from scipy import stats
 from small_builds import TRUE_TAU_NL
-from stored_skies import context_of, finished
 
 from cmblenslike.base.files import prefixed, unprefixed
 from cmblenslike.base.yaml_text import read_yaml
+from cmblenslike.build.assemble import assemble
 from cmblenslike.build.run import build
 from cmblenslike.build.settings import BuildSettings
-from cmblenslike.build.skies.instrument import Observation
-from cmblenslike.build.skies.simulated import SimulatedSkies
-from cmblenslike.build.work import Worker
 from cmblenslike.dataset.bandpowers import TauNLSpectrum
 from cmblenslike.dataset.bundled import SETTINGS
 from cmblenslike.likelihood.hamimeche_lewis import TauNLLikelihood
@@ -35,10 +31,9 @@ GRID = np.linspace(0, 4000, 801)
 def build_settings(estimator, count, **changes):
     """Return those of ``count`` held-out skies of each true value, and no more simulations."""
     values = read_yaml(SETTINGS / "planck_like.yaml") | {"cmb": {}, "lensing": None} | changes
-    values["tau_nl"] = values["tau_nl"] | {
-        "estimator": estimator,
-        "modulated": min(MODULATED, count),
-    }
+    shared = values["tau_nl"] | {"source": "modulation", "modulated": min(MODULATED, count)}
+    values["reconstructions"] = {name: shared | {"estimator": name} for name in ESTIMATORS}
+    values["tau_nl"] = estimator
     motion = {"boost_factor": BOOST_FACTOR}
     simulations = {"count": min(SIMULATIONS, count), "doppler": motion}
     values["simulations"] = values["simulations"] | simulations
@@ -46,77 +41,14 @@ def build_settings(estimator, count, **changes):
     return BuildSettings.from_dict(values)
 
 
-@lru_cache(maxsize=1)
-def _plain_sky(skies, stream, index):
-    return skies.sky(stream, index)
-
-
-@lru_cache(maxsize=1)
-def _unit_modulation(skies, stream, index):
-    """Return what tau_NL = 1 adds. Any other value adds its root times this."""
-    return _plain_sky(skies, stream, index).modulation(skies.modulation_field(stream, index, 1))
-
-
-@dataclass(frozen=True, eq=False)
-class SharedSkies(SimulatedSkies):
-    """One build's view of polarized skies. Their T is that of a build of T alone."""
-
-    polarized: SimulatedSkies
-
-    def sky(self, stream, index, truth=None):
-        sky = _plain_sky(self.polarized, stream, index)
-        observation = self._seen(sky.observation)
-        if truth and truth.tau_NL:
-            change = _unit_modulation(self.polarized, stream, index)
-            observation += self._seen(change, truth.tau_NL**0.5)
-        inputs = {
-            key: {name: cl for name, cl in spectra.items() if name in observation.spectra}
-            for key, spectra in sky.inputs.items()
-        }
-        return replace(
-            sky,
-            observation=observation,
-            modulation=lambda field: self._seen(sky.modulation(field)),
-            inputs=inputs,
-        )
-
-    def _seen(self, observation, factor=1.0):
-        fields = len(self.instrument.transfers[0])
-        return Observation(tuple(factor * split[:fields] for split in observation.harmonics), ())
-
-
-def _tasks_of(plan, index):
-    """Return the tasks of the simulation and of the held-out sky with this number."""
-    held_out = [group[index] for group in plan.held_out]
-    own = slice(index, index + 1)
-    return [*plan.simulations[own], *plan.modulated[own], *held_out]
-
-
-def simulate(store, count=SKIES, **changes):
-    """Fill both builds' records, in an order that lets them be stopped at any sky."""
-    contexts = [context_of(build_settings(name, count, **changes), store) for name in ESTIMATORS]
-    polarized = SimulatedSkies(contexts[0].instrument, contexts[0].fiducial)
-    views = [SharedSkies(context.instrument, context.fiducial, polarized) for context in contexts]
-    # A worker forgets the last simulation when it is given a modulated one, so there are two.
-    pairing, others = (list(map(Worker, contexts, views)) for _ in range(2))
-
-    def carry_out(tasks):
-        for task in tasks:
-            workers = pairing if task.kind in ("data", "simulation") else others
-            for context, worker in zip(contexts, workers, strict=True):
-                if task not in context.store:
-                    context.store.write(task, worker.run(task))
-
-    plan = contexts[0].plan
-    carry_out([plan.data])
-    for index in range(count):
-        carry_out(_tasks_of(plan, index))
+def simulate(store):
+    build(build_settings(ESTIMATORS[0], SKIES), store)
 
 
 def finished_skies(store):
-    # The last estimator's records are written last.
-    context = context_of(build_settings(ESTIMATORS[-1], SKIES), store)
-    return finished(context.store, (_tasks_of(context.plan, i) for i in range(SKIES)))
+    _, named = assemble(build_settings(ESTIMATORS[0], SKIES)).workers(store)
+    worker = named[ESTIMATORS[-1]]
+    return len(list(takewhile(worker.store.__contains__, worker.held_out[-1])))
 
 
 def compact(store, count, **changes):

@@ -16,8 +16,6 @@ from scipy import stats
 from cmblenslike.build.reduce.dipole import dipole_solver
 from cmblenslike.build.run import build
 from cmblenslike.build.settings import BuildSettings
-from cmblenslike.build.settings.instrument import FilterSettings
-from cmblenslike.build.skies.simulated import SimulatedSkies, Stream
 from cmblenslike.dataset.dipole import direction_of
 from cmblenslike.maps.frames import unit_vector
 from cmblenslike.theory.spectra import raw_per_scaled
@@ -61,21 +59,21 @@ def row(title, vector):
     )
 
 
-def whole_maps(part):
+def whole_maps(sims):
     """Yield the simulations of a build without their mask."""
-    settings = part.settings.model_copy(update={"filter": FilterSettings(kind="optimal")})
-    skies = SimulatedSkies(replace(part.instrument, settings=settings), part.context.fiducial)
+    keeping = sims.seen_through(replace(sims.instrument, keeps_maps=True))
     for index in range(SIMULATIONS):
-        yield skies.sky(Stream.SIMULATION, index).observation.maps[0][0]
+        yield keeping.sim(index).observation.maps[0][0]
 
 
 def main(data, store):
     results = {name: run(data, name, store) for name in REFERENCE}
-    part = results["smica"].reduction.main  # Both builds have the same simulations.
-    model = part.instrument.transfers[0][0], part.context.fiducial.lensed["tt"]
+    own = results["smica"].reduction.named["tau_nl"]  # Both builds have the same simulations.
+    sims = own.reconstruction.sims
+    model = sims.instrument.transfers[0][0], sims.model.fiducial.lensed["tt"]
     dense = DenseDipole(hp.read_map(data / MASK), *model, np.random.default_rng(0))
-    dense_skies = np.array(list(map(dense, whole_maps(part))))
-    scatter = np.cov(part.simulations["dipole"] @ dipole_solver(part).T - dense_skies, rowvar=False)
+    dense_skies = np.array(list(map(dense, whole_maps(sims))))
+    scatter = np.cov(own.simulations["dipole"] @ dipole_solver(own).T - dense_skies, rowvar=False)
     print("Scatter of the build less the dense estimator:", np.sqrt(np.diag(scatter)).round(4))
     for name, result in results.items():
         chi_squared = planck_chi_squared(data, result.dataset)

@@ -5,16 +5,13 @@ analyse one data map. Run it with: python validation/short_input.py
 """
 
 import tempfile
-from pathlib import Path
-from unittest.mock import patch
 
-import healpy
 import numpy as np
-from stored_skies import context_of
 
-from cmblenslike.build.run import build
+from cmblenslike.build.assemble import assemble
 from cmblenslike.build.settings import BuildSettings
-from cmblenslike.build.skies import simulated
+from cmblenslike.build.sims import DATA, Wrapped
+from cmblenslike.build.sims.simulated import SimulatedSims
 from cmblenslike.maps.harmonics import cross_spectrum, truncate, unit_normal
 
 SKIES, LONG_INPUT = 100, 1256
@@ -24,8 +21,6 @@ HOLES = {"count": 300, "radius": 15, "apodization": 0}
 VALUES = {
     "nside": 128,
     "lmax": 256,
-    "pixel_window": False,
-    "deboosted": True,
     "mask": {"sky_fraction": 0.7, "apodization": 0, "holes": HOLES},
     "cmb": {"tt": {"range": [10, 249], "width": 20}},
     "lensing": ESTIMATOR | {"bins": {"edges": [2, 20, 60]}},
@@ -33,30 +28,30 @@ VALUES = {
 }
 
 
-def settings_with(split, kind="isotropic", **simulations):
-    changes = {"splits": [split], "simulations": {"count": SKIES, **simulations}}
-    return BuildSettings.from_dict(VALUES | changes | {"filter": {"kind": kind}})
+class Nested(SimulatedSims):
+    """Skies with the random numbers of the long input, so that the two can be compared."""
+
+    def unit_fields(self, which, draw, rows):
+        return truncate(unit_normal(rows, LONG_INPUT, self.rng(which, draw)), self.input_lmax)
 
 
-def write_data(path):
-    # Only this filter's skies keep their maps.
-    settings = settings_with(SPLIT, kind="optimal", input_lmax=LONG_INPUT)
-    context = context_of(settings, path.parent)
-    skies = simulated.SimulatedSkies(context.instrument, context.fiducial)
-    maps = skies.sky(simulated.Stream.DATA, 0).observation.maps[0]
-    healpy.write_map(path, maps[0], dtype=np.float32, column_units="uK")
+class WithData(Wrapped):
+    def __init__(self, inner, data):
+        super().__init__(inner)
+        self._data, self.data_form = data, "harmonics"
+
+    def changed(self, sky, which):
+        return self._data if which == DATA else sky
+
+    def key(self):
+        return {}
 
 
-def nested_draw(rows, lmax, rng):
-    """Give a short input the numbers of the long one, so that the skies can be compared."""
-    return truncate(unit_normal(rows, LONG_INPUT, rng), lmax)
-
-
-def mean_field_shift(short, long, source):
+def mean_field_shift(short, long, name):
     """Return the change in the mean field, over the noise of one sky, at the worst L."""
-    fields = [result.reduction.main.measurements.mean_field for result in (short, long)]
-    change = sum(fields[0].half(i)[source][0] - fields[1].half(i)[source][0] for i in (0, 1)) / 2
-    noise = long.reduction.simulations[f"power/{source}"][:, 0].mean(axis=0)
+    ours, theirs = (result.reduction.named[name].records for result in (short, long))
+    change = np.mean(np.subtract(ours.mean_field.halves, theirs.mean_field.halves), axis=0)[0, 0]
+    noise = theirs.simulations["power"][:, 0].mean(axis=0)
     return np.sqrt(np.max(cross_spectrum(change, change)[2:60] / noise[2:60]))
 
 
@@ -80,14 +75,14 @@ def shifts(short, long):
 
 
 def main():
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        write_data(folder / "data.fits")
-        split = SPLIT | {"data": folder / "data.fits"}
-        with patch.object(simulated, "unit_normal", nested_draw):
-            short = build(settings_with(split), folder)
-        long = build(settings_with(split, input_lmax=LONG_INPUT), folder)
-        print(f"The short input ends at l = {short.reduction.settings.unlensed_lmax}")
+    values = VALUES | {"splits": [SPLIT], "simulations": {"count": SKIES}}
+    pipeline = assemble(BuildSettings.from_dict(values))
+    given, ends = pipeline.sims, (pipeline.sims.input_lmax, LONG_INPUT)
+    both = [Nested(given.instrument, given.model, input_lmax=last) for last in ends]
+    data = both[1].data()
+    with tempfile.TemporaryDirectory() as store:
+        short, long = (pipeline.with_sims(WithData(sims, data)).run(store) for sims in both)
+        print(f"The short input ends at l = {ends[0]}")
         for quantity, shift in shifts(short, long):
             print(f"{quantity}: {shift:.1e} sigma")
 

@@ -35,10 +35,14 @@ def split(level=40, **noise):
     return {"beam": 30, "noise": {"temperature": level, **noise}}
 
 
-def run(store, count, *, ranks=ONE_PROCESS, **settings):
+def settings_of(count, **settings):
     simulations = {"count": count, **settings.pop("simulations", {})}
     values = {"nside": 128, "lmax": 256, "splits": [split()] * 2, "simulations": simulations}
-    wanted = BuildSettings.from_dict(values | settings)
+    return BuildSettings.from_dict(values | settings)
+
+
+def run(store, count, *, ranks=ONE_PROCESS, **settings):
+    wanted = settings_of(count, **settings)
     return build(wanted, Path(store), fiducial=small_universe(), ranks=ranks, progress=False)
 
 
@@ -58,7 +62,7 @@ def lensing_build(store, estimator, masked, count, held_out, *, boosted):
 def lensing_closure(result):
     """Each figure is a value and the error that the numbers of skies imply."""
     dataset, (plain, boosted, paired) = result.dataset, result.held_out
-    simulations, skies = result.reduction.settings.simulations.count, len(plain)
+    simulations, skies = result.reduction.analysis.count, len(plain)
     spectra, error = dataset.fiducial.lensed, lensing_estimator(dataset).error
     # The simulations' own errors are common to all held-out skies: they add no scatter.
     own_error = lensing_estimator(dataset.with_terms(dataset.terms.keys() - {"monte_carlo"})).error
@@ -118,7 +122,7 @@ def point_source_closure(result):
     """Each figure is a value and its Monte Carlo error."""
     estimator = lensing_estimator(result.dataset)
     clean, dirty = (estimator(np.array([sky.values for sky in g])) for g in result.held_out)
-    count = result.reduction.settings.simulations.count
+    count = result.reduction.analysis.count
     return {
         "amplitude without sources": (
             clean.mean(),

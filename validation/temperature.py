@@ -30,7 +30,9 @@ LAST_TT = 2002
 
 def simulate(store, ranks):
     if result := build(SETTINGS, store, ranks=ranks):
-        fine = binned(result.reduction.simulations["input"], FINE_BINS.windows("pp"))
+        fine = binned(
+            result.reduction.named["lensing"].simulations["input"], FINE_BINS.windows("pp")
+        )
         results.save("temperature", skies=per_sky(result) | {"fine_input": fine})
 
 

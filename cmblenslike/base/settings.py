@@ -85,7 +85,9 @@ class Settings(BaseModel):
             if repeated := [key for key in inner if inner.count(key) > 1]:
                 raise ValueError(f"{name}: {repeated[0]} is given twice")
             matched[name] = value
-        return matched
+        # An empty value stands for the default.
+        fields = cls.model_fields
+        return {n: v for n, v in matched.items() if v is not None or fields[n].is_required()}
 
     @classmethod
     def from_dict(cls, values: object, *, folder: Path = Path(), name: str = "settings") -> Self:

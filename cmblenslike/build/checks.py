@@ -9,11 +9,11 @@ from cmblenslike.analysis.amplitudes import lensing_estimator
 from cmblenslike.analysis.goodness import fiducial_fits
 from cmblenslike.build.null_tests import curl_name
 from cmblenslike.build.reduce.reduction import BuildResult
-from cmblenslike.build.skies.foregrounds import parameter_of
 from cmblenslike.dataset import DataSet
 from cmblenslike.dataset.blind import BlindDataSet
 from cmblenslike.dataset.null_tests import NullTest
 from cmblenslike.likelihood.hamimeche_lewis import TauNLLikelihood
+from cmblenslike.maps.foregrounds import parameter_of
 from cmblenslike.summary import null_test_table, sealed_blocks
 from cmblenslike.tau_nl import estimator_weights
 from cmblenslike.theory.spectra import Array
@@ -21,9 +21,9 @@ from cmblenslike.theory.spectra import Array
 
 def curl_test(result: BuildResult) -> NullTest:
     """Return the curl test of a build's lensing block."""
-    tests, block = result.stored.null_tests, result.reduction.settings.lensing
+    tests, block = result.stored.null_tests, result.reduction.analysis.lensing
     assert tests is not None and block is not None
-    return tests[curl_name(block.label)]
+    return tests[curl_name(block)]
 
 
 def tau_nl_correlations(result: BuildResult) -> dict[str, float]:
@@ -49,24 +49,19 @@ def combined_posterior(datasets: Sequence[DataSet]) -> tuple[Array, Array]:
 
 def describe_checks(result: BuildResult) -> str:
     """Return the fits, the amplitude unless blind, the null tests, and the held-out skies'."""
-    dataset, settings = result.expected, result.reduction.settings
+    dataset, analysis = result.expected, result.reduction.analysis
     lines = [f"{'Simulated' if result.stored.simulated else 'Measured'} data."]
     if isinstance(result.stored, BlindDataSet):
         lines += sealed_blocks(result.stored)
     else:
         for name, (chi_squared, bins) in fiducial_fits(result.dataset).items():
             lines.append(f"{name}: chi2 = {chi_squared:.1f} for {bins} bins, at the fiducial model")
-    if "bb" in settings.cmb and settings.mask and settings.mask.pure_b is None:
-        lines.append(
-            "BB is not purified, since the store was begun without that. "
-            "For smaller errors, set `mask.pure_b: true`, which starts fresh records."
-        )
-    if settings.lensing:
+    if analysis.lensing:
         fit = lensing_estimator(dataset)
-        value = "blind" if settings.blind else f"{lensing_estimator(result.dataset).value:.3f}"
+        value = "blind" if analysis.blind else f"{lensing_estimator(result.dataset).value:.3f}"
         lines.append(f"Lensing amplitude: {value} +- {fit.error:.3f}")
-    if settings.foregrounds and dataset.blocks:
-        parameters = ", ".join(map(parameter_of, settings.foregrounds))
+    if (foregrounds := analysis.sims.model.foregrounds) and dataset.blocks:
+        parameters = ", ".join(map(parameter_of, foregrounds))
         lines.append(
             f"Here the foregrounds are at their stated levels. A run marginalizes {parameters}."
         )
@@ -74,28 +69,23 @@ def describe_checks(result: BuildResult) -> str:
         lines += ["", *null_test_table(tests), ""]
     if result.amplitude_check:
         lines.append(str(result.amplitude_check))
-    if settings.tau_nl and dataset.blocks:
+    if analysis.tau_nl and dataset.blocks:
         found = ", ".join(f"{name} {r:+.2f}" for name, r in tau_nl_correlations(result).items())
-        error = settings.simulations.count**-0.5
+        error = analysis.count**-0.5
         lines.append(f"Correlation of tau_NL with each amplitude (+- {error:.2f}): {found}")
-    if not settings.blind:
+    if not analysis.blind:
         lines += [line for n, own in result.dataset.dipoles.items() for line in own.describe(n)]
-    for group, datasets in zip(settings.held_out, result.held_out, strict=True):
-        sources = f", {group.point_sources.count} point sources" if group.point_sources else ""
-        sources += f", with their own {', '.join(group.foregrounds)}" if group.foregrounds else ""
-        sources += "".join(f", {key} = {list(own)}" for key, own in group.faults.items())
-        lines.append(
-            f"{group.count} held-out skies, A_phiphi = {group.A_phiphi:g}, "
-            f"tau_NL = {group.tau_NL:g}{sources}:"
-        )
-        if settings.lensing:
-            estimator = lensing_estimator(dataset, smoothing=group.A_phiphi)
+    for group, datasets in zip(analysis.held_out, result.held_out, strict=True):
+        truth = group.truth
+        lines.append(f"{group.count} held-out skies, {truth}:")
+        if analysis.lensing:
+            estimator = lensing_estimator(dataset, smoothing=getattr(truth, "A_phiphi", 1))
             amplitudes = estimator(np.array([sky.values for sky in datasets]))
             lines.append(
                 f"  mean amplitude {amplitudes.mean():.3f} +- {stats.sem(amplitudes):.3f}; "
                 f"scatter {amplitudes.std(ddof=1):.3f}, quoted error {fit.error:.3f}"
             )
-        if settings.tau_nl:
+        if analysis.tau_nl:
             grid, product = combined_posterior(datasets)
             low, high = grid[product > np.exp(-0.5)][[0, -1]]
             lines.append(

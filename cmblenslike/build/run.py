@@ -1,49 +1,25 @@
-"""Running a build: what is left to do, on which rank, and at what cost."""
+"""The entry points of a build from settings."""
 
-import resource
-import sys
-import time
+import dataclasses
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 
 from threadpoolctl import threadpool_limits
-from tqdm import tqdm
 
 from cmblenslike.base.files import user_path
-from cmblenslike.build.context import contexts_of
-from cmblenslike.build.memory import memory_for_skies, require_room
+from cmblenslike.build.assemble import pipeline_of
+from cmblenslike.build.assemble.maps import NamedMaps, Survey
+from cmblenslike.build.assemble.memory import require_room
+from cmblenslike.build.migration import Migration, with_earlier_skies
 from cmblenslike.build.outputs import Outputs
 from cmblenslike.build.parallel import Ranks
+from cmblenslike.build.pipeline import Cost
 from cmblenslike.build.products import map_outputs
-from cmblenslike.build.reduce.measurements import Measurements
-from cmblenslike.build.reduce.reduction import BuildResult, Reduction
-from cmblenslike.build.schedule import Schedule, screened
+from cmblenslike.build.reduce.reduction import BuildResult
 from cmblenslike.build.settings import BuildSettings
-from cmblenslike.build.store.blind import keep_blind
-from cmblenslike.build.store.records import Task, to_arrays
-from cmblenslike.build.work import Worker
 from cmblenslike.dataset import DataSet
 from cmblenslike.theory.cosmology import Fiducial
-
-
-@dataclass(frozen=True)
-class Cost:
-    """What the rest of a build would take in one process, estimated from one task of each kind."""
-
-    tasks: int
-    seconds: float
-    memory_bytes: int
-    disk_bytes: int
-
-    def __str__(self) -> str:
-        return (
-            f"Left to do: {self.tasks} tasks\n"
-            f"Time: {tqdm.format_interval(self.seconds)} in one process, before combining them\n"
-            f"Memory: {self.memory_bytes / 1e9:.1f} GB a process\n"
-            f"Disk: {self.disk_bytes / 1e9:.2f} GB"
-        )
 
 
 def build(
@@ -90,15 +66,14 @@ def build(
     with ranks.failing_together(), threadpool_limits(ranks.threads):
         store = user_path(store)
         require_room(settings, store, processes=ranks.on_this_node)
-        contexts = contexts_of(settings, store, fiducial, ranks, progress=progress)
-        ranks.on_first(partial(keep_blind, store, settings.blind))
-        reduction = cache(partial(Reduction, *contexts))
-        if ranks.size == 1:
-            reduction()  # It refuses bad bins. Other ranks would wait for it, so there it is later.
-        with memory_for_skies(contexts[0].build, processes=ranks.on_this_node):
-            Schedule(contexts, ranks, progress=progress).run(lambda: reduction().prepare())
-        measurements = [Measurements(context, ranks) for context in contexts]
-        return reduction().run(measurements) if ranks.rank == 0 else None
+        survey = Survey.of(settings, fiducial, ranks)
+        survey = dataclasses.replace(
+            survey, settings=ranks.on_first(partial(with_earlier_skies, survey, store))
+        )
+        maps = NamedMaps(survey, store, ranks, progress=progress)
+        pipeline = pipeline_of(maps)
+        ranks.on_first(Migration(maps, pipeline, store).carry_out)
+    return pipeline.run(store, ranks, progress=progress)
 
 
 def build_to_file(
@@ -174,24 +149,10 @@ def estimate_cost(settings: BuildSettings, store: Path) -> Cost:
     settings, store
         As for `build`.
     """
-    contexts = contexts_of(settings, user_path(store), None, Ranks())
-    workers = Worker.for_parts(contexts)
-    _checked_bins = Reduction(*contexts)  # Kept, since its matrices count towards the memory.
-    screened(workers)
-    total, seconds, disk = 0, 0.0, 0
-    with memory_for_skies(contexts[0].build):
-        for stage in contexts[0].plan.stages:
-            stages = [(worker, worker.context.plan.stages[stage]) for worker in workers]
-            busy = [(w, own, n) for w, own in stages if (n := len(w.context.store.lacking(own)))]
-            for worker, tasks, _ in busy:
-                if tasks[0].kind == "simulation":
-                    worker.run(Task("simulation", 0))  # So that the one timed has a neighbour.
-            for worker, tasks, left in busy:
-                start = time.perf_counter()
-                record = worker.run(tasks[min(1, len(tasks) - 1)])
-                total += left
-                seconds += left * (time.perf_counter() - start)
-                disk += left * sum(array.nbytes for array in to_arrays(record).values())
-    unit = 1 if sys.platform == "darwin" else 1024  # macOS counts bytes, and Linux KiB.
-    peak = unit * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return Cost(total, seconds, peak, disk)
+    store, survey = user_path(store), Survey.of(settings, None, Ranks())
+    maps = NamedMaps(
+        dataclasses.replace(survey, settings=with_earlier_skies(survey, store)), None, Ranks()
+    )
+    pipeline = pipeline_of(maps)
+    moves = Migration(maps, pipeline, store).moves
+    return pipeline.cost(store, also_done={wanted.store.path(task) for wanted, task, *_ in moves})

@@ -1,270 +1,286 @@
-"""Carrying out a build's tasks. `cmblenslike.build.store.records` lists what each one gives."""
+"""A build's tasks, and how each is carried out. `store.records` lists what each one gives."""
 
-from collections.abc import Callable, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from functools import cached_property, partial
-from typing import Self
+from pathlib import Path
 
-from cmblenslike.build.context import BuildContext
-from cmblenslike.build.estimators.matching import PowerMatching
-from cmblenslike.build.estimators.reconstruction import (
-    Estimates,
-    FilteredHarmonics,
-    FilteredSky,
+from cmblenslike.base.errors import InputError
+from cmblenslike.build.analysis import Analysis
+from cmblenslike.build.filters import Filter
+from cmblenslike.build.keys import Key, fingerprint
+from cmblenslike.build.reconstruction import (
+    CALIBRATION_TAU_NL,
+    Filtered,
+    LensingReconstruction,
+    ModulationReconstruction,
     Reconstruction,
+    SkyLegs,
+    power_between,
 )
-from cmblenslike.build.screening.tolerance import power_check
-from cmblenslike.build.settings.simulations import SkyTruth
-from cmblenslike.build.skies import files as sky_files
-from cmblenslike.build.skies.combined import part_observation, part_sky
-from cmblenslike.build.skies.instrument import Instrument, Observation
-from cmblenslike.build.skies.latest import LatestSky
-from cmblenslike.build.skies.simulated import Part, SimulatedSkies, Sky, Stream
-from cmblenslike.build.store.dated_records import DatedRecords
+from cmblenslike.build.sims import DATA, Sims, Sky, Stream, Which
+from cmblenslike.build.sims.simulated import modulation_field
+from cmblenslike.build.store import Store
 from cmblenslike.build.store.records import Record, Task, TaskKind
-from cmblenslike.maps.grids import lmax_of
-from cmblenslike.maps.harmonics import cross_spectrum, extend, truncate
+from cmblenslike.maps.grids import Harmonics
+from cmblenslike.maps.harmonics import cross_spectrum, resized
+from cmblenslike.maps.instrument import Observation
+from cmblenslike.theory.sources import LENSING, MODULATION
 from cmblenslike.theory.spectra import Array
 
-CALIBRATION_TAU_NL = 1500
-"""That of the modulated skies which measure k_L, as in Marzouk et al."""
+SharedMaps = dict[tuple[Sims, Filter], list[Harmonics]]
 
 
 @dataclass(frozen=True, eq=False)
 class PreparedSky:
-    """A sky that has been made and filtered, which is nearly all of its cost."""
+    """What is kept of a sky once it is made and filtered. It can be sent to another rank."""
 
     record: Record
-    """The part of its record that needs no estimate."""
-    harmonics: FilteredHarmonics
+    filtered: Filtered
 
 
-@dataclass(frozen=True, eq=False)
-class _Side:
-    """Where the skies of one set of maps come from."""
+class Worker(ABC):
+    """Makes the records of one folder of the store.
 
-    instrument: Instrument
-    simulated: SimulatedSkies
-    files: sky_files.FileSkies
+    A task has two steps, so that several workers can share each sky: `take` the skies that the
+    task `lacks`, and then `finish` it.
+    """
 
-    def sky(self, stream: Stream, index: int, truth: SkyTruth) -> Sky:
-        settings = self.instrument.settings
-        if stream is Stream.DATA and settings.has_data:
-            return self.files.data()
-        if stream is Stream.SIMULATION and settings.has_simulation_files:
-            return self.files.simulation(index)
-        return self.simulated.sky(stream, index, truth)
+    def __init__(self, analysis: Analysis, sims: Sims, root: Path, key: Key) -> None:
+        self.sims, self.store = sims, Store.for_key(root, key)
+        self.ready: dict[Which, PreparedSky] = {}
+        """Skies that were taken, here or on another rank. Each is used once."""
+        self.data = Task("data", 0)
+        self.simulations = [self._task("unpaired", i) for i in range(analysis.count)]
+        self.modulated: list[Task] = []
+        self.n1_pairs: list[Task] = []
+        self._truths = {fingerprint(group.truth): group.truth for group in analysis.held_out}
+        self.held_out = [
+            [Task("held_out", index, (fingerprint(group.truth),)) for index in range(group.count)]
+            for group in analysis.held_out
+        ]
+
+    @property
+    def stages(self) -> dict[str, list[Task]]:
+        """The tasks in their order. Those that need more of a `Sims` come early, to fail early."""
+        return {
+            "data": [self.data],
+            "modulated skies": self.modulated,
+            "N1 pairs": self.n1_pairs,
+            "simulations": self.simulations,
+            "held-out skies": list(dict.fromkeys(t for group in self.held_out for t in group)),
+        }
+
+    def _task(self, kind: TaskKind, index: int) -> Task:
+        own = self.sims.inputs(index)
+        if kind == "simulation":
+            return Task(kind, index, own + self.sims.inputs(max(index - 1, 0)))
+        # A paired record holds all that an unpaired one does.
+        return Task(
+            kind, index, own, self._task("simulation", index) if kind == "unpaired" else None
+        )
+
+    def which(self, task: Task) -> Which:
+        """Return the sky of a task."""
+        if task.kind == "held_out":
+            return Which(Stream.HELD_OUT, task.index, self._truths[task.inputs[0]])
+        return DATA if task.kind == "data" else Which(Stream.SIMULATION, task.index)
+
+    def expect(self, task: Task) -> None:
+        """Have the sky of ``task`` read while the one before it is carried out."""
+        if task.inputs and task.kind != "held_out" and self.which(task) not in self.ready:
+            self.sims.expect(task.index)
+
+    def lacks(self, task: Task) -> list[Which]:
+        """Return the skies that must be taken before ``task`` can be finished."""
+        return [which for which in [self.which(task)] if which not in self.ready]
+
+    @abstractmethod
+    def take(self, task: Task, which: Which, sky: Sky, shared: SharedMaps) -> None:
+        """Keep what ``task`` needs of a sky. ``shared`` has what others have filtered of it."""
+
+    def finish(self, task: Task) -> Record:
+        """Return the record of ``task``."""
+        return self.ready.pop(self.which(task)).record
+
+    def forget(self) -> None:
+        """Free the memory of the skies in hand."""
+        self.ready.clear()
 
 
-class Worker:
-    """Carries out one part's tasks. It keeps the legs of the data and of the last simulation."""
+class SpectraWorker(Worker):
+    """Takes the pseudo-C_l of each sky, and has it pass a ``check``."""
 
     def __init__(
         self,
-        context: BuildContext,
-        simulated: SimulatedSkies | None = None,
-        *,
-        latest: LatestSky | None = None,
+        analysis: Analysis,
+        sims: Sims,
+        root: Path,
+        check: Callable[[list[list[str]], Observation], None] | None = None,
     ) -> None:
-        """``latest`` is shared with the other parts' workers. ``simulated`` replaces our skies."""
-        self.context, self._settings = context, context.settings
-        self._reconstruction, self._latest = context.reconstruction, latest or LatestSky()
-        fiducial, sides = context.fiducial, context.settings.sides
-        self._sides = [
-            _Side(
-                maps,
-                simulated
-                or SimulatedSkies(
-                    maps, fiducial, latest=self._latest, noise_of=side.observed.noise_of
-                ),
-                sky_files.FileSkies(
-                    maps, fiducial, context.headers, power_check(self._settings, maps, fiducial)
-                ),
-            )
-            for maps, side in zip(context.observed, sides, strict=True)
-        ]
-        self._simulated = self._sides[0].simulated
-        self._matching = PowerMatching(context.instrument, fiducial)
-        self._last: tuple[int, FilteredSky] | None = None
-        self.ready: dict[tuple[Stream, int], PreparedSky] = {}
-        """Skies that `prepared` gave earlier, here or on another rank. Each is used once."""
+        key = {"spectra of": sims.identity, "pure_b": sims.instrument.purifier is not None}
+        super().__init__(analysis, sims, root, key)
+        self._check = check
 
-    @classmethod
-    def for_parts(cls, contexts: Sequence[BuildContext]) -> list[Self]:
-        """Return a worker for each part. A sky that they ask for in turn is made once."""
-        latest = LatestSky(is_shared=len(contexts) > 1 or contexts[0].settings.is_difference)
-        return [cls(context, latest=latest) for context in contexts]
+    def take(self, task: Task, which: Which, sky: Sky, shared: SharedMaps) -> None:
+        form = self.sims.data_form if which == DATA else self.sims.sims_form
+        # A held-out sky may differ on purpose.
+        if self._check and form != "ours" and which.stream is not Stream.HELD_OUT:
+            self._check(self.sims.names(which), sky.observation)
+        self.ready[which] = PreparedSky(spectra_of(sky, each_split=form != "ours"), [])
 
-    def run(self, task: Task) -> Record:
-        """Return the record of ``task``."""
-        if task.inputs and (record := self._dated.record_for(task)):
-            return record
-        steps: dict[TaskKind, Callable[[int], Record]] = {
-            "data": lambda _: self._data[0],
-            "simulation": self._simulation,
-            "unpaired": self._unpaired,
-            "held_out": lambda index: self._held_out(index, task.variant),
-            "power": self._power,
-            "modulated": self._modulated,
-            "n1": self._n1_pair,
-        }
-        return steps[task.kind](task.index)
 
-    def expect(self, task: Task) -> None:
-        """Have the files of ``task`` read while the one before it is carried out."""
-        if task.inputs and (Stream.SIMULATION, task.index) not in self.ready:
-            for side in self._sides:
-                side.files.upcoming = task.index
+def spectra_of(sky: Sky, *, each_split: bool) -> Record:
+    """Return the record of a sky's spectra, with those of ``each_split`` by itself if wanted."""
+    observation = sky.observation
+    record, splits = sky.inputs | {"pseudo": observation.spectra}, observation.harmonics
+    if each_split and len(splits) > 1:
+        record["splits"] = observation.own_spectra
+    if len(splits[0]) == 3:
+        t, e, b = sum(splits[1:], splits[0]) / len(splits)
+        record["parity"] = {"eb": cross_spectrum(e, b), "tb": cross_spectrum(t, b)}
+    return record
 
-    @cached_property
-    def _dated(self) -> DatedRecords:
-        return DatedRecords(self.context, self._sides[0].files)
 
-    def data_sky(self) -> Sky:
-        """Read or simulate the data."""
-        return self._sky(Stream.DATA, 0, self._settings.simulated_data)
+class ReconstructionWorker(Worker):
+    """Reconstructs each sky. It keeps the legs of the data and of the last simulation."""
 
-    def simulation_sky(self, index: int) -> Sky:
-        """Read or make one simulation."""
-        return self._sky(Stream.SIMULATION, index)
+    def __init__(self, analysis: Analysis, reconstruction: Reconstruction, root: Path) -> None:
+        super().__init__(analysis, reconstruction.sims, root, reconstruction.key())
+        self.reconstruction = reconstruction
+        if reconstruction.pairs_skies:
+            self.simulations = [self._task("simulation", i) for i in range(analysis.count)]
+        if self.sims.has_sky and isinstance(reconstruction, LensingReconstruction):
+            self.n1_pairs = [Task("n1", index) for index in range(reconstruction.n1_pairs)]
+        if self.sims.has_sky and isinstance(reconstruction, ModulationReconstruction):
+            self.modulated = [self._task("modulated", i) for i in range(reconstruction.modulated)]
+        self._legs: dict[Which, tuple[Record, SkyLegs]] = {}
+        self._change = Record()
 
-    def _sky(self, stream: Stream, index: int, truth: SkyTruth | None = None) -> Sky:
-        which = stream, index, truth or SkyTruth()
-        skies = [self._latest.get(which, s.instrument, partial(s.sky, *which)) for s in self._sides]
-        return part_sky(self._settings, self.context.observed, skies)
+    def lacks(self, task: Task) -> list[Which]:
+        if task.kind == "modulated":
+            return [self.which(task)]
+        return [w for w in self._skies(task) if w not in self.ready and w not in self._legs]
 
-    @cached_property
-    def _data(self) -> tuple[Record, FilteredSky]:
-        return self._own_record(self.prepared(Stream.DATA, 0), keep_harmonics=True)
+    def _skies(self, task: Task) -> list[Which]:
+        if task.kind == "n1":
+            one, other = Stream.N1_FIRST, Stream.N1_SECOND
+            return [
+                Which(c, task.index, by) for c, by in ((one, one), (other, one), (other, other))
+            ]
+        if task.kind != "simulation":
+            return [self.which(task)]
+        before = [Which(Stream.SIMULATION, task.index - 1)] if task.index else []
+        return [DATA, *before, self.which(task)]
 
-    @cached_property
-    def _data_power(self) -> Array:
-        return self._matching.measure(self.data_sky().observation)
+    def take(self, task: Task, which: Which, sky: Sky, shared: SharedMaps) -> None:
+        reconstruction, record = self.reconstruction, Record()
+        for own in reconstruction.filters:
+            if (self.sims, own) not in shared:
+                shared[self.sims, own] = own.of(sky.observation)
+        filtered = [shared[self.sims, own] for own in reconstruction.filters]
+        if task.kind == "modulated":
+            self._change = self._modulated(which, sky, filtered)
+            return
+        if reconstruction.source != MODULATION:
+            record["filtered"] = reconstruction.n0_spectra(filtered)
+        if reconstruction.source == LENSING and sky.potential is not None:
+            record["potential"] = resized(sky.potential, reconstruction.lmax)
+        self.ready[which] = PreparedSky(record, filtered)
 
-    @cached_property
-    def shortfall(self) -> Array:
-        """The power that the simulations lack beside the data."""
-        tasks, store = self.context.plan.power, self.context.store
-        stored = [store.read(task)["matching"] for task in tasks if task in store]
-        # Only a dry run gets here with nothing stored, and it needs the cost, not the result.
-        return self._matching.shortfall(self._data_power, stored or [self._data_power])
+    def _modulated(self, which: Which, sky: Sky, filtered: Filtered) -> Record:
+        """Pair a simulation with itself modulated, so that all their noise cancels."""
+        reconstruction = self.reconstruction
+        if sky.modulation is None:
+            raise InputError("tau_NL is calibrated on modulated skies: give each Sky a modulation")
+        field = modulation_field(self.sims, which, CALIBRATION_TAU_NL, reconstruction.lmax)
+        legs = reconstruction.legs(filtered)
+        before, _ = reconstruction.paired(legs, legs)
+        del legs
+        after = reconstruction.estimates(sky.observation + sky.modulation(field))
+        return {"field": field, "change": after - before}
 
-    def _power(self, index: int) -> Record:
-        return {"matching": self._matching.measure(self.simulation_sky(index).observation)}
+    def finish(self, task: Task) -> Record:
+        if task.kind == "modulated":
+            return self._change
+        skies = self._skies(task)
+        # Only the data and the latest simulation will be paired again.
+        self._legs = {w: legs for w, legs in self._legs.items() if w == DATA or w in skies}
+        legs = {which: self._legs.get(which) or self._legs_of(which) for which in skies}
+        if task.kind == "n1":
+            return self._n1_pair(*(own for _, own in legs.values()))
+        *partners, (inputs, own) = legs.values()
+        if self.reconstruction.pairs_skies and task.kind != "held_out":
+            self._legs = {which: legs[which] for which in (DATA, skies[-1])}
+        record = inputs | self._own_record(inputs, own, keep_estimate=task.kind == "data")
+        if "estimate" not in record:
+            record.pop("potential", None)
+        return record | self._paired_record(own, [other for _, other in partners])
 
-    def _matched(self, observation: Observation, stream: Stream, index: int) -> Observation:
-        """Add the power that this sky lacks beside the data or, for the data, the simulations."""
-        if not self._settings.simulations.power_matching:
-            return observation
-        power = -self.shortfall if stream is Stream.DATA else self.shortfall
-        rng = self._simulated.rng(stream, index, Part.MATCHING)
-        return observation + self._matching.addition(power, rng)
+    def forget(self) -> None:
+        super().forget()
+        self._legs.clear()
 
-    def prepared(self, stream: Stream, index: int) -> PreparedSky:
-        """Return the data or a simulation."""
-        if (stream, index) in self.ready:
-            return self.ready.pop((stream, index))
-        sky = self.data_sky() if stream is Stream.DATA else self.simulation_sky(index)
-        return self._prepare(sky, stream, index)
+    def _legs_of(self, which: Which) -> tuple[Record, SkyLegs]:
+        sky = self.ready.pop(which)
+        return sky.record, self.reconstruction.legs(sky.filtered)
 
-    def _prepare(self, sky: Sky, stream: Stream, index: int) -> PreparedSky:
-        """Filter one sky. The CMB spectra are taken before any power is added."""
-        record = sky.record
-        harmonics = self._reconstruction.harmonics(self._matched(sky.observation, stream, index))
-        if harmonics.spectra is not None:
-            record["filtered"] = harmonics.spectra.astype("f4")
-        if sky.potential is not None and (lmax := self._reconstruction.lmax.get("lensing")):
-            resize = truncate if lmax_of(sky.potential) >= lmax else extend
-            record["potential"] = resize(sky.potential, lmax)
-        return PreparedSky(record, harmonics)
-
-    def _own_record(
-        self, sky: PreparedSky, *, keep_harmonics: bool = False
-    ) -> tuple[Record, FilteredSky]:
-        """Measure one sky by itself."""
-        reconstruction, record = self._reconstruction, sky.record.copy()
-        filtered = reconstruction.legs(sky.harmonics)
-        paired = reconstruction.paired(filtered, filtered)
-        record["estimate"] = paired.mean
-        if paired.split_noise:
-            record["split_noise"] = paired.split_noise
-        if self._settings.is_isotropic:
-            record |= own_spectra(reconstruction, paired.mean, paired.mean, record)
-            # Harmonics are kept only for the mean field, and for the report's map.
-            if not keep_harmonics:
-                del record["estimate"]
-                record.pop("potential", None)
-        return record, filtered
-
-    def _held_out(self, index: int, variant: str) -> Record:
-        truth = SkyTruth.model_validate_json(variant.partition("\n")[0])
-        sky = self._sky(Stream.HELD_OUT, index, truth)
-        return self._own_record(self._prepare(sky, Stream.HELD_OUT, index))[0]
-
-    def _unpaired(self, index: int) -> Record:
-        return self._own_record(self.prepared(Stream.SIMULATION, index))[0]
-
-    def _simulation(self, index: int) -> Record:
-        """Measure a simulation by itself, and with a leg from the data or the one before it."""
-        reconstruction, data = self._reconstruction, self._data[1]
-        previous = self._last[1] if self._last and self._last[0] == index - 1 else None
-        self._last = None
-        if index > 0 and previous is None:
-            previous = reconstruction.legs(self.prepared(Stream.SIMULATION, index - 1).harmonics)
-        record, filtered = self._own_record(self.prepared(Stream.SIMULATION, index))
-        record["with_data"] = reconstruction.power(filtered, data)
-        if previous is not None:
-            paired = reconstruction.paired(filtered, previous)
-            mean, noise = paired.mean, paired.split_noise
-            record["with_previous"] = reconstruction.power_between(mean, mean, noise)
-            if noise:
-                record["split_noise_with_previous"] = noise
-        self._last = index, filtered
+    def _own_record(self, inputs: Record, legs: SkyLegs, *, keep_estimate: bool) -> Record:
+        """Measure one sky by itself. Harmonics are kept for a mean field, and for the maps."""
+        estimate, noise = self.reconstruction.paired(legs, legs)
+        record = Record() if noise is None else Record(split_noise=noise)
+        if self.reconstruction.is_isotropic:
+            record |= own_spectra(estimate, estimate, inputs | record)
+        if keep_estimate or not self.reconstruction.is_isotropic:
+            record["estimate"] = estimate
         return record
 
-    def _modulated(self, index: int) -> Record:
-        """Pair a simulation with itself modulated, so that all their noise cancels."""
-        self._last = None
-        reconstruction, sky = self._reconstruction, self.simulation_sky(index)
-        parts = self._settings.estimators.items()
-        names = {name for name, part in parts if part.source == "modulation"}
-        lmax = max(reconstruction.lmax[name] for name in names)
-        field = self._simulated.modulation_field(Stream.SIMULATION, index, CALIBRATION_TAU_NL, lmax)
+    def _paired_record(self, legs: SkyLegs, partners: list[SkyLegs]) -> Record:
+        """Measure a simulation with a leg from the data, and from any simulation before it."""
+        record = Record()
+        if partners:
+            record["data_sim"] = self._power(legs, partners[0])
+        if partners[1:]:
+            estimate, noise = self.reconstruction.paired(legs, partners[1])
+            record["sim_sim"] = power_between(estimate, estimate, noise)
+            if noise is not None:
+                record["sim_sim_split_noise"] = noise
+        return record
 
-        def estimates_of(observation: Observation) -> Estimates:
-            filtered = reconstruction.filtered(observation, only=names)
-            return reconstruction.estimates(filtered, filtered)
+    def _power(self, first: SkyLegs, second: SkyLegs) -> Array:
+        estimate, noise = self.reconstruction.paired(first, second)
+        return power_between(estimate, estimate, noise)
 
-        plain = self._matched(sky.observation, Stream.SIMULATION, index)
-        before, after = estimates_of(plain), estimates_of(plain + sky.modulation(field))
-        return {"field": field, "change": {name: after[name] - before[name] for name in names}}
-
-    def _n1_pair(self, index: int) -> Record:
+    def _n1_pair(self, first: SkyLegs, same_lenses: SkyLegs, other_lenses: SkyLegs) -> Record:
         """Pair a sky with a second CMB, lensed once by the same potential and once by another.
 
         Estimates with a leg from each CMB do not respond to lensing. Their power is half of N0 and,
         only if the two share their lenses, half of N1. So twice the difference is N1.
         """
-        self._last = None
-        reconstruction, one, other = self._reconstruction, Stream.N1_FIRST, Stream.N1_SECOND
-
-        def filtered(cmb: Stream, lenses: Stream) -> FilteredSky:
-            seen = [side.simulated.lensed_by(cmb, lenses, index) for side in self._sides]
-            observation = part_observation(self._settings, self.context.observed, seen)
-            return reconstruction.filtered(observation, only={"lensing"})
-
-        first = filtered(one, one)
-        shared, apart = (reconstruction.power(first, filtered(other, by)) for by in (one, other))
-        return {"n1": 2 * (shared["lensing"] - apart["lensing"])}
+        return {"n1": 2 * (self._power(first, same_lenses) - self._power(first, other_lenses))}
 
 
-def own_spectra(
-    reconstruction: Reconstruction, first: Estimates, second: Estimates, record: Record
-) -> Record:
-    """Return a sky's power for each source, and the lensing estimate's with its input."""
-    powers = reconstruction.power_between(first, second, record.get("split_noise", {}))
+def own_spectra(first: Harmonics, second: Harmonics, record: Record) -> Record:
+    """Return the power between a sky's estimates less two mean fields, and with its input phi."""
+    power = power_between(first, second, record.get("split_noise"))
     if (potential := record.get("potential")) is None:
-        return {"power": powers}
-    with_input = cross_spectrum(first["lensing"][0] + second["lensing"][0], potential) / 2
-    own = cross_spectrum(potential, potential)
-    return {"power": powers, "with_input": with_input, "input": own}
+        return {"power": power}
+    with_input = cross_spectrum(first[0, 0] + second[0, 0], potential) / 2
+    return {"power": power, "with_input": with_input, "input": cross_spectrum(potential, potential)}
+
+
+def give_sky(which: Which, takers: Iterable[tuple[Worker, Task]]) -> None:
+    """Make one sky for several workers. What they have in common of it is made once."""
+    held: list[Sky] = []
+    shared: SharedMaps = {}
+    for worker, task in takers:
+        held.append(worker.sims.sky(which))
+        worker.take(task, which, held[-1], shared)
+
+
+def give_skies(job: Mapping[Worker, Task]) -> None:
+    """Give each worker all the skies that its task lacks."""
+    lacking = {worker: worker.lacks(task) for worker, task in job.items()}
+    skies = dict.fromkeys(which for own in lacking.values() for which in own)
+    for which in sorted(skies, key=lambda which: which[:2]):
+        give_sky(which, [(w, task) for w, task in job.items() if which in lacking[w]])

@@ -38,18 +38,22 @@ def build(
     force: Force = False,
 ) -> None:
     """Make a data set and a report from maps and simulations. Run it again to carry on."""
-    from cmblenslike.build.memory import describe_cost
+    from cmblenslike.build.assemble.memory import describe_cost, memory_for_skies
+    from cmblenslike.build.parallel import Ranks
     from cmblenslike.build.products import map_outputs
     from cmblenslike.build.run import build_to_file, estimate_cost
     from cmblenslike.build.settings import BuildSettings
 
     wanted, folder = BuildSettings.from_file(settings), store or output.with_suffix(".store")
-    if dry_run:
-        map_outputs(maps, wanted, simulations=map_simulations, replace=True)
-        print(describe_cost(wanted, partial(estimate_cost, wanted, folder)))
-    elif summary := build_to_file(
-        wanted, output, folder, replace=force, maps=maps, map_simulations=map_simulations
-    ):
+    with memory_for_skies(wanted, processes=Ranks.from_environment().on_this_node):
+        if dry_run:
+            map_outputs(maps, wanted, simulations=map_simulations, replace=True)
+            summary: str | None = describe_cost(wanted, partial(estimate_cost, wanted, folder))
+        else:
+            summary = build_to_file(
+                wanted, output, folder, replace=force, maps=maps, map_simulations=map_simulations
+            )
+    if summary:
         print(summary)
 
 

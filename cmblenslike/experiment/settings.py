@@ -2,15 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
-from math import ceil, sqrt
 from typing import Annotated, Literal, Protocol, Self
 
-import numpy as np
 from pydantic import Field, model_validator
 
-from cmblenslike.base.errors import InputError
 from cmblenslike.base.limits import MAX_ELL
 from cmblenslike.base.settings import EllRange, LowerCase, Settings, SkyFraction
+from cmblenslike.experiment.modes import FEWEST_MODES, require_enough_modes
 from cmblenslike.experiment.profiles import Hardening, hardening_source
 from cmblenslike.experiment.sky import ExperimentSky, Overlap, is_possible_overlap
 from cmblenslike.theory.binning import Bins
@@ -32,7 +30,7 @@ class BinSettings(Settings):
     """The first and the last multipole, both included."""
     width: Annotated[int, Field(ge=1)] | None = None
     """The number of multipoles in each bin of the range. The last bin may have fewer."""
-    fewest_modes: Annotated[int, Field(ge=1)] = 20
+    fewest_modes: Annotated[int, Field(ge=1)] = FEWEST_MODES
     """The least sum of 2l + 1 over a bin, times the sky fraction.
 
     The power of n modes has the skewness sqrt(8 / n), which a Gaussian likelihood ignores.
@@ -59,28 +57,6 @@ class BinSettings(Settings):
         lowest, highest = self.range
         return Bins.from_edges([*range(lowest, highest + 1, self.width), highest + 1])
 
-    def require_enough_modes(self, name: str, sky_fraction: float) -> None:
-        """Refuse a bin with too few modes on this much sky, and give edges that would do."""
-        bins = self.bins
-        # Merge bins from below until each has enough. The sum of 2l + 1 below an edge is edge^2.
-        edges = [int(bins.ell_min[0])]
-        for end in bins.ell_max + 1:
-            if (end**2 - edges[-1] ** 2) * sky_fraction >= self.fewest_modes:
-                edges.append(int(end))
-        modes = ((bins.ell_max + 1) ** 2 - bins.ell_min**2) * sky_fraction
-        if (poor := np.flatnonzero(modes < self.fewest_modes)).size:
-            first, last = poor[0], poor[-1]
-            # The last bin takes what is left over, or grows until it is wide enough.
-            least_end = ceil(sqrt(edges[0] ** 2 + self.fewest_modes / sky_fraction))
-            edges = [*(edges[:-1] or edges), max(bins.lmax + 1, least_end)]
-            changed = int(np.searchsorted(edges, bins.ell_max[last] + 1)) + 1
-            shown = ", ".join(map(str, edges[:changed])) + (", ..." if edges[changed:] else "")
-            raise InputError(
-                f"{name}: the bin from {bins.ell_min[first]} to {bins.ell_max[first]} has "
-                f"{modes[first]:.0f} modes on this sky, and a Gaussian likelihood needs at least "
-                f"{self.fewest_modes}. Start higher, or widen the bins to edges: [{shown}]"
-            )
-
 
 class EstimatorSettings(Settings):
     """Which fields and multipoles a quadratic estimator uses, and how it weights them."""
@@ -93,7 +69,7 @@ class EstimatorSettings(Settings):
     """Another range for E and B."""
     joint_filter: bool = True
     """Whether the filter keeps TE."""
-    b_modes: bool | None = None
+    b_modes: bool = True
     """False leaves B out of a polarized estimator (Marzouk et al., footnote 4)."""
     weights: Annotated[Literal["gradient", "lensed"], LowerCase] = "gradient"
     """The spectra in lensing's weights. Other sources always take the lensed ones."""
@@ -109,9 +85,8 @@ class EstimatorSettings(Settings):
     @property
     def ranges(self) -> dict[str, tuple[int, int]]:
         """The first and last multipole of each field in use, among ``t``, ``e`` and ``b``."""
-        b_modes = self.b_modes is not False
         return field_ranges(
-            self.estimator, self.cmb_range, self.polarization_range, b_modes=b_modes
+            self.estimator, self.cmb_range, self.polarization_range, b_modes=self.b_modes
         )
 
     @property
@@ -224,6 +199,8 @@ def require_gaussian_bins(
 ) -> None:
     """Refuse CMB or lensing bins that have too few modes for a Gaussian likelihood."""
     for name, bins in cmb.items():
-        bins.require_enough_modes(f"cmb.{name}", sky.cmb)
+        require_enough_modes(bins.bins, f"cmb.{name}", sky.cmb, bins.fewest_modes)
     if lensing:
-        lensing.bins.require_enough_modes("lensing.bins", sky.lensing)
+        require_enough_modes(
+            lensing.bins.bins, "lensing.bins", sky.lensing, lensing.bins.fewest_modes
+        )

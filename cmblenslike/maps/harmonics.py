@@ -74,6 +74,11 @@ def extend(harmonics: Harmonics, lmax: int) -> Harmonics:
     return extended
 
 
+def resized(harmonics: Harmonics, lmax: int) -> Harmonics:
+    """Return harmonics that end at ``lmax``, by `truncate` or by `extend`."""
+    return (truncate if lmax_of(harmonics) >= lmax else extend)(harmonics, lmax)
+
+
 def cross_spectrum(first: Harmonics, second: Harmonics) -> Array:
     """Return the spectrum of two real fields, summed in double precision.
 

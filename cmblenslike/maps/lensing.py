@@ -9,6 +9,7 @@ import numpy as np
 
 from cmblenslike.base.errors import InputError
 from cmblenslike.base.heap import release_memory
+from cmblenslike.maps.frames import Frame, from_galactic
 from cmblenslike.maps.grids import Grid, Harmonics, Maps, dipole, lmax_of, with_curl
 from cmblenslike.maps.harmonics import extend
 from cmblenslike.maps.rings import RingTransform, Zone
@@ -35,6 +36,11 @@ class Doppler:
     latitude: float = 48.253
     boost_factor: float = 1.0
     """x coth(x/2) - 1 with x = h nu / k T for an intensity map; 1 for true temperature."""
+
+    @classmethod
+    def of_sun(cls, frame: Frame, boost_factor: float, beta: float = beta) -> Self:
+        """Return the Sun's motion, for maps in ``frame``."""
+        return cls(beta, *from_galactic((cls.longitude, cls.latitude), frame), boost_factor)
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,6 +10,7 @@ from typing import Self
 import numpy as np
 
 from cmblenslike.base.errors import InputError
+from cmblenslike.maps.frames import Frame, from_galactic
 from cmblenslike.maps.geometry import Geometry
 from cmblenslike.maps.grids import Harmonics, Maps
 from cmblenslike.maps.harmonics import multiply, multipoles, unit_normal
@@ -149,6 +150,11 @@ def stripes(rows: int, lmax: int, rng: np.random.Generator) -> Harmonics:
 def knee_colour(*, knee: float, slope: float, lmax: int) -> Array:
     """Return the colour 1 + (knee / l)^slope. The monopole takes the dipole's value."""
     return np.asarray(1 + (knee / np.maximum(np.arange(lmax + 1.0), 1)) ** slope)
+
+
+def scan_depth(geometry: Geometry, frame: Frame, contrast: float) -> Maps:
+    """Return the `scan_variance` of a scan through the ecliptic poles, for maps in ``frame``."""
+    return scan_variance(geometry, contrast=contrast, pole=from_galactic(ECLIPTIC_POLE, frame))
 
 
 def scan_variance(

@@ -16,6 +16,11 @@ _NEGLIGIBLE_CHI_SQUARED = 0.01
 _SPINS = [(0, 0), (2, 0), (2, 2), (2, -2)]
 
 
+def least_sky_lmax(geometry: Geometry, lmax: int, *, is_masked: bool) -> int:
+    """Return how far every sky must reach, since any mask brings down the power above lmax."""
+    return min(lmax + REACH_STEP, geometry.band_limit) if is_masked else lmax
+
+
 def mask_reach(
     geometry: Geometry, mask: Maps, signal: Matrices, noise: Matrices, *, threads: int
 ) -> int:

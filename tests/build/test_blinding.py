@@ -16,7 +16,6 @@ from cmblenslike.base.errors import InputError
 from cmblenslike.build import run
 from cmblenslike.build.checks import describe_checks
 from cmblenslike.build.settings import BuildSettings
-from cmblenslike.build.work import Worker
 from cmblenslike.cli import app
 from cmblenslike.dataset.blind import BlindDataSet
 from cmblenslike.dataset.file import load_even_if_blind
@@ -120,8 +119,7 @@ def test_a_large_tau_nl_does_not_fail_the_difference_of_two_masks(tmp_path):
     assert np.mean([fiducial_fits(sky, free=True)["tau_nl"][0] for sky in skies]) < 12
 
 
-def test_the_file_the_figures_and_the_maps_hold_no_result(folder, blind, monkeypatch):
-    monkeypatch.setattr(run, "build", lambda *_, **__: blind)
+def test_the_file_the_figures_and_the_maps_hold_no_result(folder):
     output = folder / "out" / "a.npz"
     output.parent.mkdir()
     output.with_name("a.report.png").touch()  # That of an open build, whose data set was moved.
@@ -160,8 +158,8 @@ def test_no_chain_or_fisher_matrix_can_use_it(folder, blind):
         get_model({"likelihood": likelihood})
 
 
-def test_unblinding_reruns_nothing_and_is_recorded(folder, blind, tmp_path, monkeypatch):
-    monkeypatch.setattr(Worker, "run", lambda _, task: pytest.fail(f"{task} was run again"))
+def test_unblinding_reruns_nothing_and_is_recorded(folder, blind, tmp_path):
+    records = set(folder.rglob("store/*/*.npz"))
     command("unblind", folder / "blind.npz", "-o", tmp_path / "open.npz", "--note", "agreed: #1")
     opened = cmblenslike.load(tmp_path / "open.npz")
     record = opened.provenance["unblinded"]
@@ -173,6 +171,7 @@ def test_unblinding_reruns_nothing_and_is_recorded(folder, blind, tmp_path, monk
     with pytest.raises(InputError, match="holds the work of a blind build"):
         built(folder, blind=None)
     plain = built(folder, blind=False).dataset
+    assert set(folder.rglob("store/*/*.npz")) == records
     assert summary_text(replace(opened, provenance={})) == summary_text(
         replace(plain, provenance={})
     )

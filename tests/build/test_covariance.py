@@ -9,13 +9,12 @@ from small_universe import small_universe
 
 import cmblenslike
 from cmblenslike.analysis.amplitudes import every_estimator
-from cmblenslike.build.estimators.reconstruction import Reconstruction
+from cmblenslike.build.assemble import assemble
 from cmblenslike.build.reduce.amplitude_check import AmplitudeCheck
 from cmblenslike.build.reduce.covariance import held_out_check, sky_coverage, with_covariance
 from cmblenslike.build.reduce.sample_size import excess_scatter, simulations_needed
 from cmblenslike.build.reduce.shrinkage import shrunk_covariance
 from cmblenslike.build.settings import BuildSettings
-from cmblenslike.build.skies.instrument import Instrument
 
 DEEP = cmblenslike.load("low_noise").cut(dict.fromkeys(("tt", "te", "ee"), (30, 600)))
 
@@ -33,8 +32,8 @@ def test_sky_coverage_gives_the_covariance_of_masked_white_noise(kind):
     wanted = BuildSettings.from_dict(
         values | {"tau_nl": TAU_NL | {"cmb_range": [2, 16], "range": [1, 3], "modulated": 2}}
     )
-    instrument = Instrument.from_settings(wanted, threads=1)
-    sky = sky_coverage(instrument, Reconstruction(instrument, small_universe()))
+    weighting = assemble(wanted, fiducial=small_universe()).reconstructions["tau_nl"].filter
+    sky = sky_coverage(instrument := weighting.instrument, weighting)
     # A quadratic estimate holds the taper twice, unless the filter takes the bare mask.
     patterns = {"isotropic": instrument.apodized**2, "optimal": instrument.mask}
     weights = np.array([instrument.apodized, patterns[kind]]).reshape(2, -1) ** 2

@@ -15,7 +15,7 @@ from cmblenslike.build.reduce.dipole import covariance_about_mean, modulation_di
 from cmblenslike.build.reduce.field import reconstructed_fields
 from cmblenslike.build.run import build
 from cmblenslike.build.settings import BuildSettings
-from cmblenslike.build.skies.simulated import SimulatedSkies, Stream
+from cmblenslike.build.sims.simulated import Truth
 from cmblenslike.maps.dipole import dipole_components, dipole_harmonics
 from cmblenslike.summary import summary_text
 
@@ -43,19 +43,24 @@ def lopsided(tmp_path_factory):
     return run(folder, mask=mask, coordinates="equatorial")
 
 
-def change_of_dipole(part, monopole, vector, skies=8):
+def change_of_dipole(own, monopole, vector, skies=8):
     """Return what a factor 1 + monopole + vector . n adds, on average, to fresh skies' dipole."""
     field = hp.map2alm(monopole + TO_EQUATORIAL(vector) @ hp.pix2vec(8, np.arange(768)), lmax=1)
-    record, reconstruction = part.store.read(part.plan.data), part.reconstruction
-    estimate = record["estimate"]["tau_nl"].copy()
+    store, task, reconstruction = (
+        own.records.worker.store,
+        own.records.worker.data,
+        own.reconstruction,
+    )
+    record = store.read(task)
+    estimate = record["estimate"].copy()
     for index in range(skies):
-        sky = SimulatedSkies(part.instrument, part.context.fiducial).sky(Stream.HELD_OUT, index)
-        legs = map(reconstruction.filtered, (sky.observation, sky.modulation(field[None])))
-        estimate += 2 * reconstruction.estimates(*legs)["tau_nl"] / skies
-    before = modulation_dipole(part).vector
-    part.store.write(part.plan.data, record | {"estimate": {"tau_nl": estimate}})
-    after = modulation_dipole(part).vector
-    part.store.write(part.plan.data, record)
+        sky = reconstruction.sims.held_out(index, Truth())
+        both = map(reconstruction.filtered, (sky.observation, sky.modulation(field[None])))
+        estimate += 2 * reconstruction.paired(*map(reconstruction.legs, both))[0] / skies
+    before = modulation_dipole(own).vector
+    store.write(task, record | {"estimate": estimate})
+    after = modulation_dipole(own).vector
+    store.write(task, record)
     return after - before
 
 
@@ -65,7 +70,7 @@ def change_of_dipole(part, monopole, vector, skies=8):
 def test_a_dipole_is_recovered_in_galactic_axes_and_a_monopole_gives_none(
     lopsided, monopole, vector
 ):
-    found = change_of_dipole(lopsided.reduction.main, monopole, np.array(vector, float))
+    found = change_of_dipole(lopsided.reduction.named["tau_nl"], monopole, np.array(vector, float))
     # The mean response of 8 skies scatters by sqrt(8) times less than one sky's dipole does.
     errors = 0.1 * np.sqrt(np.diag(lopsided.dataset.dipoles["tau_nl"].covariance)) * 2 / np.sqrt(8)
     assert errors.max() < 0.005

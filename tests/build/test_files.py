@@ -1,6 +1,5 @@
 """Builds from FITS files, which hold simulated skies of the small universe."""
 
-import hashlib
 import os
 import shutil
 import threading
@@ -16,11 +15,10 @@ from cmblenslike import InputError
 from cmblenslike.analysis.amplitudes import lensing_estimator
 from cmblenslike.build.run import build
 from cmblenslike.build.settings import BuildSettings
-from cmblenslike.build.work import Worker
 from cmblenslike.dataset.bundled import SETTINGS
 from cmblenslike.maps import fits
 from cmblenslike.maps.geometry.healpix import Healpix
-from cmblenslike.maps.harmonics import draw, multiply, multipoles, truncate
+from cmblenslike.maps.harmonics import draw, multiply, truncate
 from cmblenslike.maps.masks import galactic_cut
 from cmblenslike.theory.spectra import gaussian_beam
 
@@ -148,7 +146,8 @@ def test_each_simulation_but_the_first_is_read_once_beside_other_work(
     monkeypatch.setattr(fits, "read_map", noted)
     values = written(tmp_path, skies) | {"lensing": None}
     found = built(tmp_path, values).dataset
-    assert reads == [(f"sim_{10 + index:03d}.fits", index == 0) for index in range(COUNT)]
+    assert reads[-COUNT:] == [(f"sim_{10 + n:03d}.fits", n == 0) for n in range(COUNT)]
+    assert len(reads) <= COUNT + 3  # The check of the noise's pattern reads the first few too.
     np.testing.assert_array_equal(found.blocks["te"].values, reference.blocks["te"].values)
 
 
@@ -245,81 +244,13 @@ def test_a_replaced_file_is_never_served_from_the_store(reference, skies, tmp_pa
     assert distances[2] < 1e-6
 
 
-def as_first_released(folder):
-    """Name the store's records by their files' names, sizes and dates, as version 0.1 did."""
-    (store,) = (folder / "store").iterdir()
-    (store / "digests-00000.npz").unlink()
-    for index in range(COUNT):
-        names = [f"sim_{10 + i:03d}.fits" for i in (index, max(index - 1, 0))]
-        stats = [(n, (folder / n).stat()) for n in [*names, f"phi_{10 + index}.fits"]]
-        text = repr(["", [(n, status.st_size, status.st_mtime_ns) for n, status in stats]])
-        (record,) = store.glob(f"simulation-{index:05d}-*")
-        digest = hashlib.sha256(text.encode()).hexdigest()[:16]
-        record.rename(store / f"simulation-{index:05d}-{digest}.npz")
-
-
-def test_an_old_store_serves_all_but_what_a_replaced_file_went_into(
-    reference, skies, tmp_path, monkeypatch
-):
-    values, (_, signal, noises, _) = written(tmp_path, skies), skies[3]
-    replace_unnoticed(tmp_path / "sim_012.fits", signal + noises[1])
-    built(tmp_path, values)
-    as_first_released(tmp_path)
-    replace_unnoticed(tmp_path / "sim_012.fits", signal + noises[0])
-    redone, simulate = [], Worker._simulation
-    monkeypatch.setattr(Worker, "_simulation", lambda w, i: redone.append(i) or simulate(w, i))
-    assert deviations(reference, built(tmp_path, values).dataset.values).max() < 1e-6
-    assert redone == [2, 3]
-    os.utime(tmp_path / "sim_015.fits")
-    built(tmp_path, values)
-    assert redone == [2, 3]
-
-
-def write_with_dipole(path, sky):
-    alm = sky[0] + healpy.map2alm(sky[2][0], iter=0)
-    alm[0, 1] = 30
-    healpy.write_alm(str(path), list(alm))
-
-
-def built_with_dipoles(folder, values, monkeypatch):
-    """Leave every multipole in the harmonics, as version 0.1 did."""
-    with monkeypatch.context() as patch:
-        patch.setattr("cmblenslike.build.skies.files.multipoles", lambda lmax: multipoles(lmax) + 2)
-        return built(folder, values).dataset.values
-
-
-def test_a_store_that_holds_the_datas_dipole_is_refused(skies, tmp_path, monkeypatch):
-    values = written(tmp_path, skies) | {"lensing": None}
-    write_with_dipole(tmp_path / "alm.fits", skies[0])
-    values["splits"][0]["data"] = {"file": "alm.fits", "unit": "uK"}
-    built_with_dipoles(tmp_path, values, monkeypatch)
-    with pytest.raises(InputError, match=r"left the monopole and dipole.*another --store"):
-        built(tmp_path, values)
-    shutil.rmtree(tmp_path / "store")
-    fresh, resumed = (built(tmp_path, values).dataset.values for _ in range(2))
-    assert np.array_equal(fresh, resumed)
-
-
-def test_an_old_record_that_holds_a_simulations_dipole_is_made_again(skies, tmp_path, monkeypatch):
-    values = written(tmp_path, skies)
-    values["splits"][0]["simulations"]["unit"] = "uK"
-    (tmp_path / "sim_012.fits").unlink()
-    write_with_dipole(tmp_path / "sim_012.fits", skies[3])
-    built_with_dipoles(tmp_path, values, monkeypatch)
-    as_first_released(tmp_path)
-    redone, simulate = [], Worker._simulation
-    monkeypatch.setattr(Worker, "_simulation", lambda w, i: redone.append(i) or simulate(w, i))
-    built(tmp_path, values)
-    assert redone == [2, 3]
-
-
 @pytest.mark.parametrize("original", ["data.fits", "sim_011.fits"])
 def test_a_sky_given_twice_is_known_in_any_form(skies, tmp_path, original):
     values, copy = written(tmp_path, skies) | {"lensing": None}, tmp_path / "sim_016.fits"
     shutil.copy(tmp_path / original, copy)
     with pytest.raises(InputError, match=f"sim_016.fits is a copy of .*{original}"):
         built(tmp_path, values)
-    assert not (tmp_path / "store").exists()
+    assert not list(tmp_path.glob("store/*/data-*"))
     copy.unlink()
     as_users_have_it(copy, healpy.read_map(tmp_path / original, field=None))
     with pytest.raises(InputError, match=f"sim_016.fits holds the same sky as .*{original}"):
@@ -359,7 +290,7 @@ def test_a_template_removes_dust_from_the_data(skies, tmp_path):
     dust = np.random.default_rng(2).normal(size=len(MASK)) * (np.arange(len(MASK)) < 2000)
     healpy.write_map(tmp_path / "dust.fits", dust, column_units="MJy/sr", dtype=np.float32)
     results = {}
-    values["filter"] = {"kind": "optimal", "tolerance": 0.05, "templates": ["dust.fits"]}
+    values["filter"] = {"kind": "optimal", "tolerance": 0.01, "templates": ["dust.fits"]}
     for amount in 0, 150:
         (tmp_path / "data.fits").unlink()
         clean(
@@ -385,7 +316,7 @@ def test_the_npipe_example_runs_on_small_files_of_its_layout(skies, tmp_path):
     unlabelled(tmp_path / "npipe" / "mask.fits", MASK)
     values.update(nside=NSIDE, lmax=LMAX, pixel_window=False, covariance="analytic")
     values["tau_nl"].update(cmb_range=[8, 64], range=[4, 20], modulated=4)
-    values["filter"].update(tolerance=0.1)
+    values["filter"].update(tolerance=0.01)
     values["simulations"].update(count=COUNT, power_matching=4)
     result = built(tmp_path, values)
     spectrum = result.dataset.tau_nl

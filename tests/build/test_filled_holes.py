@@ -6,8 +6,7 @@ import pytest
 from small_universe import small_universe
 
 from cmblenslike import InputError
-from cmblenslike.build.context import BuildContext
-from cmblenslike.build.parallel import Ranks
+from cmblenslike.build.assemble import assemble
 from cmblenslike.build.run import build
 from cmblenslike.build.settings import BuildSettings
 from cmblenslike.maps.geometry.healpix import Healpix
@@ -30,7 +29,7 @@ FILLED = {"filter": {"fill_holes": 400}}
 
 def context(folder, **changes):
     settings = BuildSettings.from_dict(SETTINGS | changes, folder=folder)
-    return BuildContext.from_settings(settings, folder / "store", small_universe(), Ranks())
+    return assemble(settings, fiducial=small_universe())
 
 
 def test_filling_leaves_the_noise_of_a_whole_sky_and_the_cmb_bandpowers_as_they_were(tmp_path):
@@ -52,7 +51,7 @@ def test_a_file_that_has_tapered_its_holes_loses_those_tapers_and_keeps_its_edge
     healpy.write_map(tmp_path / "mask.fits", edge * hole, dtype=np.float32)
     changes = {"mask": {"map": "mask.fits", "apodization": 0}, "lensing": LENSING, **FILLED}
     # A cut of stripes would spread a source along its ring.
-    instrument = context(tmp_path, stripes={"lx": 2}, **changes).instrument
+    instrument = context(tmp_path, stripes={"lx": 2}, **changes).sims.instrument
     assert np.array_equal(instrument.holes.apodized, edge)
     assert np.array_equal(instrument.holes.response, edge**2 * (hole > 0))
     sky = np.random.default_rng(0).standard_normal((1, geometry.npix))

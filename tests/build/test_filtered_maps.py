@@ -7,12 +7,11 @@ from pixell import enmap
 from small_universe import small_universe
 
 from cmblenslike import InputError
-from cmblenslike.build.context import BuildContext
-from cmblenslike.build.estimators.matching import PowerMatching
-from cmblenslike.build.parallel import Ranks
+from cmblenslike.build.assemble import assemble
+from cmblenslike.build.matching import Matched
 from cmblenslike.build.run import build
 from cmblenslike.build.settings import BuildSettings
-from cmblenslike.build.skies.filtering import Filtering
+from cmblenslike.maps.filtering import Filtering
 from cmblenslike.maps.geometry.car import Car
 from cmblenslike.maps.harmonics import cross_spectrum, draw, mix, multiply, unit_normal
 from cmblenslike.maps.noise import Noise
@@ -47,8 +46,8 @@ def built(folder, **changes):
 
 def measured_filter(folder, **changes):
     settings = BuildSettings.from_dict(BASE | changes, folder=folder)
-    context = BuildContext.from_settings(settings, folder / "store", small_universe(), Ranks())
-    return context.instrument.filtering.kept
+    context = assemble(settings, fiducial=small_universe())
+    return context.sims.instrument.filtering.kept
 
 
 def write(path, maps):
@@ -121,8 +120,8 @@ def test_the_b_modes_that_a_cut_makes_follow_ee(tmp_path):
 def test_power_matching_makes_up_for_what_the_cut_takes_of_its_fields(tmp_path):
     changes = {"stripes": {"lx": 14, "ly": 10}, "splits": [SPLIT]}
     settings = BuildSettings.from_dict(BASE | changes)
-    context = BuildContext.from_settings(settings, tmp_path, small_universe(), Ranks())
-    matching, rng = PowerMatching(context.instrument, small_universe()), np.random.default_rng(0)
+    context = assemble(settings, fiducial=small_universe())
+    matching, rng = Matched(context.sims, 1), np.random.default_rng(0)
 
     def power(spectra):
         return np.mean([matching.measure(matching.addition(spectra, rng)) for _ in range(20)], 0)

@@ -8,14 +8,11 @@ from scipy import stats
 from small_universe import small_universe
 
 from cmblenslike import InputError, JointLikelihood
-from cmblenslike.build.context import BuildContext
-from cmblenslike.build.parallel import Ranks
+from cmblenslike.build.assemble import assemble
 from cmblenslike.build.run import build
 from cmblenslike.build.settings import BuildSettings
-from cmblenslike.build.settings.simulations import SkyTruth
-from cmblenslike.build.skies.foregrounds import Foregrounds, Sources
-from cmblenslike.build.skies.simulated import SimulatedSkies, Stream
 from cmblenslike.experiment.marginalize import with_lensing_alone
+from cmblenslike.maps.foregrounds import Sources
 from cmblenslike.maps.harmonics import (
     cmb_spectra,
     cross_spectrum,
@@ -45,7 +42,7 @@ CLUSTERS = {"kind": "clusters", "count": 40, "power": 900, "profile": 100, "pivo
 
 def context(folder, **changes):
     settings = BuildSettings.from_dict(PLAIN | changes, folder=folder)
-    return BuildContext.from_settings(settings, folder / "store", small_universe(), Ranks())
+    return assemble(settings, fiducial=small_universe())
 
 
 def gaussian(folder, name, options=None, **spectra):
@@ -58,12 +55,9 @@ def gaussian(folder, name, options=None, **spectra):
 
 def added(folder, foregrounds, count, **changes):
     """Yield the CMB, the foregrounds and the potential of each sky, from its pair without them."""
-    clean, dirty = (
-        SimulatedSkies(context(folder, foregrounds=f, **changes).instrument, small_universe())
-        for f in (None, foregrounds)
-    )
+    clean, dirty = (context(folder, foregrounds=f, **changes).sims for f in (None, foregrounds))
     for index in range(count):
-        without, sky = (skies.sky(Stream.SIMULATION, index) for skies in (clean, dirty))
+        without, sky = (skies.sim(index) for skies in (clean, dirty))
         cmb = without.observation.harmonics[0]
         yield cmb, sky.observation.harmonics[0] - cmb, truncate(sky.potential, LMAX)
 
@@ -88,11 +82,11 @@ def test_gaussian_fields_follow_the_lenses_and_through_them_each_other_and_the_c
         assert_mean([cmb_spectra(f, f)[name][2:].mean() for _, f, _ in skies], value, 0.4)
     with_lenses = [cross_spectrum(f[0], p)[2:] / potential[2:] ** 0.5 for _, f, p in skies]
     assert_mean(np.mean(with_lenses, axis=1), 3.4, 0.02)
-    stated = Foregrounds.from_settings(
-        context(tmp_path, foregrounds=both).settings, small_universe()
-    )
+    stated = context(tmp_path, foregrounds=both).sims.model
     with_cmb = small_universe().unlensed["tp"][2 : LMAX + 1] / potential[2:] ** 0.5
-    np.testing.assert_allclose(stated.spectra["tt"][2:], expected["tt"] + 2 * 3.4 * with_cmb)
+    np.testing.assert_allclose(
+        stated.foreground_spectra["tt"][2:], expected["tt"] + 2 * 3.4 * with_cmb
+    )
 
 
 def test_clusters_have_their_power_at_the_pivot_their_profile_and_a_poisson_number(tmp_path):
@@ -104,17 +98,10 @@ def test_clusters_have_their_power_at_the_pivot_their_profile_and_a_poisson_numb
     assert ratios[:, 10:].mean(axis=1).std() == pytest.approx(40**-0.5, rel=0.35)
 
 
-def test_the_released_point_sources_keep_their_numbers_and_their_records_names(tmp_path):
-    sources = {"count": 7, "power": 300}
-    built = context(tmp_path, held_out=[{"count": 2, "point_sources": sources}])
-    assert built.plan.held_out[0][0].variant == (
-        '{"A_phiphi":1.0,"tau_NL":0.0,"power":1.0,"noise_contrast":null,'
-        '"point_sources":{"count":7,"power":300.0}}'
-    )
-    skies = SimulatedSkies(built.instrument, small_universe())
+def test_the_released_point_sources_keep_their_numbers(tmp_path):
     clean, dirty = (
-        skies.sky(Stream.DATA, 0, truth).observation.harmonics[0][0]
-        for truth in (None, SkyTruth(point_sources=sources))
+        context(tmp_path, simulated_data=truth).sims.data().observation.harmonics[0][0]
+        for truth in (None, {"point_sources": {"count": 7, "power": 300}})
     )
     rng = np.random.default_rng([0, 0, 0, 100])
     expected = poisson_sources(7, 300 * POINT_SOURCE_UNIT, LMAX, rng, threads=1)
@@ -124,8 +111,10 @@ def test_the_released_point_sources_keep_their_numbers_and_their_records_names(t
 def test_an_edited_table_makes_new_records(tmp_path):
     def names(power):
         cib = {"cib": gaussian(tmp_path, "cib.txt", tt=power)}
-        held_out = context(tmp_path, held_out=[{"count": 2, "foregrounds": cib}]).plan.held_out
-        return held_out[0][0].file_name, context(tmp_path, foregrounds=cib).store.folder
+        (worker,), _ = context(tmp_path, held_out=[{"count": 2, "foregrounds": cib}]).workers(
+            tmp_path
+        )
+        return worker.held_out[0][0].file_name, context(tmp_path, foregrounds=cib).sims.identity
 
     assert names(1) == names(1)
     assert all(before != after for before, after in zip(names(1), names(2), strict=True))
@@ -138,7 +127,7 @@ def test_the_bias_of_one_source_is_the_power_of_its_estimate():
     )
     engine = QuadraticEngine({"a": estimator}, {"a": 40}, threads=1)
     legs = engine.legs(
-        mix(estimator.filters[0], source.draw(np.random.default_rng(0), None, threads=1))
+        mix(estimator.filters[0], source.draw(np.random.default_rng(0), None, lmax=LMAX, threads=1))
     )
     estimate = multiply(engine.estimate(legs, legs)["a"][0], normalization(estimator, 40))
     power = cross_spectrum(estimate, estimate)
@@ -206,9 +195,12 @@ def test_lensing_alone_does_not_take_a_foregrounds_excess_for_the_cmbs(with_clus
         ({"count": 3, "power": 1}, "foregrounds.x: give a `kind`"),
         (CLUSTERS | {"pivot": 3000}, "foregrounds.x: .* no power at l = 3000.* lower `pivot`"),
         (CLUSTERS | {"kind": "point_sources"}, "unknown key.*profile"),
-        ({"table": {"tt": 1, "tp": 1}}, "foregrounds.x: .*t.txt describes no sky at l = 2"),
-        ({"table": {"tt": 1, "te": 0.1}}, "describes no sky"),
-        ({"table": {"tt": 40 - ELL}}, "describes no sky at l = 41"),
+        (
+            {"table": {"tt": 1, "tp": 1}},
+            "foregrounds.x: .*t.txt: its spectra describe no sky at l = 2",
+        ),
+        ({"table": {"tt": 1, "te": 0.1}}, "describe no sky"),
+        ({"table": {"tt": 40 - ELL}}, "describe no sky at l = 41"),
         ({"table": {"pp": 1}}, "no column tt, ee or bb"),
         ({"table": {"tt": 1, "tp": 0}, "lens_correlation": 0.5}, "leave out lens_correlation"),
     ],

@@ -18,6 +18,7 @@ from small_builds import (
 from cmblenslike.analysis.amplitudes import lensing_estimator
 from cmblenslike.build.checks import curl_test, describe_checks
 from cmblenslike.build.reduce.lensing import LensingBandpowers
+from cmblenslike.build.reduce.lensing_theory import LensingTheory
 from cmblenslike.build.report import plot_report
 from cmblenslike.experiment.marginalize import cmb_transfer
 
@@ -106,7 +107,8 @@ def test_the_curl_tests_probability_is_uniform_for_skies_with_more_lensing(store
 def test_n1_from_pairs_matches_the_analytic_one(store):
     reduction = full_sky(store, n1_pairs=24, covariance="analytic").reduction
     lensing, windows = reduction.lensing, reduction.lensing.model.windows
-    pairs = [reduction.main.store.read(task)["n1"] for task in reduction.main.plan.n1_pairs]
+    worker = reduction.named["lensing"].records.worker
+    pairs = [worker.store.read(task)["n1"] for task in worker.n1_pairs]
     ratios = (lensing.normalized(np.array(pairs))[:, 0] @ windows.T / (windows @ lensing.model.n1))[
         :, 3:
     ]
@@ -142,15 +144,14 @@ def test_no_covariance_counts_a_cross_term_twice(store):
 def test_the_monte_carlo_fraction_is_the_scatter_between_sets_of_simulations(store, n0, normalized):
     lensing = TEMPERATURE | {"n0": n0, "monte_carlo_normalization": normalized}
     result = run(store, 144, lensing=lensing)
-    reduction, values, fractions = result.reduction, [], []
+    records, values, fractions = result.reduction.named["lensing"].records, [], []
+    theory = LensingTheory(records.worker.reconstruction)
     for start in range(1, 136, 9):
-        simulations = reduction.main.measurements.of(
-            reduction.main.plan.simulations[start : start + 8]
+        few = LensingBandpowers(
+            theory, records.of(records.worker.simulations[start : start + 8]), []
         )
-        arguments = reduction.settings, reduction.main.lensing_theory
-        part = LensingBandpowers(*arguments, simulations, [], reduction.missing, {})
-        values.append(part.of_data(reduction.main.data)[0])
-        fractions.append(np.diag(part.monte_carlo_fraction))
+        values.append(few.of_data(records.data)[0])
+        fractions.append(np.diag(few.monte_carlo_fraction))
     expected = np.mean(fractions, axis=0) * np.diag(result.analytic.covariance())
     ratios = np.var(values, axis=0, ddof=1) / expected
     error = np.sqrt(2 / (len(values) - 1) / len(ratios))
@@ -166,7 +167,7 @@ def test_skies_with_a_low_band_limit_still_give_the_fiducial_spectra(store):
     result = run(store, 40, simulations={"input_lmax": 256}, **settings)
     dataset, rows = result.dataset, result.simulations["tt"][:, 0]
     windows, error = dataset.blocks["tt"].windows, stats.sem(rows)
-    assert windows @ result.reduction.missing["tt"] > 10 * error
+    assert windows @ result.reduction.analysis.sims.missing["tt"] > 10 * error
     assert rows.mean() == pytest.approx(dataset.predict(dataset.fiducial.lensed)[0], abs=3 * error)
 
 
@@ -199,15 +200,13 @@ def test_the_optimal_filter_recovers_the_input(store):
     result = run(
         store,
         8,
-        filter={"kind": "optimal", "tolerance": 0.02},
+        filter={"kind": "optimal", "tolerance": 0.01},
         lensing=lensing,
         covariance="analytic",
         **settings,
     )
-    lensing, skies = (
-        result.reduction.lensing,
-        result.reduction.main.measurements.of(result.reduction.main.plan.simulations),
-    )
+    lensing, records = result.reduction.lensing, result.reduction.named["lensing"].records
+    skies = records.of(records.worker.simulations)
     assert lensing.normalization == pytest.approx(1, abs=0.2)
     # The solver also returns multipoles below the estimator's range, which make no N0.
     before = lensing.n0_tracers(skies)

@@ -13,8 +13,9 @@ import pytest
 import yaml
 
 from cmblenslike import InputError, load
+from cmblenslike.build.assemble import assemble
 from cmblenslike.build.outputs import Outputs
-from cmblenslike.build.run import build, build_to_file, estimate_cost
+from cmblenslike.build.run import build, estimate_cost
 from cmblenslike.build.schedule import shares
 from cmblenslike.build.settings import BuildSettings
 from cmblenslike.dataset.bundled import SETTINGS
@@ -67,14 +68,14 @@ def finished(tmp_path_factory):
 
 
 def test_the_same_command_carries_on_after_ctrl_c_and_kill(tmp_path, finished):
-    for stop, done in ((signal.SIGINT, 2), (signal.SIGKILL, 4)):
+    for stop, done in ((signal.SIGINT, 4), (signal.SIGKILL, 8)):
         process = start(tmp_path)
         while len(records(tmp_path)) < done and process.poll() is None:
             time.sleep(0.01)
         process.send_signal(stop)
         assert "Traceback" not in process.communicate()[0]
     kept = records(tmp_path)
-    assert 4 <= len(kept) < 9
+    assert 8 <= len(kept) < 18
     # Two builds at once, in one folder.
     logs = [process.communicate()[0] for process in [start(tmp_path), start(tmp_path)]]
     assert sorted("Wrote out.npz and out.report.png" in log for log in logs) == [False, True]
@@ -83,10 +84,11 @@ def test_the_same_command_carries_on_after_ctrl_c_and_kill(tmp_path, finished):
     assert_same(load(tmp_path / "out.npz"), finished[1])
 
 
-def test_each_output_has_its_own_report(tmp_path, finished, monkeypatch):
-    monkeypatch.setattr("cmblenslike.build.report.plot_report", lambda _, path: path.touch())
+def test_each_output_has_its_own_report(tmp_path):
     for name in ("run.v1", "run.v2", "small.npz"):
-        build_to_file(BuildSettings.from_dict(TINY), tmp_path / name, finished[0] / "out.store")
+        Outputs.at(tmp_path / name, replace=False).write(
+            Path.touch, {"report": Path.touch}, tmp_path
+        )
     reports = {"run.v1.report.png", "run.v2.report.png", "small.report.png"}
     assert {path.name for path in tmp_path.iterdir()} == reports | {"run.v1", "run.v2", "small.npz"}
 
@@ -126,9 +128,9 @@ def test_more_simulations_and_other_bins_reuse_the_work_but_other_settings_do_no
     before = records(folder)
     other_bins = {"lensing": LENSING | {"bins": {"edges": [2, 10, 25]}}, "covariance": "analytic"}
     assert len(in_process(folder, **other_bins, simulations={"count": 9}).blocks["pp"]) == 2
-    assert len(records(folder).items() - before.items()) == 1
+    assert len(records(folder).items() - before.items()) == 2  # Its spectra and its lensing.
     changed = in_process(folder, splits=[TINY["splits"][0] | {"beam": 61}])
-    assert len(records(folder)) == 10 + 9
+    assert len(records(folder)) == 2 * (10 + 9)
     assert not np.array_equal(changed.values, dataset.values)
 
 
@@ -144,16 +146,27 @@ def test_two_ranks_give_the_data_set_of_one(tmp_path, finished):
 
 THREE_RANKS = """
 from pathlib import Path
-from cmblenslike.build.run import Ranks, build
+from dataclasses import replace
+from cmblenslike.build.assemble import assemble
+from cmblenslike.build.matching import Matched
+from cmblenslike.build.parallel import Ranks
 from cmblenslike.build.settings import BuildSettings
-from cmblenslike.build.skies.simulated import SimulatedSkies
+from cmblenslike.build.sims import Wrapped
 
-ranks, sky, made = Ranks.from_environment(), SimulatedSkies.sky, []
-SimulatedSkies.sky = lambda self, *which: made.append(which[:2]) or sky(self, *which)
-settings = BuildSettings.from_file(Path("settings.yaml"))
+class Counted(Wrapped):
+    def changed(self, sky, which):
+        made.append(which[:2])
+        return sky
+    def key(self):
+        return {}
+
+ranks, made = Ranks.from_environment(), []
+given = assemble(BuildSettings.from_file("settings.yaml"), ranks=ranks)
 for name, lost in ("fresh", "none"), ("resumed", "simulation-0000[1267].npz"):
     ranks.on_first(lambda: [path.unlink() for path in Path("store").rglob(lost)])
-    result = build(settings, Path("store"), ranks=ranks, progress=False)
+    matched = Matched(sims := Counted(given.sims), 2)
+    named = {name: replace(own, sims=matched) for name, own in given.reconstructions.items()}
+    result = replace(given, sims=sims, reconstructions=named).run("store", ranks, progress=False)
     everyones = sum(ranks.gathered(made), [])
     if result:
         result.dataset.save(f"{name}.npz")
@@ -171,8 +184,8 @@ def test_three_ranks_make_each_sky_once_and_fill_gaps(tmp_path):
     (tmp_path / "settings.yaml").write_text(yaml.safe_dump(values))
     command = [TOOLS / "mpiexec", "-n", "3", sys.executable, "-c", THREE_RANKS]
     counts = subprocess.check_output(command, cwd=tmp_path, text=True, timeout=300).split()
-    # Power matching looks at its simulations once more. Each gap needs the sky before it.
-    assert list(map(int, counts)) == [2 + 1 + 8 + 2, 1 + 4 + 2]
+    # Power matching looks at its skies once more. Each gap needs the sky before it.
+    assert list(map(int, counts)) == [3 + 1 + 8 + 2, 1 + 4 + 2]
     alone = build(BuildSettings.from_dict(values), tmp_path / "alone", progress=False)
     for name in "fresh", "resumed":
         assert_same(load(tmp_path / f"{name}.npz"), alone.dataset)
@@ -229,9 +242,11 @@ def test_ranks_that_cannot_talk_are_refused(setup, message):
 def test_a_dry_run_writes_nothing_and_predicts_the_disk(tmp_path, finished):
     cost = estimate_cost(BuildSettings.from_dict(TINY), tmp_path / "out.store")
     assert not list(tmp_path.iterdir())
-    largest = max(path.stat().st_size for path in records(finished[0]))
+    size = sum(path.stat().st_size for path in finished[0].glob("*/*/*-00001.npz")) / len(
+        list(finished[0].glob("*/*/simulation-00001.npz"))
+    )
     assert cost.tasks == 9
-    assert cost.disk_bytes == pytest.approx(9 * largest, rel=0.2)
+    assert cost.disk_bytes == pytest.approx(9 * size, rel=0.25)
     assert cost.seconds > 0
     assert cost.memory_bytes > 5e7
     assert estimate_cost(BuildSettings.from_dict(TINY), finished[0] / "out.store").tasks == 0
@@ -248,6 +263,7 @@ def test_a_dry_run_writes_nothing_and_predicts_the_disk(tmp_path, finished):
         ({"lensing": TINY["lensing"] | {"across_splits": True}}, "needs two splits"),
         ({"simulations": {"count": 8, "doppler": {"boost_factor": [2, 3]}}}, "one for each split"),
         ({"simulations": {"count": 8, "doppler": {}}, "deboosted": True}, "need no simulations"),
+        ({"filter": {"kind": "optimal", "tolerance": 0.1}}, "less than or equal to 0.01"),
         ({"filter": {"templates": [__file__]}}, "only the optimal filter"),
         ({"splits": [TINY["splits"][0] | {"data": __file__}]}, "pixel_window must be given"),
         ({"splits": [TINY["splits"][0] | {"simulations": {"files": "sim.fits"}}]}, "needs %d"),
@@ -255,7 +271,7 @@ def test_a_dry_run_writes_nothing_and_predicts_the_disk(tmp_path, finished):
 )
 def test_bad_settings_are_refused_before_any_work(changes, message):
     with pytest.raises(InputError, match=message):
-        BuildSettings.from_dict(TINY | changes)
+        assemble(BuildSettings.from_dict(TINY | changes))
 
 
 @pytest.mark.parametrize("name", ["small_build", "planck_like"])

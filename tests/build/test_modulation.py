@@ -8,13 +8,14 @@ from scipy import stats
 from small_builds import TAU_NL, run, split, tau_nl_build, tau_nl_closure
 from small_universe import small_universe
 
-from cmblenslike.build.reduce.measurements import monte_carlo_n0, realization_dependent_n0
 from cmblenslike.build.reduce.modulation import ModulationSpectrum
+from cmblenslike.build.reduce.n0 import monte_carlo_n0, realization_dependent_n0
 from cmblenslike.build.report import plot_report
-from cmblenslike.build.skies.instrument import Observation
-from cmblenslike.build.skies.simulated import SimulatedSkies, Stream
+from cmblenslike.build.sims import Stream, Which
+from cmblenslike.build.sims.simulated import modulation_field
 from cmblenslike.likelihood.hamimeche_lewis import TauNLLikelihood
 from cmblenslike.maps.harmonics import cross_spectrum, draw
+from cmblenslike.maps.instrument import Observation
 from cmblenslike.tau_nl import estimator_weights, forecast_error, weighted_estimate
 from cmblenslike.theory.response import n0_bias
 
@@ -64,7 +65,7 @@ def test_a_sky_without_positive_power_has_a_limit_that_needs_no_floor(masked):
 def test_the_analytic_covariance_and_windows_follow_the_mask(masked, tmp_path):
     reduction = masked.reduction
     sampled, analytic = (
-        reduction.modulation.block(reduction.main.data, kind)
+        reduction.modulation.block(reduction.named["tau_nl"].data, kind)
         for kind in ("simulations", "analytic")
     )
     ratios = np.diag(sampled.covariance) / np.diag(analytic.covariance)
@@ -115,7 +116,7 @@ def test_power_matching_brings_simulations_and_data_together(store):
         ).reduction
         data, simulated = (
             s["filtered"][..., 12:, 0, 0].mean(axis=0)
-            for s in (reduction.main.data, reduction.simulations)
+            for s in (reduction.named["lensing"].data, reduction.named["lensing"].simulations)
         )
         return data.sum(axis=1) / simulated.sum(axis=1) - 1
 
@@ -128,9 +129,7 @@ def test_the_mean_field_removes_the_doppler_effect(store):
     doppler = {"doppler": {"beta": 0.05, "boost_factor": 3}}
     result = quick(store, {"range": [1, 3]}, 24, simulations=doppler)
     modulation, spectrum = result.reduction.modulation, result.dataset.tau_nl
-    mean_field = modulation.normalized(
-        result.reduction.main.measurements.mean_field_power("tau_nl")
-    )
+    mean_field = modulation.normalized(result.reduction.named["tau_nl"].records.mean_field_power)
     assert mean_field[1] > 50 * modulation.mean_power[1]
     assert np.abs(significance(spectrum)).max() < 3.5
 
@@ -152,8 +151,10 @@ def test_temperature_across_polarization_has_no_n0_but_sees_the_signal(store):
         spectrum.noise * modulation.zeta[1:5]
     )
     # Each sky is compared with the power of its own field, which scatters by 60%.
-    skies = SimulatedSkies(result.reduction.main.instrument, small_universe())
-    fields = [skies.modulation_field(Stream.HELD_OUT, index, 30000) for index in range(40)]
+    skies = result.reduction.analysis.sims
+    fields = [
+        modulation_field(skies, Which(Stream.HELD_OUT, index), 30000, 64) for index in range(40)
+    ]
     inputs = np.array([cross_spectrum(f, f)[1:5] for f in fields]) / modulation.zeta[1:5]
     found = np.array([sky.tau_nl.estimates for sky in result.held_out[0]])
     differences = (found - inputs) @ estimator_weights(spectrum.ells) / 30000
@@ -163,21 +164,14 @@ def test_temperature_across_polarization_has_no_n0_but_sees_the_signal(store):
 
 
 def test_eight_simulations_give_a_steady_n0_at_the_lowest_multipoles(masked):
-    reduction = masked.reduction
-    arguments = reduction.settings.tau_nl, small_universe().zeta, reduction.main.reconstruction
-    plain, steadied = [], []
+    records, plain, steadied = masked.reduction.named["tau_nl"].records, [], []
     for start in range(0, SIMULATIONS, 8):
-        simulations = reduction.main.measurements.of(
-            reduction.main.plan.simulations[start : start + 8]
-        )
-        modulated = map(reduction.main.store.read, reduction.main.plan.modulated)
-        part = ModulationSpectrum(*arguments, simulations, modulated)
-        spectrum = part.block(reduction.main.data, "mixed")
+        simulations = records.of(records.worker.simulations[start : start + 8])
+        few = ModulationSpectrum(records.worker.reconstruction, simulations, records.modulated)
+        spectrum = few.block(records.data, "mixed")
         steadied.append((spectrum.noise + spectrum.lensing_bias) / spectrum.fiducial_noise)
-        pairings = realization_dependent_n0(simulations, "tau_nl") - monte_carlo_n0(
-            simulations, "tau_nl"
-        )
-        plain.append(1 + part.normalized(pairings)[1:7] / part.mean_power[1:7])
+        pairings = realization_dependent_n0(simulations) - monte_carlo_n0(simulations)
+        plain.append(1 + few.normalized(pairings)[1:7] / few.mean_power[1:7])
     assert np.min(plain) < 0
     assert np.abs(np.array(steadied) - 1).max() < 0.5
 
@@ -188,12 +182,11 @@ def test_without_b_modes_the_estimate_ignores_them(store):
     settings = {"nside": 32, "lmax": 64, "splits": [split(1)], "lensing": lensing}
     tau_nl = {"estimator": "polarization", "cmb_range": [12, 64], "range": [1, 3], "b_modes": False}
     reduction = quick(store, tau_nl, **settings).reduction
-    reconstruction = reduction.main.reconstruction
+    reconstruction = reduction.named["tau_nl"].reconstruction
     sky = draw(small_universe().lensed, "teb", 64, np.random.default_rng(0))
 
     def estimate(harmonics):
-        filtered = reconstruction.filtered(Observation((harmonics,), ()))
-        return reconstruction.estimates(filtered, filtered)["tau_nl"]
+        return reconstruction.estimates(Observation((harmonics,)))
 
     np.testing.assert_allclose(estimate(sky * [[1], [1], [30]]), estimate(sky), atol=1e-3)
     assert reduction.modulation.calibration[1:4] == pytest.approx(1, abs=0.15)
@@ -201,7 +194,7 @@ def test_without_b_modes_the_estimate_ignores_them(store):
 
 def test_the_quick_forecast_matches_draws_of_the_noise(masked):
     estimator, zeta = (
-        masked.reduction.main.reconstruction.estimators["tau_nl"],
+        masked.reduction.named["tau_nl"].reconstruction.estimators[0],
         small_universe().zeta,
     )
     error, scatter = forecast_error(estimator, zeta, sky_fraction=0.7, simulations=200)

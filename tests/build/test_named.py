@@ -1,6 +1,7 @@
 """A named reconstruction is what a build of its own would give, at no cost to the others."""
 
 from collections import Counter
+from dataclasses import replace
 
 import healpy as hp
 import numpy as np
@@ -8,14 +9,11 @@ import pytest
 from small_universe import small_universe
 
 from cmblenslike.base.errors import InputError
-from cmblenslike.build.context import contexts_of
-from cmblenslike.build.parallel import Ranks
+from cmblenslike.build.assemble import assemble
 from cmblenslike.build.reduce.field import reconstructed_fields
 from cmblenslike.build.run import build
 from cmblenslike.build.settings import BuildSettings
-from cmblenslike.build.settings.parts import parts_of
-from cmblenslike.build.skies.simulated import SimulatedSkies
-from cmblenslike.build.work import Worker
+from cmblenslike.build.sims.simulated import SimulatedSims
 from cmblenslike.maps.harmonics import cross_spectrum, draw
 
 HALF = {"beam": 120, "noise": {"temperature": 300}}
@@ -47,17 +45,31 @@ def run(store, **changes):
     return build(settings(**changes), store, fiducial=small_universe(), progress=False)
 
 
-@pytest.fixture
-def lensed(monkeypatch):
-    """Count how often each sky is lensed."""
-    counts, make = Counter(), SimulatedSkies._lensed
-    monkeypatch.setattr(
-        SimulatedSkies, "_lensed", lambda s, *sky: counts.update([sky]) or make(s, *sky)
+def records(store):
+    return {path: path.stat().st_mtime_ns for path in store.rglob("*.npz")}
+
+
+def test_all_maps_and_reconstructions_share_each_lensed_sky(tmp_path):
+    lensed = Counter()
+
+    class Counted(SimulatedSims):
+        def unit_fields(self, which, draw, rows):
+            lensed.update([(which, draw)])
+            return super().unit_fields(which, draw, rows)
+
+    maps = {"small": {"mask": SMALLER}}
+    pipeline = assemble(settings(**like(maps="small"), maps=maps), fiducial=small_universe())
+    named = {
+        name: replace(own, sims=Counted(own.sims.instrument, own.sims.model, input_lmax=64))
+        for name, own in pipeline.reconstructions.items()
+    }
+    replace(pipeline, sims=named["lensing"].sims, reconstructions=named).run(
+        tmp_path, progress=False
     )
-    return counts
+    assert set(lensed.values()) == {1} and len(lensed) == 2 * 9
 
 
-def test_each_gives_the_numbers_of_its_own_build_from_skies_lensed_once(tmp_path, lensed):
+def test_each_gives_the_numbers_of_its_own_build(tmp_path):
     named = {
         "maps": {"Small": {"mask": SMALLER}},
         "reconstructions": {
@@ -66,10 +78,10 @@ def test_each_gives_the_numbers_of_its_own_build_from_skies_lensed_once(tmp_path
         },
     }
     first = run(tmp_path / "all", **named)
-    assert set(lensed.values()) == {1} and len(lensed) == 9
+    stored = records(tmp_path)
     blocks = {"lensing": "CUT", "reconstructions": named["reconstructions"] | {"lensing": LENSING}}
     chosen = run(tmp_path / "all", **named | blocks).dataset
-    assert set(lensed.values()) == {1}
+    assert records(tmp_path) == stored
     alone = run(tmp_path / "alone", mask=SMALLER, lensing=LENSING | {"cmb_range": [2, 24]}).dataset
     np.testing.assert_allclose(chosen.blocks["pp"].values, alone.blocks["pp"].values, rtol=1e-6)
     np.testing.assert_array_equal(chosen.blocks["tt"].values, first.dataset.blocks["tt"].values)
@@ -78,22 +90,14 @@ def test_each_gives_the_numbers_of_its_own_build_from_skies_lensed_once(tmp_path
     assert list(recorded.named) == ["cut", "low", "lensing"]
 
 
-def test_adding_one_computes_only_that_one(tmp_path, monkeypatch):
-    before = run(tmp_path).dataset
-    done, carry_out = [], Worker.run
-
-    def counted(worker, task):
-        done.extend(worker.context.settings.names.values())
-        return carry_out(worker, task)
-
-    monkeypatch.setattr(Worker, "run", counted)
-    after = run(tmp_path, tau_nl=TAU_NL).dataset
-    assert Counter(done) == {"tau_nl": 1 + 8 + 2}
+def test_adding_one_computes_only_that_one(tmp_path):
+    before, first = run(tmp_path).dataset, records(tmp_path)
+    after, second = run(tmp_path, tau_nl=TAU_NL).dataset, records(tmp_path)
+    assert first.items() <= second.items() and len(second) - len(first) == 1 + 8 + 2
     np.testing.assert_array_equal(after.values, before.values)
-    done.clear()
     renamed = {"a": LENSING | {"source": "lensing"}, "f": TAU_NL | {"source": "Modulation"}}
     again = run(tmp_path, lensing="a", tau_nl="f", reconstructions=renamed).dataset
-    assert not done
+    assert records(tmp_path) == second
     np.testing.assert_array_equal(again.tau_nl.estimates, after.tau_nl.estimates)
 
 
@@ -109,8 +113,8 @@ def test_a_difference_holds_the_noise_of_its_two_maps_and_no_sky(tmp_path):
     }
     named = {name: {"like": "lensing", "maps": name} for name in maps}
     wanted = settings(maps=maps, reconstructions=named, mask=None)
-    workers = Worker.for_parts(contexts_of(wanted, tmp_path, small_universe(), Ranks()))
-    seen = {w.context.settings.names["lensing"]: w.data_sky().observation for w in workers}
+    made = assemble(wanted, fiducial=small_universe()).reconstructions
+    seen = {name: own.sims.data().observation for name, own in made.items()}
     first, second = seen["lensing"].harmonics
     np.testing.assert_array_equal(seen["second"].harmonics, [second])
     np.testing.assert_array_equal(seen["halves"].harmonics, [(first - second) / 2])
@@ -191,4 +195,4 @@ def like(**changes):
 )
 def test_bad_names_and_maps_are_refused(changes, message):
     with pytest.raises(InputError, match=message):
-        parts_of(settings(**changes))
+        assemble(settings(**changes))

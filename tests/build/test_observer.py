@@ -1,5 +1,7 @@
 """The observer's motion and the maps' coordinates, on simulated skies."""
 
+from dataclasses import replace
+
 import healpy
 import numpy as np
 import pytest
@@ -7,14 +9,13 @@ from astropy.coordinates import SkyCoord
 from small_universe import small_universe
 
 from cmblenslike import InputError
-from cmblenslike.build.context import BuildContext
-from cmblenslike.build.parallel import Ranks
-from cmblenslike.build.screening.observer import false_tau_nl, simulated_motion
+from cmblenslike.build.assemble import assemble
+from cmblenslike.build.screening.observer import false_tau_nl
 from cmblenslike.build.settings import BuildSettings
-from cmblenslike.build.skies.simulated import SimulatedSkies, Stream
 from cmblenslike.maps.harmonics import cross_spectrum
 from cmblenslike.maps.lensing import Doppler
 from cmblenslike.maps.noise import ECLIPTIC_POLE
+from cmblenslike.theory.binning import Bins
 
 SPLIT = {"beam": 30, "noise": {"temperature": 40}}
 TAU_NL = {"estimator": "temperature", "cmb_range": [12, 128], "range": [1, 10], "modulated": 2}
@@ -27,11 +28,11 @@ def context_of(folder, fiducial, doppler=None, **changes):
     settings = BuildSettings.from_dict(
         SMALL | {"simulations": simulations} | changes, folder=folder
     )
-    return BuildContext.from_settings(settings, folder / "store", fiducial, Ranks())
+    return assemble(settings, fiducial=fiducial)
 
 
 def sky_of(context, index=0):
-    return SimulatedSkies(context.instrument, context.fiducial).sky(Stream.SIMULATION, index)
+    return context.sims.sim(index)
 
 
 def with_data(folder, nside=64, coord=None, **split):
@@ -66,24 +67,27 @@ def test_the_false_tau_nl_is_that_of_boosted_skies(tmp_path, mask, ells):
     options = {"fiducial": small_universe(), "mask": mask, "input_lmax": 300}
     still = context_of(tmp_path, **options)
     moving = context_of(tmp_path, doppler={"beta": 0.001, "boost_factor": 2}, **options)
-    reconstruction, changes = still.reconstruction, []
+    reconstruction, changes = still.reconstructions["tau_nl"], []
     for index in range(4):
-        skies = [reconstruction.filtered(sky_of(c, index).observation) for c in (still, moving)]
-        before, after = (reconstruction.estimates(sky, sky)["tau_nl"] for sky in skies)
+        before, after = (
+            reconstruction.estimates(sky_of(c, index).observation)[0] for c in (still, moving)
+        )
         changes.append(after - before)
     change, zeta = np.mean(changes, axis=0), small_universe().zeta
-    power = cross_spectrum(change, change) * reconstruction.power_normalization("tau_nl")[0]
-    expected, _ = false_tau_nl(simulated_motion(moving.settings), ells, reconstruction, zeta)
+    power = cross_spectrum(change, change) * reconstruction.power_normalization[0]
+    expected, _ = false_tau_nl(
+        moving.sims.motion, replace(reconstruction, bins=Bins(*np.array(ells)[:, None]))
+    )
     # Aberration alone changes this by a factor of 2.
     assert power[ells[0]] / zeta[ells[0]] == pytest.approx(expected, rel=0.25)
 
 
 def test_at_plancks_depth_the_motion_is_worth_900_to_2200(tmp_path, fiducial):
     planck = {"beam": 5, "noise": {"temperature": 35, "polarization": 55}}
-    tau_nl = {"cmb_range": [100, 2048], "modulated": 2}
+    tau_nl = {"cmb_range": [100, 2048], "range": [1, 1], "modulated": 2}
     context = context_of(tmp_path, fiducial, nside=1024, lmax=2048, splits=[planck], tau_nl=tau_nl)
     found = [
-        false_tau_nl(Doppler(boost_factor=factor), (1, 1), context.reconstruction, fiducial.zeta)[0]
+        false_tau_nl(Doppler(boost_factor=factor), context.reconstructions["tau_nl"])[0]
         for factor in (1, 2)
     ]
     assert found == pytest.approx([940, 2200], rel=0.02)
@@ -123,17 +127,20 @@ def test_cut_scan_and_motion_follow_the_headers_coordinates(tmp_path, coord, fra
     found, galactic = set_up(coord), set_up(None)
     places = in_galactic(*healpy.pix2ang(64, np.arange(12 * 64**2), lonlat=True))
     pixels = healpy.ang2pix(64, *places, lonlat=True)
-    assert np.mean(found.instrument.mask != galactic.instrument.mask[pixels]) < 0.01
-    depth = found.instrument.noises[0].relative_variance[0]
+    assert (
+        np.mean(found.sims.instrument.untapered != galactic.sims.instrument.untapered[pixels])
+        < 0.01
+    )
+    depth = found.sims.instrument.noises[0].relative_variance[0]
     deepest = healpy.ang2vec(*(part[depth.argmin()] for part in places), lonlat=True)
     assert abs(deepest @ healpy.ang2vec(*ECLIPTIC_POLE, lonlat=True)) > np.cos(np.radians(1))
-    motion = simulated_motion(found.settings)
+    motion = found.sims.motion
     direction = in_galactic(motion.longitude, motion.latitude)
     assert direction == pytest.approx((264.021, 48.253), abs=0.01)
-    name = found.settings.coordinates
-    assert ('"coordinates"' in found.store.description) == (name != "galactic")
+    name = found.sims.instrument.frame
+    assert found.sims.identity["coordinates"] == name
     np.testing.assert_array_equal(
-        set_up(None, coordinates=name).instrument.mask, found.instrument.mask
+        set_up(None, coordinates=name).sims.instrument.untapered, found.sims.instrument.untapered
     )
     with pytest.raises(InputError, match="different coordinates"):
         set_up("G" if coord == "C" else "C", coordinates=name)

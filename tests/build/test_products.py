@@ -19,7 +19,7 @@ from typer.testing import CliRunner
 
 from cmblenslike import load
 from cmblenslike.base.errors import InputError
-from cmblenslike.build.products import map_outputs
+from cmblenslike.build.products import MapOutputs, map_outputs
 from cmblenslike.build.report import plot_report
 from cmblenslike.build.settings import BuildSettings
 from cmblenslike.cli import app
@@ -47,7 +47,7 @@ def result(tmp_path_factory):
 @pytest.fixture(scope="module")
 def folder(result, tmp_path_factory):
     folder = tmp_path_factory.mktemp("maps")
-    map_outputs(folder, result.reduction.settings, simulations=COUNT).write(result)
+    MapOutputs(folder, COUNT, replace=False).write(result)
     return folder
 
 
@@ -80,7 +80,7 @@ def test_the_manuals_cross_spectrum_is_near_one_on_a_patch_of_car(tmp_path, monk
         lensing=LENSING | {"bins": {"edges": [10, 120]}, "linear_corrections": False},
         covariance="analytic",
     )
-    map_outputs(tmp_path / "maps", result.reduction.settings, simulations=1).write(result)
+    MapOutputs(tmp_path / "maps", 1, replace=False).write(result)
     monkeypatch.chdir(tmp_path)
     # A mean over the file's pixels would give the patch's share of the sky, which is 0.2.
     assert run_page(ROOT / "docs/maps.md")["ratio"] == pytest.approx(1, abs=0.3)
@@ -160,7 +160,6 @@ def test_the_command_on_a_map_of_temperature_alone(tmp_path, monkeypatch, fiduci
         " tau_nl: {cmb_range: [2, 32], range: [1, 5], modulated: 2},"
         " reconstructions: {Low: {like: tau_nl, cmb_range: [2, 16]}}}"
     )
-    monkeypatch.setattr("cmblenslike.build.report.plot_report", lambda _, path: path.touch())
 
     def build(*options):
         arguments = ["build", "a.yaml", "--store", "s", *options]

@@ -1,13 +1,9 @@
-"""Builds purify BB by default, and finish as they were begun."""
+"""Builds purify BB by default."""
 
 import numpy as np
 import pure_b
 import pytest
 from small_builds import run, split
-
-from cmblenslike.build import context
-from cmblenslike.build.checks import describe_checks
-from cmblenslike.build.store.records import Task
 
 
 def built(store, count, spectra=("ee", "bb"), **mask):
@@ -38,7 +34,7 @@ def test_the_default_is_unbiased_with_smaller_errors_than_plain(tmp_path):
     gains = bb_errors(plain.analytic) / bb_errors(pure.analytic)
     assert gains.min() > 1 and gains[0] > 2
     # The same skies, whose plain spectra are untouched.
-    new, old = (b.reduction.main.store.read(Task("data", 0))["pseudo"] for b in (pure, plain))
+    new, old = (b.reduction.main.data["pseudo"] for b in (pure, plain))
     assert new.keys() - old.keys() == {"bc", "cc"}
     np.testing.assert_allclose(new["bb"], old["bb"], rtol=1e-5)
 
@@ -53,17 +49,6 @@ def test_a_narrow_beam_on_coarse_pixels_lowers_the_purity_of_a_build(tmp_path):
 
     # With this beam, much power lies past the windows, and the counterterm would bring it in.
     assert error(True) == pytest.approx(error(False), rel=0.02)
-
-
-def test_a_store_that_was_begun_without_it_is_finished_so(tmp_path, monkeypatch):
-    with monkeypatch.context() as released:
-        released.setattr(context, "_with_new_defaults", lambda settings, _: settings)
-        begun = built(tmp_path, 8)
-    assert "pure_b" not in begun.reduction.main.store.description
-    finished = built(tmp_path, 9)
-    assert len(list(tmp_path.iterdir())) == 1
-    np.testing.assert_allclose(finished.simulations["bb"][:8], begun.simulations["bb"], rtol=1e-9)
-    assert "mask.pure_b: true" in describe_checks(finished)
 
 
 @pytest.mark.parametrize("mask", pure_b.MASKS)

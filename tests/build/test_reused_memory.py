@@ -5,9 +5,9 @@ from contextlib import nullcontext
 
 import pytest
 
-from cmblenslike.base.limits import MemoryLimit
+from cmblenslike.base.limits import memory_limit
 from cmblenslike.base.yaml_text import read_yaml
-from cmblenslike.build import memory
+from cmblenslike.build.assemble import memory
 from cmblenslike.build.settings import BuildSettings
 from cmblenslike.dataset.bundled import SETTINGS
 
@@ -41,12 +41,9 @@ def test_freed_memory_is_reused_inside_and_handed_back_outside():
     assert list(map(float, printed.split())) == pytest.approx(expected, abs=10)
 
 
-@pytest.mark.parametrize(
-    ("room", "processes", "reuses"), [(1.1, 1, False), (2, 1, True), (2, 2, False)]
-)
-def test_a_build_reuses_memory_only_with_room_to_spare(monkeypatch, room, processes, reuses):
-    settings = BuildSettings.from_dict(read_yaml(SETTINGS / "planck_like.yaml"))
-    limit = MemoryLimit(room * memory.peak_memory(settings), "the test")
-    monkeypatch.setattr(memory, "memory_limit", lambda: limit)
+@pytest.mark.parametrize(("share", "reuses"), [(0.45, True), (0.9, False)])
+def test_the_command_reuses_memory_only_with_room_to_spare(share, reuses):
+    settings = BuildSettings.from_dict(read_yaml(SETTINGS / "small_build.yaml"))
+    processes = round(share * memory_limit().size / memory.peak_memory(settings))
     chosen = memory.memory_for_skies(settings, processes=processes)
     assert isinstance(chosen, nullcontext) is not reuses

@@ -9,16 +9,13 @@ from small_universe import small_universe
 
 from cmblenslike import InputError
 from cmblenslike.build import checks
-from cmblenslike.build.context import BuildContext
-from cmblenslike.build.parallel import Ranks
+from cmblenslike.build.assemble import assemble
 from cmblenslike.build.run import build
-from cmblenslike.build.schedule import screened
-from cmblenslike.build.screening.mismatch import REAL_SKY, SIMULATED_SKY, find_mismatch
-from cmblenslike.build.screening.repeats import require_distinct_skies
-from cmblenslike.build.screening.stated_spectra import StatedSpectra
+from cmblenslike.build.screening.skies import screened
 from cmblenslike.build.settings import BuildSettings
-from cmblenslike.build.skies.instrument import Instrument
-from cmblenslike.build.work import Worker
+from cmblenslike.maps.checks.mismatch import REAL_SKY, SIMULATED_SKY, find_mismatch
+from cmblenslike.maps.checks.repeats import require_distinct_skies
+from cmblenslike.maps.checks.stated_spectra import StatedSpectra
 from cmblenslike.maps.grids import Grid
 from cmblenslike.maps.harmonics import draw, multiply
 from cmblenslike.maps.pseudo_cl import Coupling
@@ -64,8 +61,7 @@ def built(folder, **changes):
 
 def screen_data(folder, fiducial=None, **changes):
     settings = BuildSettings.from_dict(SETTINGS | changes, folder=folder)
-    context = BuildContext.from_settings(settings, folder / "store", fiducial, Ranks())
-    screened([Worker(context)])
+    screened(assemble(settings, fiducial=fiducial))
 
 
 @pytest.mark.parametrize(
@@ -160,8 +156,9 @@ def test_sharp_masks_and_steep_spectra_raise_no_false_alarm(fiducial, mask, spli
     settings = BuildSettings.from_dict(
         SETTINGS | values | {"cmb": dict.fromkeys(["tt", "te", "ee", "bb"], bins)}
     )
-    instrument, rng = Instrument.from_settings(settings, threads=1), np.random.default_rng(0)
-    stated, skies = StatedSpectra(instrument, fiducial), []
+    sims, rng = assemble(settings, fiducial=fiducial).sims, np.random.default_rng(0)
+    instrument, used = sims.instrument, dict.fromkeys(["tt", "te", "ee", "bb"], range(20, 65))
+    stated, skies = StatedSpectra(instrument, sims.model, used), []
     coupling = Coupling.from_mask(
         instrument.geometry, instrument.apodized, lmax=64, lmax_theory=95, threads=1
     ).matrices

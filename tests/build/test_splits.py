@@ -9,18 +9,15 @@ import splits as study
 from small_universe import small_universe
 
 from cmblenslike import InputError
-from cmblenslike.build.estimators.filters import EstimatorMaps, SkyModel
-from cmblenslike.build.estimators.matching import PowerMatching
-from cmblenslike.build.reduce.measurements import realization_dependent_n0
+from cmblenslike.build.assemble import assemble
+from cmblenslike.build.filters import AnisotropicFilter
+from cmblenslike.build.matching import Matched
+from cmblenslike.build.reduce.n0 import realization_dependent_n0
 from cmblenslike.build.run import build
 from cmblenslike.build.settings import BuildSettings
-from cmblenslike.build.settings.simulations import SkyTruth
-from cmblenslike.build.skies.instrument import Instrument
-from cmblenslike.build.skies.simulated import SimulatedSkies, Stream
-from cmblenslike.build.store.records import to_arrays, to_record
+from cmblenslike.build.sims import Sky, Wrapped
+from cmblenslike.build.sims.simulated import Truth
 from cmblenslike.maps.harmonics import cross_spectrum, draw, mix, multiply, truncate
-from cmblenslike.theory.estimator import QuadraticEstimator
-from cmblenslike.theory.sources import LENSING
 
 LMAX = 32
 TT = {"estimator": "temperature", "cmb_range": [4, LMAX]}
@@ -42,12 +39,12 @@ def run(folder, **values):
     return build(settings, folder / "store", fiducial=small_universe(), progress=False)
 
 
-def instrument_of(**values):
-    return Instrument.from_settings(BuildSettings.from_dict(PLAIN | values), threads=1)
+def assembled(**values):
+    return assemble(BuildSettings.from_dict(PLAIN | values), fiducial=small_universe())
 
 
 def test_each_split_has_its_own_beam():
-    instrument = instrument_of(splits=splits([100, 300, 100]))
+    instrument = assembled(splits=splits([100, 300, 100])).sims.instrument
     sky = draw(small_universe().lensed, "t", LMAX, np.random.default_rng(0))
     for seen, beam in zip(instrument.noiseless(sky).harmonics, instrument.transfers, strict=True):
         np.testing.assert_allclose(seen, multiply(sky, beam), rtol=1e-6)
@@ -56,8 +53,10 @@ def test_each_split_has_its_own_beam():
 def test_lensing_is_cross_only_from_four_splits_unless_that_is_declined():
     def pairings(count, **stated):
         values = {"lensing": PLAIN["lensing"] | stated, "tau_nl": TT | {"modulated": 2} | stated}
-        settings = BuildSettings.from_dict(PLAIN | values | {"splits": splits([100] * count)})
-        return [part.pairing(count) for part in settings.named.values()], settings.work()
+        named = assembled(**values, splits=splits([100] * count)).reconstructions
+        return [own.filter.pairing for own in named.values()], {
+            n: r.key() for n, r in named.items()
+        }
 
     assert pairings(3)[0] == ["coadd", "two_maps"]
     assert pairings(3, across_splits=True)[0] == ["two_maps", "two_maps"]
@@ -73,24 +72,21 @@ def test_lensing_is_cross_only_from_four_splits_unless_that_is_declined():
 def test_the_optimal_filter_of_splits_with_their_own_beams_is_the_modelled_one(pairing):
     described = splits([60, 200, 60, 120], [300, 200, 400, 300])
     described[1]["noise"]["knee"] = 10
-    optimal = {"kind": "optimal", "tolerance": 1e-4}
-    instrument = instrument_of(
-        splits=described, nside=32, filter=optimal, cmb={"ee": {"edges": [4, 30]}}
-    )
-    maps, lensed = EstimatorMaps(instrument, pairing), small_universe().lensed
-    model = QuadraticEstimator.from_spectra(LENSING, lensed, maps.noises, ell_range=(2, LMAX))
-    sky = draw(lensed, "teb", LMAX, np.random.default_rng(0))
-    filters = maps.filters(model.filters, SkyModel(lensed, "minimum_variance", joint=True))
-    for apply, matrices in zip(filters, model.filters, strict=True):
+    options = {"nside": 32, "filter": {"kind": "optimal"}, "cmb": {"ee": {"edges": [4, 30]}}}
+    sims = assembled(splits=described, **options).sims
+    optimal = AnisotropicFilter(sims, (2, LMAX), tolerance=1e-4, pairing=pairing)
+    sky = draw(small_universe().lensed, "teb", LMAX, np.random.default_rng(0))
+    found = optimal(sims.instrument.noiseless(sky))
+    for filtered, matrices in zip(found, optimal.isotropic(), strict=True):
         expected = mix(matrices, sky)
-        errors = truncate(apply(instrument.noiseless(sky)), LMAX) - expected
+        errors = truncate(filtered, LMAX) - expected
         for error, row in zip(errors, expected, strict=True):
             assert np.max(cross_spectrum(error, error)[2:] / cross_spectrum(row, row)[2:]) < 1e-4
 
 
 def test_power_matching_finds_the_one_split_that_lacks_noise():
-    instrument, fiducial = instrument_of(splits=splits([100, 200, 150, 100])), small_universe()
-    matching, rng = PowerMatching(instrument, fiducial), np.random.default_rng(0)
+    sims, fiducial = assembled(splits=splits([100, 200, 150, 100])).sims, small_universe()
+    instrument, matching, rng = sims.instrument, Matched(sims, 1), np.random.default_rng(0)
     sky = instrument.noiseless(draw(fiducial.lensed, "t", LMAX, rng))
     lacking = np.zeros((5, 1, LMAX + 1))
     lacking[3, :, 2:] = 30 * fiducial.lensed["tt"][2 : LMAX + 1]
@@ -100,16 +96,15 @@ def test_power_matching_finds_the_one_split_that_lacks_noise():
 
 
 def test_a_truth_changes_the_power_of_the_noise_and_stripes_it():
-    instrument = instrument_of(splits=splits([100, 200]), lmax=64, nside=32)
-    skies = SimulatedSkies(instrument, small_universe())
+    sims = assembled(splits=splits([100, 200]), lmax=64, nside=32).sims
 
     def seen(**truth):
-        return np.array(skies.sky(Stream.DATA, 0, SkyTruth(**truth)).observation.harmonics)
+        return np.array(sims.held_out(0, Truth(**truth)).observation.harmonics)
 
     plain, signal = seen(), seen(noise_power=0)
     np.testing.assert_allclose(seen(noise_power=4) - signal, 2 * (plain - signal), atol=1e-3)
     stripes = seen(noise_stripes=0.5) - plain
-    for own, stated in zip(stripes, instrument.noise_spectra, strict=True):
+    for own, stated in zip(stripes, sims.instrument.noise_spectra, strict=True):
         assert np.mean(cross_spectrum(own, own)[10:] / stated["tt"][10:]) == pytest.approx(0.5, 0.3)
         assert not own[0, healpy.Alm.getlm(64)[1] > 6].any()
     assert abs(np.corrcoef(stripes[:, 0, :400].real)[0, 1]) < 0.2
@@ -124,7 +119,9 @@ def test_the_datas_own_n0_follows_their_sky_and_not_their_noise(tmp_path):
         simulations={"count": 24, "input_lmax": 64},
     )
     lensing = result.reduction.lensing
-    own = lensing.normalized(realization_dependent_n0(result.reduction.main.simulations, "lensing"))
+    own = lensing.normalized(
+        realization_dependent_n0(result.reduction.named["lensing"].simulations)
+    )
     # N0 is quadratic in the sky's power, so to first order it triples.
     assert np.mean(own[0, 4:] / lensing.model.n0[4:]) == pytest.approx(3, abs=0.6)
     assert np.mean(lensing.n0[0, 4:] / lensing.model.n0[4:]) == pytest.approx(1, abs=0.1)
@@ -132,22 +129,29 @@ def test_the_datas_own_n0_follows_their_sky_and_not_their_noise(tmp_path):
     assert np.mean(lensing.split_noise[0, 4:] / lensing.model.n0[4:]) > 0.5
 
 
-def test_pairs_of_splits_with_different_mean_fields_leave_no_bias(tmp_path, monkeypatch):
+def test_pairs_of_splits_with_different_mean_fields_leave_no_bias(tmp_path):
     """Two splits have one pattern of gain in every sky, and two have its opposite."""
 
-    def with_gains(instrument, skies, _draws):
-        pixels = instrument.to_pixels(multiply(skies[0], instrument.transfers[0]))
-        gain = 0.8 * np.cos(8 * healpy.pix2ang(16, np.arange(pixels.size))[0], dtype="f4")
-        return instrument.observe(pixels * (1 + sign * gain) for sign in (1, 1, -1, -1))
+    class WithGains(Wrapped):
+        def changed(self, sky, which):
+            pixels = sky.observation.maps[0]
+            gain = 0.8 * np.cos(8 * healpy.pix2ang(16, np.arange(pixels.size))[0], dtype="f4")
+            maps = [pixels * (1 + sign * gain) for sign in (1, 1, -1, -1)]
+            return Sky(self.instrument.observe(maps), sky.potential)
 
-    monkeypatch.setattr(Instrument, "noisy", with_gains)
-    result = run(
-        tmp_path,
+        def key(self):
+            return {}
+
+    pipeline = assembled(
         splits=splits([100] * 4),
         mask={"apodization": 0},
         lensing=PLAIN["lensing"] | {"n0": "monte_carlo"},
         simulations={"count": 20, "input_lmax": 64},
     )
+    silent = {"splits": splits([100], [0]), "filter": {"kind": "optimal"}}
+    sims = WithGains(assembled(**silent, mask={"apodization": 0}).sims)
+    sims.instrument, sims.model = pipeline.sims.instrument, pipeline.sims.model
+    result = pipeline.with_sims(sims).run(tmp_path, progress=False)
     lensing, values = result.reduction.lensing, result.simulations["pp"]
     error = values.std(axis=0) * np.sqrt(2 / len(values))
     expected = result.dataset.blocks["pp"].predict("pp", result.dataset.fiducial.lensed)
@@ -157,22 +161,20 @@ def test_pairs_of_splits_with_different_mean_fields_leave_no_bias(tmp_path, monk
 
 def test_four_splits_from_files_are_screened_and_all_crossed(tmp_path):
     described = splits([100, 200, 100, 150], [2e4, 3e4, 2e4, 4e4])
-    instrument = instrument_of(splits=described, filter={"kind": "optimal"})
-    skies = SimulatedSkies(instrument, small_universe())
+    sims = assembled(splits=described, filter={"kind": "optimal"}).sims
     for index in range(9):
-        maps = skies.sky(Stream.HELD_OUT, index).observation.maps
+        maps = sims.held_out(index, Truth()).observation.maps
         for split, pixels in enumerate(maps):
             healpy.write_map(tmp_path / f"{split}_{index}.fits", pixels[0], column_units="uK")
     for split, values in enumerate(described):
         values |= {"data": f"{split}_8.fits", "simulations": {"files": f"{split}_%d.fits"}}
     settings = {"splits": described, "pixel_window": False, "cmb": {"tt": {"edges": [8, 20, 33]}}}
     result = run(tmp_path, **settings)
-    part = result.reduction.main
-    record = part.store.read(part.plan.data)
+    record = result.reduction.main.data
     harmonics = [healpy.map2alm(pixels[0], LMAX, iter=0) for pixels in maps]
     crossed = np.mean([healpy.alm2cl(a, b) for a, b in combinations(harmonics, 2)], axis=0)
-    np.testing.assert_allclose(record["pseudo"]["tt"][4:], crossed[4:], rtol=0.01)
-    assert "split_3/tt" in to_arrays(record) and len(to_record(to_arrays(record))["splits"]) == 4
+    np.testing.assert_allclose(record["pseudo"]["tt"][0, 4:], crossed[4:], rtol=0.01)
+    assert record["splits"]["tt"].shape == (1, 4, LMAX + 1)
     assert "split_noise" in result.dataset.terms
     n0, model = result.reduction.lensing.map_noise[0], result.reduction.lensing.model
     assert np.mean(n0[4:] / (model.n0 + model.split_noise.power)[4:]) == pytest.approx(1, abs=0.15)

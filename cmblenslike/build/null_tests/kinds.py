@@ -3,14 +3,16 @@
 import numpy as np
 from scipy.ndimage import uniform_filter1d
 
-from cmblenslike.build.estimators.reconstruction import Reconstruction
+from cmblenslike.build.filters import Filter
 from cmblenslike.build.null_tests.measured import Measured
 from cmblenslike.build.null_tests.statistic import Statistic
+from cmblenslike.build.reduce.measurements import Stack
+from cmblenslike.build.reduce.source_power import PAIRED_N0_VARIANCE
 from cmblenslike.tau_nl import estimator_weights
 from cmblenslike.theory.binning import Bins
+from cmblenslike.theory.sources import MODULATION
 from cmblenslike.theory.spectra import Array, binned
 
-_PAIRED_N0_VARIANCE = 9  # What a realization-dependent N0 adds, as `Statistic.monte_carlo`.
 # Where the modulation's bins start. tau_NL comes from the lowest L, so those stay apart.
 _DIFFERENCE_EDGES = (2, 3, 5, 9, 17, 33, 65, 129, 257)
 _NULL_MAP_EDGES = _DIFFERENCE_EDGES[2:]
@@ -23,9 +25,9 @@ def curl(name: str, own: Measured) -> Statistic:
 
     The data's have the N0 of the settings, as the gradient's bandpowers do.
     """
-    wanted, bandpowers, monte_carlo = own.part.settings.lensing, own.bandpowers.copy(), 1
-    if own.group is None and wanted and wanted.n0 == "realization_dependent":
-        bandpowers[0], monte_carlo = own.lensing.of_data(own.tested), _PAIRED_N0_VARIANCE
+    bandpowers, monte_carlo = own.bandpowers.copy(), 1
+    if own.group is None and own.lensing.reconstruction.n0 == "realization_dependent":
+        bandpowers[0], monte_carlo = own.lensing.of_data(own.tested), PAIRED_N0_VARIANCE
     curls = (bandpowers - own.excess_n1(own.amplitudes))[:, 1]
     bins = own.lensing.model.bins
     return Statistic(name, bins, curls, own.simulations, monte_carlo=monte_carlo)
@@ -42,7 +44,7 @@ def lensing_difference(name: str, first: Measured, second: Measured) -> Statisti
     bins, other = first.lensing.model.bins, second.lensing.model.bins
     if np.array_equal([bins.ell_min, bins.ell_max], [other.ell_min, other.ell_max]):
         end = bins.lmax + 1
-        if _are_alike(first.power("lensing")[:, 2:end], second.power("lensing")[:, 2:end]):
+        if _are_alike(first.power[:, 2:end], second.power[:, 2:end]):
             return None
         values = ours - theirs
     else:
@@ -62,11 +64,11 @@ def modulation_difference(name: str, first: Measured, second: Measured) -> Stati
     times theirs, where m is the share of that variance which comes from the two masks' seeing
     different parts of one field. Each sky is judged by its own x.
     """
-    a, b, count = first.part.modulation, second.part.modulation, first.simulations
+    a, b, count = first.reconstructed.modulation, second.reconstructed.modulation, first.simulations
     assert a is not None and b is not None
     ells = np.intersect1d(a.ells, b.ells)
-    ours = (first.power("tau_nl") * a.calibration)[:, ells] / a.zeta[ells]
-    theirs = (second.power("tau_nl") * b.calibration)[:, ells] / b.zeta[ells]
+    ours = (first.power * a.calibration)[:, ells] / a.zeta[ells]
+    theirs = (second.power * b.calibration)[:, ells] / b.zeta[ells]
     if not ells.size or _are_alike(ours, theirs):
         return None
     bins, weights = _octaves(ells[0], ells[-1], _DIFFERENCE_EDGES), estimator_weights(ells)
@@ -77,7 +79,9 @@ def modulation_difference(name: str, first: Measured, second: Measured) -> Stati
     # A power that is low by chance counts only half, since its few modes give it a long tail.
     power, values = np.maximum(total, (total + usual) / 2) / usual, difference @ windows.T
     scatter = values[-count:].var(axis=0)
-    unshared = _mask_difference(first.part.reconstruction, second.part.reconstruction)
+    unshared = _mask_difference(
+        first.reconstructed.reconstruction.filter, second.reconstructed.reconstruction.filter
+    )
     of_masks = windows**2 @ ((ours + theirs)[-count:].mean(axis=0) ** 2 / (4 * ells + 2)) * unshared
     growth = power * (1 + np.minimum(of_masks / scatter, 1) * np.maximum(power - 1, 0))
     errors = np.sqrt(growth @ scatter)
@@ -85,25 +89,34 @@ def modulation_difference(name: str, first: Measured, second: Measured) -> Stati
     return Statistic(name, bins, values / np.sqrt(growth), count, shifts, shift_scales=errors)
 
 
-def _mask_difference(first: Reconstruction, second: Reconstruction) -> float:
+def _mask_difference(first: Filter, second: Filter) -> float:
     """Return the sky's mean of (w_a - w_b)^2, for each power's weight w with a mean of one."""
     a, b = (
-        1 if own.response_pattern is None else own.response_pattern**2 / own.pattern_moment(2)
+        1 if own.response_pattern is None else own.response_pattern**2 / own.moment(2)
         for own in (first, second)
     )
-    return float(first.geometry.mean(np.broadcast_to((a - b) ** 2, first.geometry.npix)))
+    geometry = first.instrument.geometry
+    return float(geometry.mean(np.broadcast_to((a - b) ** 2, geometry.npix)))
 
 
-def null_map(name: str, own: Measured, key: str) -> Statistic:
+def source_power(name: str, own: Measured) -> Statistic:
+    """Return the debiased power of a source that the simulations lack."""
+    power, bins = own.reconstructed.other, own.reconstructed.reconstruction.bins
+    assert power is not None
+    tested = power.of_data(own.tested)[None] if own.group is None else power.of_skies(own.tested)
+    values = np.concatenate([tested, power.of_skies(own.reconstructed.simulations)])
+    monte_carlo = PAIRED_N0_VARIANCE if own.group is None else 1
+    return Statistic(name, bins, values, own.simulations, monte_carlo=monte_carlo)
+
+
+def null_map(name: str, own: Measured) -> Statistic:
     """Return the whole power of what is reconstructed from a difference of maps.
 
     No N0 of the sky's own is subtracted, so any excess of power in the difference counts.
     """
-    wanted = own.part.settings.named[key]
-    bins = (
-        wanted.bins.bins if wanted.source == "lensing" else _octaves(*wanted.range, _NULL_MAP_EDGES)
-    )
-    power, count = own.power(key), own.simulations
+    power, count, bins = own.power, own.simulations, own.reconstructed.reconstruction.bins
+    if own.reconstructed.reconstruction.source == MODULATION:
+        bins = _octaves(bins.ell_min.min(), bins.lmax, _NULL_MAP_EDGES)
     # Over the simulations' rms at each L, the modes of a bin count about equally.
     rms = np.sqrt(np.mean(power[-count:] ** 2, axis=0))
     modes = bins.members * (2 * np.arange(bins.lmax + 1) + 1)
@@ -113,19 +126,18 @@ def null_map(name: str, own: Measured, key: str) -> Statistic:
     return Statistic(name, bins, np.where(is_positive, np.cbrt(values), values), count)
 
 
-def parity(name: str, own: Measured, spectrum: str) -> Statistic | None:
+def parity(spectrum: str, tested: Stack, simulations: Stack) -> Statistic | None:
     """Return the angle of polarization that ``eb`` or ``tb`` implies, in broad bands.
 
     If Q + iU is multiplied by exp(2i alpha), then EB = 2 alpha (EE - BB) and TB = 2 alpha TE.
     """
-    simulations, count = own.part.simulations, own.simulations
-    found = [skies.get("parity", {}).get(spectrum, ()) for skies in (own.tested, simulations)]
-    if len(found[0]) < len(own.tested["pseudo"]["tt"]) or len(found[1]) < count:
-        return None  # Version 0.1's records have none.
-    power, mean = (
-        np.concatenate(found),
-        {n: s.mean(axis=0) for n, s in simulations["pseudo"].items()},
-    )
+    count = len(simulations["pseudo"]["tt"])
+    rows = [
+        row for skies in (tested, simulations) for row in skies.get("parity", {}).get(spectrum, ())
+    ]
+    if len(rows) < len(tested["pseudo"]["tt"]) + count:
+        return None  # Not every sky's record has it.
+    power, mean = np.array(rows), {n: s.mean(axis=0) for n, s in simulations["pseudo"].items()}
     slope = np.radians(2 * (mean["ee"] - mean["bb"] if spectrum == "eb" else mean["te"]))
     lmax = power.shape[1] - 1
     bins = Bins.from_edges(np.linspace(2, lmax + 1, _PARITY_BINS + 1).astype(int).tolist())
@@ -134,7 +146,9 @@ def parity(name: str, own: Measured, spectrum: str) -> Statistic | None:
     weights = np.zeros(lmax + 1)
     weights[2:] = slope[2:] / np.exp(uniform_filter1d(np.log(variance), _PARITY_SMOOTHING))
     angles = power @ weights / (slope @ weights)
-    return Statistic(name, bins, power @ (bins.members * weights).T, count, ("angle", angles))
+    return Statistic(
+        spectrum.upper(), bins, power @ (bins.members * weights).T, count, ("angle", angles)
+    )
 
 
 def _octaves(lowest: int, highest: int, edges: tuple[int, ...]) -> Bins:

@@ -12,46 +12,46 @@ import numpy as np
 
 from cmblenslike.build.reduce.lensing import LensingBandpowers
 from cmblenslike.build.reduce.measurements import Stack
-from cmblenslike.build.reduce.part import PartReduction
+from cmblenslike.build.reduce.reconstructed import Reconstructed
 from cmblenslike.theory.spectra import Array, binned
 
 
 @dataclass(frozen=True, eq=False)
 class Measured:
-    """A part's records of the data or, if there is a ``group``, of those held-out skies."""
+    """The records of the data or, if there is a ``group``, of those held-out skies."""
 
-    part: PartReduction
+    reconstructed: Reconstructed
     group: int | None
 
     @property
     def tested(self) -> Stack:
         """The records of the skies that are tested."""
-        part = self.part
-        return part.data if self.group is None else part.measurements.held_out[self.group]
+        return self.reconstructed.records.tested(self.group)
 
     @property
     def simulations(self) -> int:
         """The number of simulations."""
-        return self.part.settings.simulations.count
+        return len(self.reconstructed.simulations["power"])
 
-    def power(self, key: str) -> Array:
-        """Return the normalized power of the gradient or scalar, biases and all, as (sky, L)."""
-        rows = [skies["power"][key][:, 0] for skies in (self.tested, self.part.simulations)]
-        return np.asarray(
-            np.concatenate(rows) * self.part.reconstruction.power_normalization(key)[0]
+    @property
+    def power(self) -> Array:
+        """The normalized power of the gradient or scalar, biases and all, as (sky, L)."""
+        rows = np.concatenate(
+            [skies["power"][:, 0] for skies in (self.tested, self.reconstructed.simulations)]
         )
+        return np.asarray(rows * self.reconstructed.reconstruction.power_normalization[0])
 
     @property
     def lensing(self) -> LensingBandpowers:
         """The steps of its lensing bandpowers."""
-        assert self.part.lensing is not None
-        return self.part.lensing
+        assert self.reconstructed.lensing is not None
+        return self.reconstructed.lensing
 
     @cached_property
     def bandpowers(self) -> Array:
         """Those of lensing, as (sky, gradient or curl, bin)."""
         tested = self.lensing.by_own_spectra(self.tested, is_data=self.group is None)
-        return np.concatenate([tested, self.lensing.by_own_spectra(self.part.simulations)])
+        return np.concatenate([tested, self.lensing.by_own_spectra(self.reconstructed.simulations)])
 
     @cached_property
     def amplitude_weights(self) -> Array:
@@ -75,11 +75,13 @@ class Measured:
     def own_amplitude(self) -> tuple[float, float]:
         """Return the data's amplitude with the N0 of the settings, and its error."""
         lensing, weights = self.lensing, self.amplitude_weights
-        simulated = lensing.of_skies(self.part.simulations)[:, 0]
+        simulated = lensing.of_skies(self.reconstructed.simulations)[:, 0]
         errors = simulated.std(axis=0, ddof=1) * weights / (1 + self._n1[0] @ weights)
         variance = self._amplitude(simulated).var(ddof=1)
         variance += errors @ lensing.monte_carlo_fraction @ errors
-        return float(self._amplitude(lensing.of_data(self.part.data)[0])), float(np.sqrt(variance))
+        return float(self._amplitude(lensing.of_data(self.reconstructed.data)[0])), float(
+            np.sqrt(variance)
+        )
 
     @cached_property
     def _n1(self) -> Array:

@@ -1,18 +1,23 @@
 """CMB bandpowers from the pseudo-spectra of data and simulations."""
 
+from collections.abc import Mapping
+from dataclasses import replace
+
 import numpy as np
 
 from cmblenslike.base.errors import InputError
 from cmblenslike.build.reduce.measurements import Stack
-from cmblenslike.build.skies.instrument import Instrument
-from cmblenslike.build.skies.instrument_inputs import continued_beam
+from cmblenslike.build.sims import Form, Sims
 from cmblenslike.dataset.bandpowers import Bandpowers
 from cmblenslike.experiment.analytic import single_precision
+from cmblenslike.maps.band_limit import sky_reach
+from cmblenslike.maps.geometry.car import Car
+from cmblenslike.maps.instrument import Instrument, continued_beam
 from cmblenslike.maps.pseudo_cl import Coupling
 from cmblenslike.maps.pseudo_covariance import bandpower_covariance
 from cmblenslike.maps.purification import Purification
 from cmblenslike.theory.binning import Bins
-from cmblenslike.theory.spectra import Array, Spectra
+from cmblenslike.theory.spectra import Array
 from cmblenslike.theory.splits import map_pairs
 from cmblenslike.theory.terms import Term
 
@@ -22,36 +27,45 @@ _LEAST_KEPT = 0.2
 class CMBBandpowers:
     """Decouples the mean cross-spectra of all splits, or the spectra of one map less its noise."""
 
-    def __init__(self, instrument: Instrument, lensed: Spectra, missing: Spectra) -> None:
-        """``lensed`` goes on past the windows. ``missing`` is the power that simulations lack."""
-        settings, instrument = instrument.settings, instrument.with_mean_filter()
-        self._instrument, self._lensed = instrument, lensed
-        self._bins = {str(name): bins.bins for name, bins in settings.cmb.items()}
-        self._kept = {name: _kept(instrument, name, bins) for name, bins in self._bins.items()}
+    def __init__(self, sims: Sims, bins: Mapping[str, Bins]) -> None:
+        instrument, fiducial, self._sims, self._bins = (
+            sims.instrument,
+            sims.model.fiducial,
+            sims,
+            bins,
+        )
+        reach = sky_reach(instrument, sims.model, instrument.apodized)
+        self._instrument = instrument = replace(instrument, sky_lmax=reach).with_mean_filter()
+        # Past the windows, real maps still have the CMB's power, which limits B's purity.
+        self._lensed = {
+            name: np.append(cl[: reach + 1], fiducial.lensed[name][reach + 1 :])
+            for name, cl in sims.model.spectra.items()
+        }
+        self._kept = {name: _kept(instrument, name, own) for name, own in bins.items()}
         coupling = Coupling.from_mask(
             instrument.geometry,
             instrument.apodized,
-            lmax=settings.lmax,
-            lmax_theory=settings.sky_lmax,
-            polarized=settings.polarized,
+            lmax=instrument.lmax,
+            lmax_theory=instrument.sky_lmax,
+            polarized=instrument.polarized,
             threads=instrument.threads,
         )
         if purifier := instrument.purifier:
-            complete = Purification.complete(purifier, lmax_theory=settings.sky_lmax)
+            complete = Purification.complete(purifier, lmax_theory=instrument.sky_lmax)
             coupling = coupling.purified(complete.tuned(self._beamed(), instrument.noises))
-        binning = {name: bins.windows(name) for name, bins in self._bins.items()}
+        binning = {name: own.windows(name) for name, own in bins.items()}
         self._decoupling = coupling.decouple(binning, *instrument.transfers)
-        self._missing = self._decoupling.expected(missing)
-        has_unknown_noise = len(settings.splits) == 1 and (
-            settings.has_simulation_files or _is_coloured_patch(instrument)
+        is_filtered = instrument.filtering is not None
+        has_unknown_noise = len(instrument.noises) == 1 and (
+            sims.sims_form != "ours" or _is_coloured_patch(instrument)
         )
-        self.bias_is_sampled = has_unknown_noise or settings.is_filtered
+        self.bias_is_sampled = has_unknown_noise or is_filtered
         """Whether the simulations' mean excess over the fiducial signal is subtracted.
 
         That is their noise, and what a filter does beyond its mean, such as turning E into B.
         """
         # Across splits, BB's excess holds no noise. It stays in, and the block predicts it from EE.
-        self._leaks = settings.is_filtered and len(settings.splits) > 1 and "bb" in self._bins
+        self._leaks = is_filtered and len(instrument.noises) > 1 and "bb" in self._bins
         self.windows = {
             n: single_precision(rows[n]) for n, rows in self._decoupling.windows.items()
         }
@@ -64,24 +78,34 @@ class CMBBandpowers:
         beam = continued_beam(known, len(self._lensed["bb"]) - 1)
         return {name: self._lensed[name] * beam for name in ("ee", "bb")}
 
-    def of_skies(self, skies: Stack, simulations: Stack, missing: Spectra) -> dict[str, Array]:
+    def of_skies(self, skies: Stack, simulations: Stack, form: Form) -> dict[str, Array]:
         """Return each spectrum's bandpowers, with a row for each of ``skies``.
 
-        They get back the power that they are ``missing``.
+        They get back the power that skies of their ``form`` lack.
         """
         decoupling, bias = self._decoupling, self._bias(simulations)
         if self._leaks:
             del bias["bb"]
-        values, added = decoupling.bandpowers(skies["pseudo"]), decoupling.expected(missing)
+        values, added = decoupling.bandpowers(skies["pseudo"]), self._missing(form)
         return {name: rows + added[name] - bias.get(name, 0) for name, rows in values.items()}
+
+    def _missing(self, form: Form) -> dict[str, Array]:
+        """Return the bandpowers of what a sky of this ``form`` lacks."""
+        sims, end, lacking = self._sims, self._sims.instrument.sky_lmax + 1, {}
+        for name, spectrum in self._lensed.items():
+            within = sims.missing[name][:end] if form == "ours" else np.zeros(end)
+            lacking[name] = np.append(within, spectrum[end:] * (form != "maps"))
+        return self._decoupling.expected(lacking)
 
     def _bias(self, simulations: Stack) -> dict[str, Array]:
         instrument, decoupling = self._instrument, self._decoupling
         if self.bias_is_sampled:
-            signal = decoupling.expected(self._lensed)
-            signal = {name: rows - self._missing[name] for name, rows in signal.items()}
+            signal, missing = decoupling.expected(self._lensed), self._missing(self._sims.sims_form)
             totals = decoupling.bandpowers(simulations["pseudo"])
-            return {name: rows.mean(axis=0) - signal[name] for name, rows in totals.items()}
+            return {
+                name: rows.mean(axis=0) - signal[name] + missing[name]
+                for name, rows in totals.items()
+            }
         if len(instrument.noises) > 1:
             return {}
         white = {n: cl * instrument.mask_moment(2) for n, cl in instrument.noise_spectra[0].items()}
@@ -95,7 +119,8 @@ class CMBBandpowers:
         noise, coupling = self._instrument.noises[0], self._decoupling.coupling
         if noise.colour is None:
             return flat
-        excess = {n: (noise.colour - 1) * cl[2] / noise.colour[2] for n, cl in flat.items()}
+        colour = noise.colour[: self._instrument.sky_lmax + 1]
+        excess = {n: (colour - 1) * cl[2] / noise.colour[2] for n, cl in flat.items()}
         spread = {"tt": coupling.matrices["00"] @ excess["tt"]}
         if "ee" in flat:
             both = coupling.matrices["++"] + coupling.matrices["--"]
@@ -120,7 +145,7 @@ class CMBBandpowers:
 
     def _filter_leak(self, simulations: Stack) -> Array:
         """Return windows on EE that share BB's mean excess over the E modes up to a bin's end."""
-        ell = np.arange(self._instrument.settings.sky_lmax + 1)
+        ell = np.arange(self._instrument.sky_lmax + 1)
         modes = (2 * ell + 1) * (ell >= 2) * (ell <= self._bins["bb"].ell_max[:, None])
         scale = self._bias(simulations)["bb"] / (modes @ self._lensed["ee"][ell])
         return np.asarray(scale[:, None] * modes)
@@ -140,7 +165,7 @@ def _is_coloured_patch(instrument: Instrument) -> bool:
     """Whether coloured noise covers only part of the sky, and so lacks its largest scales."""
     noise = instrument.noises[0]
     has_gaps = noise.relative_variance is not None and not noise.relative_variance.all()
-    return noise.colour is not None and (has_gaps or instrument.settings.car is not None)
+    return noise.colour is not None and (has_gaps or isinstance(instrument.geometry, Car))
 
 
 def _kept(instrument: Instrument, name: str, bins: Bins) -> Array:

@@ -6,19 +6,20 @@ from dataclasses import replace
 import numpy as np
 
 from cmblenslike.analysis.amplitudes import every_estimator
-from cmblenslike.build.estimators.reconstruction import Reconstruction
+from cmblenslike.build.filters import Filter
 from cmblenslike.build.reduce.amplitude_check import AmplitudeCheck
 from cmblenslike.build.reduce.cmb import CMBBandpowers
 from cmblenslike.build.reduce.lensing import LensingBandpowers
+from cmblenslike.build.reduce.lensing_theory import LensingTheory
 from cmblenslike.build.reduce.shrinkage import (
     shrunk_amplitudes,
     shrunk_conditional,
     shrunk_covariance,
 )
-from cmblenslike.build.skies.instrument import Instrument
 from cmblenslike.dataset import DataSet
 from cmblenslike.experiment.analytic import LensingModel
 from cmblenslike.maps.grids import Maps
+from cmblenslike.maps.instrument import Instrument
 from cmblenslike.maps.pseudo_covariance import edge_noise_covariance
 from cmblenslike.theory.cosmology import LENSING_MARGIN, Fiducial
 from cmblenslike.theory.covariance import SkyCoverage, lensing_induced_terms
@@ -30,16 +31,17 @@ _MOST_ROUNDS = 10
 _FOLDS = 8
 
 
-def sky_coverage(instrument: Instrument, reconstruction: Reconstruction) -> SkyCoverage:
-    """Return the effective sky fractions of the apodized mask and of the response's pattern."""
-    mask, pattern = instrument.apodized, reconstruction.response_pattern
-    if mask is None or pattern is None:
-        return SkyCoverage()
+def sky_coverage(instrument: Instrument, lensing: Filter | None) -> SkyCoverage:
+    """Return the effective sky fractions of the apodized mask and of the ``lensing`` filter's."""
+    mask, pattern = instrument.apodized, lensing.response_pattern if lensing else None
     cmb = instrument.mask_moment(2) ** 2 / instrument.mask_moment(4)
-    lensing = reconstruction.sky_fraction
+    if lensing is None:
+        return SkyCoverage(cmb, cmb, cmb)
+    if mask is None or pattern is None:
+        return SkyCoverage(cmb, lensing.sky_fraction, cmb * lensing.sky_fraction)
     together = float(instrument.geometry.mean((mask * pattern) ** 2))
-    scale = together / (instrument.mask_moment(2) * reconstruction.pattern_moment(2))
-    return SkyCoverage(cmb, lensing, scale * cmb * lensing)
+    scale = together / (instrument.mask_moment(2) * lensing.moment(2))
+    return SkyCoverage(cmb, lensing.sky_fraction, scale * cmb * lensing.sky_fraction)
 
 
 class AnalyticCovariance:
@@ -49,11 +51,10 @@ class AnalyticCovariance:
         self,
         fiducial: Fiducial,
         cmb: CMBBandpowers | None,
-        model: LensingModel | None,
-        instrument: Instrument,
+        theory: LensingTheory | None,
         sky: SkyCoverage,
     ) -> None:
-        self._instrument, self._sky = instrument, sky
+        self._theory, self._sky = theory, sky
         # Lensing's terms need spectra well past the windows, whose far tails hardly change them.
         end = fiducial.lmax - LENSING_MARGIN + 1
         windows = {name: rows[:, :end] for name, rows in cmb.windows.items()} if cmb else {}
@@ -61,25 +62,27 @@ class AnalyticCovariance:
         if cmb:
             self._of_cmb.append({"gaussian": cmb.gaussian_covariance()})
             self._of_cmb.append(lensing_induced_terms(fiducial, windows, sky_fraction=sky.cmb))
-        self._of_lensing = model.terms(windows, sky, order="all") if model else {}
-        mask, settings = instrument.apodized, instrument.settings
+        self._of_lensing = theory.model.terms(windows, sky, order="all") if theory else {}
         self._edges: tuple[Array, Array] | None = None
-        if model and mask is not None and settings.filter.kind == "isotropic":
+        if theory and theory.reconstruction.filter.sees_taper:
+            model, instrument = theory.model, theory.reconstruction.sims.instrument
+            if (mask := instrument.apodized) is None:
+                return
             between_multipoles = edge_noise_covariance(
                 instrument.geometry,
                 mask,
                 np.eye(len(model.n0)),
-                lmax=settings.lmax,
+                lmax=instrument.lmax,
                 threads=instrument.threads,
             )
             self._edges = _uneven_n0(model, instrument, mask), between_multipoles
 
-    def terms(self, lensing: LensingBandpowers | None) -> Terms:
-        """Return every term, with the N0 that the simulations have."""
+    def terms(self, lensing: LensingBandpowers | None, count: int) -> Terms:
+        """Return every term, with the N0 that the ``count`` simulations have."""
         if lensing is None:
             return merged(*self._of_cmb)
         # The noise that counts is what mask and uneven depth really leave.
-        model, settings = lensing.model, self._instrument.settings
+        model = lensing.model
         excess, split_excess = (
             np.interp(np.arange(len(model.n0)), model.bins.centres, ratio)
             for ratio in (lensing.noise_excess, lensing.split_excess)
@@ -88,9 +91,9 @@ class AnalyticCovariance:
             self._sky.lensing, order="all", n0_scale=excess, split_scale=split_excess
         )
         own = self._of_lensing | noisier
-        if not settings.is_isotropic:
+        if self._theory and not self._theory.reconstruction.is_isotropic:
             # Each side of the spectrum has the mean of half the simulations removed.
-            own |= scaled({"mean_field": own["gaussian"]}, 2 / settings.simulations.count)
+            own |= scaled({"mean_field": own["gaussian"]}, 2 / count)
         if self._edges:
             # What uneven depth does not explain has leaked in at the edges, and has few modes.
             uneven_n0, between_multipoles = self._edges

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from cmblenslike.build.reduce.part import PartReduction
-from cmblenslike.build.screening.observer import apparent_dipole, expected_motion, motion_treatment
+from cmblenslike.build.reduce.reconstructed import Reconstructed
+from cmblenslike.build.screening.observer import apparent_dipole, expected_motion
 from cmblenslike.dataset.dipole import ModulationDipole
 from cmblenslike.maps.dipole import dipole_components, dipole_harmonics
 from cmblenslike.maps.frames import galactic_axes, unit_vector
@@ -16,8 +16,8 @@ _LAST_FITTED = 8
 _PATTERN_LMAX = 2  # Only these multipoles of a pattern mix monopoles and dipoles.
 
 
-def modulation_dipole(part: PartReduction) -> ModulationDipole:
-    """Return the dipole of the data in a part that has a `modulation`.
+def modulation_dipole(own: Reconstructed) -> ModulationDipole:
+    """Return the dipole of the data in a reconstruction that has a `modulation`.
 
     A mask weights the four components of f = f_0 + d . n unequally, and mixes them. With g their
     reconstruction less its mean field, and R its 4 x 4 response,
@@ -27,36 +27,36 @@ def modulation_dipole(part: PartReduction) -> ModulationDipole:
     Fitting f_0 too keeps an error in the maps' calibration from passing for a dipole on an uneven
     patch. The covariance is that of the unmodulated simulations.
     """
-    settings = part.settings
-    estimate = dipole_components(part.store.read(part.plan.data)["estimate"]["tau_nl"])
-    if "dipole" in part.simulations:
-        solver = dipole_solver(part)
-        samples = part.simulations["dipole"] @ solver.T
+    sims, worker = own.reconstruction.sims, own.records.worker
+    estimate = dipole_components(worker.store.read(worker.data)["estimate"][0])
+    if "dipole" in own.simulations:
+        solver = dipole_solver(own)
+        samples = own.simulations["dipole"] @ solver.T
         vector = solver @ estimate - samples.mean(axis=0)
         covariance, freedom = covariance_about_mean(samples)
     else:
         # On a whole, even sky R is 1, and the simulations keep only their power.
-        amplitude = part.reconstruction.normalization("tau_nl")[0, 1]
-        vector = amplitude * galactic_axes(settings.frame) @ estimate[1:]
-        covariance = np.eye(3) * 3 * part.modulation_noise[1] / (4 * np.pi)
-        freedom = 3 * len(part.plan.simulations)
-    motion = expected_motion(settings)
+        amplitude = own.reconstruction.normalization[0, 0, 1]
+        vector = amplitude * galactic_axes(sims.instrument.frame) @ estimate[1:]
+        covariance = np.eye(3) * 3 * own.mean_power[1] / (4 * np.pi)
+        freedom = 3 * len(worker.simulations)
+    motion = expected_motion(sims)
     return ModulationDipole(
         vector=vector,
         covariance=covariance,
         freedom=freedom,
         motion_direction=unit_vector(Doppler.longitude, Doppler.latitude),
-        motion_amplitude=apparent_dipole(motion, part.reconstruction.estimators["tau_nl"]),
+        motion_amplitude=apparent_dipole(motion, own.reconstruction.estimators[0]),
         boost_factor=motion.boost_factor,
-        motion_treatment=motion_treatment(settings),
+        motion_treatment=sims.motion_treatment,
     )
 
 
-def dipole_solver(part: PartReduction) -> Array:
+def dipole_solver(own: Reconstructed) -> Array:
     """Return the 3 x 4 matrix that takes an unnormalized estimate's components to galactic d."""
-    amplitudes = part.reconstruction.normalization("tau_nl")[0, [0, 1, 1, 1]]
-    inverse = np.linalg.inv(_response(part)) * amplitudes
-    return np.asarray(galactic_axes(part.settings.frame) @ inverse[1:])
+    amplitudes = own.reconstruction.normalization[0, 0, [0, 1, 1, 1]]
+    inverse = np.linalg.inv(_response(own)) * amplitudes
+    return np.asarray(galactic_axes(own.records.instrument.frame) @ inverse[1:])
 
 
 def covariance_about_mean(samples: Array) -> tuple[Array, int]:
@@ -68,19 +68,19 @@ def covariance_about_mean(samples: Array) -> tuple[Array, int]:
     return np.cov(samples, rowvar=False) * (1 + 1 / count) * (count - 1) / (count - 3), count - 3
 
 
-def _response(part: PartReduction) -> Array:
+def _response(own: Reconstructed) -> Array:
     """Return R, with a column for each component of f.
 
     The estimate of f is about the mask's pattern times f. The filters and uneven noise change
     that by a smooth factor on the sky, which is fitted to the modulated skies.
     """
-    modulation, templates, misfits = part.modulation, [], []
+    modulation, templates, misfits = own.modulation, [], []
     assert modulation is not None
-    amplitude = part.reconstruction.normalization("tau_nl")[0]
+    amplitude = own.reconstruction.normalization[0, 0]
     last = min(_LAST_FITTED, len(amplitude) - 1 - _PATTERN_LMAX)
-    for record in map(part.store.read, part.plan.modulated):
+    for record in own.records.modulated:
         seen = modulation.seen(record["field"])
-        misfits.append(truncate(multiply(record["change"]["tau_nl"], amplitude) - seen, last)[0])
+        misfits.append(truncate(multiply(record["change"][0], amplitude) - seen, last)[0])
         templates.append(_times_patterns(seen, last))
     # As real numbers, each complex harmonic is two equations.
     design, misfit = (np.hstack(rows).astype(complex).view(float) for rows in (templates, misfits))

@@ -1,4 +1,4 @@
-"""Each reconstruction as a field on the sky: the convergence kappa, or the modulation f."""
+"""Each reconstruction as a field on the sky: the convergence kappa, a modulation f, or another."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -6,14 +6,14 @@ from functools import cached_property
 
 import numpy as np
 
-from cmblenslike.build.reduce.part import PartReduction
+from cmblenslike.build.reconstruction import LensingReconstruction
+from cmblenslike.build.reduce.reconstructed import Reconstructed
 from cmblenslike.build.reduce.reduction import BuildResult
-from cmblenslike.build.skies.simulated import Stream
 from cmblenslike.build.store.records import Record
-from cmblenslike.build.work import Worker
 from cmblenslike.maps.grids import Harmonics, Maps
-from cmblenslike.maps.harmonics import cross_spectrum, multiply, truncate
-from cmblenslike.theory.spectra import Array
+from cmblenslike.maps.harmonics import cross_spectrum, multiply, resized, truncate
+from cmblenslike.theory.sources import LENSING, MODULATION
+from cmblenslike.theory.spectra import Array, padded
 
 _EXPECTED_MISMATCH = 0.1  # Of the analytic response: overall, and again over a factor of e in L.
 _NODES = 40
@@ -34,25 +34,25 @@ class ReconstructedField:
 
         x_LM = u_L A_L (g_LM - <g_LM>) / r_L,
 
-    where u_L is L (L + 1) / 2 for lensing, so that x is the convergence kappa, and 1 for a
-    modulation. The mean of the map x is then `mask` times the true field. Harmonics are one row in
-    healpy's order, and spectra are raw C_L from L = 0. Both end at `lmax`.
+    where u_L is L (L + 1) / 2 for lensing, so that x is the convergence kappa, and 1 for any
+    other source. The mean of the map x is then `mask` times the true field. Harmonics are one
+    row in healpy's order, and spectra are raw C_L from L = 0. Both end at `lmax`.
 
     `reconstructed_fields` gives those of a build.
     """
 
-    def __init__(self, part: PartReduction, key: str) -> None:
-        self.part, self._key = part, key
-        self.settings = wanted = part.settings.named[key]
-        self.lmax = wanted.bins.bins.lmax if wanted.source == "lensing" else wanted.range[1]
+    def __init__(self, reconstructed: Reconstructed) -> None:
+        self._own, self._worker = reconstructed, reconstructed.records.worker
+        self.reconstruction = reconstruction = reconstructed.reconstruction
+        self.lmax = reconstruction.bins.lmax
         """The last L of its bins, or of its range."""
-        self.is_lensing = wanted.source == "lensing"
+        self.is_lensing = reconstruction.source == LENSING
         ell = np.arange(self.lmax + 1.0)
         self._unit = ell * (ell + 1) / 2 if self.is_lensing else np.ones_like(ell)
-        if part.measurements.mean_field is None:
+        if reconstruction.is_isotropic:
             self._unit[0] = 0  # Even on a whole sky the monopole has a mean field, unmeasured here.
-        self._amplitude = part.reconstruction.normalization(key)[0, : self.lmax + 1]
-        self._count = len(part.plan.simulations)
+        self._amplitude = reconstruction.normalization[0, 0, : self.lmax + 1]
+        self.count = len(self._worker.simulations)
 
     @property
     def mask(self) -> Maps:
@@ -60,32 +60,31 @@ class ReconstructedField:
 
         It is the square of the apodized mask or, with the optimal filter, the mask before that.
         """
-        pattern = self.part.reconstruction.response_pattern
-        return np.ones(self.part.instrument.geometry.npix) if pattern is None else pattern
+        pattern = self.reconstruction.filter.response_pattern
+        return (
+            np.ones(self.reconstruction.sims.instrument.geometry.npix)
+            if pattern is None
+            else pattern
+        )
 
     @cached_property
     def mean_field(self) -> Harmonics | None:
         """The normalized mean of the simulations' estimates, unless the sky is whole and even."""
-        halves = self.part.measurements.mean_field
-        if halves is None:
-            return None
-        even, odd = (half[self._key] for half in halves.sums)
-        return self._normalized((even + odd) / self._count)
+        halves = self._own.records.mean_field
+        return self._normalized(halves.sums.sum(axis=0) / self.count) if halves else None
 
     @cached_property
     def data(self) -> Harmonics:
         """The data's reconstruction."""
-        estimate = self._normalized(
-            self.part.store.read(self.part.plan.data)["estimate"][self._key]
-        )
+        estimate = self._normalized(self._worker.store.read(self._worker.data)["estimate"])
         return estimate if self.mean_field is None else estimate - self.mean_field
 
     def simulation(self, index: int) -> SimulatedField:
         """Return one simulation, counted from zero. It is left out of its own mean field."""
         record = self._with_harmonics(index)
-        estimate = self._normalized(record["estimate"][self._key])
+        estimate = self._normalized(record["estimate"])
         if self.mean_field is not None:
-            estimate = (estimate - self.mean_field) * self._count / (self._count - 1)
+            estimate = (estimate - self.mean_field) * self.count / (self.count - 1)
         if not self.is_lensing or "potential" not in record:
             return SimulatedField(estimate, None)
         potential = truncate(record["potential"], self.lmax)
@@ -93,83 +92,73 @@ class ReconstructedField:
 
     def modulated(self) -> Iterator[SimulatedField]:
         """Yield the first simulations again, each with a known modulation. Lensing has none."""
-        for task in [] if self.is_lensing else self.part.plan.modulated:
-            record, plain = self.part.store.read(task), self.simulation(task.index).estimate
-            estimate = plain + self._normalized(record["change"][self._key])
+        for index, record in enumerate(self._own.records.modulated):
+            plain = self.simulation(index).estimate
+            estimate = plain + self._normalized(record["change"])
             yield SimulatedField(estimate, truncate(record["field"], self.lmax))
 
     @property
     def fiducial(self) -> Array:
-        """The fiducial C_L^kappakappa or, for a modulation, C_L^zeta*: its power at tau_NL = 1."""
-        model = self.part.context.fiducial
-        spectrum = model.lensed["pp"] if self.is_lensing else np.pad(model.zeta, (0, self.lmax))
-        return np.asarray(spectrum[: self.lmax + 1] * self._unit**2)
+        """The fiducial C_L^kappakappa, a modulation's power at tau_NL = 1, or else zero."""
+        model = self.reconstruction.sims.model.fiducial
+        known = {LENSING: model.lensed["pp"], MODULATION: model.zeta}
+        spectrum = known.get(self.reconstruction.source, np.zeros(1))
+        return np.asarray(padded(spectrum[: self.lmax + 1], self.lmax) * self._unit**2)
 
     @cached_property
     def noise(self) -> Array:
         """The mean power of all but the field itself, over the sky's mean of `mask` squared.
 
-        For lensing that is N0, N1 and the bias from the stated sources. For a modulation it is the
-        power of unmodulated skies. The Monte Carlo error of the mean field is included.
+        For lensing that is N0, N1 and the bias from the stated sources. For another source it is
+        the simulations' power. The Monte Carlo error of the mean field is included.
         """
-        part, signal = self.part, np.zeros(self.lmax + 1)
-        if not self.is_lensing:
-            power = part.modulation_noise
-        elif part.lensing:
-            power = part.lensing.map_noise[0] + part.lensing.n1[0] + part.lensing.source_bias
-            signal = self.fiducial
-        else:
-            power = self._mean_lensing_power
+        power, signal = self._own.mean_power, np.zeros(self.lmax + 1)
+        if lensing := self._own.lensing:
+            power, signal = (
+                lensing.map_noise[0] + lensing.n1[0] + lensing.source_bias,
+                self.fiducial,
+            )
         noise = power[: self.lmax + 1] * (self._unit / self.response) ** 2
-        return noise if self.mean_field is None else noise + (noise + signal) / self._count
+        return noise if self.mean_field is None else noise + (noise + signal) / self.count
 
     @property
     def has_measured_response(self) -> bool:
         """Whether the simulations have corrected the analytic normalization."""
-        wanted = self.settings
-        is_wanted = wanted.source != "lensing" or wanted.monte_carlo_normalization
-        return is_wanted and not self.part.settings.is_difference
+        own = self.reconstruction
+        is_wanted = isinstance(own, LensingReconstruction) and own.monte_carlo_normalization
+        return bool(self._own.modulation or (self._own.lensing and is_wanted))
 
     @cached_property
     def response(self) -> Array:
         """r_L: how much of their input the simulations recover with the analytic normalization.
 
-        It is 1 unless `has_measured_response`. The mask's mean is not part of it. If the inputs
+        It is 1 unless `has_measured_response`. The mask's mean is not in it. If the inputs
         are not known, it is the root of the lensing bandpowers' Monte Carlo normalization.
         """
         if not self.has_measured_response:
             return np.ones(self.lmax + 1)
         if not self.is_lensing:
             return 1 + self._modulation_departure().smoothed()
-        if "input" in self.part.simulations:
+        if "input" in self._own.simulations:
             return 1 + self._lensing_departure().smoothed()
-        assert self.part.lensing is not None
-        centres, factors = self.part.lensing.model.bins.centres, self.part.lensing.normalization
+        assert self._own.lensing is not None
+        centres, factors = self._own.lensing.model.bins.centres, self._own.lensing.normalization
         return np.asarray(np.interp(np.arange(self.lmax + 1), centres, np.sqrt(factors)))
 
-    @property
-    def _mean_lensing_power(self) -> Array:
-        scale = self.part.reconstruction.power_normalization("lensing")
-        skies = self.part.simulations
-        # A cross-only power lacks the instrument's noise, which the map has.
-        power = skies["power"]["lensing"] + skies.get("split_noise", {}).get("lensing", 0)
-        power = power.mean(axis=0) * scale
-        return np.asarray(power[0, : self.lmax + 1])
-
     def _lensing_departure(self) -> "_Departure":
-        skies, end = self.part.simulations, self.lmax + 1
-        mean, mean_square = map(self.part.reconstruction.pattern_moment, (1, 2))
+        skies, end = self._own.simulations, self.lmax + 1
+        mean, mean_square = map(self.reconstruction.filter.moment, (1, 2))
         inputs = skies["input"].mean(axis=0)[:end]
         crossed = self._amplitude * skies["with_input"].mean(axis=0)[:end] / mean - inputs
-        residual = self._mean_lensing_power * mean_square / mean**2 - 2 * crossed - inputs
-        return _Departure(inputs, crossed, residual, self._count)
+        residual = self._own.mean_power[:end] * mean_square / mean**2 - 2 * crossed - inputs
+        return _Departure(inputs, crossed, residual, self.count)
 
     def _modulation_departure(self) -> "_Departure":
         """Take each sky's own masked input off first, since the mask mixes a steep spectrum."""
-        assert self.part.modulation is not None
-        mean, spectra = self.part.reconstruction.pattern_moment(1), []
-        for record in map(self.part.store.read, self.part.plan.modulated):
-            whole = record["change"][self._key], self.part.modulation.seen(record["field"])
+        assert self._own.modulation is not None
+        mean, spectra = self.reconstruction.filter.moment(1), []
+        for record in self._own.records.modulated:
+            whole = record["change"][0], self._own.modulation.seen(record["field"])
             change, seen, field = (truncate(x, self.lmax) for x in (*whole, record["field"]))
             rest = (multiply(change, self._amplitude) - seen) / mean
             pairs = (field, field), (rest, field), (rest, rest)
@@ -179,29 +168,22 @@ class ReconstructedField:
 
     def _normalized(self, estimate: Harmonics) -> Harmonics:
         factors = self._unit * self._amplitude / self.response
-        return multiply(truncate(estimate[:1], self.lmax), factors)
+        return multiply(truncate(estimate[0, :1], self.lmax), factors)
 
     def _with_harmonics(self, index: int) -> Record:
         """Return a simulation's record, or reconstruct it again if only its spectra were kept."""
-        record = self.part.store.read(self.part.plan.simulations[index])
-        if "estimate" in record:
-            return record
-        sky, reconstruction = (
-            self._worker.prepared(Stream.SIMULATION, index),
-            self.part.reconstruction,
-        )
-        legs = reconstruction.legs(sky.harmonics)
-        return sky.record | {"estimate": reconstruction.estimates(legs, legs)}
-
-    @cached_property
-    def _worker(self) -> Worker:
-        return Worker.for_parts([self.part.context])[0]
+        record = self._worker.store.read(self._worker.simulations[index])
+        if "estimate" not in record:
+            sky = self.reconstruction.sims.sim(index)
+            record["estimate"] = self.reconstruction.estimates(sky.observation)
+            if sky.potential is not None:
+                record["potential"] = resized(sky.potential, self.lmax)
+        return record
 
 
 def reconstructed_fields(result: BuildResult) -> dict[str, ReconstructedField]:
     """Return each reconstruction of a build as a field, by its name."""
-    named = result.reduction.settings.named
-    return {n: ReconstructedField(part, named[n].key) for n, part in result.reduction.named.items()}
+    return {name: ReconstructedField(own) for name, own in result.reduction.named.items()}
 
 
 @dataclass(frozen=True, eq=False)

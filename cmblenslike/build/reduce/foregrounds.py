@@ -10,9 +10,9 @@ from dataclasses import replace
 import numpy as np
 
 from cmblenslike.build.reduce.lensing import LensingBandpowers
-from cmblenslike.build.skies.foregrounds import Foregrounds, Sources, parameter_of
 from cmblenslike.dataset import DataSet
 from cmblenslike.dataset.priors import foreground_priors
+from cmblenslike.maps.foregrounds import SkyModel, Sources, parameter_of
 from cmblenslike.theory.covariance import SkyCoverage
 from cmblenslike.theory.response import n0_derivatives
 from cmblenslike.theory.spectra import Array, binned
@@ -20,44 +20,44 @@ from cmblenslike.theory.terms import split_term
 
 
 def with_foregrounds(
-    dataset: DataSet, foregrounds: Foregrounds, lensing: LensingBandpowers | None, sky: SkyCoverage
+    dataset: DataSet, sky_model: SkyModel, lensing: LensingBandpowers | None, sky: SkyCoverage
 ) -> DataSet:
     """Add the foregrounds to the blocks' predictions, and the term ``source_noise``.
 
     The Gaussian terms of ``dataset`` must hold the foregrounds' power already.
     """
-    if not (foregrounds.components and dataset.blocks):
+    if not (sky_model.foregrounds and dataset.blocks):
         return dataset
-    blocks, templates = {}, {name: np.zeros(dataset.size) for name in foregrounds.components}
+    blocks, templates = {}, {name: np.zeros(dataset.size) for name in sky_model.foregrounds}
     for label in dataset.cmb_names:
         block = dataset.blocks[label]
         linear = replace(block, offset=None)
         for name, template in templates.items():
-            template[dataset.slices[label]] = linear.predict(label, foregrounds.spectra_of(name))
-        blocks[label] = replace(block, offset=block.predict(label, foregrounds.spectra))
+            template[dataset.slices[label]] = linear.predict(label, sky_model.spectra_of(name))
+        blocks[label] = replace(block, offset=block.predict(label, sky_model.foreground_spectra))
     if lensing:
         blocks["pp"] = dataset.blocks["pp"]
-        for name, shift in _lensing_shifts(foregrounds, lensing).items():
+        for name, shift in _lensing_shifts(sky_model, lensing).items():
             templates[name][dataset.slices["pp"]] = shift
     for label, rows in dataset.slices.items():
         own = {parameter_of(name): t[rows] for name, t in templates.items() if t[rows].any()}
         blocks[label] = replace(blocks[label], templates=own)
-    covariance = _shot_noise(dataset, foregrounds, templates, sky)
+    covariance = _shot_noise(dataset, sky_model, templates, sky)
     if lensing:
         rows = dataset.slices["pp"]
         covariance[rows, rows] += _variance_of_bias(lensing) / sky.lensing
     terms = {"source_noise": split_term(covariance, dataset.slices)} if covariance.any() else {}
-    priors = foreground_priors(map(parameter_of, foregrounds.components))
+    priors = foreground_priors(map(parameter_of, sky_model.foregrounds))
     return replace(dataset, blocks=blocks, terms={**dataset.terms, **terms}, priors=priors)
 
 
-def _lensing_shifts(foregrounds: Foregrounds, lensing: LensingBandpowers) -> dict[str, Array]:
+def _lensing_shifts(sky_model: SkyModel, lensing: LensingBandpowers) -> dict[str, Array]:
     """Return what each component adds to the bandpowers: by its trispectrum, and a fixed N0."""
     model = lensing.model
     slopes = {} if model.realization_dependent else n0_derivatives(model.estimator, model.windows)
     shifts = {}
-    for name in foregrounds.components:
-        spectra, shifts[name] = foregrounds.spectra_of(name), np.zeros(len(model.bins))
+    for name in sky_model.foregrounds:
+        spectra, shifts[name] = sky_model.spectra_of(name), np.zeros(len(model.bins))
         for spectrum, rows in slopes.items():
             shifts[name] += binned(spectra[spectrum], rows)
         if name in lensing.source_biases:
@@ -66,7 +66,7 @@ def _lensing_shifts(foregrounds: Foregrounds, lensing: LensingBandpowers) -> dic
 
 
 def _shot_noise(
-    dataset: DataSet, foregrounds: Foregrounds, templates: dict[str, Array], sky: SkyCoverage
+    dataset: DataSet, sky_model: SkyModel, templates: dict[str, Array], sky: SkyCoverage
 ) -> Array:
     """Return the covariance from how many sources happen to lie in the observed sky.
 
@@ -76,7 +76,7 @@ def _shot_noise(
     cmb, lensing = slice(dataset.lensing_rows.start), dataset.lensing_rows
     scale[cmb, cmb], scale[lensing, lensing] = 1 / sky.cmb, 1 / sky.lensing
     total = np.zeros_like(scale)
-    for name, component in foregrounds.components.items():
+    for name, component in sky_model.foregrounds.items():
         if isinstance(component, Sources):
             total += np.outer(templates[name], templates[name]) / component.count
     return np.asarray(total * scale)

@@ -6,13 +6,20 @@ from functools import cached_property
 import numpy as np
 
 from cmblenslike.base.errors import InputError
-from cmblenslike.build.reduce.lensing_theory import LensingTheory, source_biases
-from cmblenslike.build.reduce.measurements import Stack, monte_carlo_n0, realization_dependent_n0
-from cmblenslike.build.reduce.n0_stand_in import PairedSimulations, fitted_remainder
+from cmblenslike.build.reduce.lensing_theory import LensingTheory
+from cmblenslike.build.reduce.measurements import Stack
+from cmblenslike.build.reduce.n0 import (
+    PairedSimulations,
+    fitted_remainder,
+    monte_carlo_n0,
+    realization_dependent_n0,
+    semi_analytic_changes,
+)
 from cmblenslike.build.reduce.wiener_mean import WienerMean
-from cmblenslike.build.settings import BuildSettings
+from cmblenslike.dataset.bandpowers import Bandpowers
+from cmblenslike.maps.band_limit import leaked_power
 from cmblenslike.theory.response import n0_bias, n0_derivatives
-from cmblenslike.theory.spectra import Array, Spectra, binned
+from cmblenslike.theory.spectra import Array, binned
 
 _EXPECTED_MISMATCH = 0.1  # Of the analytic normalization: overall, and again in each bin.
 
@@ -31,27 +38,21 @@ class LensingBandpowers:
     """
 
     def __init__(
-        self,
-        settings: BuildSettings,
-        theory: LensingTheory,
-        simulations: Stack,
-        n1_pairs: Sequence[Array],
-        missing: Spectra,
-        leaked: Spectra,
+        self, theory: LensingTheory, simulations: Stack, n1_pairs: Sequence[Array]
     ) -> None:
-        """Our skies lack the ``missing`` power. Any that has ``leaked`` adds to the data's N0."""
-        assert settings.lensing is not None
-        model, self._theory = theory.model, theory
-        self.model, self._settings = model, settings.lensing
-        self._reconstruction, self._simulations = theory.reconstruction, simulations
-        self._analytic_n0 = settings.has_analytic_n0
-        self._simulations_are_ours = not settings.has_simulation_files
+        self.model = model = theory.model
+        self._theory, self._simulations = theory, simulations
+        self.reconstruction, sims = theory.reconstruction, theory.reconstruction.sims
+        self._analytic_n0 = theory.reconstruction.has_analytic_n0
+        self._simulations_are_ours = sims.sims_form == "ours"
         self._end = model.bins.lmax + 1
         self._scale, estimator = theory.scale, model.estimator
         self.n1 = self.normalized(np.mean(n1_pairs, axis=0)) if n1_pairs else theory.n1
         self._mismatch, self._unscaled_n1 = _EXPECTED_MISMATCH, np.zeros((2, len(model.bins)))
-        if filtering := theory.reconstruction.instrument.filtering:
-            self._mismatch += filtering.response_doubt(settings.lensing.cmb_range)
+        if filtering := sims.instrument.filtering:
+            self._mismatch += filtering.response_doubt(
+                next(iter(self.reconstruction.filter.ranges.values()))
+            )
             # A filter lowers N1 as it does the signal, which a formula cannot know.
             if not n1_pairs:
                 self._unscaled_n1 = self._binned(self.n1)
@@ -59,17 +60,19 @@ class LensingBandpowers:
             self.n0 = np.array([model.n0, n0_bias(estimator, self._end - 1, curl=True)])
             self._mean_filtered = np.array([estimator.filtered(*p) for p in estimator.n0_pairs])
         else:
-            self.n0 = self.normalized(monte_carlo_n0(simulations, "lensing"))
+            self.n0 = self.normalized(monte_carlo_n0(simulations))
             self._mean_filtered = simulations["filtered"].mean(axis=0, dtype=float)
-        self.source_biases = source_biases(settings, model)
+        self.source_biases = theory.source_biases
         """The raw C_L^phiphi that each stated component of sources adds to the gradient."""
         self.source_bias = sum(self.source_biases.values(), np.zeros(self._end))
         self.split_noise, self._pair_mean_fields = self._from_splits()
         """The instrument's noise in a cross-only estimate, which its power and its N0 lack."""
-        self._missing_input = self._binned(missing["pp"])
-        offsets = self._missing_offsets(settings, missing, paired_n1=bool(n1_pairs))
-        self._data_offset, self._sky_offset = offsets
-        if leaked:
+        self._missing_input = self._binned(sims.missing["pp"])
+        self._data_offset, self._sky_offset = self._missing_offsets(paired_n1=bool(n1_pairs))
+        # A Monte Carlo N0 lacks what the mask brings down in the data alone.
+        is_lacking = sims.data_form == "maps" != sims.sims_form
+        is_lacking &= not theory.reconstruction.follows_realization
+        if is_lacking and (leaked := leaked_power(sims.instrument, sims.model)):
             slopes = n0_derivatives(estimator, model.windows)
             excess = sum(binned(leaked[name], rows) for name, rows in slopes.items())
             # The N0 behind the mask, and the curl's, grow by the same fraction as the analytic one.
@@ -84,34 +87,34 @@ class LensingBandpowers:
         """
         if not self.model.estimator.is_cross_only:
             return np.zeros_like(self.n0), np.zeros_like(self.n0)
-        noise = own = self._simulations["split_noise"]["lensing"].mean(axis=0)
+        noise = own = self._simulations["split_noise"].mean(axis=0)
         if not self._analytic_n0:
-            noise = 2 * self._simulations["split_noise_with_previous"]["lensing"].mean(axis=0)
+            noise = 2 * self._simulations["sim_sim_split_noise"].mean(axis=0)
         return self.normalized(noise), self.normalized(noise - own)
 
-    def _missing_offsets(
-        self, settings: BuildSettings, missing: Spectra, *, paired_n1: bool
-    ) -> list[Array]:
+    def _missing_offsets(self, *, paired_n1: bool) -> list[Array]:
         """Return what to add to the power of the data, and to that of other skies.
 
         A sky of ours lacks some power, and so does a bias that was measured on such skies. The
         sources' bias is taken off here too.
         """
 
+        sims = self.reconstruction.sims
+
         def change(rows: Mapping[str, Array]) -> Array:
-            return np.asarray(sum(binned(missing[name], m) for name, m in rows.items()))
+            return np.asarray(sum(binned(sims.missing[name], m) for name, m in rows.items()))
 
         model, in_biases = self.model, np.zeros(len(self.model.bins))
         in_sky = self._missing_input + change(model.corrections)
-        if self._settings.n0 == "monte_carlo" and self._simulations_are_ours:
+        if self.reconstruction.n0 == "monte_carlo" and self._simulations_are_ours:
             in_biases += change(n0_derivatives(model.estimator, model.windows))
         in_biases += self._binned(self.source_bias)
         if paired_n1:
             in_biases += change({"pp": model.corrections["pp"]})
         gradient_only = np.array([[1.0], [0.0]])
         return [
-            gradient_only * (-in_biases if is_read else in_sky - in_biases)
-            for is_read in (settings.has_data, settings.has_simulation_files)
+            gradient_only * (in_sky - in_biases if form == "ours" else -in_biases)
+            for form in (sims.data_form, sims.sims_form)
         ]
 
     def normalized(self, power: Array) -> Array:
@@ -123,12 +126,17 @@ class LensingBandpowers:
 
     def of_data(self, data: Stack) -> Array:
         """Return the bandpowers of the data, with the N0 that the settings choose."""
-        if self._settings.n0 == "realization_dependent":
-            n0 = self.normalized(realization_dependent_n0(self._simulations, "lensing"))
+        if self.reconstruction.n0 == "realization_dependent":
+            n0 = self.normalized(realization_dependent_n0(self._simulations))
             values = self._less_biases(data, n0)[0]
         else:
             values = self._debiased(data)[0]
         return self._calibrated(values + self._data_offset)
+
+    def block(self, data: Stack) -> Bandpowers:
+        """Return the data set's block."""
+        corrected = self.reconstruction.linear_corrections
+        return self.model.block(self.of_data(data)[0], corrected=corrected)
 
     def _calibrated(self, debiased: Array) -> Array:
         return np.asarray((debiased + self._unscaled_n1) / self.normalization - self._unscaled_n1)
@@ -145,12 +153,12 @@ class LensingBandpowers:
         realization-dependent N0, with what `fitted_remainder` adds to it.
         """
         values = self._debiased(skies) + self._sky_offset
-        if self._settings.n0 == "realization_dependent" and "with_mean_field" in skies:
+        if self.reconstruction.n0 == "realization_dependent" and "with_mean_field" in skies:
             values[:, 0] -= fitted_remainder(self.n0_tracers(skies), self.paired_simulations)
         return self._calibrated(values)
 
     def n0_tracers(self, skies: Stack) -> Array:
-        """Return the parts of Eq. 17 for T, E and B, and the estimate's power with the mean field.
+        """Return the terms of Eq. 17 for T, E and B, and the estimate's power with the mean field.
 
         The shape is (sky, bin, 4).
         """
@@ -161,40 +169,33 @@ class LensingBandpowers:
     @cached_property
     def paired_simulations(self) -> PairedSimulations:
         """What the simulations show of their own realization-dependent N0."""
-        with_previous, with_data = (
-            4 * self._binned(self.normalized(pairing["lensing"]))[:, 0]
-            for pairing in (self._simulations["with_previous"], self._simulations["with_data"])
+        sim_sim, data_sim = (
+            4 * self._binned(self.normalized(pairing))[:, 0]
+            for pairing in (self._simulations["sim_sim"], self._simulations["data_sim"])
         )
         tracers = self.n0_tracers(self._simulations)
-        return PairedSimulations(tracers, tracers[1:] + tracers[:-1], with_previous, with_data)
+        return PairedSimulations(tracers, tracers[1:] + tracers[:-1], sim_sim, data_sim)
 
     def _less_biases(self, skies: Stack, n0: Array) -> Array:
-        power = self.normalized(skies["power"]["lensing"])
+        power = self.normalized(skies["power"])
         return self._binned(power - n0 - self.n1 - self._pair_mean_fields)
 
     def _debiased(self, skies: Stack) -> Array:
         values = self._less_biases(skies, self.n0)
-        if self._settings.follows_realization:
+        if self.reconstruction.follows_realization:
             values -= self._n0_changes(skies).sum(axis=-1)
         return np.asarray(values)
 
     def _n0_changes(self, skies: Stack) -> Array:
         """Return how each sky's T, E and B move its N0 in Eq. 17, as (sky, row, bin, field)."""
-        return self._simulated_changes if skies is self._simulations else self._equation_17(skies)
+        return self._simulated_changes if skies is self._simulations else self._changes_of(skies)
 
     @cached_property
     def _simulated_changes(self) -> Array:
-        return self._equation_17(self._simulations)
+        return self._changes_of(self._simulations)
 
-    def _equation_17(self, skies: Stack) -> Array:
-        slopes, filtered, mean = self._theory.n0_slopes, skies["filtered"], self._mean_filtered
-        by_field = [
-            np.tensordot(
-                filtered[..., i, :] - mean[..., i, :], slopes[..., i, :], ([1, 2, 3], [2, 3, 4])
-            )
-            for i in range(3)
-        ]
-        return np.stack(by_field, axis=-1)
+    def _changes_of(self, skies: Stack) -> Array:
+        return semi_analytic_changes(self._theory.n0_slopes, skies["filtered"], self._mean_filtered)
 
     @property
     def normalization(self) -> Array:
@@ -210,16 +211,16 @@ class LensingBandpowers:
     def _normalization(self) -> WienerMean:
         simulations, bins = self._simulations, len(self.model.bins)
         start, truth = np.ones(bins), self._binned(self.model.fiducial.lensed["pp"])
-        if not self._settings.monte_carlo_normalization:
+        if not self.reconstruction.monte_carlo_normalization:
             return WienerMean(start, np.zeros((bins, bins)))
         if "input" in simulations:
             truth = self._binned(simulations["input"].mean(axis=0))
             if self._simulations_are_ours:
                 truth += self._missing_input
-            amplitude = self._reconstruction.normalization("lensing")[0]
+            amplitude = self.reconstruction.normalization[0, 0]
             crossed = self._binned(amplitude * simulations["with_input"]) / truth
             inputs = self._binned(simulations["input"]) / truth
-            responses = 1 + crossed / self._reconstruction.pattern_moment(1) - inputs
+            responses = 1 + crossed / self.reconstruction.filter.moment(1) - inputs
             start = WienerMean.of(responses, start, self._mismatch).mean ** 2
         power = (self._debiased(simulations) + self._sky_offset + self._unscaled_n1)[:, 0]
         recovered = power / (truth + self._unscaled_n1[0])
@@ -268,7 +269,7 @@ class LensingBandpowers:
         for G = 1.
         """
         simulations, gain = self._simulations, self._normalization.gain
-        power = self._binned(self.normalized(simulations["power"]["lensing"].mean(axis=0))[0])
+        power = self._binned(self.normalized(simulations["power"].mean(axis=0))[0])
         n0 = np.minimum(self._binned(self.n0[0]), power)
         signal, noise = power - n0, n0 + self._binned(self.split_noise[0])
         further = self._binned(np.sqrt(self.model.split_noise.variance.clip(0)))
@@ -279,12 +280,12 @@ class LensingBandpowers:
             return np.asarray((weights * noise**2 / variance) @ weights.T)
 
         total = (gain * (1 - further / variance)) @ gain.T
-        if "input" in simulations and self._settings.monte_carlo_normalization:
+        if "input" in simulations and self.reconstruction.monte_carlo_normalization:
             total = noise_through(gain) + np.diag(2 * signal * noise / variance)
         total += np.diag(further / variance)
-        if self._settings.n0 == "realization_dependent":
+        if self.reconstruction.n0 == "realization_dependent":
             total += noise_through(2 * one) + noise_through(gain + one)
             total += np.diag(8 * further / variance)
         elif not self._analytic_n0:
             total += noise_through(gain - one)
-        return np.asarray(total / len(simulations["power"]["lensing"]))
+        return np.asarray(total / len(simulations["power"]))

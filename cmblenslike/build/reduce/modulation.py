@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cmblenslike.base.errors import InputError
-from cmblenslike.build.estimators.reconstruction import Reconstruction
-from cmblenslike.build.reduce.measurements import Stack, monte_carlo_n0, realization_dependent_n0
+from cmblenslike.build.reconstruction import ModulationReconstruction, power_between
+from cmblenslike.build.reduce.measurements import Stack
+from cmblenslike.build.reduce.n0 import monte_carlo_n0, realization_dependent_n0
 from cmblenslike.build.reduce.shrinkage import shrunk_covariance
-from cmblenslike.build.settings.reconstructions import BuildModulationSettings
 from cmblenslike.build.store.records import Record
 from cmblenslike.dataset.bandpowers import TauNLSpectrum
 from cmblenslike.maps.grids import Grid, Harmonics, Maps
@@ -37,30 +37,27 @@ class ModulationSpectrum:
 
     def __init__(
         self,
-        settings: BuildModulationSettings,
-        zeta: Array,
-        reconstruction: Reconstruction,
+        reconstruction: ModulationReconstruction,
         simulations: Stack,
         modulated: Iterable[Record],
     ) -> None:
-        self._settings, self._reconstruction = settings, reconstruction
-        self._lmax = settings.lmax
-        self.ells = np.arange(settings.range[0], settings.range[1] + 1)
+        self._filter, self._lmax = reconstruction.filter, reconstruction.lmax
+        self.ells = np.arange(reconstruction.bins.ell_min.min(), reconstruction.bins.lmax + 1)
+        zeta = reconstruction.sims.model.fiducial.zeta
         self.zeta = np.pad(zeta, (0, self._lmax))[: self._lmax + 1]
-        self._scale = reconstruction.power_normalization("tau_nl")
-        self._powers = self.normalized(simulations["power"]["tau_nl"])
+        self._scale = reconstruction.power_normalization
+        self._powers = self.normalized(simulations["power"])
         self.mean_power = self._powers.mean(axis=0)
         """N^MC,(0) of Eq. 2.29."""
-        self._modes = (2 * np.arange(self._lmax + 1) + 1) * reconstruction.sky_fraction
-        spectrum = reconstruction.spectra["tau_nl"]
-        self._is_cross_spectrum = spectrum.first != spectrum.second
+        self._modes = (2 * np.arange(self._lmax + 1) + 1) * self._filter.sky_fraction
+        self._is_cross_spectrum = reconstruction.second_filter is not None
         self._pooled = self._poorly_sampled()
-        self.n0 = self._steadied(monte_carlo_n0(simulations, "tau_nl"))
+        self.n0 = self._steadied(monte_carlo_n0(simulations))
         self.lensing_bias = self.mean_power - self.n0
         """Eq. 2.27."""
         self.data_n0 = self.n0
-        if settings.n0 == "realization_dependent":
-            self.data_n0 = self._steadied(realization_dependent_n0(simulations, "tau_nl"))
+        if reconstruction.n0 == "realization_dependent":
+            self.data_n0 = self._steadied(realization_dependent_n0(simulations))
         self._coupling = self._kernel(1) * (2 * np.arange(self._lmax + 1) + 1) * self.zeta
         self.recovered, self.expected = self._paired_powers(modulated)
         """For each modulated sky, the power that it gained, and that of its masked input."""
@@ -88,10 +85,10 @@ class ModulationSpectrum:
         return n0
 
     def _pattern_harmonics(self, power: int) -> Harmonics:
-        lmax, pattern = 2 * self._lmax, self._reconstruction.response_pattern
+        lmax, pattern = 2 * self._lmax, self._filter.response_pattern
         if pattern is None:
             return extend(np.array([[np.sqrt(4 * np.pi) + 0j]]), lmax)
-        geometry = self._reconstruction.geometry
+        geometry = self._filter.instrument.geometry
         return geometry.harmonics(pattern[None].astype(float) ** power, None, lmax=lmax, threads=1)
 
     def _kernel(self, power: int) -> Array:
@@ -99,7 +96,7 @@ class ModulationSpectrum:
         harmonics = self._pattern_harmonics(power)
         spectrum = cross_spectrum(harmonics, harmonics)
         kernel = coupling_kernel(spectrum, "00", (self._lmax + 1,) * 2, 1)
-        return kernel / self._reconstruction.pattern_moment(2) ** power
+        return kernel / self._filter.moment(2) ** power
 
     @cached_property
     def _pattern(self) -> tuple[Grid, Maps]:
@@ -113,12 +110,12 @@ class ModulationSpectrum:
         return grid.analyze(masked, spin=0, lmax=self._lmax, threads=1)
 
     def _paired_powers(self, modulated: Iterable[Record]) -> tuple[Array, Array]:
-        spectrum, recovered, expected = self._reconstruction.spectra["tau_nl"], [], []
+        recovered, expected = [], []
         for record in modulated:
             change = record["change"]
-            recovered.append(self.normalized(spectrum.between(change, change)))
+            recovered.append(self.normalized(power_between(change, change)))
             seen = self.seen(record["field"])
-            expected.append(cross_spectrum(seen, seen) / self._reconstruction.pattern_moment(2))
+            expected.append(cross_spectrum(seen, seen) / self._filter.moment(2))
         return np.array(recovered), np.array(expected)
 
     def _calibration(self) -> Array:
@@ -141,7 +138,7 @@ class ModulationSpectrum:
 
     def estimates(self, skies: Stack) -> Array:
         """Return tau_NL(L) of skies other than the data, whose N0 is the simulations' mean."""
-        return self._in_tau(self.normalized(skies["power"]["tau_nl"]) - self.mean_power)
+        return self._in_tau(self.normalized(skies["power"]) - self.mean_power)
 
     def blocks(self, skies: Stack, covariance: str) -> list[TauNLSpectrum]:
         """Return the block of each of several skies other than the data."""
@@ -150,7 +147,7 @@ class ModulationSpectrum:
 
     def block(self, data: Stack, covariance: str) -> TauNLSpectrum:
         """Return the data's block. ``covariance`` is mixed, simulations or analytic."""
-        return self._block(self.normalized(data["power"]["tau_nl"][0]), self.data_n0, covariance)
+        return self._block(self.normalized(data["power"][0]), self.data_n0, covariance)
 
     def _block(self, power: Array, n0: Array, kind: str) -> TauNLSpectrum:
         count, ells, modes = len(self._powers), self.ells, self._modes[self.ells]

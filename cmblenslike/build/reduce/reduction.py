@@ -1,38 +1,32 @@
 """From a finished store to a data set."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
-from pathlib import Path
 
 import numpy as np
 
 from cmblenslike.base.errors import InputError
 from cmblenslike.base.precision import precision_matrix
-from cmblenslike.build.context import BuildContext
-from cmblenslike.build.null_tests import null_tests, series
 from cmblenslike.build.reduce import covariance
 from cmblenslike.build.reduce.amplitude_check import AmplitudeCheck
-from cmblenslike.build.reduce.cmb import CMBBandpowers
+from cmblenslike.build.reduce.analytic import AnalyticModel
 from cmblenslike.build.reduce.dipole import modulation_dipole
 from cmblenslike.build.reduce.foregrounds import with_foregrounds
-from cmblenslike.build.reduce.lensing import LensingBandpowers
-from cmblenslike.build.reduce.measurements import Measurements, Stack
-from cmblenslike.build.reduce.modulation import ModulationSpectrum
-from cmblenslike.build.reduce.part import PartReduction
-from cmblenslike.build.reduce.sample_size import require_enough_simulations
-from cmblenslike.build.skies.band_limit import input_lmax, missing_power
-from cmblenslike.build.skies.files import SplitFiles, are_maps, data_files, simulation_files
-from cmblenslike.build.skies.foregrounds import Foregrounds, parameter_of, sky_spectra
-from cmblenslike.build.store.records import to_arrays
+from cmblenslike.build.reduce.measurements import Powers, SkyRecords, Stack
+from cmblenslike.build.reduce.reconstructed import Reconstructed
 from cmblenslike.dataset import DataSet
+from cmblenslike.dataset.bandpowers import TauNLSpectrum
 from cmblenslike.dataset.blind import BlindDataSet
 from cmblenslike.dataset.file import provenance
+from cmblenslike.dataset.null_tests import NullTests
+from cmblenslike.dataset.series import Series
 from cmblenslike.experiment.marginalize import with_lensing_alone
-from cmblenslike.experiment.settings import require_gaussian_bins
-from cmblenslike.maps.fits import SkyFile
-from cmblenslike.theory.spectra import Array, Spectra
+from cmblenslike.maps.foregrounds import parameter_of
+from cmblenslike.theory.spectra import Array
 from cmblenslike.theory.terms import split_term
+
+Tester = Callable[[int | None], list[NullTests | None]]
+"""Gives the null tests of each sky in a held-out group or, for None, of the data."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,148 +60,90 @@ class BuildResult:
 
 
 class Reduction:
-    """Combines the records of a build. Making one already refuses bins that cannot work."""
+    """The steps from a build's records to its data set."""
 
-    def __init__(self, *contexts: BuildContext) -> None:
-        """``contexts`` are those of all the build's parts."""
-        settings, fiducial = self.settings, self.fiducial = contexts[0].build, contexts[0].fiducial
-        require_enough_simulations(settings)
-        self.missing = missing_power(fiducial, input_lmax(settings, fiducial), settings.sky_lmax)
-        """The power that the skies that we simulate lack."""
-        self.parts = [PartReduction(context, self.missing) for context in contexts]
-        self.main = self.parts[0]
-        """The part whose records give the CMB spectra."""
-        found = {name: part for part in self.parts for name in part.settings.names.values()}
-        self.named = {name: found[name] for name in settings.named}
-        """The part that holds each reconstruction, by that reconstruction's name."""
-        self._of_lensing = self.named[settings.lensing.label] if settings.lensing else self.main
-        self._of_modulation = self.named[settings.tau_nl.label] if settings.tau_nl else self.main
-        self._sky = covariance.sky_coverage(self.main.instrument, self._of_lensing.reconstruction)
-        require_gaussian_bins(settings.cmb, None, self._sky)
-        self._cmb: CMBBandpowers | None = None
-        self._whole = self.main.settings.with_sky_lmax(contexts[0].reach)
-        if settings.cmb:
-            sky = sky_spectra(self._whole, fiducial)
-            self._data_lack, self._simulations_lack = (
-                self._lacking(sky, files, contexts[0].headers)
-                for files in (data_files(settings), simulation_files(settings, 0))
-            )
-            # Past the windows, real maps still have the CMB's power, which limits B's purity.
-            signal = {n: np.append(cl, fiducial.lensed[n][len(cl) :]) for n, cl in sky.items()}
-            instrument = self.main.instrument.with_settings(self._whole)
-            self._cmb = CMBBandpowers(instrument, signal, self._simulations_lack)
+    def __init__(
+        self, model: AnalyticModel, main: SkyRecords, powers: Mapping[str, Powers]
+    ) -> None:
+        self._model, self._cmb, self.fiducial = model, model.cmb, model.analysis.fiducial
+        self.analysis = analysis = model.analysis
+        """The pipeline that was run."""
+        self.main = main
+        """The records of the CMB spectra, and their ``instrument``."""
+        theories = model.lensing_theories
+        self.named = {name: Reconstructed(own, theories.get(name)) for name, own in powers.items()}
+        """What each reconstruction gives, by its name."""
+        self.lensing = self.named[analysis.lensing].lensing if analysis.lensing else None
+        """The steps of the lensing block, such as its ``n0``, ``n1`` and ``normalization``."""
+        self.modulation = self.named[analysis.tau_nl].modulation if analysis.tau_nl else None
+        """The steps of the tau_NL block."""
 
-    def _lacking(
-        self, sky: Spectra, files: Sequence[SplitFiles], headers: Mapping[Path, SkyFile]
-    ) -> Spectra:
-        """Return what the sky in ``files``, or with none a sky of ours, lacks of these spectra."""
-        end = self.settings.sky_lmax + 1
-        if not files:
-            return {name: np.append(self.missing[name], cl[end:]) for name, cl in sky.items()}
-        is_cut = (not are_maps(files, headers)) * (np.arange(len(sky["tt"])) >= end)
-        return {name: cl * is_cut for name, cl in sky.items()}
-
-    @property
-    def lensing(self) -> LensingBandpowers | None:
-        """The steps of the lensing block, once `run` has been called."""
-        return self._of_lensing.lensing if self.settings.lensing else None
-
-    @property
-    def modulation(self) -> ModulationSpectrum | None:
-        """The steps of the tau_NL block, once `run` has been called."""
-        return self._of_modulation.modulation if self.settings.tau_nl else None
-
-    def prepare(self) -> None:
-        """Do now the analytic work, which needs no sky. Otherwise `run` does it."""
-        _ = self._covariance
-        for part in self.parts:
-            if theory := part.lensing_theory:
-                _ = theory.scale, theory.n1, theory.n0_slopes, theory.model.corrections
-
-    @cached_property
-    def _covariance(self) -> covariance.AnalyticCovariance:
-        part = self._of_lensing
-        theory = part.lensing_theory if self.settings.lensing else None
-        model = theory.model if theory else None
-        return covariance.AnalyticCovariance(
-            self.fiducial, self._cmb, model, part.instrument, self._sky
-        )
-
-    def run(self, measurements: Sequence[Measurements]) -> BuildResult:
-        """Combine the spectra of every task, given the ``measurements`` of each part."""
-        settings = self.settings
-        for part, own in zip(self.parts, measurements, strict=True):
-            part.take(own)
-        self.simulations = to_arrays(self.main.simulations)
-        """The spectra of `main`'s by the names in a record's file, with a row for each."""
-        samples = self._values(self.main.simulations, self._of_lensing.simulations)
+    def result(self, null_tests: Tester, series: Series | None) -> BuildResult:
+        """Combine the spectra of every task."""
+        analysis, kind = self.analysis, self.analysis.covariance
+        samples = self._values(lambda records: records.simulations)
         dataset = analytic = self._analytic_dataset()
         check = None
         if dataset.blocks:
             rows = np.hstack([samples[name] for name in dataset.blocks])
-            if settings.covariance != "simulations":
+            if kind != "simulations":
                 precision_matrix(analytic.covariance(), "the analytic covariance")
-            dataset = covariance.with_covariance(settings.covariance, analytic, rows)
-            check = covariance.held_out_check(settings.covariance, analytic, rows)
-            check.require_passed(settings.covariance)
+            dataset = covariance.with_covariance(kind, analytic, rows)
+            check = covariance.held_out_check(kind, analytic, rows)
+            check.require_passed(kind)
             dataset = self._with_monte_carlo_errors(dataset)
-        held_out = [self._datasets_of(group, dataset) for group in range(len(settings.held_out))]
+        groups = range(len(analysis.held_out))
+        held_out = [self._datasets_of(group, dataset, null_tests(group)) for group in groups]
         expected = self._without_data(dataset)
-        unknown = [parameter_of(name) for name in settings.foregrounds or {}]
+        unknown = list(map(parameter_of, analysis.sims.model.foregrounds))
         dataset = with_lensing_alone(dataset, self.fiducial.lensed, foregrounds=unknown)
-        if self.modulation:
-            block = self.modulation.block(self._of_modulation.data, settings.covariance)
-            dataset = replace(dataset, tau_nl=block)
-            samples["tau_nl"] = self.modulation.estimates(self._of_modulation.simulations)
+        if self.modulation and analysis.tau_nl:
+            records = self.named[analysis.tau_nl]
+            dataset = replace(dataset, tau_nl=self.modulation.block(records.data, kind))
+            samples["tau_nl"] = self.modulation.estimates(records.simulations)
         dipoles = {
-            part.settings.names["tau_nl"]: modulation_dipole(part)
-            for part in self.parts
-            if part.modulation
+            name: modulation_dipole(own) for name, own in self.named.items() if own.modulation
         }
-        dataset = replace(dataset, dipoles=dipoles)
-        (tests,) = null_tests(settings, self.main, self.named)
-        dataset = replace(dataset, null_tests=tests, series=series(settings, self.named))
-        stored = BlindDataSet.of(dataset) if settings.blind else dataset
-        analytic = self._without_data(analytic) if settings.blind else analytic
+        dataset = replace(dataset, dipoles=dipoles, null_tests=null_tests(None)[0], series=series)
+        stored = BlindDataSet.of(dataset) if analysis.blind else dataset
+        analytic = self._without_data(analytic) if analysis.blind else analytic
         return BuildResult(stored, expected, analytic, samples, held_out, self, check)
 
     def _without_data(self, dataset: DataSet) -> DataSet:
         values = dataset.predict(self.fiducial.lensed) if dataset.blocks else np.zeros(0)
         return replace(dataset.with_values(values), simulated=True, provenance={})
 
-    def _values(self, cmb: Stack, lensing: Stack) -> dict[str, Array]:
-        """Return the Gaussian bandpowers of skies other than the data, from each block's part."""
-        values = {}
+    def _values(self, skies: Callable[[SkyRecords], Stack]) -> dict[str, Array]:
+        """Return the Gaussian bandpowers of some ``skies`` other than the data."""
+        values, main, analysis = {}, self.main, self.analysis
         if self._cmb:
-            values = self._cmb.of_skies(cmb, self.main.simulations, self._simulations_lack)
-        return values | ({"pp": self.lensing.of_skies(lensing)[:, 0]} if self.lensing else {})
+            values = self._cmb.of_skies(skies(main), main.simulations, analysis.sims.sims_form)
+        if self.lensing and analysis.lensing:
+            values["pp"] = self.lensing.of_skies(skies(self.named[analysis.lensing].records))[:, 0]
+        return values
 
     def _analytic_dataset(self) -> DataSet:
-        settings, blocks = self.settings, {}
+        analysis, main, blocks = self.analysis, self.main, {}
         if self._cmb:
-            main = self.main
-            values = self._cmb.of_skies(main.data, main.simulations, self._data_lack)
-            blocks = self._cmb.blocks(
-                {name: rows[0] for name, rows in values.items()}, main.simulations
-            )
-        if self.lensing and settings.lensing:
-            corrected = settings.lensing.linear_corrections
-            gradient = self.lensing.of_data(self._of_lensing.data)[0]
-            blocks["pp"] = self.lensing.model.block(gradient, corrected=corrected)
-        record = provenance("build", settings.model_dump(mode="json", exclude_none=True))
+            values = self._cmb.of_skies(main.data, main.simulations, analysis.sims.data_form)
+            blocks = self._cmb.blocks({n: rows[0] for n, rows in values.items()}, main.simulations)
+        if self.lensing and analysis.lensing:
+            blocks["pp"] = self.lensing.block(self.named[analysis.lensing].data)
+        keys = {name: own.key() for name, own in analysis.reconstructions.items()}
+        settings = analysis.provenance or {"sims": analysis.sims.identity, "reconstructions": keys}
+        stages = {name: own.stages for name, own in analysis.reconstructions.items()}
         dataset = DataSet(
             blocks=blocks,
-            terms=self._covariance.terms(self.lensing),
+            terms=self._model.covariance.terms(self.lensing, analysis.count),
             fiducial=self.fiducial,
-            simulated=not settings.has_data,
-            provenance=record,
+            simulated=analysis.sims.simulated,
+            provenance=provenance("build", dict(settings), stages=stages),
         )
-        foregrounds = Foregrounds.from_settings(self._whole, self.fiducial)
-        return with_foregrounds(dataset, foregrounds, self.lensing, self._sky)
+        return with_foregrounds(dataset, analysis.sims.model, self.lensing, self._model.sky)
 
     def _with_monte_carlo_errors(self, dataset: DataSet) -> DataSet:
         """Add the errors of the biases that were taken from finitely many simulations."""
-        count, places = self.settings.simulations.count, dataset.slices
+        count, places = self.analysis.count, dataset.slices
         total, term = dataset.covariance(hartlap=False), {}
         if self._cmb and self._cmb.bias_is_sampled:
             term = split_term(total / count, {n: rows for n, rows in places.items() if n != "pp"})
@@ -216,15 +152,16 @@ class Reduction:
             term["pp", "pp"] = self.lensing.monte_carlo_fraction * np.outer(errors, errors)
         return replace(dataset, terms={**dataset.terms, "monte_carlo": term}) if term else dataset
 
-    def _datasets_of(self, group: int, dataset: DataSet) -> list[DataSet]:
+    def _datasets_of(
+        self, group: int, dataset: DataSet, tests: list[NullTests | None]
+    ) -> list[DataSet]:
         """Return the data set of each held-out sky of one group."""
-        parts = self.main, self._of_lensing, self._of_modulation
-        cmb, lensing, modulated = (part.measurements.held_out[group] for part in parts)
-        values, count = self._values(cmb, lensing), self.settings.held_out[group].count
-        kind = self.settings.covariance
-        spectra = self.modulation.blocks(modulated, kind) if self.modulation else [None] * count
-        rows = np.hstack([np.zeros((count, 0)), *(values[name] for name in dataset.blocks)])
-        tests = null_tests(self.settings, self.main, self.named, group)
+        analysis, values = self.analysis, self._values(lambda records: records.held_out[group])
+        spectra: Sequence[TauNLSpectrum | None] = [None] * len(tests)
+        if self.modulation and analysis.tau_nl:
+            skies = self.named[analysis.tau_nl].records.held_out[group]
+            spectra = self.modulation.blocks(skies, analysis.covariance)
+        rows = np.hstack([np.zeros((len(tests), 0)), *(values[name] for name in dataset.blocks)])
         return [
             replace(dataset.with_values(row), tau_nl=spectrum, null_tests=own, simulated=True)
             for row, spectrum, own in zip(rows, spectra, tests, strict=True)

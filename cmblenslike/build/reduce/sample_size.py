@@ -4,7 +4,7 @@ from itertools import count
 from math import inf, sqrt
 
 from cmblenslike.base.errors import InputError
-from cmblenslike.build.settings import BuildSettings
+from cmblenslike.build.analysis import Analysis
 
 TOLERATED_EXCESS = 0.05
 """By how much a best fit may scatter more than its error says, on average."""
@@ -31,18 +31,19 @@ def simulations_needed(bins: int) -> int:
     return next(n for n in count(bins + spare) if excess_scatter(n, bins) <= TOLERATED_EXCESS)
 
 
-def require_enough_simulations(settings: BuildSettings) -> None:
+def require_enough_simulations(analysis: Analysis) -> None:
     """Refuse ``covariance: simulations`` with too few. The other kinds lean on a model."""
-    if settings.covariance != "simulations":
+    if analysis.covariance != "simulations":
         return
-    sizes = {"bandpowers": settings.bandpower_count}
-    if settings.tau_nl:
-        lowest, highest = settings.tau_nl.range
-        sizes["multipoles of tau_nl"] = highest - lowest + 1
+    named = analysis.reconstructions
+    binned = [*analysis.cmb.values(), *([named[analysis.lensing].bins] if analysis.lensing else [])]
+    sizes = {"bandpowers": sum(map(len, binned))}
+    if analysis.tau_nl:
+        sizes["multipoles of tau_nl"] = int(named[analysis.tau_nl].bins.widths.sum())
     what, bins = max(sizes.items(), key=lambda item: item[1])
-    if settings.simulations.count < (needed := simulations_needed(bins)):
+    if analysis.count < (needed := simulations_needed(bins)):
         raise InputError(
             f"simulations.count: a sample covariance of {bins} {what} from "
-            f"{settings.simulations.count} simulations gives unreliable errors. Run at least "
+            f"{analysis.count} simulations gives unreliable errors. Run at least "
             f"{needed}, or choose `covariance: mixed`"
         )

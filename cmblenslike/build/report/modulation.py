@@ -5,11 +5,11 @@ from matplotlib.axes import Axes
 
 from cmblenslike.base.errors import InputError
 from cmblenslike.build.checks import combined_posterior
+from cmblenslike.build.reconstruction import CALIBRATION_TAU_NL
+from cmblenslike.build.reduce.measurements import Powers
 from cmblenslike.build.reduce.modulation import ModulationSpectrum
-from cmblenslike.build.reduce.part import PartReduction
 from cmblenslike.build.reduce.reduction import BuildResult
 from cmblenslike.build.report.panel import Panel, panel
-from cmblenslike.build.work import CALIBRATION_TAU_NL
 from cmblenslike.dataset.bandpowers import TauNLSpectrum
 from cmblenslike.likelihood.hamimeche_lewis import TauNLLikelihood
 from cmblenslike.plots.dataset import draw_tau_nl_posterior, draw_tau_nl_spectrum
@@ -19,11 +19,11 @@ from cmblenslike.plots.figure import logarithmic_multipoles
 def modulation_panels(result: BuildResult) -> list[Panel]:
     """Return the tau_NL block's biases, calibration, spectrum and posterior."""
     reduction, spectrum = result.reduction, result.dataset.tau_nl
-    if not (reduction.settings.tau_nl and reduction.modulation and spectrum):
+    if not (reduction.analysis.tau_nl and reduction.modulation and spectrum):
         return []
-    part = reduction.named[reduction.settings.tau_nl.label]
+    records = reduction.named[reduction.analysis.tau_nl].records
     panels = [
-        panel(_draw_biases, part, reduction.modulation),
+        panel(_draw_biases, records, reduction.modulation),
         panel(_draw_recovery, reduction.modulation),
         panel(draw_tau_nl_spectrum, spectrum),
     ]
@@ -43,7 +43,7 @@ def _has_posterior(spectrum: TauNLSpectrum) -> bool:
     return True
 
 
-def _draw_biases(axes: Axes, part: PartReduction, modulation: ModulationSpectrum) -> None:
+def _draw_biases(axes: Axes, records: Powers, modulation: ModulationSpectrum) -> None:
     """Marzouk et al. Fig. 2."""
     curves = {
         "N0 of the data": modulation.data_n0,
@@ -51,7 +51,7 @@ def _draw_biases(axes: Axes, part: PartReduction, modulation: ModulationSpectrum
         "|lensing bias|": np.abs(modulation.lensing_bias),
         rf"$\tau_{{\rm NL}}$ = {CALIBRATION_TAU_NL}": CALIBRATION_TAU_NL * modulation.zeta,
     }
-    if (power := part.measurements.mean_field_power("tau_nl")) is not None:
+    if (power := records.mean_field_power) is not None:
         curves["|mean field|"] = np.abs(modulation.normalized(power))
     for name, curve in curves.items():
         axes.loglog(np.arange(1, len(curve)), curve[1:], label=name, linewidth=1)
@@ -76,11 +76,12 @@ def _draw_recovery(axes: Axes, modulation: ModulationSpectrum) -> None:
 def _draw_held_out(axes: Axes, result: BuildResult) -> None:
     """Marzouk et al. Fig. 4."""
     end = 0.0
-    for group, datasets in zip(result.reduction.settings.held_out, result.held_out, strict=True):
+    for group, datasets in zip(result.reduction.analysis.held_out, result.held_out, strict=True):
         grid, product = combined_posterior(datasets)
-        label = rf"{group.count} skies, $\tau_{{\rm NL}}$ = {group.tau_NL:g}"
+        tau_nl = getattr(group.truth, "tau_NL", 0)
+        label = rf"{group.count} skies, $\tau_{{\rm NL}}$ = {tau_nl:g}"
         (line,) = axes.plot(grid, product, label=label)
-        axes.axvline(group.tau_NL, color=line.get_color(), linestyle=":")
-        end = max(end, grid[product > 1e-4][-1], 1.1 * group.tau_NL)
+        axes.axvline(tau_nl, color=line.get_color(), linestyle=":")
+        end = max(end, grid[product > 1e-4][-1], 1.1 * tau_nl)
     axes.set(title="Product of held-out posteriors", xlabel=r"$\tau_{\rm NL}$", xlim=(0, end))
     axes.legend(fontsize="small")

@@ -9,7 +9,7 @@ from matplotlib.figure import SubFigure
 from cmblenslike.analysis.goodness import fiducial_fits
 from cmblenslike.build.checks import curl_test
 from cmblenslike.build.reduce.lensing import LensingBandpowers
-from cmblenslike.build.reduce.part import PartReduction
+from cmblenslike.build.reduce.measurements import Powers
 from cmblenslike.build.reduce.reduction import BuildResult
 from cmblenslike.build.report.panel import Panel, panel
 from cmblenslike.dataset import DataSet
@@ -43,17 +43,17 @@ def _draw_cmb(dataset: DataSet, figure: SubFigure) -> None:
 def lensing_panels(result: BuildResult) -> list[Panel]:
     """Return the lensing block beside its biases, and the curl."""
     reduction = result.reduction
-    if not (reduction.settings.lensing and reduction.lensing):
+    if not (reduction.analysis.lensing and reduction.lensing):
         return []
-    part = reduction.named[reduction.settings.lensing.label]
+    records = reduction.named[reduction.analysis.lensing].records
     return [
-        panel(_draw_lensing, result.dataset, part, reduction.lensing),
+        panel(_draw_lensing, result.dataset, records, reduction.lensing),
         panel(_draw_curl, result),
     ]
 
 
 def _draw_lensing(
-    axes: Axes, dataset: DataSet, part: PartReduction, lensing: LensingBandpowers
+    axes: Axes, dataset: DataSet, records: Powers, lensing: LensingBandpowers
 ) -> None:
     model, lmax = lensing.model, lensing.model.bins.lmax
     curves = {
@@ -61,7 +61,7 @@ def _draw_lensing(
         "N0": lensing.n0[0],
         "N1": lensing.n1[0],
     }
-    if (power := part.measurements.mean_field_power("lensing")) is not None:
+    if (power := records.mean_field_power) is not None:
         curves["mean field"] = np.abs(lensing.normalized(power)[0])
     ell, factor = np.arange(2, lmax + 1), ell_factor("pp", lmax)
     for name, curve in curves.items():

@@ -7,32 +7,24 @@ from functools import cached_property
 import numpy as np
 
 from cmblenslike.base.errors import InputError
-from cmblenslike.build.context import BuildContext
-from cmblenslike.build.screening.comparison import used_multipoles
-from cmblenslike.build.screening.mismatch import (
+from cmblenslike.build.analysis import Analysis
+from cmblenslike.build.screening.uses import FOR_ERRORS, Uses, unmatched
+from cmblenslike.build.sims import DATA, Sims, Sky, Stream, Which
+from cmblenslike.build.store.records import Record
+from cmblenslike.build.work import spectra_of
+from cmblenslike.maps.checks.mismatch import (
     REAL_SKY,
     SIMULATED_SKY,
     Allowance,
     find_mismatch,
     find_missing_modes,
 )
-from cmblenslike.build.screening.noise_pattern import NoisePattern
-from cmblenslike.build.screening.power_check import IF_NOISE
-from cmblenslike.build.screening.repeats import require_distinct_skies
-from cmblenslike.build.screening.shared_noise import find_shared_noise
-from cmblenslike.build.screening.stated_spectra import Across, StatedSpectra, across_all
-from cmblenslike.build.screening.tolerance import (
-    PATTERN_ERRORS,
-    is_matched,
-    noise_is_free,
-    noise_is_harmless,
-    pattern_error,
-)
-from cmblenslike.build.skies import files as sky_files
-from cmblenslike.build.skies.foregrounds import sky_spectra
-from cmblenslike.build.skies.simulated import Sky
-from cmblenslike.build.store.records import Record, Task
-from cmblenslike.theory.spectra import Matrices, to_matrices
+from cmblenslike.maps.checks.noise_pattern import NoisePattern
+from cmblenslike.maps.checks.power_check import IF_NOISE
+from cmblenslike.maps.checks.repeats import require_distinct_skies
+from cmblenslike.maps.checks.shared_noise import find_shared_noise
+from cmblenslike.maps.checks.stated_spectra import Across, StatedSpectra, across_all
+from cmblenslike.theory.spectra import Matrices, held, to_matrices
 
 # D_l at l = 3000 in uK^2: of the sources in a cleaned map, and more than any map has.
 _USUAL_SOURCES, _ANY_SOURCES = 100.0, 1e5
@@ -48,47 +40,51 @@ _NOISE_MATTERS = (
 class Screening:
     """Stops a build whose maps are not as the settings describe them, or hold one sky twice."""
 
-    def __init__(self, context: BuildContext, data: Sky) -> None:
+    def __init__(self, uses: Uses, data: Sky) -> None:
         """Judge the ``data``."""
-        self._context, self._settings = context, context.settings
-        self._stated = StatedSpectra(context.instrument, context.fiducial)
-        self._data = self._spectra(data.record)
-        self._files = [splits[0].paths[0] for splits in sky_files.all_skies(self._settings)]
+        self._uses, self._sims, self._instrument = uses, uses.sims, uses.sims.instrument
+        uses.power_check(self._sims.names(DATA), data.observation)
+        self._stated = StatedSpectra(self._instrument, self._sims.model, uses.multipoles())
+        self._data = self._spectra(spectra_of(data, each_split=True))
+        self._files = [self._sims.names(DATA)[0][0]]
         self._sums: dict[Across, Matrices] = {}
         self._temperatures = [self._data[self._across][:, 0, 0]]
         temperature, power = data.observation.harmonics[0][0], self._data[0, 0][:, 0, 0]
         subject = f"the data ({self._files[0]}) do not fit the settings"
         self._refuse(subject, find_missing_modes(self._stated, temperature, power))
-        self._judge("the data", sky_files.data_files(self._settings), self._data, self._real_sky, 1)
-        if len(self._settings.splits) > 1:
+        self._judge("the data", DATA, self._data, self._real_sky, 1)
+        if len(self._instrument.noises) > 1:
             error = self._stated_noise_error
             self._refuse(
                 subject, find_shared_noise(self._stated, data.observation.harmonics, error)
             )
 
-    def add_simulations(self, tasks: Sequence[Task]) -> None:
-        """Take in the records of the next simulations from files, and judge all so far."""
-        if not tasks:
+    def add_simulations(self, records: Sequence[Record]) -> None:
+        """Take in the records of the user's next simulations, and judge all so far."""
+        if not records:
             return
-        for task in tasks:
-            spectra = self._spectra(self._context.store.read(task))
+        for spectra in map(self._spectra, records):
+            self._files.append(
+                self._sims.names(Which(Stream.SIMULATION, len(self._files) - 1))[0][0]
+            )
             self._sums = {
-                across: self._sums.get(across, 0) + part for across, part in spectra.items()
+                across: self._sums.get(across, 0) + own for across, own in spectra.items()
             }
             self._temperatures.append(spectra[self._across][:, 0, 0].copy())
         count = len(self._temperatures) - 1
-        first = min(used.start for used in used_multipoles(self._settings, 2).values() if used)
+        first = min(used.start for used in self._uses.multipoles(2).values() if used)
         usable = np.array(self._temperatures)[:, first:][:, self._stated.is_unmixed[first:]]
-        require_distinct_skies(self._files[: count + 1], usable, self._stated.sky_fraction)
+        require_distinct_skies(self._files, usable, self._stated.sky_fraction)
         mean = {across: total / count for across, total in self._sums.items()}
-        files = sky_files.simulation_files(self._settings, 0)
-        self._judge(f"the first {count} simulations", files, mean, SIMULATED_SKY, count)
-        if is_matched(self._settings):
+        self._judge(
+            f"the first {count} simulations", Which(Stream.SIMULATION), mean, SIMULATED_SKY, count
+        )
+        if self._uses.is_matched:
             return
         # Whatever the settings state, the simulations' noise is what the results rest on.
         error = _SUBTRACTED_NOISE if self._subtracts_noise else _SIMULATED_NOISE
         use = "is taken for their noise" if self._subtracts_noise else "sets their errors"
-        for split, (paths, _) in enumerate(sky_files.data_files(self._settings)):
+        for split, paths in enumerate(self._sims.names(DATA)):
             fault = find_mismatch(
                 self._stated,
                 self._data,
@@ -102,47 +98,47 @@ class Screening:
 
     @property
     def _across(self) -> Across:
-        return across_all(len(self._settings.splits))
+        return across_all(len(self._instrument.noises))
 
     @property
     def _subtracts_noise(self) -> bool:
-        return len(self._settings.splits) == 1 and bool(self._settings.cmb)
+        return len(self._instrument.noises) == 1 and bool(self._uses.cmb)
 
     @property
     def _stated_noise_error(self) -> float:
-        if noise_is_free(self._settings):
+        if self._uses.noise_is_free:
             return _ANY_NOISE
-        if self._settings.has_simulation_files:
+        if self._sims.sims_form != "ours":
             return _WEIGHTING_NOISE
         return _SUBTRACTED_NOISE if self._subtracts_noise else _SIMULATED_NOISE
 
     @cached_property
     def _real_sky(self) -> Allowance:
         """Widen a real sky's allowance by what the settings provide for."""
-        settings, allowance = self._settings, REAL_SKY
-        if "tt" not in settings.cmb:
+        uses, allowance = self._uses, REAL_SKY
+        if "tt" not in uses.cmb:
             allowance = replace(allowance, point_sources=_USUAL_SOURCES)
-        for source in filter(None, (part.blind_to for part in settings.users_of_maps)):
+        for source in uses.harmless_sources:
             if source.profile is None:
                 allowance = replace(allowance, point_sources=_ANY_SOURCES)
             else:
-                values = source.profile.values
-                profile = np.pad(values, (0, settings.sky_lmax + 1 - len(values)), mode="edge")
+                profile = held(source.profile.values, self._instrument.sky_lmax)
                 allowance = replace(allowance, profiles=(*allowance.profiles, profile))
-        if is_matched(settings):
+        if uses.is_matched:
             allowance = replace(allowance, each_band=_MATCHED_POWER)
         return allowance
 
     def _spectra(self, record: Record) -> dict[Across, Matrices]:
         """Return a sky's pseudo-spectra, first across its splits, which is free of noise."""
         spectra = {self._across: record["pseudo"]}
-        spectra |= {(split, split): own for split, own in enumerate(record.get("splits", []))}
-        return {across: to_matrices(part, self._settings.lmax) for across, part in spectra.items()}
+        for split in range(len(self._instrument.noises) if "splits" in record else 0):
+            spectra[split, split] = {name: rows[split] for name, rows in record["splits"].items()}
+        return {across: to_matrices(own, self._instrument.lmax) for across, own in spectra.items()}
 
     def _judge(
         self,
         name: str,
-        splits: Sequence[sky_files.SplitFiles],
+        first: Which,
         measured: Mapping[Across, Matrices],
         allowance: Allowance,
         skies: int,
@@ -154,8 +150,8 @@ class Screening:
         for across in measured:
             fault = fault_of(across, self._stated_noise_error)
             if fault and not fault_of(across, _ANY_NOISE):
-                fault += f". {IF_NOISE if noise_is_harmless(self._settings) else _NOISE_MATTERS}"
-            files = ", ".join(str(splits[split].paths[0]) for split in dict.fromkeys(across))
+                fault += f". {IF_NOISE if self._uses.noise_is_harmless else _NOISE_MATTERS}"
+            files = ", ".join(self._sims.names(first)[split][0] for split in dict.fromkeys(across))
             self._refuse(
                 f"{name} ({files}{', ...' if skies > 1 else ''}) do not fit the settings", fault
             )
@@ -168,19 +164,18 @@ class Screening:
 class PatternCheck:
     """Stops a build whose data have another pattern of noise than the first simulations."""
 
-    def __init__(self, context: BuildContext, data: Sky) -> None:
-        settings = context.settings
-        sky, self._error = sky_spectra(settings, context.fiducial), pattern_error(settings)
-        self._pattern = NoisePattern(context.instrument, sky, used_multipoles(settings))
+    def __init__(self, uses: Uses, data: Sky) -> None:
+        self.sims = sims = uses.sims
+        self._pattern = NoisePattern(sims.instrument, sims.model.spectra, uses.multipoles())
         self._skies = [self._pattern.measure(data.observation.harmonics)]
-        self._hardened = any(own.blind_to for own in settings.users_of_maps)
-        count = 8 if self._error < PATTERN_ERRORS["errors"] else 3
+        self._error, self._hardened = uses.pattern_error, bool(uses.harmless_sources)
+        count = 8 if self._error < FOR_ERRORS else 3
         self.simulations = count if self._pattern else 0
         """How many to `add`. A few will do where the allowance is far above their scatter."""
-        self._files = ", ".join(str(split.paths[0]) for split in sky_files.data_files(settings))
+        self._files = ", ".join(split[0] for split in sims.names(DATA))
         self._cause = (
             "simulations with other noise than the data's"
-            if settings.has_simulation_files
+            if sims.sims_form != "ours"
             else "a `noise` that lacks the maps' `variance`, or has it inverted or out of place"
         )
 
@@ -196,3 +191,22 @@ class PatternCheck:
                 f"{fault}. The likely cause is {self._cause}; or else uneven foregrounds outside "
                 "the mask"
             )
+
+
+def screened(analysis: Analysis) -> dict[Sims, Screening]:
+    """Judge all data that we did not make. Return what is to judge each one's simulations."""
+    data = {own: own.sky(DATA) for own in analysis.observed if own.is_foreign}
+    screenings = {own: Screening(Uses(analysis, own), sky) for own, sky in data.items()}
+    analysed = dict.fromkeys(map(unmatched, analysis.every_sims))
+    patterns = [
+        PatternCheck(Uses(analysis, own), own.sky(DATA))
+        for own in analysed
+        if own.is_foreign and own.has_sky
+    ]
+    del data
+    for index in range(max((check.simulations for check in patterns), default=0)):
+        wanting = [check for check in patterns if index < check.simulations]
+        skies = [check.sims.sky(Which(Stream.SIMULATION, index)) for check in wanting]
+        for check in wanting:
+            check.add(skies.pop(0))
+    return screenings

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
+from cmblenslike.base.errors import require_choice
 from cmblenslike.base.limits import MAX_NSIDE, MAX_RECONSTRUCTIONS, MAX_SPLITS
 from cmblenslike.base.settings import ExistingPath, LowerCase, Multipole, Settings
 from cmblenslike.build.settings.conflicts import refuse_conflicts
@@ -16,7 +17,7 @@ from cmblenslike.build.settings.instrument import (
     SplitSettings,
     StripeSettings,
 )
-from cmblenslike.build.settings.maps import MapsSettings
+from cmblenslike.build.settings.maps import MAIN_MAPS, MapsSettings, ObservedMaps
 from cmblenslike.build.settings.names import Name, with_blocks_chosen
 from cmblenslike.build.settings.reconstructions import (
     AnyReconstruction,
@@ -37,8 +38,8 @@ from cmblenslike.experiment.settings import (
 from cmblenslike.maps.frames import Frame
 from cmblenslike.maps.geometry import Geometry
 from cmblenslike.maps.geometry.healpix import Healpix
-from cmblenslike.maps.reach import REACH_STEP
-from cmblenslike.theory.cosmology import LENSING_MARGIN
+from cmblenslike.maps.reach import least_sky_lmax
+from cmblenslike.theory.cosmology import LENSING_MARGIN, Fiducial
 
 DEFAULT_MODULATION_LMAX = 64
 
@@ -65,13 +66,13 @@ class BuildSettings(Settings):
     """
     coordinates: Annotated[Frame, LowerCase] | None = None
     """Those of the maps. Unset, the headers' or else galactic, but equatorial for CAR."""
-    deboosted: bool | None = None
+    deboosted: bool = False
     """True if the observer's motion was taken out of the data."""
     splits: Annotated[list[SplitSettings], Field(min_length=1, max_length=MAX_SPLITS)]
     """One map, or several of the same sky with independent noise."""
     mask: MaskSettings | None = None
     """Unset, the whole sky is used."""
-    foregrounds: ForegroundSettings | None = None
+    foregrounds: ForegroundSettings = Field(default_factory=dict)
     """What the sky holds beside the CMB. Skies that we simulate get it, and files must have it."""
     stripes: StripeSettings | None = None
     """A cut of Fourier modes that the build makes in every map."""
@@ -153,15 +154,6 @@ class BuildSettings(Settings):
         return self.coordinates or ("equatorial" if self.car else "galactic")
 
     @property
-    def depends_on_frame(self) -> bool:
-        """Whether we place anything on the sky: the galactic cut, the scan or the motion."""
-        truths = [truth for truth in (self.simulated_data, *self.held_out) if truth]
-        scanned = any(split.noise.contrast != 1 for split in self.splits)
-        scanned |= any(truth.noise_contrast for truth in truths)
-        cut = self.mask is not None and self.mask.sky_fraction < 1
-        return cut or scanned or self.simulations.doppler is not None
-
-    @property
     def has_data(self) -> bool:
         """Whether the data are the user's maps, rather than one more simulation."""
         return self.splits[0].data is not None
@@ -172,60 +164,30 @@ class BuildSettings(Settings):
         return self.splits[0].simulations is not None
 
     @property
-    def has_signal_files(self) -> bool:
-        """Whether the user's simulations have their signal and their noise in separate files."""
-        return all(split.simulations and split.simulations.noise for split in self.splits)
-
-    @property
-    def is_filtered(self) -> bool:
-        """Whether modes are missing from the maps, by our cut or by the user's own filter."""
-        return bool(self.stripes or self.transfer_function)
-
-    @property
-    def has_uneven_noise(self) -> bool:
-        """Whether any split's depth varies over the sky."""
-        return any(split.noise.contrast != 1 or split.noise.variance for split in self.splits)
-
-    @property
-    def is_isotropic(self) -> bool:
-        """Whether the simulations have no preferred direction, and so no mean field."""
-        pixels = self.has_data or self.filter.kind == "optimal"
-        return not (self.mask or self.has_uneven_noise or pixels or self.simulations.doppler)
-
-    @property
-    def has_analytic_n0(self) -> bool:
-        """Whether the lensing N0 needs no simulations."""
-        n0 = self.lensing.n0 if self.lensing else None
-        return n0 in ("analytic", "empirical") and self.is_isotropic
-
-    @property
-    def pairs_skies(self) -> bool:
-        """Whether any N0 needs each simulation paired with the data and with its neighbour."""
-        return bool(self.tau_nl or (self.lensing and not self.has_analytic_n0))
-
-    @property
     def named(self) -> dict[str, ReconstructionSettings]:
         """Every reconstruction by its name, with the blocks' first."""
         blocks = {block.label: block for block in (self.lensing, self.tau_nl) if block}
         return blocks | self.reconstructions
 
-    @property
-    def estimators(self) -> dict[str, ReconstructionSettings]:
-        """The settings of each quadratic estimator: NAME, and any second one as NAME.second."""
-        estimators = {}
-        for name, part in self.named.items():
-            estimators[name] = part
-            if part.source == "modulation" and part.second_estimator not in (None, part.estimator):
-                second: dict[str, object] = {"estimator": part.second_estimator}
-                if part.second_estimator == "polarization":
-                    second["hardened_against"] = None
-                estimators[f"{name}.second"] = part.model_copy(update=second)
-        return estimators
+    def observed(self, name: str = MAIN_MAPS, within: tuple[str, ...] = ()) -> ObservedMaps:
+        """Return what is read or simulated for the maps ``name``: of a difference, the first."""
+        if name == MAIN_MAPS:
+            return ObservedMaps(self.splits, self.mask, self.filter)
+        require_choice(f"maps.{within[-1]}" if within else "maps", name, [MAIN_MAPS, *self.maps])
+        if name in within:
+            raise ValueError(f"maps.{name}: it is made of itself")
+        own = self.maps[name]
+        others = own.difference if isinstance(own.difference, tuple) else [own.like]
+        like, *_ = (self.observed(other, (*within, name)) for other in others)
+        owner = name if own.splits else like.noise_of
+        return ObservedMaps(
+            own.splits or like.splits, own.mask or like.mask, own.filter or like.filter, owner
+        )
 
     @property
-    def users_of_maps(self) -> list[ReconstructionSettings]:
-        """The estimators over whose multipoles the maps must fit the settings."""
-        return list(self.estimators.values())
+    def every_observed(self) -> dict[str, ObservedMaps]:
+        """`observed` of all maps, by their names."""
+        return {name: self.observed(name) for name in (MAIN_MAPS, *self.maps)}
 
     @property
     def potential_lmax(self) -> int | None:
@@ -235,24 +197,19 @@ class BuildSettings(Settings):
     @property
     def modulation_lmax(self) -> int:
         """Where the modulation of a sky with a true tau_NL ends."""
-        reaches = (part.lmax for part in self.named.values() if part.source == "modulation")
+        reaches = (own.lmax for own in self.named.values() if own.source == "modulation")
         return max(reaches, default=DEFAULT_MODULATION_LMAX)
 
     @property
     def polarized(self) -> bool:
         """Whether anything needs Q and U."""
-        fields = [part.estimator for part in self.estimators.values()]
-        return bool(self.cmb.keys() - {"tt"} or set(fields) - {"temperature"})
-
-    @property
-    def purifies(self) -> bool:
-        """Whether each sky's counterterm is measured, to take the E modes out of BB."""
-        return bool(self.polarized and self.mask and self.mask.pure_b)
+        fields = {field for own in self.named.values() for field in own.estimators}
+        return bool(self.cmb.keys() - {"tt"} or fields - {"temperature"})
 
     @property
     def least_sky_lmax(self) -> int:
         """How far every table must reach, since any mask brings down the power above lmax."""
-        return min(self.lmax + REACH_STEP, self.geometry.band_limit) if self.mask else self.lmax
+        return least_sky_lmax(self.geometry, self.lmax, is_masked=self.mask is not None)
 
     @property
     def most_sky_lmax(self) -> int:
@@ -265,12 +222,13 @@ class BuildSettings(Settings):
         """Where the skies that we simulate end, and those that we read as harmonics."""
         return self.simulations.sky_lmax or self.least_sky_lmax
 
-    def with_sky_lmax(self, last: int) -> Self:
-        """Return the settings of skies that end at ``last``."""
-        if last == self.sky_lmax:
-            return self
-        simulations = self.simulations.model_copy(update={"sky_lmax": last})
-        return self.model_copy(update={"simulations": simulations})
+    def last_seen(self, fiducial: Fiducial) -> int:
+        """Return the last multipole of ``fiducial`` that any mask could bring down to lmax."""
+        return min(self.geometry.band_limit, fiducial.lmax) if self.mask else self.lmax
+
+    def with_simulations(self, **changes: int) -> Self:
+        """Return the settings with other values of some keys of ``simulations``."""
+        return self.model_copy(update={"simulations": self.simulations.model_copy(update=changes)})
 
     @property
     def lensed_lmax(self) -> int:
@@ -281,33 +239,3 @@ class BuildSettings(Settings):
     def unlensed_lmax(self) -> int:
         """Where the input of a simulated sky ends, if the fiducial spectra reach so far."""
         return self.simulations.input_lmax or self.lensed_lmax + LENSING_MARGIN
-
-    def work(self) -> dict[str, Any]:
-        """Return what the result of one simulation depends on. All else only combines them.
-
-        It names the records of a part (`cmblenslike.build.settings.parts`), under the rule in
-        `cmblenslike.build.store`.
-        """
-        apart = ("cmb", "covariance", "held_out", "coordinates", "deboosted", "mismatch_allowed")
-        lensing = {"bins", "n0", "n1_pairs", "monte_carlo_normalization", "linear_corrections"}
-        elsewhere, naming = (
-            ("reconstructions", "maps", "blind"),
-            {"source", "name", "maps", "compared_with"},
-        )
-        combining: dict[str, Any] = dict.fromkeys(apart + elsewhere, True) | {
-            "transfer_function": True,
-            "simulations": {"count", "foregrounds_in"},
-            "lensing": lensing | naming,
-            "tau_nl": {"range", "n0", "modulated"} | naming,
-        }
-        reaches = [part.lmax if part else None for part in (self.lensing, self.tau_nl)]
-        implied = {"polarized": self.polarized, "reaches": [self.lensed_lmax, *reaches]}
-        if self.frame != "galactic" and self.depends_on_frame:
-            implied["coordinates"] = self.frame
-        # Without the unset ones, a new optional setting leaves stored work under its old name.
-        work: dict[str, Any] = self.model_dump(exclude=combining, exclude_none=True) | implied
-        if self.sky_lmax == self.least_sky_lmax:
-            work["simulations"].pop("sky_lmax", None)
-        if self.lensing:
-            work["lensing"]["across_splits"] = self.lensing.pairing(len(self.splits)) != "coadd"
-        return work

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from cmblenslike.base.errors import require_choice
 from cmblenslike.base.limits import MAX_BANDPOWERS, require_at_most
-from cmblenslike.build.settings.maps import MAIN_MAPS
+from cmblenslike.build.settings.maps import MAIN_MAPS, ObservedMaps
 from cmblenslike.build.settings.names import SOURCE_OF_BLOCK
 
 if TYPE_CHECKING:
@@ -15,13 +15,22 @@ def refuse_conflicts(settings: "BuildSettings") -> None:
     """Raise a ValueError for the first conflict. pydantic reports it as the settings' fault."""
     _check_names(settings)
     _check_multipoles(settings)
-    _check_sources(settings)
-    _check_reconstructions(settings)
     _check_car(settings)
     _check_filtering(settings)
-    _check_foreground_files(settings)
-    _check_motion(settings)
     _check_counts(settings)
+    for name, maps in settings.every_observed.items():
+        try:
+            _check_sources(settings, maps)
+            _check_files(settings, maps)
+            _check_motion(settings, maps)
+        except ValueError as error:
+            raise ValueError(f"{'' if name == MAIN_MAPS else f'maps.{name}: '}{error}") from error
+    for name, own in settings.named.items():
+        is_summed = (
+            settings.has_simulation_files and not settings.observed(own.maps).has_signal_files
+        )
+        if own.source == "modulation" and is_summed:
+            raise ValueError(f"{name} modulates the signal alone: give simulations.noise apart")
 
 
 def _check_names(settings: "BuildSettings") -> None:
@@ -29,14 +38,14 @@ def _check_names(settings: "BuildSettings") -> None:
         raise ValueError(f"maps: {MAIN_MAPS} is the name of the build's own")
     if settings.lensing and settings.tau_nl and settings.lensing.label == settings.tau_nl.label:
         raise ValueError(f"the reconstruction {settings.lensing.label} is given twice")
-    for name, part in settings.named.items():
-        require_choice(f"{name}.maps", part.maps, [MAIN_MAPS, *settings.maps])
-        if part.name not in (None, name):
+    for name, wanted in settings.named.items():
+        require_choice(f"{name}.maps", wanted.maps, [MAIN_MAPS, *settings.maps])
+        if wanted.name not in (None, name):
             raise ValueError(f"reconstructions.{name}: it cannot have another name")
-        peers = [other for other, own in settings.named.items() if own.source == part.source]
-        for other in part.compared_with or ():
+        peers = [other for other, own in settings.named.items() if own.source == wanted.source]
+        for other in wanted.compared_with or ():
             require_choice(f"{name}.compared_with", other, peers)
-        if name in SOURCE_OF_BLOCK and part.key != name:
+        if name in SOURCE_OF_BLOCK and wanted.key != name:
             raise ValueError(f"{name} names a reconstruction of {SOURCE_OF_BLOCK[name]}")
 
 
@@ -47,7 +56,7 @@ def _check_multipoles(settings: "BuildSettings") -> None:
             f"{settings.geometry.highest_lmax}"
         )
     ends = {f"cmb.{name}": bins.bins.lmax for name, bins in settings.cmb.items()}
-    ends |= {f"{name}.cmb_range": part.cmb_lmax for name, part in settings.estimators.items()}
+    ends |= {f"{name}.cmb_range": own.cmb_lmax for name, own in settings.named.items()}
     if (settings.simulations.input_lmax or settings.sky_lmax) < settings.sky_lmax:
         raise ValueError(f"simulations.input_lmax must be at least {settings.sky_lmax}")
     if not settings.least_sky_lmax <= settings.sky_lmax <= settings.most_sky_lmax:
@@ -60,10 +69,18 @@ def _check_multipoles(settings: "BuildSettings") -> None:
             raise ValueError(f"{name} reaches l = {end}, past lmax = {settings.lmax}")
 
 
-def _check_sources(settings: "BuildSettings") -> None:
+def _check_sources(settings: "BuildSettings", maps: ObservedMaps) -> None:
     for key in ("data", "simulations"):
-        if len({getattr(split, key) is None for split in settings.splits}) > 1:
-            raise ValueError(f"splits: give {key} for every split, or for none")
+        if len({getattr(split, key) is None for split in (*settings.splits, *maps.splits)}) > 1:
+            raise ValueError(
+                f"splits: give {key} for every split, or for none, so that all show the same skies"
+            )
+    # A whole, even sky is simulated without pixels, and so with other noise.
+    if settings.mask is None and (maps.mask or maps.filter.kind != settings.filter.kind):
+        raise ValueError(
+            "another mask or kind of filter needs a mask in the build itself. "
+            "For the whole sky, give `mask: {apodization: 0}`"
+        )
     if (settings.has_data or settings.has_simulation_files) and settings.pixel_window is None:
         raise ValueError(
             "pixel_window must be given with files: true or a folder to apply the pixels', "
@@ -77,20 +94,6 @@ def _check_sources(settings: "BuildSettings") -> None:
         raise ValueError("held_out and simulations.doppler are for skies that we simulate")
     if settings.simulations.potential and not settings.has_simulation_files:
         raise ValueError("simulations.potential is for simulations from files")
-
-
-def _check_reconstructions(settings: "BuildSettings") -> None:
-    """Check those of the main maps. Any other is checked as a part of its own."""
-    for name, part in settings.named.items():
-        if part.maps != MAIN_MAPS:
-            continue
-        has_sums = any(s.simulations and not s.simulations.noise for s in settings.splits)
-        if part.source == "modulation" and has_sums:
-            raise ValueError(f"{name} modulates the signal alone: give simulations.noise apart")
-        if part.across_splits and len(settings.splits) == 1:
-            raise ValueError(f"{name}.across_splits needs two splits or more")
-        if part.n0 == "analytic" and not settings.is_isotropic:
-            raise ValueError(f"{name}.n0: analytic holds only for an even, unmasked, simulated sky")
 
 
 def _check_car(settings: "BuildSettings") -> None:
@@ -107,34 +110,30 @@ def _check_filtering(settings: "BuildSettings") -> None:
         raise ValueError("stripes.ly needs CAR maps, since HEALPix has no columns")
     if settings.transfer_function and not settings.has_simulation_files:
         raise ValueError("transfer_function is measured on your files: give splits.simulations")
-    if settings.transfer_function and len(settings.splits) == 1 and not settings.has_signal_files:
-        raise ValueError(
-            "transfer_function cannot tell one map's signal from its noise: give "
-            "simulations.noise apart, or more splits"
-        )
     if settings.transfer_function and settings.stripes and settings.simulations.power_matching:
         raise ValueError(
             "power_matching must know what stripes alone remove, which transfer_function "
             "hides: cut the stripes in your files, or leave out power_matching"
         )
-    if settings.is_filtered and (lensing := settings.lensing):
-        if not lensing.monte_carlo_normalization:
-            raise ValueError("filtered maps need lensing.monte_carlo_normalization")
-        if not lensing.follows_realization:
-            raise ValueError("filtered maps need lensing.n0: realization_dependent or empirical")
-        if settings.transfer_function and lensing.n1_pairs:
-            raise ValueError(
-                "lensing.n1_pairs are skies that we simulate, which lack the filter of your "
-                "files: with transfer_function, leave them out"
-            )
+    has_pairs = any(own.n1_pairs for own in settings.named.values() if own.source == "lensing")
+    if settings.transfer_function and has_pairs:
+        raise ValueError(
+            "lensing.n1_pairs are skies that we simulate, which lack the filter of your "
+            "files: with transfer_function, leave them out"
+        )
 
 
-def _check_foreground_files(settings: "BuildSettings") -> None:
+def _check_files(settings: "BuildSettings", maps: ObservedMaps) -> None:
     """Two steps read the signal files alone, and so must know what is in them."""
-    if not (settings.foregrounds and settings.has_signal_files):
+    if settings.transfer_function and len(maps.splits) == 1 and not maps.has_signal_files:
+        raise ValueError(
+            "transfer_function cannot tell one map's signal from its noise: give "
+            "simulations.noise apart, or more splits"
+        )
+    if not (settings.foregrounds and maps.has_signal_files):
         return
     place = settings.simulations.foregrounds_in
-    if settings.tau_nl and place != "noise":
+    if any(own.source == "modulation" for own in settings.named.values()) and place != "noise":
         raise ValueError(
             "tau_nl modulates the signal files, so they must hold the CMB alone. Put the "
             "foregrounds in the noise files, and set simulations.foregrounds_in: noise"
@@ -146,16 +145,15 @@ def _check_foreground_files(settings: "BuildSettings") -> None:
         )
 
 
-def _check_motion(settings: "BuildSettings") -> None:
+def _check_motion(settings: "BuildSettings", maps: ObservedMaps) -> None:
     motion = settings.simulations.doppler
     if motion and settings.deboosted:
         raise ValueError("maps that are deboosted need no simulations.doppler")
-    if motion and len(motion.factors) not in (1, len(settings.splits)):
+    if motion and len(motion.factors) not in (1, len(maps.splits)):
         raise ValueError("simulations.doppler.boost_factor: give one, or one for each split")
 
 
 def _check_counts(settings: "BuildSettings") -> None:
     require_at_most("the number of bandpowers", settings.bandpower_count, MAX_BANDPOWERS)
-    modulated = [part.modulated for part in settings.named.values() if part.source == "modulation"]
-    if max([settings.simulations.power_matching, *modulated]) > settings.simulations.count:
-        raise ValueError("power_matching and tau_nl.modulated cannot exceed simulations.count")
+    if settings.simulations.power_matching > settings.simulations.count:
+        raise ValueError("power_matching cannot exceed simulations.count")

@@ -1,7 +1,6 @@
 """The settings of a build's foregrounds. docs/ground.md describes each."""
 
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Annotated, Literal
 
 from pydantic import Discriminator, Field, StringConstraints, Tag
@@ -68,9 +67,3 @@ ComponentSettings = Annotated[
 _Name = Annotated[str, StringConstraints(pattern=r"^[a-z0-9_]{1,40}$"), LowerCase]
 ForegroundSettings = Annotated[dict[_Name, ComponentSettings], Field(max_length=20)]
 """Components, by names of the user's choice, which are taken in lower case."""
-
-
-def tables_of(foregrounds: ForegroundSettings | None) -> list[Path]:
-    """Return the files that some components are read from."""
-    values = (value for part in (foregrounds or {}).values() for _, value in part)
-    return [value.file for value in values if isinstance(value, SpectrumTable)]

@@ -8,7 +8,9 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from cmblenslike.base.settings import ExistingPath, LowerCase, Settings, SettingsPath, SkyFraction
+from cmblenslike.build.filters import LOOSEST_TOLERANCE
 from cmblenslike.build.settings.names import as_list
+from cmblenslike.maps.filter.optimal import DEFAULT_TOLERANCE
 from cmblenslike.maps.fits import MapConventions, inspect
 from cmblenslike.maps.geometry.car import Car
 
@@ -77,7 +79,7 @@ class MaskFile(MapFile):
 class VarianceFile(MapFile):
     """A map of each pixel's noise variance."""
 
-    inverse: bool | None = None
+    inverse: bool = False
     """True if it holds one over the variance, as ACT's ``ivar`` files do."""
 
 
@@ -155,11 +157,8 @@ class MaskSettings(Settings):
     apodization: NonNegative
     """The width of a cosine taper, in arcmin. Give 0 for a ``map`` that has its own."""
     holes: HoleSettings | None = None
-    pure_b: bool | None = None
-    """Whether BB is purified of the E modes that the mask leaks into it.
-
-    Unset, it is, unless the store was begun by a version that could not.
-    """
+    pure_b: bool = True
+    """Whether BB is purified of the E modes that the mask leaks into it."""
 
 
 class MapNoiseSettings(Settings):
@@ -227,12 +226,8 @@ class FilterSettings(Settings):
     """The radius in arcmin up to which the isotropic filter fills the mask's holes."""
     templates: list[MapFileOrPath] = Field(default_factory=list)
     """Maps that the optimal filter projects out of T."""
-    tolerance: Annotated[float, Field(ge=1e-6, lt=1)] = 1e-3
-    """The relative rms error that the optimal filter may leave, in each field and used octave of l.
-
-    Unset it is 3e-3, and a build never leaves more than 0.01. Records that were begun with version
-    0.1's default, 1e-3, are finished with that.
-    """
+    tolerance: Annotated[float, Field(ge=1e-6, le=LOOSEST_TOLERANCE)] = DEFAULT_TOLERANCE
+    """The relative rms error that the optimal filter may leave in each field and octave of l."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:

@@ -1,6 +1,6 @@
 """The settings of further maps of a build's sky."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, NamedTuple, Self
 
 from pydantic import Field, model_validator
 
@@ -10,6 +10,21 @@ from cmblenslike.build.settings.names import Name
 
 MAIN_MAPS = "main"
 """The name of the build's own ``splits``, ``mask`` and ``filter``."""
+
+
+class ObservedMaps(NamedTuple):
+    """Maps that are read or simulated, with all that they take from those that they are like."""
+
+    splits: list[SplitSettings]
+    mask: MaskSettings | None
+    filter: FilterSettings
+    noise_of: str = ""
+    """The name of the maps that give the splits, unless those are the main ones."""
+
+    @property
+    def has_signal_files(self) -> bool:
+        """Whether the user's simulations have their signal and their noise in separate files."""
+        return all(split.simulations and split.simulations.noise for split in self.splits)
 
 
 class MapsSettings(Settings):

@@ -10,6 +10,7 @@ from cmblenslike.base.errors import require_choice
 from cmblenslike.base.settings import LowerCase, Settings
 
 SOURCE_OF_BLOCK = {"lensing": "lensing", "tau_nl": "modulation"}
+SOURCES = ("lensing", "modulation", "rotation")
 
 
 def _check_name(name: str) -> str:

@@ -1,19 +1,21 @@
-"""The settings of one reconstruction of a build: of lensing, or of a modulation."""
+"""The settings of one reconstruction of a build: of lensing, a modulation or a rotation."""
 
 from collections.abc import Mapping
 from math import ceil
-from typing import Annotated, Any, ClassVar, Literal, TypeAlias
+from typing import Annotated, Any, ClassVar, Literal, TypeAlias, get_args
 
 from pydantic import BeforeValidator, Field, ValidationInfo
 
 from cmblenslike.base.errors import require_choice
-from cmblenslike.base.settings import LowerCase, Settings
+from cmblenslike.base.settings import LowerCase
+from cmblenslike.build.reconstruction import N0Kind
 from cmblenslike.build.settings.maps import MAIN_MAPS
-from cmblenslike.build.settings.names import SOURCE_OF_BLOCK, Name, as_list
+from cmblenslike.build.settings.names import SOURCES, Name, as_list
 from cmblenslike.build.settings.simulations import (
     Count,
 )
 from cmblenslike.experiment.settings import (
+    BinSettings,
     EstimatorSettings,
     LensingSettings,
     ModulationSettings,
@@ -21,19 +23,17 @@ from cmblenslike.experiment.settings import (
 from cmblenslike.theory.estimator import Fields
 from cmblenslike.theory.splits import Pairing, lensing_pairing, modulation_pairing
 
-N0Kind = Literal["realization_dependent", "empirical", "monte_carlo", "analytic"]
-
 
 def _rounded_up(estimator: EstimatorSettings, needed: int, step: int) -> int:
     """Round a reconstruction's reach up, so that small changes of bins reuse the stored work."""
     return min(ceil(needed / step) * step, 2 * estimator.cmb_lmax - 1)
 
 
-class _Named(Settings):
+class _Named(EstimatorSettings):
     """What sets one reconstruction apart from the others of a build."""
 
     key: ClassVar[str]
-    """The settings' key of its source's block, and what records call its estimates."""
+    """The settings' key of its source's block."""
 
     name: Name | None = None
     """Unset, it is the key under which the reconstruction stands."""
@@ -47,8 +47,34 @@ class _Named(Settings):
         """Its name, if it is a block."""
         return self.name or self.key
 
+    @property
+    def estimators(self) -> list[Fields]:
+        """The fields of its estimator, and then those of any second one."""
+        return [self.estimator]
 
-class BuildLensingSettings(LensingSettings, _Named):
+
+class _Binned(_Named):
+    """A reconstruction whose power is taken in bins."""
+
+    bins: BinSettings
+    """The bins in L."""
+    across_splits: bool | None = None
+    """Whether its legs are from different splits, rather than from their coadd.
+
+    With four splits or more that is the cross-only estimator, and the default.
+    """
+
+    @property
+    def lmax(self) -> int:
+        """The highest L that is reconstructed and stored."""
+        return _rounded_up(self, self.bins.bins.lmax, 128)
+
+    def pairing(self, splits: int) -> Pairing:
+        """Return how it takes its legs from this many splits."""
+        return lensing_pairing(splits, self.across_splits)
+
+
+class BuildLensingSettings(LensingSettings, _Binned):
     """A lensing reconstruction from maps, with the keys of a forecast's and these."""
 
     key = "lensing"
@@ -61,29 +87,10 @@ class BuildLensingSettings(LensingSettings, _Named):
     - ``monte_carlo``: from pairs of simulations.
     - ``analytic``: from the fiducial spectra, only for an even, unmasked, simulated sky.
     """
-    across_splits: bool | None = None
-    """Whether its legs are from different splits, rather than from their coadd.
-
-    With four splits or more that is the cross-only estimator, and the default.
-    """
     n1_pairs: Count = 0
     """The number of pairs of skies on which N1 is measured. With none, it is analytic."""
     monte_carlo_normalization: bool = True
     """Whether the lensing power that the simulations recover corrects the normalization."""
-
-    @property
-    def lmax(self) -> int:
-        """The highest L that is reconstructed and stored."""
-        return _rounded_up(self, self.bins.bins.lmax, 128)
-
-    def pairing(self, splits: int) -> Pairing:
-        """Return how it takes its legs from this many splits."""
-        return lensing_pairing(splits, self.across_splits)
-
-    @property
-    def follows_realization(self) -> bool:
-        """Whether the N0 that is subtracted follows the data's own CMB power."""
-        return self.n0 in ("realization_dependent", "empirical")
 
 
 class BuildModulationSettings(ModulationSettings, _Named):
@@ -112,8 +119,22 @@ class BuildModulationSettings(ModulationSettings, _Named):
         """Return how it takes its legs from this many splits."""
         return modulation_pairing(splits, self.across_splits)
 
+    @property
+    def estimators(self) -> list[Fields]:
+        return list(dict.fromkeys([self.estimator, self.second_estimator or self.estimator]))
 
-ReconstructionSettings: TypeAlias = BuildLensingSettings | BuildModulationSettings
+
+class BuildRotationSettings(_Binned):
+    """A reconstruction of the rotation of polarization, whose power is a null test."""
+
+    key = "rotation"
+    source: Annotated[Literal["rotation"], LowerCase] = "rotation"
+    estimator: Annotated[Literal["polarization", "minimum_variance"], LowerCase] = "polarization"
+
+
+ReconstructionSettings: TypeAlias = (
+    BuildLensingSettings | BuildModulationSettings | BuildRotationSettings
+)
 
 
 def _by_source(values: Any, info: ValidationInfo) -> Any:
@@ -122,10 +143,11 @@ def _by_source(values: Any, info: ValidationInfo) -> Any:
         return values
     source = values.get("source") if isinstance(values, Mapping) else None
     if source is None:
-        raise ValueError("give its source, lensing or modulation, or the one that it is `like`")
-    require_choice("source", str(source).lower(), SOURCE_OF_BLOCK.values())
-    model = BuildLensingSettings if source.lower() == "lensing" else BuildModulationSettings
-    return model.model_validate(values, context=info.context)
+        raise ValueError(f"give its source ({', '.join(SOURCES)}), or the one that it is `like`")
+    require_choice("source", str(source).lower(), SOURCES)
+    return get_args(ReconstructionSettings)[SOURCES.index(source.lower())].model_validate(
+        values, context=info.context
+    )
 
 
 AnyReconstruction: TypeAlias = Annotated[ReconstructionSettings, BeforeValidator(_by_source)]

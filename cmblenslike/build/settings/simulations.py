@@ -82,17 +82,17 @@ class SkyTruth(Settings):
     """A factor on the power of both its signal and its noise."""
     noise_contrast: Annotated[float, Field(ge=1)] | None = None
     """A ``contrast`` of the noise in place of each split's own."""
-    noise_power: Annotated[float, Field(ge=0, le=100)] | None = None
+    noise_power: Annotated[float, Field(ge=0, le=100)] = 1.0
     """A factor on the power of its noise alone."""
-    noise_stripes: Annotated[float, Field(ge=0, le=100)] | None = None
+    noise_stripes: Annotated[float, Field(ge=0, le=100)] = 0.0
     """The power of further noise in stripes along the parallels, over that of each split's own."""
     point_sources: PointSourceSettings | None = None
     """Exactly this many sources, beside any ``foregrounds``."""
-    foregrounds: ForegroundSettings | None = None
+    foregrounds: ForegroundSettings = Field(default_factory=dict)
     """Further components. One with the name of a stated component takes its place."""
-    extra_beam: Annotated[tuple[NonNegative, ...], BeforeValidator(as_list)] | None = None
+    extra_beam: Annotated[tuple[NonNegative, ...], BeforeValidator(as_list)] = ()
     """The FWHM in arcmin of a Gaussian beside the stated beam: for all splits, or for each."""
-    polarization_angle: Annotated[tuple[float, ...], BeforeValidator(as_list)] | None = None
+    polarization_angle: Annotated[tuple[float, ...], BeforeValidator(as_list)] = ()
     """Q + iU is multiplied by exp(2i angle), in degrees: for all splits, or for each."""
 
     @property
@@ -101,20 +101,8 @@ class SkyTruth(Settings):
         given = {"extra_beam": self.extra_beam, "polarization_angle": self.polarization_angle}
         return {key: values for key, values in given.items() if values}
 
-    @property
-    def text(self) -> str:
-        """It as JSON. Keys that version 0.1 lacked are left out if unset, so that names stay."""
-        released = {"A_phiphi", "tau_NL", "power", "noise_contrast", "point_sources"}
-        unset = {key for key, value in self if value is None}
-        return self.model_dump_json(exclude=unset - released)
-
 
 class HeldOutSettings(SkyTruth):
     """Simulated skies that serve for no bias, normalization or covariance."""
 
     count: Annotated[Count, Field(ge=2)]
-
-    @property
-    def truth(self) -> SkyTruth:
-        """The same, without the count."""
-        return SkyTruth(**self.model_dump(exclude={"count"}))

@@ -1,8 +1,7 @@
 """The kinds of task that a build has, and everything that their records hold."""
 
-from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, Literal, TypedDict, cast
+from collections.abc import Mapping
+from typing import Any, Literal, NamedTuple, TypedDict, cast
 
 from numpy.typing import NDArray
 
@@ -15,105 +14,92 @@ TaskKind = Literal[
     "simulation",  # A simulation, also paired with the data and with the one before it.
     "unpaired",  # A simulation by itself, where no N0 needs those pairs.
     "held_out",  # A simulated sky that is only analysed, as the data are.
-    "power",  # A simulation's filtered power, to be matched with the data's.
     "modulated",  # A simulation with and without a known modulation, for k_L.
     "n1",  # Two skies with and without their lenses in common, for N1.
     "digests",  # No sky: what is known of the user's files.
 ]
 
 
-@dataclass(frozen=True)
-class Task:
-    """One piece of work, named by everything beyond the shared settings that it depends on."""
+class Task(NamedTuple):
+    """One piece of work, named by everything beyond its folder's key that it depends on."""
 
     kind: TaskKind
-    index: int
-    variant: str = ""
-    """A held-out sky's truth as JSON, or the records from files that set the power matching."""
-    inputs: tuple[Hashable, ...] = ()
-    """What stands for each of the user's files that it reads."""
-    skies: tuple[int, ...] = ()
-    """The simulations that it reads."""
+    index: int  # type: ignore[assignment]
+    inputs: tuple[str, ...] = ()
+    """The digests of the files that it reads, or of a held-out sky's truth."""
+    served_by: "Task | None" = None
+    """Another whose record would do as well."""
 
     @property
     def file_name(self) -> str:
-        """A name that changes with ``variant`` and with ``inputs``."""
-        depends_on = repr([self.variant, list(self.inputs)])
-        suffix = f"-{short_digest(depends_on)}" if self.variant or self.inputs else ""
+        """A name that changes with ``inputs``."""
+        suffix = f"-{short_digest(' '.join(self.inputs))}" if self.inputs else ""
         return f"{self.kind}-{self.index:05d}{suffix}.npz"
 
 
 class Record(TypedDict, total=False):
-    """The result of a task. Each key says which tasks have it.
+    """The result of a task. Spectra are raw C_l from l = 0, in uK^2 for the CMB.
 
-    "Skies" are the tasks ``data``, ``simulation``, ``unpaired`` and ``held_out``. Spectra are raw
-    C_l from l = 0, in uK^2 for the CMB. Estimates and their powers are unnormalized, with a row
-    for the gradient and, for lensing, one for the curl. They are named by their estimator
-    (``lensing``, ``tau_nl``, ``tau_nl.second``), and powers by their source (``lensing``,
-    ``tau_nl``), whatever the user calls the reconstruction: a part has at most one of each
-    source. Pairs of maps run (0, 0), (0, 1), ..., (1, 1), ..., as far as there are maps.
-
-    In a file, ``record["pseudo"]["tt"]`` is the array ``pseudo/tt``.
+    The first five keys are in the folders of spectra. The others are in those of reconstructions,
+    whose class `Reconstruction` gives the shapes of estimates and of their powers. In a file,
+    ``record["pseudo"]["tt"]`` is the array ``pseudo/tt``.
     """
 
     pseudo: Spectra
-    """Skies: the masked maps' ``tt``, ... to lmax, across the splits, with the beams in them.
+    """The masked maps' ``tt``, ... to lmax, across the splits, with the beams in them.
 
-    With ``mask.pure_b`` it also has ``bc`` and ``cc`` of `cmblenslike.maps.pure_b`.
+    With pure B modes it also has ``bc`` and ``cc`` of `cmblenslike.maps.pure_b`.
     """
-    splits: Sequence[Spectra]
-    """Skies of several splits from files: each one's own. Filed as ``split_0``, ``split_1``, ..."""
+    splits: Spectra
+    """If there are several splits and they are not ours: each one's own, as (split, l)."""
     parity: Spectra
-    """Polarized skies, but not version 0.1's: the masked ``eb`` and ``tb`` of the splits' mean."""
+    """The masked ``eb`` and ``tb`` of the splits' mean."""
     unlensed: Spectra
-    """Skies that we simulate: the whole sky's spectra before lensing, with no beam or noise."""
+    """If we simulated it: the whole sky's spectra before lensing, with no beam or noise."""
     lensed: Spectra
     """The same after lensing."""
+
     filtered: Matrices
-    """Skies, with lensing: the spectra of its filtered maps, as (pair of maps, l, 3, 3).
-
-    A cross-only estimator has one row, the mean over every two different splits.
-    """
-
-    estimate: Mapping[str, Harmonics]
-    """The data, and all skies if there is a mean field: each estimate, as (row, coefficient)."""
+    """But for a modulation: the `Reconstruction.n0_spectra`."""
+    estimate: Harmonics
+    """Of the data, and of all skies if there is a mean field."""
     potential: Harmonics
     """Beside a lensing ``estimate``: the input phi, if it is known, as (1, coefficient)."""
-    split_noise: Mapping[str, Array]
-    """Skies, if cross-only: the instrument's noise in the power of ``estimate``, as (row, L)."""
+    split_noise: Array
+    """If cross-only: the instrument's noise in the power of ``estimate``."""
 
-    power: Mapping[str, Array]
-    """Skies: each source's power, less any ``split_noise``, as (row, L).
+    power: Array
+    """That of ``estimate``, less any ``split_noise``.
 
-    This and the next two are stored only if there is no mean field. Otherwise `Measurements` makes
+    This and the next two are stored only if there is no mean field. Otherwise the reduction makes
     them from ``estimate`` and ``potential``, once the mean field is known.
     """
     with_input: Array
-    """Skies whose phi is known: its spectrum with the lensing estimate's gradient, as (L,)."""
+    """If phi is known: its spectrum with the lensing estimate's gradient, as (L,)."""
     input: Array
     """The spectrum of that phi, as (L,)."""
     with_mean_field: Array
-    """Never stored: the lensing gradient's spectrum with the mean field, as (L,)."""
+    """Never stored: the first row's spectrum with the mean field, as (L,)."""
     dipole: Array
-    """Never stored: the (1, x, y, z) of the ``tau_nl`` estimate, with its mean field."""
+    """Never stored: the (1, x, y, z) of the first row, with its mean field."""
     first_power: Array
-    """Never stored: that estimate's own power, even if there is a second, as (L,)."""
+    """Never stored: the first estimator's own power, even if there is a second, as (L,)."""
 
-    with_data: Mapping[str, Array]
-    """``simulation``: the ``power`` of the estimate with one leg from it and one from the data."""
-    with_previous: Mapping[str, Array]
+    data_sim: Array
+    """``simulation``: the power of the estimate with one leg from it and one from the data."""
+    sim_sim: Array
     """``simulation``, but for the first: the same with the simulation before it."""
-    split_noise_with_previous: Mapping[str, Array]
-    """Beside ``with_previous``, if cross-only: the ``split_noise`` of that estimate."""
+    sim_sim_split_noise: Array
+    """Beside ``sim_sim``, if cross-only: the ``split_noise`` of that estimate."""
 
-    matching: Array
-    """``power``: the filtered TT, EE and BB, as (pair of splits, field, l). Filed as ``power``."""
     field: Harmonics
     """``modulated``: the modulation f, as (1, coefficient)."""
-    change: Mapping[str, Harmonics]
-    """``modulated``: what f adds to each modulation estimate."""
+    change: Harmonics
+    """``modulated``: what f adds to the estimate."""
     n1: Array
-    """``n1``: one sample of the lensing estimate's N1, as (row, L)."""
+    """``n1``: one sample of the lensing estimate's N1."""
+    matching: Array
+    """For power matching: the filtered TT, EE and BB, as (pair of splits, field, l)."""
     rows: NDArray[Any]
     """``digests``: the stamp and the digest of each file, as text of shape (file, 2)."""
 
@@ -121,10 +107,7 @@ class Record(TypedDict, total=False):
 def to_arrays(record: Record) -> dict[str, NDArray[Any]]:
     """Return the arrays of ``record`` by their names in a file."""
     arrays: dict[str, NDArray[Any]] = {}
-    entries = cast(dict[str, Any], record).copy()
-    entries |= {f"split_{index}": own for index, own in enumerate(entries.pop("splits", []))}
-    for key, value in entries.items():
-        name = "power" if key == "matching" else key
+    for name, value in cast(dict[str, Any], record).items():
         arrays |= prefixed(name, value) if isinstance(value, Mapping) else {name: value}
     return arrays
 
@@ -137,7 +120,5 @@ def to_record(arrays: Mapping[str, NDArray[Any]]) -> Record:
         if member:
             record.setdefault(group, {})[member] = array
         else:
-            record["matching" if name == "power" else name] = array
-    while (name := f"split_{len(record.get('splits', []))}") in record:
-        record.setdefault("splits", []).append(record.pop(name))
+            record[name] = array
     return cast(Record, record)

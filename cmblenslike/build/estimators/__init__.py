@@ -1,1 +1,0 @@
-"""A build's filters and quadratic estimators."""

@@ -1,0 +1,1 @@
+"""Whether maps are as their instrument and their model of the sky state."""
