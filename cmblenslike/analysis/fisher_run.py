@@ -90,7 +90,8 @@ class Derivatives:
 def derivatives(info: Mapping[str, Any], *, progress: bool = False) -> Derivatives:
     """Differentiate the run of a cobaya input, about the centre of each parameter's ``ref``.
 
-    The derivatives are central differences. A step starts at the parameter's ``proposal``, and is
+    The derivatives are central differences, or one-sided ones of the same order at the edge of a
+    prior, as for r = 0. A step starts at the parameter's ``proposal``, and is
     quartered while the data bend over it. Gaussian BAO likelihoods enter through the derivatives
     of their distances. Other likelihoods and the priors enter through the curvature of their
     logarithm. ``tau_NL`` and ``n_tau_NL`` are held fixed.
@@ -146,10 +147,11 @@ class _Stencil:
         self.varied = [i for i, name in enumerate(model.names) if name not in _HELD_FIXED]
         if not self.varied:
             raise InputError("the run samples no parameter that the bandpowers could depend on")
-        room = np.abs(model.bounds - model.centre[:, None]).min(axis=1)
-        if edge := [model.names[i] for i in self.varied if not room[i]]:
-            raise InputError(f"the ref of {edge[0]} is at the edge of its prior: move it inside")
-        self._steps = np.minimum(model.steps, 0.9 * room)  # Stay inside the prior.
+        below, above = np.abs(model.bounds - model.centre[:, None]).T
+        self._at_edge = np.minimum(below, above) < model.steps / 4
+        # Steps stay inside the prior. One at an edge points away from it.
+        room = np.where(self._at_edge, np.maximum(below, above) / 2, np.minimum(below, above))
+        self._steps = np.minimum(model.steps, 0.9 * room) * np.where(above < below, -1, 1)
         covariances = [each.joint.dataset.covariance() for each in model.ours]
         covariances += [np.linalg.inv(each.invcov) for each in model.bao]
         self._errors = np.concatenate([np.sqrt(np.diag(each)) for each in covariances])
@@ -160,15 +162,21 @@ class _Stencil:
 
     def _along(self, index: int) -> tuple[Array, Array, float]:
         """Settle one step. Return the slopes of data and derived values, and the rest's bend."""
-        model, middle = self._model, self.middle
+        model, offset = self._model, int(self._at_edge[index])
         for _ in range(_MOST_TRIES):
-            up, down = (model.evaluate(model.centre + s * self._shift(index)) for s in (1, -1))
+            down, middle, up = (
+                model.evaluate(model.centre + count * self._shift(index)) if count else self.middle
+                for count in offset + np.array([-1, 0, 1])
+            )
             first, second = (up.data - down.data) / 2, up.data + down.data - 2 * middle.data
             length, bend = (np.linalg.norm(each / self._errors) for each in (first, second))
             if bend <= _MOST_BEND * length + _NEGLIGIBLE_BEND:
-                derived = np.array([up.values[n] - down.values[n] for n in model.derived]) / 2
-                step = self._steps[index]
-                return first / step, derived / step, up.rest + down.rest - 2 * middle.rest
+                # The slope at the centre of the parabola through the three points.
+                weights = np.array([-0.5 - offset, 2 * offset, 0.5 - offset]) / self._steps[index]
+                three = down, middle, up
+                data = weights @ [each.data - middle.data for each in three]
+                derived = [[e.values[n] - middle.values[n] for n in model.derived] for e in three]
+                return data, weights @ derived, up.rest + down.rest - 2 * middle.rest
             self._steps[index] /= 4
         raise InputError(
             f"the bandpowers have no steady derivative by {model.names[index]}: give it a proposal "
@@ -183,10 +191,14 @@ class _Stencil:
         curvature, pairs = np.diag(bends), list(combinations(range(len(varied)), 2))
         shown = progress and model.has_other_data
         for i, j in progress_bar(pairs, "Other data", unit="pair", shown=shown):
-            shift = self._shift(varied[i]) + self._shift(varied[j])
-            ends = model.rest(model.centre + shift) + model.rest(model.centre - shift)
-            both = ends - 2 * self.middle.rest
-            curvature[i, j] = curvature[j, i] = (both - bends[i] - bends[j]) / 2
+            one, other = self._shift(varied[i]), self._shift(varied[j])
+            ahead = model.rest(model.centre + one + other) - self.middle.rest
+            if self._at_edge[[varied[i], varied[j]]].any():
+                alone = (model.rest(model.centre + s) - self.middle.rest for s in (one, other))
+                curvature[i, j] = curvature[j, i] = ahead - sum(alone)
+            else:
+                behind = model.rest(model.centre - one - other) - self.middle.rest
+                curvature[i, j] = curvature[j, i] = (ahead + behind - bends[i] - bends[j]) / 2
         if not np.isfinite(curvature).all():
             raise InputError("a prior ends within a step of the ref: give smaller proposals")
         steps = self._steps[varied]

@@ -42,6 +42,9 @@ def plot(
     param: Annotated[
         list[str] | None, typer.Option(help="A parameter to show; repeatable.")
     ] = None,
+    marker: Annotated[
+        list[str] | None, typer.Option(help="NAME=VALUE of the reference model; repeatable.")
+    ] = None,
     burn_in: Annotated[float, typer.Option(help="The fraction of each chain to drop.")] = 0.3,
     table: Annotated[Path | None, path_option(help="A LaTeX file to write the limits to.")] = None,
     force: Force = False,
@@ -58,6 +61,7 @@ def plot(
         best_fit=best_fit,
         packages_path=packages_path,
         params=param,
+        markers=marker,
         burn_in=burn_in,
         table=table,
     )

@@ -222,5 +222,6 @@ def fisher(
         print(f"Wrote {output}.covmat, .cov, .means and .paramnames")
     if plot:
         ellipses = posteriors.Posterior(f"Fisher forecast: {run.stem}", found.forecast.to_getdist())
-        figure.save_figure(chains.triangle([ellipses]), plot, bbox_inches="tight")
+        drawn = chains.triangle([ellipses], markers=found.forecast.centre)
+        figure.save_figure(drawn, plot, bbox_inches="tight")
         print(f"Wrote {plot}")

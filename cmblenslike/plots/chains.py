@@ -1,13 +1,15 @@
 """Triangle plots of cobaya chains and of Fisher forecasts."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from getdist import MCSamples, ParamInfo
 from getdist.plots import get_subplot_plotter
 from matplotlib import pyplot
 from matplotlib.figure import Figure
 
+from cmblenslike.extensions import REFERENCE_VALUES
 from cmblenslike.plots.chain_files import StoredChain, quiet_getdist
 from cmblenslike.plots.figure import (
     COLOURS,
@@ -25,7 +27,12 @@ _LEAST_PANEL = 0.85  # In inches. With many parameters, the figure outgrows a pa
 _MOST_IN_A_COLUMN = 3
 
 
-def triangle(posteriors: Sequence[Posterior], params: Sequence[str] | None = None) -> Figure:
+def triangle(
+    posteriors: Sequence[Posterior],
+    params: Sequence[str] | None = None,
+    *,
+    markers: Mapping[str, float] | None = None,
+) -> Figure:
     """Draw the 68% and 95% contours of each pair of parameters, and the posterior of each.
 
     Parameters
@@ -34,6 +41,9 @@ def triangle(posteriors: Sequence[Posterior], params: Sequence[str] | None = Non
         As `load_posteriors` returns them. Later ones are drawn on top.
     params
         The parameters to show. By default, all that any of them sampled.
+    markers
+        Values of the reference model, which dashed lines mark. A parameter that extends LCDM, such
+        as ``w`` or ``A_phiphi``, is marked at LCDM's value unless it is given here.
 
     Returns
     -------
@@ -43,9 +53,11 @@ def triangle(posteriors: Sequence[Posterior], params: Sequence[str] | None = Non
     Raises
     ------
     InputError
-        If one of ``params`` is in no posterior.
+        If one of ``params`` or ``markers`` is in no posterior.
     """
     symbols = chosen_parameters(posteriors, params)
+    chosen_parameters(posteriors, list(markers or ()))  # Refuses an unknown name.
+    marked = {**REFERENCE_VALUES, **(markers or {})}
     for posterior in posteriors:  # getdist draws the labels that it finds there.
         for parameter in posterior.distribution.paramNames.names:
             parameter.label = symbols.get(parameter.name, parameter.label)
@@ -68,13 +80,29 @@ def triangle(posteriors: Sequence[Posterior], params: Sequence[str] | None = Non
                 contour_colors=colours,
                 legend_labels=["chain"] * len(posteriors),
                 legend_loc="upper right",
+                markers=marked,
             )
+            for index, name in enumerate(symbols):
+                if name in marked:
+                    _bring_into_view(plotter.subplots, index, marked[name])
         finally:
             pyplot.close(plotter.fig)
         for text, each in zip(plotter.legend.get_texts(), posteriors, strict=True):
             text.set_text(for_matplotlib(each.label))
     figure: Figure = plotter.fig
     return figure
+
+
+def _bring_into_view(panels: Any, index: int, value: float) -> None:
+    """Widen a parameter's axes to a marker just beyond them, which is where it matters most."""
+    low, high = panels[index, index].get_xlim()
+    width = high - low
+    if 0 < max(low - value, value - high) < width:
+        limits = min(low, value - 0.05 * width), max(high, value + 0.05 * width)
+        for panel in panels[index:, index]:
+            panel.set_xlim(limits)
+        for panel in panels[index, :index]:
+            panel.set_ylim(limits)
 
 
 def plot_chains(

@@ -1,7 +1,9 @@
 """What ``cmblenslike plot`` makes of its arguments."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from math import isfinite
 from pathlib import Path
 
 from cmblenslike.base.errors import InputError
@@ -32,6 +34,7 @@ class PlotCommand:
     best_fit: bool
     packages_path: Path | None
     params: Sequence[str] | None
+    markers: Sequence[str] | None
     burn_in: float
     table: Path | None
 
@@ -45,11 +48,12 @@ class PlotCommand:
             other = next(name for name in self.inputs if name not in data)
             raise InputError(f"{data[0]} holds bandpowers, but {other} is no data set or input")
         if data or self.best_fit:
-            _refuse({"--param": self.params, "--table": self.table}, "bandpowers")
+            options = {"--param": self.params, "--marker": self.markers, "--table": self.table}
+            _refuse(options, "bandpowers")
             lines = [] if self._draws_tests(output) else self._bandpowers(output)
         else:
-            options = {"--panel": self.panels, "--bin-width": self.bin_width, "--lmax": self.lmax}
-            _refuse(options, "a triangle")
+            others = {"--panel": self.panels, "--bin-width": self.bin_width, "--lmax": self.lmax}
+            _refuse(others, "a triangle")
             lines = self._posteriors(output, replace=replace)
         return "\n".join([*lines, f"Wrote {output}"])
 
@@ -117,12 +121,21 @@ class PlotCommand:
             self.inputs, labels=self.labels, burn_in=self.burn_in, needed=self.params or ()
         )
         lines = [limits_text(posteriors, self.params)]
-        save_figure(triangle(posteriors, self.params), output, bbox_inches="tight")
+        markers = dict(map(_marker, self.markers or ()))
+        save_figure(triangle(posteriors, self.params, markers=markers), output, bbox_inches="tight")
         if self.table:
             with atomic_write(self.table) as stream:
                 stream.write(limits_latex(posteriors, self.params).encode())
             lines.append(f"Wrote {self.table}")
         return lines
+
+
+def _marker(text: str) -> tuple[str, float]:
+    name, _, value = text.partition("=")
+    with suppress(ValueError):
+        if isfinite(float(value)):
+            return name.strip(), float(value)
+    raise InputError(f"--marker {text}: give NAME=VALUE, such as ns=0.965")
 
 
 def _refuse(options: Mapping[str, object], figure: str) -> None:

@@ -59,6 +59,18 @@ def test_errors_are_the_curvature_of_the_posterior_with_priors_and_other_likelih
     np.testing.assert_allclose(0.1 * np.sqrt(np.diag(np.linalg.inv(curvature))), 1, rtol=3e-3)
 
 
+@pytest.mark.parametrize("edge", ["min", "max"])
+def test_a_parameter_at_the_edge_of_its_prior_has_the_errors_that_it_has_inside(edge):
+    """The bandpowers bend with the tilt, so a first-order difference would be 1% off."""
+    other = {"other": "lambda A_phiphi, n_phiphi: -((A_phiphi - 1 + n_phiphi) ** 2) * 1e4"}
+    tilt = {"prior": {"min": -1, "max": 1}, "ref": 0, "proposal": 0.02}
+    inside, at_edge = (
+        derivatives(run({"A_phiphi": FLAT, "n_phiphi": each}, "low_noise", other)).forecast
+        for each in (tilt, tilt | {"prior": tilt["prior"] | {edge: 0}})
+    )
+    np.testing.assert_allclose(at_edge.covariance, inside.covariance, rtol=5e-3)
+
+
 def test_a_measured_cross_covariance_is_compared_whole():
     dataset = cmblenslike.load("schmittfull2013")
     pairs = dataset.terms["gaussian"] | {("tt", "pp"): dataset.terms["D4"]["tt", "pp"]}
@@ -72,7 +84,6 @@ def test_a_measured_cross_covariance_is_compared_whole():
 @pytest.mark.parametrize(
     ("params", "options", "message"),
     [
-        ({"A_phiphi": FLAT | {"ref": 0}}, {}, "ref of A_phiphi is at the edge"),
         ({"A_phiphi": FLAT | {"ref": 3}}, {}, "posterior is zero at"),
         ({}, {}, "samples no parameter"),
         ({}, {"use": ["tau_nl"]}, "no cmblenslike likelihood with CMB or lensing"),

@@ -215,3 +215,14 @@ def test_a_chain_that_counts_planck_twice_is_refused(tmp_path):
     update(write_chain(tmp_path / "run"), likelihood=twice)
     with pytest.raises(InputError, match="Planck's pp, which would be counted twice"):
         load_chain(tmp_path / "run")
+
+
+def test_the_reference_model_is_marked_and_our_parameters_have_symbols(tmp_path):
+    posteriors = load_posteriors([write_chain(tmp_path / "run", extra="A_phiphi")], burn_in=0)
+    figure = triangle(posteriors, ["x", "A_phiphi"], markers={"x": 6})
+    (panel,) = (axes for axes in figure.axes if axes.get_ylabel())
+    assert panel.get_ylabel() == r"$A_{\phi\phi}$" and panel.get_xlim()[1] > 6
+    lines = {(*line.get_xdata(), *line.get_ydata()) for line in panel.lines}
+    assert {(6, 6, 0, 1), (0, 1, 1, 1)} <= lines
+    with pytest.raises(InputError, match="'z' is not one of"):
+        triangle(posteriors, markers={"z": 0})
