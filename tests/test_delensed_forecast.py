@@ -66,7 +66,7 @@ def another_model(fiducial):
     ell = np.arange(fiducial.lmax + 1)
     unlensed = {n: np.interp(ell / 1.01, ell, cl) for n, cl in fiducial.unlensed.items()}
     unlensed = {n: cl * (ell > 1) * (1 + ell / 2e4) for n, cl in unlensed.items()}
-    unlensed |= {"pp": 1.3 * fiducial.unlensed["pp"], "bb": 1e-3 * unlensed["ee"]}
+    unlensed |= {"pp": 1.3 * fiducial.unlensed["pp"], "bb": 1e-3 * unlensed["ee"] * (ell <= 600)}
     return with_lenses(replace(fiducial, unlensed=unlensed), unlensed["pp"]).lensed, unlensed
 
 
@@ -179,8 +179,10 @@ def test_every_kind_of_experiment_together_is_positive_definite(tmp_path):
     iterative = small | {"lensing": small["lensing"] | {"iterative": True}}
     kinds = [small, small | {"delensed": True}, iterative, iterative | {"delensed": True}]
     found = made(
-        {"experiments": [each | {"name": n} for n, each in zip("abcd", kinds, strict=True)]}
+        {"experiments": [each | {"name": n} for n, each in zip("abcd", kinds, strict=True)][::-1]}
     )
+    variance = found.select(["pp"]).covariance(["response_variance"])
+    assert (variance**2 <= 1.0001 * np.outer(*[np.diag(variance)] * 2)).all()
     e8 = found.terms["E8"]
     assert ("b.bb", "b.pp") not in e8 and ("d.bb", "d.pp") not in e8
     assert 0 < e8["b.bb", "a.pp"][0, 2] < 0.5 * e8["a.bb", "a.pp"][0, 2]

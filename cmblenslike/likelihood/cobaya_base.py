@@ -221,7 +221,9 @@ class CobayaLikelihood(Likelihood):  # type: ignore[misc]
         if unlensed is not None:
             raw = self.provider.get_unlensed_Cl(ell_factor=False)
             lmax = joint.unlensed_lmax(self.input_params)
-            joint.check_conventions(raw, unlensed, lmax, "the unlensed theory", remedy=remedy)
+            joint.check_conventions(
+                raw, unlensed, lmax, "the unlensed theory", remedy=remedy, unlensed=True
+            )
         self._theory_is_checked = True
 
     def predict(self, parameters: dict[str, float]) -> Array:

@@ -224,7 +224,7 @@ class JointLikelihood:
         before = None
         if lmax := self.unlensed_lmax(parameters):
             origin = "the" if self.unlensed_lmax() else "A_smooth's"
-            before = self._scaled(unlensed or {}, lmax, f"{origin} unlensed spectra")
+            before = self._scaled(unlensed or {}, lmax, f"{origin} unlensed spectra", unlensed=True)
         return self.evaluate(scaled, before, parameters, blocks=self.dataset.parts)
 
     def evaluate(
@@ -295,10 +295,12 @@ class JointLikelihood:
         *,
         remedy: str,
         faded: float = 0.0,
+        unlensed: bool = False,
     ) -> None:
         """Refuse spectra, given as both C_l and D_l, that are shifted, padded or in wrong units.
 
-        One may turn to zeros early if it has fallen to ``faded`` times its peak.
+        One may turn to zeros early if it has fallen to ``faded`` times its peak. An
+        ``unlensed`` BB may do so anywhere: it is that of tensors, which codes end near l = 600.
         """
         conventions.require_start_at_zero(raw, lmax, origin)
         # A model may end early if the data set's own does.
@@ -306,6 +308,8 @@ class JointLikelihood:
         needed = {
             name: end for name, end in lmax.items() if np.all(own.get(name, [])[end : end + 1])
         }
+        if unlensed:
+            needed.pop("bb", None)
         conventions.require_complete(scaled, needed, origin, faded)
         if lmax:
             conventions.require_typical_size(scaled, self.typical_spectra, lmax, origin, remedy)
@@ -348,7 +352,9 @@ class JointLikelihood:
         # The probe has every calibration at one, so it cannot see which a block follows.
         return short_digest(" ".join([*numbers, *self._following]))
 
-    def _scaled(self, spectra: Spectra, lmax: Mapping[str, int], origin: str) -> dict[str, Array]:
+    def _scaled(
+        self, spectra: Spectra, lmax: Mapping[str, int], origin: str, *, unlensed: bool = False
+    ) -> dict[str, Array]:
         """Check raw C_l, and return their D_l."""
         self.check_lengths(spectra, lmax, origin)
         scaled = {
@@ -356,5 +362,7 @@ class JointLikelihood:
         }
         remedy = "give raw C_l in uK^2 (not D_l or K^2), and phi (not kappa)"
         # The spectra behind ACT's published chi^2 are zero from l = 5001, and its windows are not.
-        self.check_conventions(spectra, scaled, lmax, origin, remedy=remedy, faded=1e-3)
+        self.check_conventions(
+            spectra, scaled, lmax, origin, remedy=remedy, faded=1e-3, unlensed=unlensed
+        )
         return scaled

@@ -151,7 +151,7 @@ def iterated(
     Raises
     ------
     ValueError
-        If it does not converge, as for maps with no noise.
+        If it does not converge.
     """
     sky, potential = fiducial, up_to(fiducial.unlensed["pp"], lmax, "pp")
     for _ in range(_MOST_ITERATIONS):

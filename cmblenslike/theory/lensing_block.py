@@ -20,7 +20,7 @@ from cmblenslike.theory.n1 import shared_n1
 from cmblenslike.theory.realized_power import RealizedPower
 from cmblenslike.theory.response import n0_derivatives, shared_n0
 from cmblenslike.theory.secondary import secondary_leaks
-from cmblenslike.theory.spectra import Array, binned_overlap, padded, spectrum_scale, up_to
+from cmblenslike.theory.spectra import Array, Spectra, binned_overlap, padded, spectrum_scale, up_to
 from cmblenslike.theory.terms import Terms
 
 _PASSES = 3  # Of two iterative estimators' shared noise, which sets the lenses that they share.
@@ -80,7 +80,7 @@ class LensingBlock:
         if not self.realization_dependent:
             powers["noise_cross"] = self._in_n0
         terms: Terms = {label: {} for label in powers}
-        # The sky's spectrum in D4 is the one that the two blocks' maps have in common.
+        # D4 follows the variance of the spectra that the two blocks' maps have in common.
         fields = dict.fromkeys(block.lenses for block in cmb.values())
         common = {lenses: self.in_maps.common_sky(lenses).lensed for lenses in fields}
         for label, power in powers.items():
@@ -90,7 +90,7 @@ class LensingBlock:
                 if block.lenses is not self.in_maps:
                     share = spectrum_scale(spectrum, common[block.lenses])
                     share *= reciprocal(spectrum_scale(spectrum, self.in_maps.sky.lensed))
-                    windows = windows * share[: windows.shape[1]]
+                    windows = windows * share[: windows.shape[1]] ** 2
                 cross = own if experiment_of(block_name) == experiment_of(name) else other
                 terms[label][block_name, name] = binned_overlap(cross[spectrum], windows)
         return terms
@@ -109,7 +109,8 @@ class LensingBlock:
             shared = shared + n0
             if self.n1 is not None and other.n1 is not None:
                 shared += shared_n1((self.estimator, other.estimator), (self.n1, other.n1), n0)
-            parts["response_variance"] = self._following.covariance_with(other._following)
+            sky = self._common_spectra(other)
+            parts["response_variance"] = self._following.covariance_with(other._following, sky=sky)
             if not any(side.realization_dependent for side in both):
                 parts["n0_variance"] = self._in_n0.covariance_with(other._in_n0)
                 parts["response_variance"] -= parts["n0_variance"]
@@ -122,10 +123,14 @@ class LensingBlock:
     def _shared_n0(self, other: Self, lmax: int, so_far: Array | None = None) -> Array:
         if not (self.estimator and other.estimator):
             return np.zeros(lmax + 1)
-        sky = None
-        if self.in_maps is not other.in_maps:
-            sky = self.in_maps.common_sky(other.in_maps, so_far).lensed
+        sky = self._common_spectra(other, so_far)
         return shared_n0(self.estimator, other.estimator, lmax, sky=sky)
+
+    def _common_spectra(self, other: Self, noise: Array | None = None) -> Spectra | None:
+        """Return the cross-spectra of the two estimators' maps, unless both are lensed."""
+        if self.in_maps is other.in_maps:
+            return None
+        return self.in_maps.common_sky(other.in_maps, noise).lensed
 
     @cached_property
     def _in_response(self) -> RealizedPower:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from cmblenslike.theory.estimator import QuadraticEstimator
 from cmblenslike.theory.response import n0_filtered_gradient, normalization
-from cmblenslike.theory.spectra import Array, Matrices, from_matrices, up_to
+from cmblenslike.theory.spectra import Array, Matrices, Spectra, from_matrices, to_matrices, up_to
 
 _Part: TypeAlias = tuple[int, Matrices, int | None]
 """A derivative by a cross-spectrum, of shape (bandpower, l, 3, 3), between the indices of its two
@@ -85,13 +85,22 @@ class RealizedPower:
         variance = _implied(cross, cross, _stacked_spectra(self.estimator), self._used())
         return variance + self.across.variance() if self.across else variance
 
-    def covariance_with(self, other: Self) -> Array:
-        """Return that with another experiment's, from the fields of the sky that both use."""
+    def covariance_with(self, other: Self, *, sky: Spectra | None = None) -> Array:
+        """Return that with another experiment's, from the fields of the sky that both use.
+
+        ``sky`` holds the cross-spectra of their maps, if either is delensed.
+        """
         end = min(self.estimator.lmax, other.estimator.lmax) + 1
-        signal = self.estimator.signal[:end]
+        signal = to_matrices(sky, end - 1) if sky else self.estimator.signal[:end]
+        power = np.einsum("lii->li", signal)
+
+        def with_shared(side: Self) -> Matrices:
+            own = np.einsum("lii->li", side.estimator.signal[:end])
+            share = np.divide(power, own, out=np.ones(own.shape), where=own > 0)
+            return np.asarray(side._with_sky()[:, :end] * share[:, :, None] * share[:, None, :])
+
         ours, theirs = (side._used()[:end, :3] for side in (self, other))
-        used = ours & theirs & (np.einsum("lii->li", signal) > 0)
-        return _implied(self._with_sky()[:, :end], other._with_sky()[:, :end], signal, used)
+        return _implied(with_shared(self), with_shared(other), signal, ours & theirs & (power > 0))
 
     def _used(self) -> NDArray[np.bool_]:
         """Return, for each l, which of the T, E and B of each map pass its filter."""
