@@ -3,12 +3,13 @@
 python benchmarks/build_memory.py [isotropic | optimal]
 
 The peak comes while a rank makes a simulation, and holds the legs of the data and of the one
-before. Their values do not matter, and nor do a solve's iterations after the second.
+before. Their values do not matter, and nor do a solve's iterations after the fifth.
 """
 
 import resource
 import sys
 import tempfile
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -22,19 +23,18 @@ from cmblenslike.build.parallel import Ranks
 from cmblenslike.build.settings import BuildSettings
 from cmblenslike.build.work import PreparedSky, Worker
 from cmblenslike.dataset.bundled import SETTINGS
-from cmblenslike.maps.filter.wiener import WienerSystem
+from cmblenslike.maps.filter.iteration import Convergence
 from cmblenslike.maps.harmonics import multipoles
 
-iterates = WienerSystem.iterates
+run = Convergence.run
 
 
-def two_iterations(system, *arguments):
-    for iteration, (sky, residual, _) in enumerate(iterates(system, *arguments)):
-        yield sky, residual, iteration == 2
+def five_iterations(convergence, steps, *arguments):
+    return run(convergence, islice(steps, 5), *arguments)
 
 
 def main(kind="isotropic"):
-    WienerSystem.iterates = two_iterations
+    Convergence.run = five_iterations
     values = read_yaml(SETTINGS / "planck_like.yaml") | {"nside": 2048, "filter": {"kind": kind}}
     settings = BuildSettings.from_dict(values)
     empty = np.zeros((3, len(multipoles(settings.lmax))), np.complex64)

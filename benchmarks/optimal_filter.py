@@ -1,13 +1,21 @@
-"""The optimal filter of simulated, masked temperature maps, against plancklens's multigrid.
+"""The optimal filter of masked maps: `fine` against plancklens, and `degraded` in CPU seconds.
+
+    python optimal_filter.py [fine] [degraded] [deep]
+
+`degraded` and `deep` also run on version 0.2.0, if that is put first on PYTHONPATH.
 
 plancklens is not on PyPI. Its recorded cost on this case is 120 U, at an rms error of 1.6% in the
 filtered harmonics at l >= 100. Errors here are against a solve of far tighter tolerance.
 """
 
+import sys
+import time
+
 import healpy as hp
 import numpy as np
-from timing import THREADS, report, timed, yardstick
+from timing import SHARED, THREADS, report, timed, yardstick
 
+from cmblenslike.base.errors import InputError
 from cmblenslike.base.heap import reused_memory
 from cmblenslike.dataset.bundled import PLANCK_FIDUCIAL
 from cmblenslike.fiducial import load_fiducial
@@ -73,7 +81,7 @@ def describe_shifts(signal, found, exact):
     return ", ".join(texts)
 
 
-def main():
+def fine():
     signal, rng = load_fiducial(PLANCK_FIDUCIAL).lensed, np.random.default_rng(0)
     options = filter_options(rng)
     set_up, optimal = timed(lambda: OptimalFilter(signal, **options))
@@ -97,5 +105,55 @@ def main():
     )
 
 
+def degraded_case(fields, level, *, real=False, tight=True):
+    """Time one map at nside 128 behind Planck's mask, as a build with lmax 256 filters it."""
+    data, nside, lmax, rng = SHARED / "data", 128, 383, np.random.default_rng(0)
+    signal, folder = load_fiducial(PLANCK_FIDUCIAL).lensed, data / "planck_maps_nside128"
+    beam = gaussian_beam(60, lmax) * hp.pixwin(nside, lmax=lmax, datapath=data / "healpix_pixwin")
+    mask = hp.read_map(folder / "com_mask_cutoff_0.9_nside_128.fits")
+    variance = np.full(mask.size, (level * ARCMIN) ** 2 / hp.nside2pixarea(nside))
+    if real:
+        maps = hp.read_map(folder / "map_smica_nside_128.fits")[None]
+    else:
+        sky = multiply(draw(signal, "t" if fields == "temperature" else "teb", lmax, rng), beam)
+        maps = Grid.healpix(nside).synthesize_stokes(sky, threads=1)
+        maps = maps + np.sqrt(variance) * rng.normal(size=maps.shape)
+    options = {"geometry": Healpix(nside), "transfer": beam, "noise_variance": variance}
+    options |= {"mask": mask, "lmax": lmax, "ell_range": (2, 256), "fields": fields, "threads": 1}
+    print(f"{'SMICA' if real else 'Simulated'} {fields}, {level} uK-arcmin:", end=" ", flush=True)
+    with reused_memory():
+        start = time.process_time()
+        optimal = OptimalFilter(signal, **options)
+        ready = time.process_time()
+        try:
+            found = optimal(maps)
+        except InputError:
+            print(f"no convergence after {time.process_time() - ready:.0f} CPU-s")
+            return
+        seconds = time.process_time() - ready
+    text = f"{seconds:.3f} CPU-s in {optimal.iterations} iterations"
+    text += f", after {ready - start:.2f} of set-up"
+    if tight:
+        exact = OptimalFilter(signal, tolerance=1e-5, **options)(maps)
+        octaves, modes = [2, 16, 32, 64, 128, 257], 2 * np.arange(lmax + 1) + 1
+        error, size = (
+            np.add.reduceat(modes * cross_spectrum(x, x), octaves)[:-1]
+            for x in (found - exact, exact)
+        )
+        text += f"; rms error {np.sqrt(np.max(error / size)):.1e} in the worst octave"
+    print(text)
+
+
+def degraded():
+    degraded_case("temperature", 35)
+
+
+def deep():
+    degraded_case("temperature", 5, real=True, tight=False)
+    degraded_case("temperature", 1, tight=False)
+    degraded_case("polarization", 0.3, tight=False)
+
+
 if __name__ == "__main__":
-    main()
+    for name in sys.argv[1:] or ["fine", "degraded"]:
+        {"fine": fine, "degraded": degraded, "deep": deep}[name]()

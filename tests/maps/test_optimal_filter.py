@@ -3,17 +3,18 @@ from functools import cache
 import healpy as hp
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from cmblenslike.base.errors import InputError
+from cmblenslike.maps.filter import optimal as optimal_module
 from cmblenslike.maps.filter.first_guess import FirstGuess
 from cmblenslike.maps.filter.inverse_noise import InverseNoise
+from cmblenslike.maps.filter.iteration import ConvergenceError
 from cmblenslike.maps.filter.optimal import DEFAULT_TOLERANCE, OptimalFilter
-from cmblenslike.maps.filter.wiener import ConvergenceError
+from cmblenslike.maps.geometry.car import Car
 from cmblenslike.maps.geometry.healpix import Healpix
 from cmblenslike.maps.grids import Grid
 from cmblenslike.maps.harmonics import cross_spectrum, draw, mix, multiply, multipoles
+from cmblenslike.maps.masks import source_holes
 from cmblenslike.theory.estimator import QuadraticEstimator
 from cmblenslike.theory.sources import LENSING
 from cmblenslike.theory.spectra import ARCMIN, gaussian_beam, to_matrices
@@ -25,6 +26,21 @@ SHAPE = (ELL >= 2) / (1 + ELL) ** 2
 SIGNAL = {"tt": 3000 * SHAPE, "ee": 60 * SHAPE, "te": 250 * SHAPE * np.cos(ELL), "bb": 0 * SHAPE}
 TRANSFER = np.array([np.exp(-((ELL / width) ** 2)) for width in (12, 10, 9)])
 VECTORS = np.array(hp.pix2vec(NSIDE, np.arange(NPIX)))
+
+
+def solve_for(unknowns, monkeypatch):
+    def choose(system, make_pixels, convergence):
+        return make_pixels() if unknowns == "pixels" else None
+
+    monkeypatch.setattr(optimal_module, "pixels_if_quicker", choose)
+
+
+@pytest.fixture(params=["harmonics", "pixels"])
+def each_solver(request, monkeypatch):
+    solve_for(request.param, monkeypatch)
+
+
+both_ways = pytest.mark.usefixtures("each_solver")
 
 
 def tiny_case(seed=0):
@@ -87,6 +103,7 @@ DIPOLE = [np.ones(NPIX), *VECTORS]
 TEMPLATES = [np.exp(-3 * np.abs(VECTORS[2])), np.cos(9 * VECTORS[0])]
 
 
+@both_ways
 @pytest.mark.parametrize("tolerance", [1e-3, 1e-6])
 @pytest.mark.parametrize(
     ("fields", "joint"),
@@ -105,8 +122,8 @@ def test_equals_dense_linear_algebra(fields, joint, tolerance):
     assert_close(optimal(maps), expected, tolerance)
 
 
-@settings(max_examples=6)
-@given(st.integers(0, 99), st.booleans())
+@both_ways
+@pytest.mark.parametrize(("seed", "project_dipole"), [(1, True), (2, False), (3, False)])
 def test_coloured_noise_and_optional_dipole_match_dense_linear_algebra(seed, project_dipole):
     options, maps = tiny_case(seed)
     extra = {"tt": 5 / (1 + ELL), "ee": 2 * SHAPE, "bb": 3 * SHAPE}
@@ -144,6 +161,7 @@ def test_full_sky_with_even_noise_is_the_isotropic_filter(fiducial, joint):
     assert_close(optimal(maps), mix(estimator.filters[0], sky), 1e-3)
 
 
+@both_ways
 def test_projected_maps_and_masked_pixels_have_no_effect():
     options, maps = tiny_case()
     options |= {"tolerance": 1e-5}
@@ -156,6 +174,7 @@ def test_projected_maps_and_masked_pixels_have_no_effect():
     np.testing.assert_array_equal(dirty, before)
 
 
+@both_ways
 def test_result_depends_on_neither_earlier_maps_nor_threads():
     options, maps = tiny_case()
     used = OptimalFilter(SIGNAL, templates=TEMPLATES, **options)
@@ -164,6 +183,7 @@ def test_result_depends_on_neither_earlier_maps_nor_threads():
     np.testing.assert_array_equal(used(maps), fresh(maps))
 
 
+@both_ways
 def test_empty_maps_give_zero():
     options, maps = tiny_case()
     assert not OptimalFilter(SIGNAL, **options)(0 * maps).any()
@@ -173,6 +193,7 @@ def test_empty_maps_give_zero():
     assert not separate[1:].any()
 
 
+@both_ways
 @pytest.mark.parametrize(
     ("fields", "level", "most_iterations"), [("temperature", 35, 40), ("polarization", 3, 140)]
 )
@@ -194,10 +215,7 @@ def test_default_tolerance_bounds_the_true_error(fiducial, fields, level, most_i
     options |= {"lmax": lmax, "fields": fields, "threads": 1}
     quick = OptimalFilter(signal, **options)
     found, exact = quick(maps), OptimalFilter(signal, tolerance=1e-6, **options)(maps)
-    for error, row in zip(found - exact, exact, strict=True):
-        allowed = (2 * DEFAULT_TOLERANCE) ** 2 * cross_spectrum(row, row)
-        assert np.all(cross_spectrum(error, error)[2:] <= allowed[2:])
-    assert_close(found, exact, DEFAULT_TOLERANCE)
+    assert_within_tolerance(found, exact)
     assert quick.iterations[0] <= most_iterations
     assert not found[:, multipoles(lmax) < 2].any()
 
@@ -221,7 +239,103 @@ def test_the_first_guess_fills_a_hole_and_ignores_a_blind_patch(fields):
     assert_close(FirstGuess(noise, everything, np.ones(fields_count))(maps), sky[rows], 0.03)
 
 
-def test_a_range_of_multipoles_ends_the_solve_sooner_and_is_still_accurate(fiducial):
+def degraded_case(fiducial, geometry, lmax, fields, level):
+    """Planck's sky behind a 1 degree beam, with angles as much larger as lmax is below 383."""
+    zoom, rng = round(384 / lmax), np.random.default_rng(5)
+    signal = {name: fiducial.lensed[name][::zoom] for name in ("tt", "te", "ee", "bb")}
+    beam = gaussian_beam(60 * zoom, lmax)
+    x, y, z = geometry.directions(np.arange(geometry.npix)).T
+    holes = source_holes(geometry, count=20, radius_arcmin=60 * zoom, rng=rng)
+    variance = (level * ARCMIN) ** 2 / geometry.areas() * (1.2 - y**2)
+    sky = multiply(draw(signal, "teb", lmax, rng), beam).astype(complex)
+    maps = geometry.grid.synthesize_stokes(sky, threads=1)
+    options = {"geometry": geometry, "transfer": beam, "noise_variance": variance, "lmax": lmax}
+    options |= {"mask": holes * (np.abs(x + 0.2 * y * z) > 0.3) * geometry.footprint()}
+    options |= {"fields": fields, "threads": 1}
+    return signal, options, maps + np.sqrt(variance) * rng.normal(size=maps.shape)
+
+
+def assert_within_tolerance(found, exact):
+    """Each multipole has few modes, so it may have twice the error of its octave."""
+    for error, row in zip(found - exact, exact, strict=True):
+        allowed = (2 * DEFAULT_TOLERANCE) ** 2 * cross_spectrum(row, row)
+        assert np.all(cross_spectrum(error, error)[2:] <= allowed[2:])
+    assert_close(found, exact, DEFAULT_TOLERANCE)
+
+
+@pytest.mark.parametrize(
+    ("geometry", "fields", "level", "most_iterations"),
+    [
+        (Healpix(16), "temperature", 35, 10),
+        (Healpix(16), "temperature", 1, 100),
+        (Healpix(16), "polarization", 0.1, 100),
+        (Healpix(16), "minimum_variance", 5, 50),
+        (Car.from_resolution(216, latitudes=(-70, 30), longitudes=(0, 250)), "temperature", 5, 40),
+    ],
+)
+def test_a_sky_far_above_the_noise_takes_few_iterations(
+    fiducial, geometry, fields, level, most_iterations
+):
+    signal, options, maps = degraded_case(fiducial, geometry, 47, fields, level)
+    quick = OptimalFilter(signal, **options)
+    assert_within_tolerance(quick(maps), OptimalFilter(signal, tolerance=1e-5, **options)(maps))
+    assert quick.iterations[0] <= most_iterations
+
+
+def test_harmonics_and_pixels_give_one_answer(fiducial, monkeypatch):
+    signal, options, maps = degraded_case(fiducial, Healpix(16), 47, "minimum_variance", 20)
+    options |= {"templates": [np.cos(9 * hp.pix2vec(16, np.arange(maps.shape[1]))[0])]}
+    solve_for("pixels", monkeypatch)
+    found = OptimalFilter(signal, **options)(maps)
+    solve_for("harmonics", monkeypatch)
+    assert_within_tolerance(found, OptimalFilter(signal, tolerance=1e-4, **options)(maps))
+
+
+def test_a_deep_sky_with_no_mask_stays_quick(fiducial):
+    """Its abrupt end at lmax would take the solver for pixels hundreds of iterations."""
+    signal, options, maps = degraded_case(fiducial, Healpix(16), 47, "temperature", 1)
+    optimal = OptimalFilter(signal, **options | {"mask": None, "lmax": 32})
+    optimal(maps)
+    assert optimal.iterations[0] <= 20
+
+
+def test_a_dipole_that_is_held_at_zero_does_not_slow_the_solve(fiducial, monkeypatch):
+    solve_for("harmonics", monkeypatch)
+    signal, options, maps = degraded_case(fiducial, Healpix(16), 47, "temperature", 35)
+    free, held = (OptimalFilter(signal, project_dipole=each, **options) for each in (True, False))
+    free(maps)
+    held(maps)
+    assert held.iterations[0] <= 2 * free.iterations[0]
+
+
+@pytest.mark.parametrize("level", [35, 2])
+def test_rounding_stays_within_the_tolerance_on_fine_pixels(fiducial, level):
+    """The first is solved in single precision, and the second is too deep for that."""
+    signal, options, maps = degraded_case(fiducial, Healpix(144), 47, "temperature", level)
+    options |= {"mask": np.abs(Grid.healpix(144).cosine_from(0, 90)) > 0.05}
+    exact = OptimalFilter(signal, tolerance=5e-5, **options)(maps)
+    assert_within_tolerance(OptimalFilter(signal, **options)(maps), exact)
+
+
+def test_plancks_degraded_map_needs_no_added_noise(fiducial, real_data):
+    folder, lmax = real_data / "planck_maps_nside128", 383
+    sky = hp.read_map(folder / "map_smica_nside_128.fits", dtype=float)[None]
+    mask = hp.read_map(folder / "com_mask_cutoff_0.9_nside_128.fits")
+    window = hp.pixwin(128, lmax=lmax, datapath=real_data / "healpix_pixwin")
+    beam, variance = gaussian_beam(60, lmax) * window, (5 * ARCMIN) ** 2 / hp.nside2pixarea(128)
+    options = {"geometry": Healpix(128), "transfer": beam, "mask": mask, "lmax": lmax}
+    options |= {"noise_variance": np.full(mask.size, variance), "fields": "temperature"}
+    optimal = OptimalFilter(fiducial.lensed, ell_range=(2, 256), threads=1, **options)
+    filtered = optimal(sky)
+    assert optimal.iterations[0] <= 25
+    # The Wiener-filtered sky leaves no more than the noise in the map, but for its dipole.
+    wiener = multiply(filtered, fiducial.lensed["tt"][: lmax + 1] * beam)
+    left = sky - Grid.healpix(128).synthesize(wiener, spin=0, threads=1)
+    assert hp.remove_dipole(np.where(mask, left[0], hp.UNSEEN))[mask > 0].var() < variance
+
+
+def test_a_range_of_multipoles_ends_the_solve_sooner_and_is_still_accurate(fiducial, monkeypatch):
+    solve_for("harmonics", monkeypatch)
     nside, lmax, lowest, rng = 64, 96, 24, np.random.default_rng(3)
     geometry, signal = Healpix(nside), {"tt": fiducial.lensed["tt"][::16]}
     variance = np.full(geometry.npix, (35 * ARCMIN) ** 2 / hp.nside2pixarea(nside))
@@ -238,10 +352,11 @@ def test_a_range_of_multipoles_ends_the_solve_sooner_and_is_still_accurate(fiduc
     assert part.iterations < whole.iterations
 
 
+@both_ways
 def test_an_unfinished_solve_is_an_error():
     options, maps = tiny_case()
-    with pytest.raises(ConvergenceError, match="did not converge in 5 iterations"):
-        OptimalFilter(SIGNAL, max_iterations=5, **options)(maps)
+    with pytest.raises(ConvergenceError, match="did not converge in 2 iterations"):
+        OptimalFilter(SIGNAL, max_iterations=2, **options)(maps)
 
 
 @pytest.mark.parametrize(

@@ -107,7 +107,7 @@ class FirstGuess:
     """A fixed, linear estimate of the sky behind maps."""
 
     def __init__(self, noise: InverseNoise, isotropic: Matrices, depths: Array) -> None:
-        """``isotropic`` and ``depths`` are those of the `Preconditioner`."""
+        """``isotropic`` is that of the `Preconditioner`, and ``depths`` the mean weights."""
         self._wiener = isotropic * depths
         self._fillings = [_Filling(noise, spin, depths) for spin in noise.rows_by_spin]
 

@@ -29,27 +29,38 @@ class InverseNoise:
 
     def __init__(self, geometry: Geometry, weights: Rows, lmax: int, *, threads: int) -> None:
         self.weights, self.lmax, self.threads = weights, lmax, threads
-        self._geometry, self.grid = geometry, geometry.grid
+        self.geometry, self.grid = geometry, geometry.grid
         self.rows_by_spin = _ROWS_BY_SPIN[len(weights)]
         self.spins = [spin for spin, rows in self.rows_by_spin.items() for _ in weights[rows]]
-        self._transform = self.grid.transform(lmax, np.float64)
-        self._seen = [zone for zone in self._transform.zones if within(weights, zone).any()]
+        means = [row.sum(dtype=float) / np.count_nonzero(row) for row in weights]
+        self.depths = np.array([np.mean(means[self.rows_by_spin[spin]]) for spin in self.spins])
+        """Each field's mean weight on the unmasked sky. E and B both see those of Q and U."""
+        zones = self.grid.transform(lmax, np.float64).zones
+        self._seen = {zone.rings.start for zone in zones if within(weights, zone).any()}
+
+    def synthesize(self, sky: Harmonics) -> list[Maps]:
+        """Return the rows of Y s."""
+        return [
+            row
+            for spin, rows in self.rows_by_spin.items()
+            for row in self.grid.synthesize(sky[rows], spin=spin, threads=self.threads)
+        ]
 
     def from_maps(self, maps: Rows, less: Harmonics) -> Harmonics:
         """Return Y^T N^-1 (d - Y s), with ``less`` for s. Masked pixels may hold anything."""
         parts = [
-            self._analyze(spin, partial(self._difference, maps, rows, self._modes(less, spin)))
+            self._analyze(less, spin, partial(self._difference, maps, rows))
             for spin, rows in self.rows_by_spin.items()
         ]
         return np.concatenate(parts)
 
     def from_sky(self, sky: Harmonics) -> Harmonics:
-        """Return Y^T N^-1 Y s."""
+        """Return Y^T N^-1 Y s, in the precision of s."""
         return np.concatenate([self._from_sky(sky, spin) for spin in self.rows_by_spin])
 
     def _from_sky(self, sky: Harmonics, spin: int) -> Harmonics:
         if self.grid.npix > _PIXELS_HELD_WHOLE:
-            return self._analyze(spin, partial(Zone.synthesize, modes=self._modes(sky, spin)))
+            return self._analyze(sky, spin, lambda modes, zone: zone.synthesize(modes))
         rows, (grid, weights) = self.rows_by_spin[spin], self._seen_rings
         maps = grid.synthesize(sky[rows], spin=spin, threads=self.threads)
         maps *= weights[rows]
@@ -70,30 +81,39 @@ class InverseNoise:
         misfit = np.zeros((len(maps), self.grid.npix), np.float32)
         for spin, rows in self.rows_by_spin.items():
             modes = self._modes(sky, spin)
-            for zone in self._seen:
+            for zone in self._seen_zones(sky):
                 difference = self._difference(maps, rows, modes, zone)
-                weights = within(self.weights[rows], zone) * self._geometry.areas(zone.pixels)
+                weights = within(self.weights[rows], zone) * self.geometry.areas(zone.pixels)
                 misfit[rows, zone.pixels] = difference * np.sqrt(weights)
         return misfit
 
+    def _seen_zones(self, sky: Harmonics) -> list[Zone]:
+        zones = self.grid.transform(self.lmax, sky.dtype).zones
+        return [zone for zone in zones if zone.rings.start in self._seen]
+
     def _modes(self, sky: Harmonics, spin: int) -> Modes:
-        own = sky[self.rows_by_spin[spin]]
-        return self._transform.modes(own, spin=spin, zones=self._seen, threads=self.threads)
+        own, transform = sky[self.rows_by_spin[spin]], self.grid.transform(self.lmax, sky.dtype)
+        return transform.modes(own, spin=spin, zones=self._seen_zones(sky), threads=self.threads)
 
     def _difference(self, maps: Rows, rows: slice, modes: Modes, zone: Zone) -> Maps:
         seen = within(self.weights[rows], zone) > 0
         return np.asarray(np.where(seen, within(maps[rows], zone), 0) - zone.synthesize(modes))
 
-    def _analyze(self, spin: int, maps_in: Callable[[Zone], Maps]) -> Harmonics:
+    def _analyze(
+        self, sky: Harmonics, spin: int, maps_in: Callable[[Modes, Zone], Maps]
+    ) -> Harmonics:
+        """Apply Y^T N^-1 to maps that are made, zone by zone, from the modes of a sky."""
+        modes, transform = self._modes(sky, spin), self.grid.transform(self.lmax, sky.dtype)
+
         def weighted(zone: Zone) -> Maps | None:
-            if zone not in self._seen:
+            if zone.rings.start not in self._seen:
                 return None
-            maps = maps_in(zone)
+            maps = maps_in(modes, zone)
             for row, weights in zip(maps, self.weights[self.rows_by_spin[spin]], strict=True):
                 row *= weights[zone.pixels]
             return maps
 
-        return self._transform.analyze(weighted, spin=spin, threads=self.threads)
+        return transform.analyze(weighted, spin=spin, threads=self.threads)
 
 
 def within(maps: Rows, zone: Zone) -> Maps:

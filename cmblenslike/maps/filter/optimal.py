@@ -1,14 +1,20 @@
 """The optimal inverse-variance filter of masked maps with uneven noise."""
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 
 from cmblenslike.base.errors import InputError, require_choice
+from cmblenslike.maps.filter.choice import pixels_if_quicker
 from cmblenslike.maps.filter.inverse_noise import InverseNoise, Rows
+from cmblenslike.maps.filter.iteration import Convergence
+from cmblenslike.maps.filter.pixels import PixelSystem
 from cmblenslike.maps.filter.projection import ProjectedSystem
 from cmblenslike.maps.filter.wiener import WienerSystem
 from cmblenslike.maps.geometry import Geometry
 from cmblenslike.maps.grids import Harmonics, Maps
-from cmblenslike.maps.harmonics import mix, multiply
+from cmblenslike.maps.harmonics import multiply
 from cmblenslike.theory.estimator import FIELDS_OF, Fields
 from cmblenslike.theory.spectra import Array, Matrices, Spectra, to_matrices, up_to
 
@@ -23,8 +29,12 @@ class OptimalFilter:
         Xbar = B^T (B C B^T + N)^-1 d
 
     B is the transfer function and the synthesis, C the sky's covariance, and N that of the noise.
-    It is solved by preconditioned conjugate gradients, and no solve depends on an earlier one. On a
-    full sky with even noise, it is `QuadraticEstimator.filters` on the beam-deconvolved harmonics.
+    On a full sky with even noise, it is `QuadraticEstimator.filters` on the beam-deconvolved
+    harmonics.
+
+    It is solved by preconditioned conjugate gradients, and no solve depends on an earlier one. The
+    unknowns are the sky's harmonics or, where a trial at set-up finds it quicker, the unmasked
+    pixels. The second way holds 0.7 kB a pixel for T and 2.7 kB for Q and U, and at most 2.5 GB.
 
     Parameters
     ----------
@@ -49,7 +59,7 @@ class OptimalFilter:
     extra_noise
         Spectra of isotropic noise beyond the pixels', not divided by the beam.
     templates
-        Maps of which any amount in T is ignored. Each costs one solve at set-up.
+        Maps of which any amount in T is ignored. Each may cost one solve at set-up.
     project_dipole
         Whether the same holds for T's monopole and dipole.
     tolerance
@@ -100,22 +110,21 @@ class OptimalFilter:
         transfer = up_to(transfer, lmax, "the transfer function")
         self._transfer = _three_rows(transfer, "transfer function").astype(float)
         covariance = self._covariance(signal, extra_noise or {}, lmax)
-        self._blocks: list[tuple[slice, WienerSystem, WienerSystem | ProjectedSystem]] = []
+        self._blocks: list[tuple[slice, InverseNoise, Callable[[Rows], tuple[Harmonics, int]]]] = []
         for rows in _blocks(fields, joint):
             weights = _weights(geometry, noise_variance, mask, rows)
-            system = WienerSystem(
-                covariance[:, rows, rows],
-                InverseNoise(geometry, weights, lmax, threads=threads),
-                free_dipole=project_dipole,
-                tolerance=tolerance,
-                ell_range=ell_range,
-                max_iterations=max_iterations,
+            noise = InverseNoise(geometry, weights, lmax, threads=threads)
+            sky, has_t = covariance[:, rows, rows], rows.start == 0
+            power = np.einsum("lii->il", sky) + 1 / noise.depths[:, None]
+            convergence = Convergence(power, tolerance, ell_range, max_iterations)
+            flat = [_template(template, weights[0]) for template in templates if has_t]
+            free = project_dipole and has_t
+            system = WienerSystem(sky, noise, free_dipole=free)
+            pixels = partial(PixelSystem, sky, noise, templates=flat, free_dipole=free)
+            solver = pixels_if_quicker(system, pixels, convergence) or ProjectedSystem(
+                system, convergence, templates=flat, dipole=free
             )
-            solver: WienerSystem | ProjectedSystem = system
-            if rows.start == 0:
-                flat = [_template(template, system.noise.weights[0]) for template in templates]
-                solver = ProjectedSystem(system, flat, dipole=project_dipole)
-            self._blocks.append((rows, system, solver))
+            self._blocks.append((rows, noise, partial(solver.solve, convergence=convergence)))
         self.iterations: list[int] = []
         """How many iterations each block of fields took for the latest map."""
 
@@ -139,20 +148,20 @@ class OptimalFilter:
         InputError
             If a pixel outside the mask has no value, or the solve does not converge.
         """
-        npix = self._blocks[0][1].noise.grid.npix
+        npix = self._blocks[0][1].grid.npix
         if maps.shape not in [(self._rows, npix), (3, npix)]:
             raise InputError(
                 f"the filter needs the maps {_STOKES[: self._rows]} with {npix} pixels each, "
                 f"not an array of shape {maps.shape}"
             )
-        for rows, system, _ in self._blocks:
-            for row, weights in enumerate(system.noise.weights, rows.start):
+        for rows, noise, _ in self._blocks:
+            for row, weights in enumerate(noise.weights, rows.start):
                 _require_complete(maps[row], weights, f"the {_STOKES[row]} map")
         parts, self.iterations = [], []
-        for rows, system, solver in self._blocks:
-            solution = solver.solve(maps[rows])
-            parts.append(multiply(mix(system.inverse_prior, solution.sky), self._transfer[rows]))
-            self.iterations.append(solution.iterations)
+        for rows, _, solve in self._blocks:
+            filtered, iterations = solve(maps[rows])
+            parts.append(multiply(filtered, self._transfer[rows]))
+            self.iterations.append(iterations)
         if self._fields == "polarization":
             parts.insert(0, np.zeros_like(parts[0][:1]))
         return np.concatenate(parts)

@@ -14,7 +14,7 @@ import ducc0
 import numpy as np
 from scipy.special import i0
 
-from cmblenslike.maps.filter.inverse_noise import InverseNoise, Rows
+from cmblenslike.maps.filter.inverse_noise import InverseNoise
 from cmblenslike.maps.grids import Grid, Harmonics, Maps, lmax_of
 from cmblenslike.maps.harmonics import extend, mix, multiply, multipoles, truncate
 from cmblenslike.theory.spectra import Array, Matrices
@@ -55,14 +55,14 @@ class Preconditioner:
         self._threads = threads = noise.threads
         # E and B both see the mean of Q's and U's weights.
         by_spin = {0: noise.weights[:1], 2: noise.weights[-2:]}
-        self.depths: Array = np.array([_mean_depth(by_spin[spin]) for spin in noise.spins])
-        """Each field's inverse noise power, averaged over the unmasked sky."""
-        self.isotropic: Matrices = np.linalg.inv(inverse_prior + np.diag(self.depths)).astype(float)
+        self.isotropic: Matrices = np.linalg.inv(inverse_prior + np.diag(noise.depths)).astype(
+            float
+        )
         """The inverse for an unmasked sky of the mean depth."""
         self._levels: dict[int, list[_Level]] = {}
         for row, spin in enumerate(noise.spins):
             stiffness = inverse_prior[:, row, row]
-            bumps = _bumps(stiffness / self.depths[row], spin)
+            bumps = _bumps(stiffness / noise.depths[row], spin)
             if bumps:
                 pixels = np.mean(by_spin[spin], axis=0, dtype=float, keepdims=True)
                 reach = 2 * (len(bumps[0]) - 1)
@@ -82,10 +82,6 @@ class Preconditioner:
         return step
 
 
-def _mean_depth(weights: Rows) -> float:
-    return float(np.mean([row.sum(dtype=float) / np.count_nonzero(row) for row in weights]))
-
-
 def _bumps(noise_to_signal: Array, spin: int) -> list[Array]:
     """Return Kaiser windows in l, finest first: the most compact bumps for their band limit."""
     strong = np.flatnonzero(noise_to_signal[2:] < 1 / _LEAST_SIGNAL_TO_NOISE) + 2
@@ -99,6 +95,7 @@ def _bumps(noise_to_signal: Array, spin: int) -> list[Array]:
         if spin:
             # E or B is compact in Q and U only as second derivatives of a compact bump.
             bump *= np.sqrt((ell - 1) * ell * (ell + 1) * (ell + 2))
+        bump[:2] *= noise_to_signal[:2] < 1  # A dipole that is held at zero would freeze the bump.
         bumps.append(bump / bump.max())
         lmax //= _SCALE_RATIO_BY_SPIN[spin]
     return bumps

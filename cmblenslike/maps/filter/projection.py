@@ -10,28 +10,32 @@ import numpy as np
 
 from cmblenslike.maps.dipole import DipoleFit
 from cmblenslike.maps.filter.inverse_noise import Rows
-from cmblenslike.maps.filter.wiener import Solution, WienerSystem, harmonic_dot, real_dot
-from cmblenslike.maps.grids import Maps
+from cmblenslike.maps.filter.iteration import Convergence, harmonic_dot, real_dot
+from cmblenslike.maps.filter.wiener import WienerSystem
+from cmblenslike.maps.grids import Harmonics, Maps
 from cmblenslike.maps.harmonics import mix
 from cmblenslike.theory.spectra import Array
 
 # A template is redundant if the others leave less of it than single precision can hold.
-_REDUNDANT = 1e-6
+REDUNDANT = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
 class _Fit:
-    solution: Solution
+    sky: Harmonics
+    iterations: int
     misfit: Maps
 
 
 class ProjectedSystem:
-    """A system whose first row is T, made blind to ``templates`` of T.
+    """The filter of a system, made blind to any ``templates`` of its first row, T.
 
     ``dipole`` says that the system leaves the monopole and dipole free.
     """
 
-    def __init__(self, system: WienerSystem, templates: Rows, *, dipole: bool) -> None:
+    def __init__(
+        self, system: WienerSystem, convergence: Convergence, *, templates: Rows, dipole: bool
+    ) -> None:
         self._system = system
         self._grid = system.noise.grid
         self._weights = system.noise.weights[0]
@@ -42,30 +46,39 @@ class ProjectedSystem:
         for template in templates:
             self._add(template)
         unpolarized = (len(system.noise.spins) - 1) * [np.broadcast_to(0.0, self._grid.npix)]
-        self._fits = [self._fit([template, *unpolarized]) for template in self._templates]
+        self._fits = [
+            self._fit([template, *unpolarized], convergence) for template in self._templates
+        ]
         self._curvature = np.array([self._overlaps(fit) for fit in self._fits])
 
-    def solve(self, maps: Rows) -> Solution:
+    def solve(self, maps: Rows, convergence: Convergence) -> tuple[Harmonics, int]:
+        """Return the filtered harmonics, and the iterations. Masked pixels may hold anything."""
+        sky, iterations = self._sky(maps, convergence)
+        return mix(self._system.inverse_prior, sky), iterations
+
+    def _sky(self, maps: Rows, convergence: Convergence) -> tuple[Harmonics, int]:
         """Return the sky behind the maps less their best-fit templates."""
+        if not self._templates and not self._dipole:
+            return self._system.solve(maps, convergence)
         # This changes no answer, but spares the solve a large offset such as 2.7 K.
         precision = np.result_type(maps[0], np.float32)
         maps = [self._cleaned(maps[0]).astype(precision, copy=False), *maps[1:]]
         if not self._templates:
-            return self._system.solve(maps)
-        fit = self._fit(maps)
+            return self._system.solve(maps, convergence)
+        fit = self._fit(maps, convergence)
         amplitudes = np.linalg.solve(self._curvature, self._overlaps(fit)).tolist()
-        explained = sum(a * t.solution.sky for a, t in zip(amplitudes, self._fits, strict=True))
-        return Solution(fit.solution.sky - explained, fit.solution.iterations)
+        explained = sum(a * t.sky for a, t in zip(amplitudes, self._fits, strict=True))
+        return fit.sky - explained, fit.iterations
 
-    def _fit(self, maps: Rows) -> _Fit:
-        solution = self._system.solve(maps)
-        return _Fit(solution, self._system.noise.misfit(solution.sky, maps))
+    def _fit(self, maps: Rows, convergence: Convergence) -> _Fit:
+        sky, iterations = self._system.solve(maps, convergence)
+        return _Fit(sky, iterations, self._system.noise.misfit(sky, maps))
 
     def _overlaps(self, fit: _Fit) -> list[float]:
         """Return t^T (Y C Y^T + N)^-1 d by template, to second order in the solves' errors."""
-        filtered = mix(self._system.inverse_prior, fit.solution.sky)
+        filtered = mix(self._system.inverse_prior, fit.sky)
         return [
-            real_dot(template.misfit, fit.misfit) + harmonic_dot(template.solution.sky, filtered)
+            real_dot(template.misfit, fit.misfit) + harmonic_dot(template.sky, filtered)
             for template in self._fits
         ]
 
@@ -74,7 +87,7 @@ class ProjectedSystem:
         seen = self._unmasked(template)
         new = self._cleaned(self._cleaned(seen))
         size = self._mean_product(new, new)
-        if size > _REDUNDANT**2 * self._mean_product(seen, seen):
+        if size > REDUNDANT**2 * self._mean_product(seen, seen):
             self._templates.append(new / np.sqrt(size))
 
     def _mean_product(self, first: Maps, second: Maps) -> float:
