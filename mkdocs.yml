@@ -55,6 +55,7 @@ nav:
       - Several reconstructions: docs/reconstructions.md
       - Null tests and blinding: docs/null_tests.md
       - The reconstructed sky: docs/maps.md
+      - Your own stages: docs/stages.md
       - Joining: docs/join.md
       - Exporting: docs/export.md
       - Text inputs: docs/tables.md

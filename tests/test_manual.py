@@ -16,7 +16,7 @@ from cmblenslike.dataset.bundled import copy_examples
 from cmblenslike.maps.harmonics import draw
 from cmblenslike.theory.spectra import ell_factor, gaussian_beam
 
-RUN_ELSEWHERE = {"maps.md"}  # By tests/build/test_products.py, which has the build that it needs.
+RUN_ELSEWHERE = {"maps.md", "stages.md"}  # By test_products.py and test_stages.py in tests/build.
 PAGES = [ROOT / "README.md", ROOT / "chains/README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
 

@@ -22,6 +22,7 @@ from cmblenslike.build.reduce.reduction import BuildResult, Reduction
 from cmblenslike.build.schedule import Schedule, analytic_cost, jobs_of, records_of
 from cmblenslike.build.screening.skies import screened
 from cmblenslike.build.screening.uses import Uses
+from cmblenslike.build.stale import require_fresh
 from cmblenslike.build.store import Store
 from cmblenslike.build.store.blind import keep_blind
 from cmblenslike.build.store.records import Record, Task, to_arrays
@@ -68,7 +69,7 @@ class Pipeline(Analysis):
         The other arguments, the result and the errors are those of `cmblenslike.build.run.build`.
         """
         with ranks.failing_together(), threadpool_limits(ranks.threads):
-            root, model = user_path(store), cache(partial(AnalyticModel, self))
+            root, model = user_path(store).absolute(), cache(partial(AnalyticModel, self))
             ranks.on_first(partial(keep_blind, root, self.blind))
             if ranks.size == 1:
                 model()  # It refuses bad bins. Other ranks would wait for it, so there it is later.
@@ -111,6 +112,7 @@ class Pipeline(Analysis):
         screenings = screened(self) if ranks.rank == 0 else {}
         for sims in self.every_sims:
             sims.prepare(schedule.keep)
+        require_fresh(workers if ranks.rank == 0 else [])
         foreign = [
             own for own in spectra if own.sims in self.observed and own.sims.sims_form != "ours"
         ]

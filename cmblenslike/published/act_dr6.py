@@ -6,7 +6,7 @@ from pathlib import Path
 from cmblenslike.dataset import DataSet
 from cmblenslike.dataset.priors import PLANCK_CALIBRATION, Prior
 from cmblenslike.join_settings import ReconstructionSettings
-from cmblenslike.published.checks import Check, on_candl_spectra
+from cmblenslike.published.checks import KnownChi2, on_candl_spectra
 from cmblenslike.published.release import (
     TT_TE_EE,
     Release,
@@ -22,10 +22,10 @@ def _read_cmb(data: Path) -> DataSet:
     )
 
 
-def _cmb_checks(data: Path) -> Iterator[Check]:
+def _cmb_checks(data: Path) -> Iterator[KnownChi2]:
     spectra = data / CANDL.folder / "tests/ACT_DR6_TTTEEE_test_spec.txt"
     found = on_candl_spectra(_read_cmb(data), spectra, A_act=1.01, P_act=0.95)
-    yield Check("TT, TE and EE", 695.5870, found)
+    yield KnownChi2("TT, TE and EE", 695.5870, found)
 
 
 def _read_lensing(data: Path) -> DataSet:
@@ -35,12 +35,12 @@ def _read_lensing(data: Path) -> DataSet:
     )
 
 
-def _lensing_checks(data: Path) -> Iterator[Check]:
+def _lensing_checks(data: Path) -> Iterator[KnownChi2]:
     dataset, tests = _read_lensing(data), data / CANDL.folder / "tests"
     found = on_candl_spectra(dataset, tests / "ACT_DR6_Lens_and_CMB_test_spec.txt")
-    yield Check("lensing with CMB corrections", 14.1305, found)
+    yield KnownChi2("lensing with CMB corrections", 14.1305, found)
     found = on_candl_spectra(dataset.marginalized(), tests / "ACT_DR6_Lens_test_spec.txt")
-    yield Check("lensing alone", 14.0569, found)
+    yield KnownChi2("lensing alone", 14.0569, found)
 
 
 CMB = Release(

@@ -17,7 +17,7 @@ TOLERANCE = 0.01
 
 
 @dataclass(frozen=True)
-class Check:
+class KnownChi2:
     """A chi^2 that the publisher's code gives, beside ours."""
 
     label: str

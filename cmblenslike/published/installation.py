@@ -10,7 +10,7 @@ from cobaya.tools import resolve_packages_path
 from cmblenslike.base.errors import InputError
 from cmblenslike.base.files import user_path
 from cmblenslike.published.release import Publication
-from cmblenslike.published.sources import Source
+from cmblenslike.published.sources import Download
 
 _REMEDY = "Run `cobaya-install YOUR_RUN.yaml --packages-path DIR`, and give that DIR"
 
@@ -71,7 +71,7 @@ def install(
         unchecked = Path(scratch, "data")
         unchecked.mkdir()
         arrived = {source for source in sources if source.download(unchecked, quiet)}
-        refused: set[Source] = set()
+        refused: set[Download] = set()
         for publication in wanted:
             is_whole = arrived.issuperset(publication.sources)
             if fault := fault_of(publication, Path(scratch)) if is_whole else "its download failed":

@@ -14,7 +14,7 @@ from cmblenslike.formats.published import PublishedBlock, SpectrumUnits, convert
 from cmblenslike.formats.spectrum_table import SpectrumTable
 from cmblenslike.formats.table import read_table
 from cmblenslike.formats.windows import from_zero, read_windows
-from cmblenslike.published.checks import Check, chi_squared
+from cmblenslike.published.checks import KnownChi2, chi_squared
 from cmblenslike.published.release import Publication
 from cmblenslike.published.sources import ACT_FIDUCIAL, JOINT_LENSING
 from cmblenslike.theory.block_names import block_name
@@ -102,7 +102,7 @@ def _covariance(path: Path, size: int, rows: Indices) -> Array:
     return matrix[np.ix_(rows, rows)]
 
 
-def check(data: Path, experiments: Collection[str], expected: float) -> Check:
+def check(data: Path, experiments: Collection[str], expected: float) -> KnownChi2:
     """Compare with one of the publisher's values for lensing alone."""
     dataset = read(data, experiments).marginalized()
     table = {
@@ -113,7 +113,7 @@ def check(data: Path, experiments: Collection[str], expected: float) -> Check:
     }
     lmax = max(block.windows.shape[1] for block in dataset.blocks.values()) - 1
     spectra = SpectrumTable.from_dict(table, name="the test spectra").read(["pp"], 2, lmax)
-    return Check(
+    return KnownChi2(
         f"lensing alone of {', '.join(experiments)}", expected, chi_squared(dataset, spectra)
     )
 

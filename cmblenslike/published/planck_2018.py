@@ -9,7 +9,7 @@ from cmblenslike.dataset.calibration import calibrated
 from cmblenslike.dataset.priors import PLANCK_CALIBRATION
 from cmblenslike.formats.cmblikes import MARGINALIZED
 from cmblenslike.join_settings import ReconstructionSettings
-from cmblenslike.published.checks import Check, on_planck_fiducial
+from cmblenslike.published.checks import KnownChi2, on_planck_fiducial
 from cmblenslike.published.release import (
     TT_TE_EE,
     Release,
@@ -41,11 +41,11 @@ def read_lensing(path: Path) -> DataSet:
     return calibrated(dataset, "A_planck")
 
 
-def lensing_checks(path: Path, *, plain: float, alone: float) -> Iterator[Check]:
+def lensing_checks(path: Path, *, plain: float, alone: float) -> Iterator[KnownChi2]:
     """Compare with the chi^2 that cobaya's own class gives for our stored fiducial spectra."""
     dataset = read_lensing(path)
-    yield Check("lensing with CMB corrections", plain, on_planck_fiducial(dataset))
-    yield Check("lensing alone", alone, on_planck_fiducial(dataset.marginalized()))
+    yield KnownChi2("lensing with CMB corrections", plain, on_planck_fiducial(dataset))
+    yield KnownChi2("lensing alone", alone, on_planck_fiducial(dataset.marginalized()))
 
 
 CMB = Release(
@@ -56,7 +56,7 @@ CMB = Release(
     citations=("Aghanim:2019ame",),
     sources=(PLIK_LITE,),
     read=_read_cmb,
-    checks=lambda data: [Check("TT, TE and EE", 584.6151, on_planck_fiducial(_read_cmb(data)))],
+    checks=lambda data: [KnownChi2("TT, TE and EE", 584.6151, on_planck_fiducial(_read_cmb(data)))],
     sky=0.57,
     parameters={"A_planck": TT_TE_EE},
     priors=(PLANCK_CALIBRATION,),

@@ -8,8 +8,8 @@ from cmblenslike.dataset import DataSet
 from cmblenslike.dataset.priors import Prior
 from cmblenslike.join_parts import read_part
 from cmblenslike.join_settings import LensingPartSettings, PartSettings, ReconstructionSettings
-from cmblenslike.published.checks import Check
-from cmblenslike.published.sources import Source
+from cmblenslike.published.checks import KnownChi2
+from cmblenslike.published.sources import Download
 from cmblenslike.theory.block_names import block_name
 
 TT_TE_EE = ("tt", "te", "ee")
@@ -31,8 +31,8 @@ class Publication:
     """Files that can be installed, checked and cited. A path is the packages' ``data`` folder."""
 
     name: str
-    sources: tuple[Source, ...]
-    checks: Callable[[Path], Iterable[Check]]
+    sources: tuple[Download, ...]
+    checks: Callable[[Path], Iterable[KnownChi2]]
     """Gives the publisher's test values beside ours."""
     citations: tuple[str, ...]
     """Keys of ``Published.bibtex``."""

@@ -12,7 +12,7 @@ from cobaya.likelihoods.base_classes import PlanckPlikLite
 
 
 @dataclass(frozen=True)
-class Source:
+class Download:
     """One download."""
 
     folder: str
@@ -44,28 +44,28 @@ class Source:
         return cls(folder, download)
 
 
-PLIK_LITE = Source.of_cobaya("planck_2018_pliklite_native", PlanckPlikLite)
-PLANCK_SUPPLEMENT = Source.of_cobaya("planck_supp_data_and_covmats", planck_2018_lensing.native)
-PLANCK_PR4 = Source.on_github(
+PLIK_LITE = Download.of_cobaya("planck_2018_pliklite_native", PlanckPlikLite)
+PLANCK_SUPPLEMENT = Download.of_cobaya("planck_supp_data_and_covmats", planck_2018_lensing.native)
+PLANCK_PR4 = Download.on_github(
     "planck_PR4_lensing", "carronj/planck_PR4_lensing", "d0e89baf8f32bec9aab25a4486d31b20ff59f51f"
 )
 # The tag v1.8.2 is the last that holds the data together with their test spectra.
-CANDL = Source.on_github(
+CANDL = Download.on_github(
     "candl_1.8.2", "Lbalkenhol/candl", "ffa939b1676643ccead46b319d143678b4ed0583", "candl"
 )
-SPT_CANDL_DATA = Source.on_github(
+SPT_CANDL_DATA = Download.on_github(
     "spt_candl_data_1.0.0",
     "SouthPoleTelescope/spt_candl_data",
     "b0514408641e6bf32fff4f0c86e1b2db756245c2",
     "spt_candl_data",
 )
-JOINT_LENSING = Source.on_github(
+JOINT_LENSING = Download.on_github(
     "act_planck_spt3g_lensing_1.2",
     "qujia7/spt_act_likelihood",
     "8dae7419bef0012b3e1fc239d4d1069571e74825",
     "act_dr6_spt_lenslike/data/v1.2",
 )
 # The joint lensing release is tested on these spectra, which its repository does not hold.
-ACT_FIDUCIAL = Source.on_github(
+ACT_FIDUCIAL = Download.on_github(
     "act_fiducial_spectra", "simonsobs/falafel", "cd3e189c5814162e5b870d13e5bfb32dedcdc046", "data"
 )

@@ -6,7 +6,7 @@ from pathlib import Path
 from cmblenslike.dataset import DataSet
 from cmblenslike.dataset.priors import PLANCK_CALIBRATION, Prior
 from cmblenslike.join_settings import ReconstructionSettings
-from cmblenslike.published.checks import Check, on_candl_spectra
+from cmblenslike.published.checks import KnownChi2, on_candl_spectra
 from cmblenslike.published.release import (
     TT_TE_EE,
     Release,
@@ -25,10 +25,10 @@ def _read_cmb(data: Path) -> DataSet:
     )
 
 
-def _cmb_checks(data: Path) -> Iterator[Check]:
+def _cmb_checks(data: Path) -> Iterator[KnownChi2]:
     spectra = data / CANDL.folder / "tests/SPT3G_2018_TTTEEE_lite_test_spec.txt"
     found = on_candl_spectra(_read_cmb(data), spectra, Tcal=1.001, Ecal=1.001)
-    yield Check("TT, TE and EE", 141.7400, found)
+    yield KnownChi2("TT, TE and EE", 141.7400, found)
 
 
 def _read_lensing(data: Path) -> DataSet:
@@ -38,14 +38,14 @@ def _read_lensing(data: Path) -> DataSet:
     )
 
 
-def _lensing_checks(data: Path) -> Iterator[Check]:
+def _lensing_checks(data: Path) -> Iterator[KnownChi2]:
     dataset, tests = _read_lensing(data), data / CANDL.folder / "tests"
     spectra = tests / "SPT3G_2018_Lens_and_CMB_test_spec.txt"
     found = on_candl_spectra(dataset, spectra, A_fg=1.6788166)
-    yield Check("lensing with CMB corrections", 20.7735, found)
+    yield KnownChi2("lensing with CMB corrections", 20.7735, found)
     spectra = tests / "SPT3G_2018_Lens_test_spec.txt"
     found = on_candl_spectra(dataset.marginalized(), spectra, A_fg=0.1859125)
-    yield Check("lensing alone", 13.6901, found)
+    yield KnownChi2("lensing alone", 13.6901, found)
 
 
 CMB = Release(

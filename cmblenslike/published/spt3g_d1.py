@@ -5,7 +5,7 @@ from pathlib import Path
 
 from cmblenslike.dataset import DataSet
 from cmblenslike.dataset.priors import Prior
-from cmblenslike.published.checks import Check, on_candl_spectra
+from cmblenslike.published.checks import KnownChi2, on_candl_spectra
 from cmblenslike.published.release import (
     TT_TE_EE,
     Release,
@@ -21,7 +21,7 @@ def _read(data: Path) -> DataSet:
     )
 
 
-def _checks(data: Path) -> Iterator[Check]:
+def _checks(data: Path) -> Iterator[KnownChi2]:
     dataset, point = _read(data), {"Tcal": 1.001, "Ecal": 0.999, "tau": 0.054}
     spectra = data / SPT_CANDL_DATA.folder / "tests/SPT3G_D1_TnE_test_spec.txt"
     of_priors = sum(
@@ -29,7 +29,7 @@ def _checks(data: Path) -> Iterator[Check]:
         for prior in dataset.priors
     )
     found = on_candl_spectra(dataset, spectra, **point) + of_priors
-    yield Check("TT, TE and EE with their priors", 2 * 83.20924, found)
+    yield KnownChi2("TT, TE and EE with their priors", 2 * 83.20924, found)
 
 
 CMB = Release(

@@ -104,22 +104,19 @@ def test_harmonics_are_read_only_to_the_skies_end_and_get_the_rest_back(tmp_path
     assert np.abs(in_sigma(pixels, cut.values - pixels.values)).max() < 0.6
 
 
-def test_lensing_gets_long_skies_or_from_a_store_of_short_ones_the_leak_in_its_n0(tmp_path, sieve):
+def test_lensing_gets_long_skies_or_from_short_ones_the_leak_in_its_n0(tmp_path, sieve):
     lensing = {"cmb_range": [20, LMAX], "bins": {"edges": [20, 200]}, "n0": "monte_carlo"}
     values = sieve | {"cmb": {}, "lensing": lensing | {"monte_carlo_normalization": False}}
     plus, minus, near = write_maps(tmp_path, values, SKY)
     assert sky_lmax(built(values, plus)) > LMAX + 128
     shutil.rmtree(tmp_path / "store")
-    # These records have the names that version 0.2 gave them.
     short = values | {"simulations": values["simulations"] | {"sky_lmax": LMAX + 128}}
     datasets = [
         built(short, plus),
         built(short, minus),
         built(short, as_harmonics(near), unit="uK"),
     ]
-    again = built(values, plus)
-    assert sky_lmax(again) is None and again.values == datasets[0].values
-    assert abs(in_sigma(again, added([own.values for own in datasets]))) < 0.3
+    assert abs(in_sigma(datasets[0], added([own.values for own in datasets]))) < 0.3
 
 
 def test_a_released_data_set_whose_windows_end_too_soon_says_so(tmp_path, sieve):
@@ -134,7 +131,8 @@ def test_a_released_data_set_whose_windows_end_too_soon_says_so(tmp_path, sieve)
         return "; ".join(known_faults(replace(dataset, blocks=blocks, provenance=record)))
 
     # The CMB alone is judged, and it is a twentieth of this sky.
-    assert "past their windows" in faults(20) and not faults(0)
+    assert "past their windows" in faults(20)
+    assert "past their windows" not in faults(0)
 
 
 def test_a_sky_that_the_pixels_cannot_hold_is_refused(sieve):

@@ -1,0 +1,45 @@
+"""Finding a user's stage whose results have changed while its key has not."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from cmblenslike.base.errors import InputError
+from cmblenslike.build.sims import Sims
+from cmblenslike.build.store.records import to_arrays
+from cmblenslike.build.work import ReconstructionWorker, Worker, give_skies
+
+_TOLERANCE = 1e-3  # Far above another machine's rounding.
+
+
+def require_fresh(workers: Iterable[Worker]) -> None:
+    """Redo the stored data and first simulation of the user's stages, and refuse other results."""
+    for worker in workers:
+        filters = worker.reconstruction.filters if isinstance(worker, ReconstructionWorker) else []
+        names = [name for stage in (worker.sims, *filters) for name in _users_classes(stage)]
+        for task in (worker.data, worker.simulations[0]) if names else ():
+            if task not in worker.store:
+                continue
+            give_skies({worker: task})
+            new, old = to_arrays(worker.finish(task)), to_arrays(worker.store.read(task))
+            if not all(name in old and _agree(array, old[name]) for name, array in new.items()):
+                raise InputError(
+                    f"the {task.kind} record in {worker.store.folder} is not what "
+                    f"{' and '.join(names)} now give. A stage must give the same results for one "
+                    "key: seed its random numbers, and change its key whenever you change it"
+                )
+        worker.forget()
+
+
+def _users_classes(stage: object) -> list[str]:
+    """Return the names of those that are not ours, in a stage and in any `Sims` that it wraps."""
+    kind, inner = type(stage), (own for own in vars(stage).values() if isinstance(own, Sims))
+    own = [] if kind.__module__.startswith("cmblenslike.") else [kind.__name__]
+    return own + [name for sims in inner for name in _users_classes(sims)]
+
+
+def _agree(new: np.ndarray, old: np.ndarray) -> bool:
+    """Tell whether nine in ten of the values agree, since a few are small only by chance."""
+    if new.shape != old.shape:
+        return False
+    return bool(np.mean(np.abs(new - old) <= _TOLERANCE * np.abs(old)) > 0.9)
