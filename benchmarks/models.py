@@ -31,10 +31,9 @@ from timing import SHARED, report
 
 from cmblenslike.extensions import extended
 from cmblenslike.sampling.evidence import bridge_evidence
-from cmblenslike.sampling.pilot import explore, starting_cloud
+from cmblenslike.sampling.pilot import burned_in, explore, starting_cloud
 from cmblenslike.sampling.posterior import SurrogatePosterior
 from cmblenslike.sampling.surrogate import Surrogate
-from cmblenslike.sampling.walkers import Walkers
 
 sys.path.append(str(Path(__file__).parents[1] / "chains" / "thinned"))
 MODELS = ("mnu", "neff", "omk", "running", "w", "w0wa", "alens")
@@ -128,9 +127,7 @@ def evidence(options):
 
     start = time.process_time()
     cloud = explore(posterior, starting_cloud(posterior.model, rng), rng)
-    walkers = Walkers(posterior, cloud.mixture, rng)
-    walkers.settle(300)
-    chain = walkers.states()
+    chain = burned_in(posterior, cloud, rng).states()
     ours = bridge_evidence(posterior, chain, np.ones(len(chain)), cloud.mixture, rng)
     seconds = time.process_time() - start
 

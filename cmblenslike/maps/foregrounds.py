@@ -127,7 +127,8 @@ class SkyModel:
         """Return the four CMB spectra of one component."""
         own = self.foregrounds[name].spectra
         return {
-            spectrum: padded(own.get(spectrum, np.zeros(1))[: self.lmax + 1], self.lmax) for spectrum in CMB_SPECTRA
+            spectrum: padded(own.get(spectrum, np.zeros(1))[: self.lmax + 1], self.lmax)
+            for spectrum in CMB_SPECTRA
         }
 
     @property

@@ -18,13 +18,11 @@ from scipy.special import softmax
 from cmblenslike.sampling.evaluations import Evaluations, rows_of
 from cmblenslike.sampling.exact import ExactRun
 from cmblenslike.sampling.outputs import write_table
-from cmblenslike.sampling.pilot import Cloud
+from cmblenslike.sampling.pilot import Cloud, burned_in
 from cmblenslike.sampling.posterior import Posterior, SurrogatePosterior
 from cmblenslike.sampling.theory import Hopeless
-from cmblenslike.sampling.walkers import Walkers
 from cmblenslike.theory.spectra import Array
 
-_BURN_IN_SAMPLES = 300
 _FIRST_STEPS = 48
 _LEAST_GROWTH, _MOST_GROWTH = 1.1, 2.0
 _LEAST_EFFICIENCY = 0.5
@@ -105,7 +103,9 @@ def run_chain(
             writer.converged = False
         walkers, steps = None, _FIRST_STEPS
         while not (writer.converged or min(mpi.allgather(writer.n())) >= writer.max_samples):
-            walkers = walkers or _burned_in(posterior, cloud, rng)
+            if walkers is None:
+                walkers = burned_in(posterior.on_surrogate, cloud, rng)
+                walkers.restart(posterior)
             walkers.advance(steps - walkers.steps)
             states, repeats = _without_repeats(walkers.states())
             end = int(min(max(writer.max_samples, len(earlier)), len(earlier) + len(states)))
@@ -134,13 +134,6 @@ def _open(info: Mapping[str, Any], output: Any) -> _Writer:
         writer = _Writer(options, model, output, name="mcmc")
     output.check_and_dump_info(info, recursive_update(full, model.info()), check_compatible=False)
     return writer
-
-
-def _burned_in(posterior: WithExactTails, cloud: Cloud, rng: np.random.Generator) -> Walkers:
-    walkers = Walkers(posterior.on_surrogate, cloud.mixture, rng)
-    walkers.settle(_BURN_IN_SAMPLES)
-    walkers.restart(posterior)
-    return walkers
 
 
 def _without_repeats(states: Evaluations) -> tuple[Evaluations, Array]:

@@ -8,7 +8,7 @@ from scipy.special import gammaln, softmax
 
 from cmblenslike.theory.spectra import Array
 
-_DEGREES_OF_FREEDOM = 6
+_LEAST_FREEDOM = 6
 _COMPONENTS = (1, 2, 4, 8)
 _LEAST_GAIN = 0.02
 """In the mean log density of points that a fit did not see."""
@@ -37,8 +37,12 @@ class Mixture:
         return cls(np.divide(shares, np.sum(shares)), np.array(means), roots, whitening)
 
     @classmethod
-    def fit(cls, points: Array) -> Self:
-        """Fit as many components as predict the later ``points`` better from the earlier ones."""
+    def fit(cls, points: Array, rival: Self | None = None) -> Self:
+        """Fit as many components as predict the later ``points`` better from the earlier ones.
+
+        A ``rival`` that predicts them better still is returned itself. In many dimensions, a short
+        chain says less about its posterior than the curvature at the peak does.
+        """
         points = points[:: -(-len(points) // _MOST_POINTS)]
         seen, unseen = np.array_split(points, 2)
         best, score = 1, -np.inf
@@ -47,6 +51,8 @@ class Mixture:
             if not found > score + _LEAST_GAIN:
                 break
             best, score = count, found
+        if rival and not score > rival.log_density(unseen).mean():
+            return rival
         return cls._fit(points, best)
 
     @classmethod
@@ -79,10 +85,21 @@ class Mixture:
         _, *rest = map(np.concatenate, both)
         return type(self)(np.append((1 - share) * self.shares, share * other.shares), *rest)
 
+    def narrowed(self, factor: float) -> Self:
+        """Return the mixture with all distances from its mean divided by ``factor``."""
+        mean = self.shares @ self.means
+        means = mean + (self.means - mean) / factor
+        return type(self)(self.shares, means, self.roots / factor, self.whitening * factor)
+
+    @property
+    def freedom(self) -> float:
+        """The degrees of freedom. In many dimensions, heavy tails waste more of the points."""
+        return max(_LEAST_FREEDOM, 0.6 * int(self.means.shape[1]))
+
     def draw(self, count: int, rng: np.random.Generator) -> Array:
         """Return ``count`` independent points."""
         chosen = rng.choice(len(self.shares), count, p=self.shares)
-        stretch = np.sqrt(_DEGREES_OF_FREEDOM / rng.chisquare(_DEGREES_OF_FREEDOM, (count, 1)))
+        stretch = np.sqrt(self.freedom / rng.chisquare(self.freedom, (count, 1)))
         return np.asarray(self.means[chosen] + stretch * self._normal(chosen, rng))
 
     def steps(self, count: int, rng: np.random.Generator) -> Array:
@@ -101,7 +118,7 @@ class Mixture:
 
     def _log_densities(self, points: Array) -> Array:
         """Return ln of each component's share times its density, of shape (components, points)."""
-        nu, size = _DEGREES_OF_FREEDOM, points.shape[1]
+        nu, size = self.freedom, points.shape[1]
         whitened = (points - self.means[:, None]) @ self.whitening.mT
         constant = gammaln((nu + size) / 2) - gammaln(nu / 2) - size / 2 * np.log(nu * np.pi)
         heights = np.log(self.shares) - np.log(np.linalg.diagonal(self.roots)).sum(axis=1)

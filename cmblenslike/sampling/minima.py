@@ -8,7 +8,7 @@ from cobaya import mpi
 from cmblenslike.sampling.descent import Landscape, Mask
 from cmblenslike.sampling.evaluations import Evaluations
 from cmblenslike.sampling.exact import ExactRun
-from cmblenslike.sampling.pilot import Cloud, bounds_of
+from cmblenslike.sampling.pilot import Cloud
 from cmblenslike.sampling.posterior import Posterior, SurrogatePosterior
 from cmblenslike.sampling.training import SurrogateError
 from cmblenslike.theory.spectra import Array
@@ -52,7 +52,7 @@ class Minimizer:
 
     def __init__(self, posterior: Posterior, cloud: Cloud, exact: ExactRun | None) -> None:
         self._posterior, self.cloud, self._exact = posterior, cloud, exact
-        self._landscape = Landscape(self._chi2, *bounds_of(posterior.model))
+        self._landscape = Landscape(self._chi2, *posterior.model.prior.bounds().T)
         priors = list(enumerate(posterior.model.prior.pdf))
         self._flat = sum(p.logpdf(p.median()) for _, p in priors if p.dist.name == "uniform")
         self._logarithmic = [(i, p) for i, p in priors if p.dist.name in RANGES_ONLY[1:]]

@@ -18,7 +18,8 @@ TEMPERATURE = 2.5
 """Widens a Gaussian posterior 1.6 times, so that the fit reaches into its tails."""
 _KEPT_SHARE = 0.99
 _CLOUD_SIZE = 2000
-_INDEPENDENT_SAMPLES = 200
+_PILOT_SAMPLES, _BURN_IN_SAMPLES = 200, 300
+"""In independent samples."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,9 +37,11 @@ class Cloud:
         return Mixture.fit(self.points)
 
 
-def bounds_of(model: Any) -> Array:
-    """Return the lowest and the highest value of each sampled parameter, as two rows."""
-    return np.transpose([pdf.support() for pdf in model.prior.pdf])
+def burned_in(posterior: Posterior, cloud: Cloud, rng: np.random.Generator) -> Walkers:
+    """Return walkers that sample the unheated posterior, which a pilot's ``cloud`` spreads over."""
+    walkers = Walkers(posterior, cloud.mixture.narrowed(np.sqrt(TEMPERATURE)), cloud.mixture, rng)
+    walkers.settle(_BURN_IN_SAMPLES)
+    return walkers
 
 
 def starting_cloud(model: Any, rng: np.random.Generator) -> Cloud:
@@ -51,7 +54,7 @@ def starting_cloud(model: Any, rng: np.random.Generator) -> Cloud:
     proposals = model.parameterization.get_sampled_params_proposals().values()
     widths = np.array([given or width for given, width in zip(proposals, widths, strict=True)])
     points = centre + widths * rng.normal(size=(300, len(centre)))
-    low, high = bounds_of(model)
+    low, high = model.prior.bounds().T
     # Mirror through the centre the points that are outside the prior's bounds.
     points = np.where((points < low) | (points > high), 2 * centre - points, points)
     points = points[[model.logprior(point) > -np.inf for point in points]]
@@ -68,7 +71,7 @@ def explore(posterior: Posterior, start: Cloud, rng: np.random.Generator) -> Clo
 
 
 def _explore(posterior: Posterior, start: Cloud, rng: np.random.Generator) -> Cloud:
-    landscape = Landscape(lambda x: -2 * posterior(x).logpost, *bounds_of(posterior.model))
+    landscape = Landscape(lambda x: -2 * posterior(x).logpost, *posterior.model.prior.bounds().T)
     candidates = np.vstack([start.best, start.points[:: len(start.points) // 50 + 1]])
     if not np.isfinite(values := landscape.chi2(candidates)).any():
         raise InputError(LOST)
@@ -76,8 +79,9 @@ def _explore(posterior: Posterior, start: Cloud, rng: np.random.Generator) -> Cl
     covariance = landscape.covariance(best, start.covariance, rng)
     best = landscape.approach(best, covariance, np.full(len(best), True))[0]
     peak = Mixture.of([1], [best], [TEMPERATURE * landscape.covariance(best, covariance, rng)])
-    walkers = Walkers(posterior, peak.beside(start.mixture, 0.5), rng, temperature=TEMPERATURE)
-    walkers.settle(_INDEPENDENT_SAMPLES)
+    both = peak.beside(start.mixture, 0.5)
+    walkers = Walkers(posterior, both, both, rng, temperature=TEMPERATURE)
+    walkers.settle(_PILOT_SAMPLES)
     states = walkers.states()
     ranked = np.argsort(-states.logpost)
     kept = np.sort(ranked[: int(_KEPT_SHARE * len(ranked))])

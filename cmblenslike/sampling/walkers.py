@@ -1,12 +1,13 @@
 """Markov chains that step together, so that the posterior is evaluated at many points at once."""
 
-from collections.abc import Callable
+from contextlib import suppress
 
 import numpy as np
 
 from cmblenslike.base.errors import InputError
 from cmblenslike.sampling.evaluations import Evaluations
 from cmblenslike.sampling.jumps import Mixture
+from cmblenslike.sampling.posterior import Posterior
 from cmblenslike.theory.spectra import Array
 
 COUNT = 64
@@ -31,9 +32,10 @@ class Walkers:
     ----------
     posterior
         Evaluates points.
-    mixture
-        A first q, wider than p, which stays a part of every later one. The chains start at points
-        from it, chosen by their importance weights.
+    first
+        A first q. The chains start at points from it, chosen by their importance weights.
+    wide
+        A distribution that reaches beyond p, and is a part of every q.
     rng
         The source of every step.
     temperature
@@ -42,19 +44,21 @@ class Walkers:
 
     def __init__(
         self,
-        posterior: Callable[[Array], Evaluations],
-        mixture: Mixture,
+        posterior: Posterior,
+        first: Mixture,
+        wide: Mixture,
         rng: np.random.Generator,
         *,
         temperature: float = 1.0,
     ) -> None:
         self._posterior, self._rng, self._temperature = posterior, rng, temperature
-        self._wide, self._mixture, self._share = mixture, mixture, _GREATEST_SHARE
-        drawn = posterior(mixture.draw(_CANDIDATES, rng))
+        self._low, self._high = posterior.model.prior.bounds().T
+        self._wide, self._mixture, self._share = wide, first.beside(wide), _GREATEST_SHARE
+        drawn = posterior(self._draw(_CANDIDATES))
         drawn = drawn[drawn.logpost > -np.inf]
         if len(drawn) <= drawn.points.shape[1]:
             raise InputError(LOST)
-        scores = drawn.logpost / temperature - mixture.log_density(drawn.points)
+        scores = drawn.logpost / temperature - self._mixture.log_density(drawn.points)
         self._now = drawn[np.resize(np.argsort(-scores - rng.gumbel(size=len(drawn))), COUNT)]
         self._past: list[Evaluations] = []
 
@@ -71,10 +75,11 @@ class Walkers:
     def advance(self, steps: int) -> None:
         """Take so many steps, and then fit q anew to all that are remembered."""
         rng, mixture, jumps, accepted = self._rng, self._mixture, 0, 0
+        wrap = self._posterior.model.prior.reduce_periodic
         for _ in range(steps):
             now, is_jump = self._now, rng.uniform(size=COUNT) < self._share
-            walked = now.points + mixture.steps(COUNT, rng)
-            trial = self._posterior(np.where(is_jump[:, None], mixture.draw(COUNT, rng), walked))
+            walked = list(map(wrap, now.points + mixture.steps(COUNT, rng)))
+            trial = self._posterior(np.where(is_jump[:, None], self._draw(COUNT), walked))
             odds = (trial.logpost - now.logpost) / self._temperature
             odds += is_jump * (mixture.log_density(now.points) - mixture.log_density(trial.points))
             taken = odds > -rng.exponential(size=COUNT)
@@ -83,10 +88,9 @@ class Walkers:
             self._past.append(trial)
             jumps, accepted = jumps + is_jump.sum(), accepted + (taken & is_jump).sum()
         self._share = float(np.clip(4 * accepted / max(jumps, 1), _LEAST_SHARE, _GREATEST_SHARE))
-        try:
-            self._mixture = Mixture.fit(self.states().points).beside(self._wide)
-        except np.linalg.LinAlgError as error:
-            raise InputError(LOST) from error
+        with suppress(np.linalg.LinAlgError):  # The chains have hardly moved.
+            if (fitted := Mixture.fit(self.states().points, mixture)) is not mixture:
+                self._mixture = fitted.beside(self._wide)
 
     def settle(self, samples: int) -> None:
         """Run ever longer stretches, until the last alone has so many independent ``samples``.
@@ -102,12 +106,18 @@ class Walkers:
             if self._independent_samples() >= samples or steps >= _MOST_STEPS:
                 return
 
-    def restart(self, posterior: Callable[[Array], Evaluations]) -> None:
+    def restart(self, posterior: Posterior) -> None:
         """Forget the past, and go on under a ``posterior`` that is nearly the same."""
         now = posterior(self._now.points)
         if not len(allowed := np.flatnonzero(now.logpost > -np.inf)):
             raise InputError(LOST)
         self._posterior, self._now, self._past = posterior, now[np.resize(allowed, COUNT)], []
+
+    def _draw(self, count: int) -> Array:
+        """Draw from q, within the bounds if possible. That only changes its normalization."""
+        points = self._mixture.draw(4 * count, self._rng)
+        is_outside = ((points < self._low) | (points > self._high)).any(axis=1)
+        return points[np.argsort(is_outside, kind="stable")[:count]]
 
     def _independent_samples(self) -> float:
         """Return the worst parameter's variance over that of its mean, from the chains' scatter."""

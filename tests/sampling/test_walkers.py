@@ -1,5 +1,6 @@
 """The chains and the evidence, on posteriors that are known in closed form."""
 
+import cobaya
 import numpy as np
 import pytest
 from scipy import stats
@@ -7,17 +8,24 @@ from scipy import stats
 from cmblenslike.sampling.evaluations import Evaluations
 from cmblenslike.sampling.evidence import bridge_evidence
 from cmblenslike.sampling.jumps import Mixture
+from cmblenslike.sampling.pilot import Cloud, burned_in, explore, starting_cloud
+from cmblenslike.sampling.posterior import Posterior
 from cmblenslike.sampling.walkers import COUNT, Walkers
 
 SCALES = np.array([2e-11, 1.0, 3e4, 1.0])
 
 
 def posterior_of(log_density):
-    def posterior(points):
-        none = np.zeros((len(points), 1))
-        return Evaluations(points, none, log_density(points / SCALES)[:, None], none.copy())
+    """The density in odd units. It is all in the likelihood, and the priors only give bounds."""
 
-    return posterior
+    class Known(Posterior):
+        def __call__(self, points):
+            none = np.zeros((len(points), 1))
+            return Evaluations(points, none, log_density(points / SCALES)[:, None], none.copy())
+
+    lowest = [0 if log_density is bounded else -1e9, -1e9, -1e9, -1e9]
+    params = {name: {"prior": [low, 1e9]} for name, low in zip("abcd", lowest, strict=True)}
+    return Known(cobaya.get_model({"likelihood": {"one": None}, "params": params}))
 
 
 def gaussian(x):
@@ -46,19 +54,18 @@ CASES = {
 def heated(log_density, rng):
     """Return a pilot's points, from a start that is three sigma off."""
     start = Mixture.of([1], [3 * SCALES], [np.diag(SCALES**2)])
-    walkers = Walkers(posterior_of(log_density), start, rng, temperature=2.5)
+    walkers = Walkers(posterior_of(log_density), start, start, rng, temperature=2.5)
     walkers.settle(200)
     return walkers.states().points
 
 
 def sampled(log_density, steps, rng):
     """Return the states of a chain, and the pilot's distribution."""
-    wide = Mixture.fit(heated(log_density, rng))
-    walkers = Walkers(posterior_of(log_density), wide, rng)
-    walkers.settle(300)
+    cloud = Cloud(heated(log_density, rng), best=None, covariance=None)
+    walkers = burned_in(posterior_of(log_density), cloud, rng)
     walkers.restart(posterior_of(log_density))
     walkers.advance(steps)
-    return walkers.states(), wide
+    return walkers.states(), cloud.mixture
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -87,6 +94,14 @@ def test_the_evidence_is_the_integral_within_its_stated_error(case):
         assert found.error < 0.06
         pulls.append((found.log - np.log(integral * SCALES.prod())) / found.error)
     assert 0.001 < stats.chi2.sf(np.sum(np.square(pulls)), len(pulls)) < 0.999
+
+
+def test_a_periodic_parameter_is_followed_across_its_ends():
+    angle = {"prior": [0, 2 * np.pi], "periodic": True, "ref": 0.1, "proposal": 0.05}
+    info = {"likelihood": {"peak": "lambda x: 400 * np.cos(x)"}, "params": {"x": angle}}
+    posterior, rng = Posterior(cobaya.get_model(info)), np.random.default_rng(0)
+    cloud = explore(posterior, starting_cloud(posterior.model, rng), rng)
+    assert np.mean(cloud.points > np.pi) == pytest.approx(0.5, abs=4 * 0.5 / np.sqrt(200))
 
 
 def test_the_mixture_has_the_density_of_its_t_distributions():
