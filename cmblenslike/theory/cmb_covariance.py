@@ -12,7 +12,7 @@ import numpy as np
 from cmblenslike.theory.block_names import spectrum_of
 from cmblenslike.theory.cosmology import Fiducial
 from cmblenslike.theory.kernel import Kernel
-from cmblenslike.theory.lensed import Order, lensed_spectra_derivative
+from cmblenslike.theory.lensed import Order, bandpower_derivative
 from cmblenslike.theory.sources import LENSING, Change
 from cmblenslike.theory.spectra import (
     CMB_SPECTRA,
@@ -121,12 +121,9 @@ def lens_variance_covariance(
 
     If ``quick``, the sum is over wide bands of L, and the derivative keeps only small angles.
     """
-    lmax, windows = _to_common_length(windows)
+    _, windows = _to_common_length(windows)
     changes = lens_modes(fiducial.unlensed["pp"], coarseness=COARSE_BANDS if quick else 1)
-    slopes = lensed_spectra_derivative(
-        fiducial.unlensed, changes, lmax, order=order, spectra=windows, quick=quick
-    )
-    binned = {name: windows[name] @ slopes[name].T for name in windows}
+    binned = bandpower_derivative(fiducial.unlensed, changes, windows, order=order, quick=quick)
     return {(a, b): binned[a] @ binned[b].T for a, b in combinations_with_replacement(windows, 2)}
 
 

@@ -13,6 +13,7 @@ needs only the three slopes of xi.
 """
 
 from collections.abc import Collection, Mapping
+from functools import partial
 from itertools import product
 from typing import Literal, TypeAlias
 
@@ -122,10 +123,9 @@ def windows_before_lensing(unlensed: Spectra, windows: Array, name: str) -> dict
     """
     lensing = _Lensing(unlensed, len(unlensed["tt"]) - 1, quick=True)
     before: dict[str, Array] = {}
-    feeding = {spins: parts for spins, parts in _CORRELATIONS.items() if name in parts}
-    for spins, parts in feeding.items():
-        rows = lensing.transposed(spins, windows) * parts[name] / len(feeding)
-        for source, sign in parts.items():
+    for spins, share in _shares(name).items():
+        rows = lensing.transposed(spins, windows) * share
+        for source, sign in _CORRELATIONS[spins].items():
             before[source] = before.get(source, 0) + sign * rows
     return before
 
@@ -167,24 +167,64 @@ def lensed_spectra_derivative(
     responses :
         For each of ``spectra``, changes in raw C_l with the shape (change, lmax + 1).
     """
-    wanted = {spins: parts for spins, parts in _CORRELATIONS.items() if parts.keys() & spectra}
+    quadrature, deflections, slopes = _linearized(unlensed, changes, lmax, order, spectra, quick)
+    functions = np.array([sum(map(np.multiply, deflections, each)) for each in slopes.values()])
+    sums = dict(zip(slopes, quadrature.to_multipoles(list(slopes), functions, lmax), strict=True))
+    return _by_spectrum(sums, spectra)
+
+
+def bandpower_derivative(
+    unlensed: Spectra,
+    changes: Array,
+    windows: Mapping[str, Array],
+    *,
+    order: Order = "all",
+    quick: bool = False,
+) -> dict[str, Array]:
+    """Return `lensed_spectra_derivative` of bandpowers, with the shape (bandpower, change).
+
+    The ``windows`` of each spectrum, all of one length, are taken to angles in place of taking each
+    change to multipoles. That is faster for many changes.
+    """
+    lmax = next(iter(windows.values())).shape[1] - 1
+    quadrature, deflections, slopes = _linearized(unlensed, changes, lmax, order, windows, quick)
+    weights, found = quadrature.weights * quadrature.taper, {}
+    for name, rows in windows.items():
+        shares = _shares(name)
+        per_mode = rows * 4 * np.pi / (2 * np.arange(lmax + 1) + 1)
+        functions = quadrature.to_angles(
+            list(shares), np.multiply.outer([*shares.values()], per_mode)
+        )
+        kernels = np.einsum(
+            "sbt,sdt->dbt", functions, np.array([slopes[s] for s in shares]) * weights
+        )
+        found[name] = kernels[0].sum(axis=1, keepdims=True) @ deflections[0].T
+        found[name] += kernels[1] @ deflections[1].T + kernels[2] @ deflections[2].T
+    return found
+
+
+def _linearized(
+    unlensed: Spectra, changes: Array, lmax: int, order: Order, names: Collection[str], quick: bool
+) -> tuple[Quadrature, tuple[Array, Array, Array], dict[Spins, list[Array]]]:
+    """Return the angles, each change's deflections, and each correlation function's slopes."""
     available = len(unlensed["tt"]) - 1
     unlensed_lmax = max(lmax + LENSING_MARGIN, min(available, _DAMPED_BY))
     degree = unlensed_lmax + lmax + changes.shape[1]
     quadrature = Quadrature(degree, largest_angle=SMALL_ANGLE if quick else None)
-    variance, isotropic, anisotropic = _deflection_correlations(quadrature, changes)
-    deflection = _deflection_correlations(quadrature, unlensed["pp"][None])
-    smoothing = _Smoothing(quadrature, np.arange(unlensed_lmax + 1.0), deflection)
-    functions = np.empty((len(wanted), len(changes), quadrature.size))
-    for function, (spins, parts) in zip(functions, wanted.items(), strict=True):
-        power = up_to(_combined(unlensed, parts), unlensed_lmax, f"unlensed {next(iter(parts))}")
-        if order == "first":
-            slopes = _first_order_slopes(quadrature, spins, power)
-        else:
-            slopes = smoothing.slopes(spins, power)
-        function[:] = variance * slopes[0] + isotropic * slopes[1] + anisotropic * slopes[2]
-    sums = dict(zip(wanted, quadrature.to_multipoles(list(wanted), functions, lmax), strict=True))
-    return _by_spectrum(sums, spectra)
+    slopes_of = partial(_first_order_slopes, quadrature)
+    if order == "all":
+        deflection = _deflection_correlations(quadrature, unlensed["pp"][None])
+        slopes_of = partial(
+            _Smoothing(quadrature, np.arange(unlensed_lmax + 1.0), deflection).slopes
+        )
+    slopes = {}
+    for spins, parts in _CORRELATIONS.items():
+        if parts.keys() & names:
+            power = up_to(
+                _combined(unlensed, parts), unlensed_lmax, f"unlensed {next(iter(parts))}"
+            )
+            slopes[spins] = slopes_of(spins, power)
+    return quadrature, _deflection_correlations(quadrature, changes), slopes
 
 
 def _combined(spectra: Spectra, parts: Mapping[str, int]) -> Array:
@@ -193,11 +233,14 @@ def _combined(spectra: Spectra, parts: Mapping[str, int]) -> Array:
 
 
 def _by_spectrum(sums: Mapping[Spins, Array], names: Collection[str]) -> dict[str, Array]:
-    """Undo ``_combined``: EE and BB are half the sum and half the difference of two transforms."""
-    return {
-        name: np.mean([p[name] * sums[s] for s, p in _CORRELATIONS.items() if name in p], axis=0)
-        for name in names
-    }
+    """Undo ``_combined``."""
+    return {n: np.sum([f * sums[s] for s, f in _shares(n).items()], axis=0) for n in names}
+
+
+def _shares(name: str) -> dict[Spins, float]:
+    """Return a spectrum's share of each transform: EE and BB are half a sum and a difference."""
+    signs = {spins: parts[name] for spins, parts in _CORRELATIONS.items() if name in parts}
+    return {spins: sign / len(signs) for spins, sign in signs.items()}
 
 
 class _Lensing:

@@ -182,8 +182,8 @@ class N1Slopes:
         (ells, spline), size = _spline(tables.lmax, lmax), tables.spectra.shape[-1]
 
         def both(kernel: N1Integral) -> Array:
-            by_cmb = kernel.by_cmb(clpp[: 2 * estimator.lmax + 1], size)
-            return np.append(by_cmb, kernel.by_lensing(len(clpp) - 1))
+            reached = clpp[: 2 * estimator.lmax + 1]
+            return np.append(*kernel.by_cmb_and_lensing(reached, size, len(clpp) - 1))
 
         rows = _at_each(tables, ells, both, 4 * size + len(clpp), False, threads)
         *by_cmb, by_lensing = np.split(rows, size * np.arange(1, 5), axis=-1)

@@ -13,6 +13,7 @@ half the difference of l1_a C_l1 W and W C_l2 l2_a. The symmetric and antisymmet
 each are even or odd along each axis, so cosine and sine transforms of one quadrant suffice.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import combinations_with_replacement
@@ -41,30 +42,24 @@ class N1Integral:
         The correlations are products of transforms. They are summed over fields, taken back to
         lags K, contracted with K_a K_b, and averaged over the direction of K.
         """
-        spectra = np.zeros((3, *(2 * points for points in self.plane.weight.shape[-2:])))
-        for _, sign, _, (w, mxx, myy, mxy, sx, sy, dx, dy) in self._transforms:
-            spectra[0] += mxx * w - sx * sx + dx * dx
-            spectra[1] += myy * w - sy * sy + dy * dy
-            spectra[2] += sign * (mxy * w - 2 * (sx * sy + dx * dy))
-        x, y = self._inverses
-        nodes = self._lags.fit((self._lag_factors * (x @ spectra @ y.mT)).sum(axis=0))
-        position, measure = self._multipoles(lmax_phi)
-        return measure * np.interp(position, np.arange(len(nodes)), nodes, right=0)
+        products = sum(_products(sign, terms) for _, sign, _, terms in self._transforms())
+        return self._from_products(np.asarray(products), lmax_phi)
 
-    def by_cmb(self, clpp: Array, size: int) -> Array:
-        """Return dN1/dC_l in rows of TT, TE, EE and BB, as spiky as the lattice makes them.
+    def by_cmb_and_lensing(self, clpp: Array, size: int, lmax_phi: int) -> tuple[Array, Array]:
+        """Return dN1/dC_l in rows of TT, TE, EE and BB, and `by_lensing` from the same transforms.
 
-        This runs the steps of ``clpp @ by_lensing`` backwards, each replaced by its adjoint, so
-        that one pass gives the derivative by all ``size`` multipoles.
+        The first runs the steps of ``clpp @ by_lensing`` backwards, each replaced by its adjoint,
+        so that one pass gives all ``size`` multipoles. It is as spiky as the lattice makes it.
         """
         position, measure = self._multipoles(len(clpp) - 1)
         inside = position < self._lags.nodes - 1
         by_node = deposit(position[inside], (measure * clpp)[inside], self._lags.nodes)
         x, y = self._inverses
         xx, yy, xy = x.mT @ (self._lag_factors * self._lags.fit_adjoint(by_node)) @ y
-        gradient = np.zeros((7, *self.plane.weight.shape))
-        for (row, column), sign, (x, y), (w, _, _, _, sx, sy, dx, dy) in self._transforms:
-            cross = sign * xy
+        gradient, products = np.zeros((7, *self.plane.weight.shape)), np.zeros((3, *xx.shape))
+        for (row, column), sign, (x, y), terms in self._transforms():
+            products += _products(sign, terms)
+            (w, _, _, _, sx, sy, dx, dy), cross = terms, sign * xy
             by_m = [xx * w, yy * w, cross * w]
             by_s = [-2 * (xx * sx + cross * sy), -2 * (yy * sy + cross * sx)]
             by_d = [2 * (xx * dx - cross * dy), 2 * (yy * dy - cross * dx)]
@@ -73,7 +68,14 @@ class N1Integral:
             gradient[:, column, row] += sign * part
         first, second = self.plane.legs
         by_first, by_second = self._terms_adjoint(gradient)
-        return first.table_gradient(by_first, size) + second.table_gradient(by_second, size)
+        by_cmb = first.table_gradient(by_first, size) + second.table_gradient(by_second, size)
+        return by_cmb, self._from_products(products, lmax_phi)
+
+    def _from_products(self, products: Array, lmax_phi: int) -> Array:
+        x, y = self._inverses
+        nodes = self._lags.fit((self._lag_factors * (x @ products @ y.mT)).sum(axis=0))
+        position, measure = self._multipoles(lmax_phi)
+        return measure * np.interp(position, np.arange(len(nodes)), nodes, right=0)
 
     def _terms(self) -> Array:
         """Return W, three M, two S and two D, with the shape (8, field, field, x, y)."""
@@ -104,24 +106,24 @@ class N1Integral:
         first, second = self.plane.legs
         return first.x * second.x, first.y * second.y, first.x * second.y + first.y * second.x
 
-    @cached_property
-    def _transforms(self) -> list[tuple[tuple[int, int], int, tuple[Array, Array], Array]]:
-        """Each element's indices, its symmetry, its transforms and the transformed terms."""
-        terms, found = self._terms(), []
-        waves_x, waves_y = (_waves(points)[0] for points in terms.shape[-2:])
+    def _transforms(self) -> Iterator[tuple[tuple[int, int], int, tuple[Array, Array], Array]]:
+        """Yield each element's indices, its symmetry, its transforms and the transformed terms."""
+        terms = self._terms()
+        # The transforms of all terms, for each parity that W can have along an axis.
+        along_x, along_y = (
+            {sign: np.array([_waves(points)[0][p] for p in sign * parities]) for sign in (1, -1)}
+            for points, parities in zip(terms.shape[-2:], (_PARITIES_X, _PARITIES_Y), strict=True)
+        )
         mirror_signs = MIRROR_SIGNS[self.plane.legs[0].fields]
         handedness = -1 if self.plane.curl else 1
         for row, column in combinations_with_replacement(range(len(mirror_signs)), 2):
             parity_y = handedness * mirror_signs[row] * mirror_signs[column]
-            y = np.array([waves_y[parity] for parity in parity_y * _PARITIES_Y])
             for sign in (1,) if row == column else (1, -1):
                 # Both mirrors together exchange the legs, which transposes W.
-                parity_x = sign * parity_y
-                x = np.array([waves_x[parity] for parity in parity_x * _PARITIES_X])
+                x, y = along_x[sign * parity_y], along_y[parity_y]
                 norm = _norm(row, column)
                 element = norm * terms[:, row, column] + (sign * norm) * terms[:, column, row]
-                found.append(((row, column), sign, (x, y), x @ element @ y.mT))
-        return found
+                yield (row, column), sign, (x, y), x @ element @ y.mT
 
     @cached_property
     def _lags(self) -> Lags:
@@ -146,6 +148,13 @@ class N1Integral:
         ell = np.arange(lmax_phi + 1.0)
         squared, step = ell * (ell + 1), self.plane.step
         return node_position(np.sqrt(squared) / step), np.pi * (2 * ell + 1) * (squared / step) ** 2
+
+
+def _products(sign: int, terms: Array) -> Array:
+    """Return the transforms of one element's xx, yy and xy correlations."""
+    w, mxx, myy, mxy, sx, sy, dx, dy = terms
+    mixed = sign * (mxy * w - 2 * (sx * sy + dx * dy))
+    return np.array([mxx * w - sx * sx + dx * dx, myy * w - sy * sy + dy * dy, mixed])
 
 
 @lru_cache(maxsize=32)
