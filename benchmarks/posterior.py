@@ -68,7 +68,7 @@ def count_steps(prefix, blocking):
     info["sampler"]["mcmc"] |= {
         "blocking": blocking,
         "measure_speeds": False,
-        "callback_function": None,
+        "covmat": f"{prefix}.covmat",
     }
     _, sampler = cobaya.run(info, output=False)
     shares = [factor * len(block) for factor, block in blocking]

@@ -88,35 +88,38 @@ def new_chain(
     info: Mapping[str, Any], setup: CambSetup, model: Any, *, start: Array, covariance: Array
 ) -> dict[str, Any]:
     """Return the input of a chain on the surrogate that begins about ``start``."""
-    names = list(model.parameterization.sampled_params())
+    sampled = model.parameterization.sampled_params_info()
     conditional_widths = np.diag(inverse(covariance)) ** -0.5
-    references = {
-        name: {"dist": "norm", "loc": float(centre), "scale": float(width)}
-        for name, centre, width in zip(names, start, conditional_widths, strict=True)
+    additions = {
+        name: {
+            "ref": {"dist": "norm", "loc": float(centre), "scale": float(width)},
+            "latex": label_for(name, sampled[name].get("latex")),
+        }
+        for name, centre, width in zip(sampled, start, conditional_widths, strict=True)
     }
-    chain = _on_surrogate(info, setup, model, references)
+    chain = _on_surrogate(info, setup, model, additions)
     return {key: value for key, value in chain.items() if key not in ("force", "resume")}
 
 
 def resumed_chain(info: Mapping[str, Any], setup: CambSetup, model: Any) -> dict[str, Any]:
-    """Return the input that continues a chain. cobaya wants even its ``ref`` unchanged."""
+    """Return the input that continues a chain. cobaya wants even its labels unchanged."""
     before = load_input(str(ChainFiles(info["output"]).updated_input))
     # Other data may need other CAMB options, which cobaya would refuse first without saying why.
     for name, block in before["likelihood"].items():
         if isinstance(likelihood := model.likelihood.get(name), CobayaLikelihood):
             likelihood.require_unchanged(block.get("version") or "")
-    references = {name: p["ref"] for name, p in before["params"].items() if "ref" in p}
-    return _on_surrogate(info, setup, model, references) | {"force": False, "resume": True}
+    additions = {
+        name: {key: param[key] for key in ("ref", "latex") if key in param}
+        for name, param in before["params"].items()
+    }
+    return _on_surrogate(info, setup, model, additions) | {"force": False, "resume": True}
 
 
 def _on_surrogate(
-    info: Mapping[str, Any], setup: CambSetup, model: Any, references: Mapping[str, Any]
+    info: Mapping[str, Any], setup: CambSetup, model: Any, additions: Mapping[str, Any]
 ) -> dict[str, Any]:
     sampled = model.parameterization.sampled_params_info()
-    started = {
-        name: {**param, "ref": references.get(name), "latex": label_for(name, param.get("latex"))}
-        for name, param in sampled.items()
-    }
+    started = {name: {**param, **additions.get(name, {})} for name, param in sampled.items()}
     block = {"file": str(ChainFiles(info["output"]).surrogate), "camb": setup.options}
     return replace_camb(info, THEORY, block) | {
         "params": {**(info.get("params") or {}), **started},

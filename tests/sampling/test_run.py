@@ -10,7 +10,8 @@ import cobaya
 import numpy as np
 import pytest
 from cobaya.log import LoggedError
-from cobaya.yaml import yaml_load_file
+from cobaya.tools import get_external_function
+from cobaya.yaml import yaml_dump_file, yaml_load_file
 
 import cmblenslike
 from cmblenslike.base.errors import InputError
@@ -164,6 +165,13 @@ def test_stored_calls_serve_another_likelihood_whose_chain_resumes(
     assert calls["reused"] == len(list(finished.rglob("call-*"))) > 30
     assert calls["new"] - 24 < 0.7 * (calls["reused"] - 24)  # Less the checks' own calls.
 
+    # Version 0.2 stored no default labels, and a callback of its own.
+    stored = yaml_load_file(str(tmp_path / "chain.updated.yaml"))
+    del stored["params"]["H0"]["latex"]
+    callback = "import_module('cmblenslike.sampling.jumps').learn_jumps"
+    stored["sampler"]["mcmc"]["callback_function"] = callback
+    assert callable(get_external_function(callback))
+    yaml_dump_file(str(tmp_path / "chain.updated.yaml"), stored, error_if_exists=False)
     longer = {"mcmc": QUICK["mcmc"] | {"max_samples": 600}}
     sample(write_run(tmp_path, distances | {"sampler": longer}), resume=True, check_points=20)
     after = np.loadtxt(tmp_path / "chain.1.txt")
