@@ -13,30 +13,37 @@ from cmblenslike.dataset.bandpowers import TauNLSpectrum
 from cmblenslike.dataset.blind import BlindDataSet
 from cmblenslike.dataset.null_tests import NullTests
 from cmblenslike.dataset.series import Series
-from cmblenslike.likelihood.hamimeche_lewis import TauNLLikelihood
-from cmblenslike.tau_nl import weighted_estimate
+from cmblenslike.tau_nl import credible_interval, shape_test, weighted_estimate
+
+_LONG_RECORDS = ("settings", "stages")
 
 
-def summary_text(dataset: DataSet | BlindDataSet) -> str:
+def summary_text(dataset: DataSet | BlindDataSet, *, settings: bool = False) -> str:
     """Return the description of a data set that ``cmblenslike info`` prints.
 
-    It has each block's signal-to-noise ratio and fiducial chi^2 under the block's own covariance,
-    the largest correlation that each covariance term makes, the lensing amplitudes, the estimate
-    and 95% limit of tau_NL, a build's null tests, and how the data set was made.
+    First come the lensing amplitudes, the estimate and 95% bounds of tau_NL, and a build's null
+    tests. Then come each block's signal-to-noise ratio and fiducial chi^2 under the block's own
+    covariance, the largest correlation that each covariance term makes, and what made the data set.
 
     Parameters
     ----------
     dataset
         Any data set. A section that needs a part which it lacks is left out. Of a blind one,
         only the blocks' sizes and fits, the null tests and the settings are shown.
+    settings
+        Whether to end with the settings that it was made from.
     """
     sections = [["Simulated data." if dataset.simulated else "Measured data."]]
     sections += [sealed_blocks(dataset)] if isinstance(dataset, BlindDataSet) else _results(dataset)
     if dataset.null_tests:
         sections.append(null_test_table(dataset.null_tests))
-    record = yaml_text(dataset.provenance, inline_leaves=True)
-    sections.append(["Made by:", textwrap.indent(record.rstrip(), "  ")])
-    return "\n\n".join("\n".join(section) for section in sections)
+    if isinstance(dataset, DataSet):
+        sections += _contents(dataset)
+    shown = {k: v for k, v in dataset.provenance.items() if settings or k not in _LONG_RECORDS}
+    lines = ["Made by:", textwrap.indent(yaml_text(shown, inline_leaves=True).rstrip(), "  ")]
+    if len(shown) < len(dataset.provenance):
+        lines.append("`info --settings` shows its settings.")
+    return "\n\n".join("\n".join(section) for section in [*sections, lines])
 
 
 def null_test_table(tests: NullTests) -> list[str]:
@@ -89,10 +96,8 @@ def _series(series: Series) -> list[str]:
         lines.append(f"  {name:{width}}  amplitude {_with_error(*found)}")
     for name in series.modulations:
         for spectrum in series.by_last_multipole(name):
-            lines.append(
-                f"  {name:{width}}  to L = {spectrum.ells[-1]:<3}  tau_NL "
-                f"{_with_error(*weighted_estimate(spectrum))}; 95% limit: {_limit(spectrum)}"
-            )
+            found_to = "; ".join(_tau_nl(spectrum)).removeprefix("weighted estimate: ")
+            lines.append(f"  {name:{width}}  to L = {spectrum.ells[-1]:<3}  {found_to}")
     for name, (bins, values, errors) in series.powers.items():
         for first, last, value, error in zip(
             bins.ell_min, bins.ell_max, values, errors, strict=True
@@ -103,18 +108,23 @@ def _series(series: Series) -> list[str]:
 
 def _results(dataset: DataSet) -> list[list[str]]:
     sections = []
-    if dataset.blocks:
-        sections += [_blocks(dataset), _terms(dataset)]
-    if dataset.lensing_names and dataset.cmb_names and dataset.fiducial is not None:
+    if dataset.lensing_names and dataset.fiducial is not None:
         sections.append(_amplitudes(dataset))
     if dataset.tau_nl is not None:
-        sections.append(_tau_nl(dataset.tau_nl))
+        ells = dataset.tau_nl.ells
+        title = f"tau_nl, from L = {ells.min()} to {ells.max()}:"
+        sections.append([title, *(f"  {line}" for line in _tau_nl(dataset.tau_nl))])
     sections += [dipole.describe(name) for name, dipole in dataset.dipoles.items()]
+    if dataset.series:
+        sections.append(_series(dataset.series))
+    return sections
+
+
+def _contents(dataset: DataSet) -> list[list[str]]:
+    sections = [_blocks(dataset), _terms(dataset)] if dataset.blocks else []
     if dataset.priors:
         title = "Priors, with which a run samples the calibrations and templates by default:"
         sections.append([title, *(f"  {prior}" for prior in dataset.priors)])
-    if dataset.series:
-        sections.append(_series(dataset.series))
     return sections
 
 
@@ -173,18 +183,19 @@ def _terms(dataset: DataSet) -> list[str]:
 
 
 def _amplitudes(dataset: DataSet) -> list[str]:
-    found = amplitudes(dataset)
-    named = {"reconstruction": found.lensing, "smoothing": found.smoothing, "both": found.combined}
-    each = {}
-    if len(dataset.lensing_names) > 1:
-        each = {name: lensing_estimator(dataset.select([name])) for name in dataset.lensing_names}
     held = "all else at the fiducial model"
     if templates := _template_names(dataset):
         held += f" and the templates ({templates}) held at zero"
+    found = amplitudes(dataset) if dataset.cmb_names else None
+    named = {"reconstruction": found.lensing if found else lensing_estimator(dataset)}
+    named |= {"smoothing": found.smoothing, "both": found.combined} if found else {}
+    each = {}
+    if len(dataset.lensing_names) > 1:
+        each = {name: lensing_estimator(dataset.select([name])) for name in dataset.lensing_names}
     return [
         f"Lensing amplitudes, with {held}:",
         *(f"  from {n}: {fit.value:.4f} +- {fit.error:.4f}" for n, fit in named.items()),
-        f"  correlation of the first two: {found.correlation:.3f}",
+        *([f"  correlation of the first two: {found.correlation:.3f}"] if found else []),
         *(f"  from {n} alone: {fit.value:.4f} +- {fit.error:.4f}" for n, fit in each.items()),
     ]
 
@@ -193,17 +204,20 @@ def _template_names(dataset: DataSet) -> str:
     return ", ".join(dict.fromkeys(n for block in dataset.blocks.values() for n in block.templates))
 
 
-def _limit(spectrum: TauNLSpectrum) -> str:
-    try:
-        return f"tau_NL < {TauNLLikelihood(spectrum).upper_limit():.0f}"
-    except InputError as fault:
-        return f"none, since {fault}"
-
-
 def _tau_nl(spectrum: TauNLSpectrum) -> list[str]:
-    estimate, error = weighted_estimate(spectrum)
-    return [
-        f"tau_nl, from L = {spectrum.ells.min()} to {spectrum.ells.max()}:",
-        f"  weighted estimate: tau_NL = {estimate:.0f} +- {error:.0f}",
-        f"  95% limit: {_limit(spectrum)}",
-    ]
+    """Give the estimate and the bounds, unless the modulation is something else."""
+    if (shape := shape_test(spectrum, "the spectrum's shape")) and shape.failed:
+        worst = shape.residuals.argmax()
+        return [
+            f"no scale-invariant tau_NL fits {shape}",
+            f"the largest excess is at L = {shape.bins.ell_min[worst]}. Look for an uneven beam, "
+            "noise or foreground",
+        ]
+    try:
+        low, high = credible_interval(spectrum)
+        bounds = f"interval: {low:.0f} < tau_NL" if low else "limit: tau_NL"
+        bounds += f" < {high:.0f}"
+    except InputError as fault:
+        bounds = f"limit: none, since {fault}"
+    estimate = _with_error(*weighted_estimate(spectrum))
+    return [f"weighted estimate: tau_NL = {estimate}", f"95% {bounds}"]

@@ -4,12 +4,18 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import special
 
 from cmblenslike.dataset.bandpowers import TauNLSpectrum
+from cmblenslike.dataset.null_tests import NullTest
 from cmblenslike.likelihood.hamimeche_lewis import TauNLLikelihood
+from cmblenslike.theory.binning import Bins
 from cmblenslike.theory.estimator import QuadraticEstimator
 from cmblenslike.theory.response import n0_bias
 from cmblenslike.theory.spectra import Array
+
+_LEAST_STEP = 1.1  # From the first L of one bin of the shape's test to that of the next.
+_MOST_CORRELATION = 0.3  # Between the first L of two such bins.
 
 
 @dataclass(frozen=True)
@@ -35,6 +41,68 @@ def weighted_estimate(spectrum: TauNLSpectrum) -> tuple[float, float]:
     weights = estimator_weights(spectrum.ells)
     error = np.sqrt(weights @ spectrum.covariance @ weights)
     return float(weights @ spectrum.estimates), float(error)
+
+
+def credible_interval(spectrum: TauNLSpectrum, probability: float = 0.95) -> tuple[float, float]:
+    """Return the shortest interval of tau_NL that holds ``probability``, for a flat prior from 0.
+
+    Unless the data exclude zero, that is from 0 to the upper limit.
+    """
+    likelihood = TauNLLikelihood(spectrum)
+    grid, density = likelihood.posterior()
+    order = np.argsort(-density)
+    mass = np.cumsum((density * np.gradient(grid))[order])
+    inside = grid[order[: np.searchsorted(mass, probability * mass[-1]) + 1]]
+    if inside.min() == 0:
+        return 0.0, likelihood.upper_limit(probability)
+    return float(inside.min()), float(inside.max())
+
+
+def shape_test(spectrum: TauNLSpectrum, name: str = "shape of tau_nl") -> NullTest | None:
+    """Test whether any scale-invariant tau_NL fits a spectrum. The result does not tell which.
+
+    The ratio x = (estimate + noise) / (tau_NL + noise) has the same covariance S at any true
+    tau_NL, and is a scaled chi^2. Its cube root is nearly Gaussian (Wilson and Hilferty), so the
+    residuals are 3 (x^(1/3) - 1) + S_LL / 3. Their chi^2 is taken at its least, which costs one
+    degree of freedom. For that to hold near zero too, tau_NL may be negative here.
+
+    Returns
+    -------
+    NullTest or None
+        None if the spectrum has fewer than two independent bins.
+    """
+    spectrum = spectrum.take(np.argsort(spectrum.ells))
+    covariance, noise = spectrum.relative_covariance(), spectrum.noise + spectrum.lensing_bias
+    bins = _independent_bins(spectrum.ells, covariance)
+    if len(bins) < 2:
+        return None
+    weights = bins.members[:, spectrum.ells] / np.diag(covariance)
+    weights /= weights.sum(axis=1, keepdims=True)
+    covariance = weights @ covariance @ weights.T
+    tau_nl = noise.min() * np.expm1(np.linspace(-4, 20, 2401))[:, None]
+    ratios = ((spectrum.estimates + noise) / (tau_nl + noise)) @ weights.T
+    residuals = 3 * (np.cbrt(ratios) - 1) + np.diag(covariance) / 3
+    chi_squared = np.sum(residuals @ np.linalg.inv(covariance) * residuals, axis=1)
+    best = chi_squared.argmin()
+    return NullTest(
+        name=name,
+        bins=bins,
+        values=residuals[best],
+        covariance=covariance,
+        chi_squared=float(chi_squared[best]),
+        probability=float(special.chdtrc(len(bins) - 1, chi_squared[best])),
+    )
+
+
+def _independent_bins(ells: NDArray[np.int64], covariance: Array) -> Bins:
+    """Keep the lowest L apart, as far as the mask does."""
+    errors, firsts = np.sqrt(np.diag(covariance)), [0]
+    correlation = covariance / np.outer(errors, errors)
+    for index, ell in enumerate(ells):
+        last = firsts[-1]
+        if ell > _LEAST_STEP * ells[last] and correlation[last, index] < _MOST_CORRELATION:
+            firsts.append(index)
+    return Bins.from_edges([*ells[firsts].tolist(), int(ells[-1]) + 1])
 
 
 def forecast_error(

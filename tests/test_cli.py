@@ -48,8 +48,11 @@ def test_forecast_writes_a_data_set_and_keeps_an_existing_one(command, tmp_path)
 def test_info_describes_blocks_terms_and_the_limit(command):
     status, text = command("info", "schmittfull2013")
     assert status == 0
-    for expected in ("Simulated data", "2-2002", "E8", "tau_NL < 1029", "pivot_scalar"):
+    for expected in ("Simulated data", "2-2002", "E8", "tau_NL < 1029"):
         assert expected in text
+    assert text.index("from reconstruction") < text.index("Covariance term")
+    assert "pivot_scalar" not in text
+    assert "pivot_scalar" in command("info", "schmittfull2013", "--settings")[1]
     assert "from L = 2 to 10" in command("info", "schmittfull2013", "--tau-nl-range", "2", "10")[1]
     assert "no data set 'missing'" in command("info", "missing")[0]
 

@@ -7,6 +7,8 @@ from pathlib import Path
 
 from cmblenslike.build.reconstruction import CALIBRATION_TAU_NL
 from cmblenslike.build.reduce.field import ReconstructedField, SimulatedField
+from cmblenslike.build.sealing import DATA_MAP, SEALED_MAP, sealed_file
+from cmblenslike.dataset.blind import BlindDataSet
 from cmblenslike.maps.fits.writing import Notes, write_alm, write_mask, write_spectra
 from cmblenslike.maps.frames import HEALPIX_LETTERS
 from cmblenslike.theory.sources import LENSING, MODULATION, ROTATION
@@ -44,13 +46,27 @@ _FIELDS = {LENSING: _KAPPA, MODULATION: _MODULATION, ROTATION: _ROTATION}
 
 
 def write_field(
-    folder: Path, name: str, field: ReconstructedField, numbers: range, *, blind: bool
+    folder: Path,
+    name: str,
+    field: ReconstructedField,
+    numbers: range,
+    *,
+    blind: BlindDataSet | None,
 ) -> None:
-    """Write ``field``, with its first simulations under these ``numbers``."""
+    """Write ``field``, with its first simulations under these ``numbers``.
+
+    The data's own file is sealed if their data set is ``blind``.
+    """
     notes, sims = _notes(name, field), field.reconstruction.sims
     origin = {"SIMULATE": (sims.simulated, "Whether the sky is simulated")}
-    if not blind:
-        write_alm(folder / "data_alm.fits", field.data, notes + Notes(origin, _ESTIMATE))
+
+    def write_data(path: Path) -> None:
+        write_alm(path, field.data, _notes(name, field) + Notes(origin, _ESTIMATE))
+
+    if blind:
+        (folder / SEALED_MAP).write_bytes(sealed_file(blind, DATA_MAP, write_data))
+    else:
+        write_data(folder / DATA_MAP)
     if field.mean_field is not None:
         write_alm(
             folder / "mean_field_alm.fits", field.mean_field, notes + Notes({}, [_MEAN_FIELD])

@@ -11,10 +11,13 @@ from cmblenslike.base.files import require_writable, user_path
 from cmblenslike.build.field_files import write_field
 from cmblenslike.build.reduce.field import reconstructed_fields
 from cmblenslike.build.reduce.reduction import BuildResult
+from cmblenslike.build.sealing import SEALED_MAP
 from cmblenslike.build.settings import BuildSettings
+from cmblenslike.dataset.blind import BlindDataSet
 
 _OUR_FILES = re.compile(
     r"(data_alm|mean_field_alm|mask|noise_cl|(simulation|modulated)_\d{4,}(_input)?_alm)\.fits"
+    f"|{re.escape(SEALED_MAP)}"
 )
 _UNFINISHED = ".unfinished"  # Marks files whose build has yet to write its data set.
 
@@ -29,15 +32,15 @@ class MapOutputs:
     first: int = 0
     """The number in the first simulation's name."""
 
-    def write(self, result: BuildResult, finish: Callable[[], None] = lambda: None) -> list[str]:
+    def write(self, result: BuildResult, finish: Callable[[], str] | None = None) -> list[str]:
         """Write every reconstruction of ``result``, and return the lines that say so.
 
         A folder's old files go only once all its new ones are complete, so the two never mix.
-        Until ``finish`` has returned, the new ones may be replaced without asking. So a build that
-        is killed before then carries on with the same command.
+        Until ``finish`` has returned its own line, the new ones may be replaced without asking.
+        So a build that is killed before then carries on with the same command.
         """
         lines, fields = [], reconstructed_fields(result)
-        blind = bool(result.reduction.analysis.blind)
+        blind = result.stored if isinstance(result.stored, BlindDataSet) else None
         numbers = range(self.first, self.first + self.simulations)
         for name, field in fields.items():
             folder = self.folder / name
@@ -50,9 +53,9 @@ class MapOutputs:
                     path.unlink()
                 for path in Path(staging).iterdir():
                     path.replace(folder / path.name)
-            withheld = ", without the blind data's own" if blind else ""
+            withheld = ", with the data's own sealed" if blind else ""
             lines.append(f"Wrote the reconstruction {name} to {folder}{withheld}")
-        finish()
+        lines += [finish()] if finish else []
         for name in fields:
             (self.folder / name / _UNFINISHED).unlink(missing_ok=True)
         return lines
@@ -99,4 +102,4 @@ def _require_free(folder: Path, *, replace: bool) -> None:
 
 
 def _earlier_files(folder: Path) -> list[Path]:
-    return [path for path in folder.glob("*.fits") if _OUR_FILES.fullmatch(path.name)]
+    return [path for path in folder.glob("*") if _OUR_FILES.fullmatch(path.name)]

@@ -60,6 +60,8 @@ class Reconstruction:
         Whether a source with spin has the lensed gradient spectra in its weights.
     second_filter
         That of a second estimator. The power is then taken between the two.
+    map_lmax
+        The last L of its exported map, if that is past the bins.
     """
 
     sims: Sims
@@ -71,6 +73,7 @@ class Reconstruction:
     hardened_against: Source | None = None
     gradient_weights: bool = True
     second_filter: Filter | None = None
+    map_lmax: int | None = None
 
     def __post_init__(self) -> None:
         if any(own.instrument is not self.sims.instrument for own in self.filters):
@@ -80,6 +83,8 @@ class Reconstruction:
                 f"lmax = {self.lmax} must be from the end of the bins, {self.bins.lmax}, to below "
                 f"twice the filter's last multipole, {self._weights[0].lmax}"
             )
+        if self.map_lmax is not None and not self.bins.lmax <= self.map_lmax <= self.lmax:
+            raise InputError(f"map_lmax must be from the end of the bins to lmax = {self.lmax}")
 
     def key(self) -> Key:
         """Return all that its estimates depend on."""

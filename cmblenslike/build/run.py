@@ -1,7 +1,6 @@
 """The entry points of a build from settings."""
 
 import dataclasses
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -12,13 +11,14 @@ from cmblenslike.build.assemble import pipeline_of
 from cmblenslike.build.assemble.maps import NamedMaps, Survey
 from cmblenslike.build.assemble.memory import require_room
 from cmblenslike.build.migration import Migration, with_earlier_skies
-from cmblenslike.build.outputs import Outputs
+from cmblenslike.build.outputs import Outputs, figures_of
 from cmblenslike.build.parallel import Ranks
 from cmblenslike.build.pipeline import Cost
 from cmblenslike.build.products import map_outputs
 from cmblenslike.build.reduce.reduction import BuildResult
+from cmblenslike.build.sealing import sealed_file
 from cmblenslike.build.settings import BuildSettings
-from cmblenslike.dataset import DataSet
+from cmblenslike.dataset.blind import BlindDataSet
 from cmblenslike.theory.cosmology import Fiducial
 
 
@@ -113,32 +113,19 @@ def build_to_file(
     if result is None:
         return None
     from cmblenslike.build.checks import describe_checks
-
-    figures = _figures(result)
-    finish = partial(outputs.write, result.stored.save, figures, user_path(store))
-    # The data set comes last, since a build that finds it there refuses to start.
-    written = products.write(result, finish) if products else []
-    if not products:
-        finish()
-    *others, last = map(str, [output, *(outputs.figures[kind] for kind in figures)])
-    lines = [describe_checks(result), f"Wrote {', '.join(others)}{' and ' * bool(others)}{last}"]
-    return "\n".join(lines + written)
-
-
-def _figures(result: BuildResult) -> dict[str, Callable[[Path], object]]:
     from cmblenslike.build.report import plot_report
-    from cmblenslike.plots.null_tests import plot_null_tests, plot_series
 
-    stored, figures = result.stored, dict[str, Callable[[Path], object]]()
-    if isinstance(stored, DataSet):
-        figures["report"] = partial(plot_report, result)
-        if stored.series and stored.series.modulations:
-            figures["series"] = partial(plot_series, stored.series, simulated=stored.simulated)
-    # The report has the curl, if that is the only one.
-    if stored.null_tests and (len(stored.null_tests.tests) > 1 or not figures):
-        tests = stored.null_tests
-        figures["null_tests"] = partial(plot_null_tests, tests, simulated=stored.simulated)
-    return figures
+    stored, report = result.stored, None
+    if isinstance(stored, BlindDataSet):
+        draw = partial(plot_report, dataclasses.replace(result, stored=stored.unblind()))
+        stored = dataclasses.replace(stored, report=sealed_file(stored, "report.png", draw))
+    else:
+        report = partial(plot_report, result)
+    kept = f"No work is lost: run it again with another --output and with --store {store}"
+    finish = partial(outputs.write, stored.save, figures_of(stored, report), kept)
+    # The data set comes last, since a build that finds it there refuses to start.
+    written = products.write(result, finish) if products else [finish()]
+    return "\n".join([describe_checks(result), *written])
 
 
 def estimate_cost(settings: BuildSettings, store: Path) -> Cost:

@@ -6,7 +6,6 @@ from typing import Annotated
 
 import typer
 
-from cmblenslike.base.errors import InputError
 from cmblenslike.cli.options import (
     DataSetOutput,
     Force,
@@ -62,16 +61,12 @@ def unblind(
     dataset: Annotated[Path, path_argument(help="The data set of a blind build.")],
     output: DataSetOutput,
     note: Annotated[str, typer.Option(help="Text to record with this step.")] = "",
+    maps: Annotated[
+        Path | None, path_option(help="The blind build's --maps, where the data's are opened too.")
+    ] = None,
     force: Force = False,
 ) -> None:
-    """Open the seal of a blind data set, and record that in it."""
-    from cmblenslike.base.files import require_writable
-    from cmblenslike.dataset.blind import BlindDataSet
-    from cmblenslike.dataset.file import load_even_if_blind
+    """Open a blind build's data set, report and maps, and record that in the data set."""
+    from cmblenslike.build.unblinding import unblind_to_file
 
-    require_writable(output, replace=force)
-    blind = load_even_if_blind(dataset)
-    if not isinstance(blind, BlindDataSet):
-        raise InputError(f"{dataset} is not blind")
-    blind.unblind(note).save(output)
-    print(f"Wrote {output}. `cmblenslike info` now shows its results")
+    print(unblind_to_file(dataset, output, note=note, maps=maps, replace=force))

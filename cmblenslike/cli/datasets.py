@@ -69,15 +69,16 @@ def info(
     tau_nl_range: Annotated[
         tuple[int, int] | None, typer.Option(help="The lowest and highest L for tau_NL.")
     ] = None,
+    settings: Annotated[
+        bool, typer.Option("--settings", help="Also show the settings that made it.")
+    ] = False,
 ) -> None:
-    """Describe a data set."""
+    """Give a data set's results, and describe it."""
     from cmblenslike.dataset.file import load, load_even_if_blind
     from cmblenslike.summary import summary_text
 
-    if tau_nl_range:
-        print(summary_text(load(dataset).cut({"tau_nl": tau_nl_range})))
-    else:
-        print(summary_text(load_even_if_blind(dataset)))
+    cut = load(dataset).cut({"tau_nl": tau_nl_range}) if tau_nl_range else None
+    print(summary_text(cut or load_even_if_blind(dataset), settings=settings))
 
 
 @commands.command()

@@ -40,6 +40,8 @@ class BlindDataSet:
     key: str
     digest: str
     """The SHA-256 of ``sealed``, which the unblinded data set records."""
+    report: bytes = field(default=b"", repr=False)
+    """The picture of the build's report, after `seal`. It is empty if none was drawn."""
 
     @classmethod
     def of(cls, dataset: DataSet) -> Self:
@@ -87,10 +89,22 @@ class BlindDataSet:
         }
         return replace(dataset, provenance={**dataset.provenance, "unblinded": record})
 
+    def seal(self, content: bytes) -> bytes:
+        """Hide the content of a file that shows the same data, such as a figure or a map."""
+        return _scrambled(hashlib.sha256(content).digest() + content, self.key + self.digest)
+
+    def unseal(self, sealed: bytes, name: str) -> bytes:
+        """Undo `seal`, and refuse what another data set sealed. ``name`` is for that message."""
+        opened, size = _scrambled(sealed, self.key + self.digest), hashlib.sha256().digest_size
+        if hashlib.sha256(opened[size:]).digest() != opened[:size]:
+            raise InputError(f"{name} is damaged, or was sealed by another run of the build")
+        return opened[size:]
+
     def save(self, path: Path | str) -> None:
         """Write it to one NumPy archive, which `cmblenslike.load` refuses."""
-        arrays: dict[str, NDArray[Any]] = {"sealed": np.frombuffer(self.sealed, np.uint8)}
-        header = {n: value for n, value in vars(self).items() if n not in ("sealed", "null_tests")}
+        hidden = {"sealed": self.sealed, "report": self.report}
+        arrays: dict[str, NDArray[Any]] = {n: np.frombuffer(b, np.uint8) for n, b in hidden.items()}
+        header = {n: value for n, value in vars(self).items() if n not in (*hidden, "null_tests")}
         if self.null_tests:
             own, header["null_tests"] = self.null_tests.to_archive()
             arrays |= prefixed("null_tests", own)
@@ -105,7 +119,8 @@ class BlindDataSet:
         tests = _without_tau_nl(tests)  # Version 0.2 stored those shifts.
         plain = {name: header[name] for name in ("simulated", "provenance", "key", "digest")}
         blocks = {name: tuple(outline) for name, outline in header["blocks"].items()}
-        return cls(blocks=blocks, null_tests=tests, sealed=arrays["sealed"].tobytes(), **plain)
+        plain |= {name: arrays[name].tobytes() for name in ("sealed", "report") if name in arrays}
+        return cls(blocks=blocks, null_tests=tests, **plain)
 
 
 def _without_tau_nl(found: NullTests | None) -> NullTests | None:

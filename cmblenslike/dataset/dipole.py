@@ -1,4 +1,4 @@
-"""The dipole of a reconstructed modulation, with its errors and significance."""
+"""The dipole of a reconstructed modulation or of lensing, with its errors and significance."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ MotionTreatment = Literal["subtracted", "deboosted", "left_in", "as_simulated"]
 _TREATMENTS: dict[MotionTreatment, str] = {
     "subtracted": "The simulations hold it, so it has been subtracted.",
     "deboosted": "It was taken out of the maps.",
-    "left_in": "The simulations lack it, so a real sky's dipole includes it.",
+    "left_in": "The simulations lack it, so a real sky's results include it.",
     "as_simulated": "It has been subtracted if your simulations hold it.",
 }
 
@@ -48,6 +48,8 @@ class ModulationDipole:
     """That of the simulations or, if they state none, a usual one."""
     motion_treatment: MotionTreatment
     """Whether the motion's dipole is still in `vector`."""
+    is_aberration: bool = False
+    """If so, d is instead the velocity, over that of light, whose lensing potential is -d . n."""
 
     def __post_init__(self) -> None:
         require_array("the dipole", self.vector, (3,))
@@ -123,8 +125,13 @@ class ModulationDipole:
         """Return the lines that the build and ``info`` print for the reconstruction ``name``."""
         motion = direction_of(self.motion_direction)
         along, error = self.along(self.motion_direction)
+        what = (
+            "Velocity over c from the aberration"
+            if self.is_aberration
+            else "Dipole of the modulation"
+        )
         return [
-            f"Dipole of the modulation in {name}, in galactic coordinates:",
+            f"{what} in {name}, in galactic coordinates:",
             f"  amplitude: {self.debiased_amplitude:.3g} +- {self.along(self.vector)[1]:.2g}, "
             f"from a length of {self.amplitude:.3g} where chance alone gives "
             f"{self.chance_amplitude:.2g} rms",

@@ -31,6 +31,7 @@ from cmblenslike.plots.points import (
     fiducial_model,
 )
 from cmblenslike.plots.text import one_label_each
+from cmblenslike.tau_nl import credible_interval
 
 _ROW_HEIGHT, _LEGEND_HEIGHT = 2.55, 0.3  # In inches.
 _POSTERIOR = "tau_nl posterior"
@@ -165,7 +166,7 @@ def draw_tau_nl_spectrum(axes: Axes, spectrum: TauNLSpectrum) -> None:
 
 
 def draw_tau_nl_posterior(axes: Axes, spectrum: TauNLSpectrum) -> None:
-    """Draw the posterior for several highest L, and the 95% limit from all (Marzouk Fig. 9)."""
+    """Draw the posterior for several highest L, and the 95% bounds from all (Marzouk Fig. 9)."""
     highest = int(spectrum.ells.max())
     for lmax in sorted({2, 10, highest} & set(spectrum.ells.tolist())):
         # Too few multipoles give no proper posterior, and so no curve.
@@ -174,8 +175,9 @@ def draw_tau_nl_posterior(axes: Axes, spectrum: TauNLSpectrum) -> None:
             grid, density = likelihood.posterior()
             axes.plot(grid, density / density.max(), label=rf"$L \leq {lmax}$")
             if lmax == highest:
-                limit = likelihood.upper_limit()
-                axes.axvline(limit, color="k", linestyle="--", label=f"95% limit: {limit:.0f}")
-                axes.set(xlim=(0, 2.5 * limit))
+                low, high = credible_interval(spectrum)
+                label = f"95%: {low:.0f} to {high:.0f}" if low else f"95% limit: {high:.0f}"
+                axes.vlines([low, high] if low else high, 0, 1.05, "k", "--", label=label)
+                axes.set(xlim=(0, 2.5 * high))
                 axes.legend()
     axes.set(xlabel=r"$\tau_{\rm NL}$", ylabel="posterior", ylim=(0, 1.05))

@@ -20,6 +20,7 @@ from cmblenslike.plots.figure import (
     logarithmic_multipoles,
     save_figure,
 )
+from cmblenslike.tau_nl import credible_interval
 
 _PASSED, _FAILED, _BAND = COLOURS[0], COLOURS[1], "0.88"
 _ROW_HEIGHT, _DISTRIBUTION_HEIGHT = 0.24, 1.9  # In inches.
@@ -161,7 +162,7 @@ def _draw_spectrum(axes: Axes, spectrum: TauNLSpectrum) -> None:
 def _draw_posteriors(axes: Axes, spectra: list[TauNLSpectrum]) -> None:
     likelihoods = [TauNLLikelihood(spectrum) for spectrum in spectra]
     try:
-        limit = likelihoods[-1].upper_limit()
+        low, limit = credible_interval(spectra[-1])
     except InputError:
         axes.text(0.5, 0.5, "no limit", ha="center", transform=axes.transAxes)
         return
@@ -170,7 +171,7 @@ def _draw_posteriors(axes: Axes, spectra: list[TauNLSpectrum]) -> None:
         chi_squared = likelihood.chi_squared_on(grid)
         posterior = np.exp((chi_squared.min() - chi_squared) / 2)
         axes.plot(grid, posterior, color=colour, label=rf"$L \leq {spectrum.ells[-1]}$")
-    axes.axvline(limit, color=COLOURS[len(spectra) - 1], linestyle="--")
+    axes.vlines([low, limit] if low else limit, 0, 1.05, COLOURS[len(spectra) - 1], "--")
     axes.set(xlim=(0, grid[-1]), ylim=(0, 1.05), xlabel=r"$\tau_{\rm NL}$")
     axes.ticklabel_format(axis="x", scilimits=(-3, 4))
     axes.legend(fontsize="x-small", handlelength=1)

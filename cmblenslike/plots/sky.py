@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any, Self
+from typing import Any
 
 import ducc0
 import numpy as np
@@ -10,13 +10,14 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
+from cmblenslike.dataset.dipole import direction_of
 from cmblenslike.maps.grids import Harmonics, lmax_of
 from cmblenslike.maps.harmonics import truncate
 from cmblenslike.theory.spectra import Array
 
 _COLUMNS, _ROWS = 480, 240
 _LEAST_WEIGHT = 0.25  # Above the ringing of a sharp mask's harmonics.
-_LARGEST_ZOOMED = 0.6  # Of the whole sky's width.
+_LARGEST_PATCH = 1.15  # Its radius in a `PatchView`: 109 degrees.
 _CUT_GREY = 0.75
 _GRATICULE: dict[str, Any] = {"color": "0.25", "linewidth": 0.4}
 _DEGREE_STEPS = [1, 1.5, 2, 3, 6, 10]
@@ -37,6 +38,12 @@ def _half_width(y: Array) -> Array:
     return np.asarray(2 * np.sqrt(np.maximum(1 - y**2, 1e-12)))
 
 
+def _directions(longitude: Array | float, latitude: Array | float) -> Array:
+    """Return the unit vectors of directions in degrees, with (x, y, z) as the first axis."""
+    phi, height = np.radians(np.broadcast_arrays(longitude, latitude))
+    return np.array([np.cos(height) * np.cos(phi), np.cos(height) * np.sin(phi), np.sin(height)])
+
+
 def _round_angles(angles: Array) -> Array:
     """Return about five round numbers of degrees within the range of ``angles``."""
     low, high = angles.min(), angles.max()
@@ -46,30 +53,31 @@ def _round_angles(angles: Array) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class SkyView:
-    """A part of Mollweide's projection, as seen from inside: longitude rises to the left."""
+    """The whole sky in Mollweide's projection, as seen from inside: longitude rises to the left."""
 
     mask: Harmonics | None = None
     """One row. Where it is low, the sky is drawn grey."""
-    central_longitude: float = 0.0
-    centre: tuple[float, float] = (0.0, 0.0)
-    """The x and y in the middle of the picture."""
-    size: float = 1.0
-    """The picture's width over that of the whole sky."""
+    extent: tuple[float, float, float, float] = (-2, 2, -1, 1)
+    """The picture's left, right, bottom and top. The whole sky has an area of 2 pi."""
 
-    @classmethod
-    def around(cls, mask: Harmonics | None) -> Self:
-        """Return the view of the whole sky, or a closer one if the mask keeps only a patch."""
-        whole = cls(mask)
-        longitudes = np.radians(whole._angles[0][whole._is_kept])
-        turned = cls(mask, float(np.degrees(np.angle(np.exp(1j * longitudes).sum()))))
-        points = np.array([axis[turned._is_kept] for axis in turned._plane])
-        if not points.size:
+    @staticmethod
+    def around(mask: Harmonics) -> "SkyView":
+        """Return the view of the whole sky, or a `PatchView` if the mask keeps only a patch."""
+        whole = SkyView(mask)
+        kept = [angle[whole._is_kept] for angle in whole._angles]
+        mean = _directions(*kept).mean(axis=1)
+        x, y = PatchView(mask, centre=direction_of(mean)).project(*kept)
+        if np.hypot(x, y).max() > _LARGEST_PATCH:
             return whole
-        size = 1.2 * max(np.ptp(points, axis=1) / (4, 2)) + 0.01
-        x, y = (points.min(axis=1) + points.max(axis=1)) / 2
-        return (
-            cls(mask, turned.central_longitude, (x, y), size) if size < _LARGEST_ZOOMED else whole
-        )
+        margin = 0.06 * max(np.ptp(x), np.ptp(y)) + 0.01
+        extent = x.min() - margin, x.max() + margin, y.min() - margin, y.max() + margin
+        return PatchView(mask, extent, direction_of(mean))
+
+    @property
+    def size(self) -> float:
+        """The picture's scale over that of the whole sky."""
+        left, right, bottom, top = self.extent
+        return max((right - left) / 4, (top - bottom) / 2)
 
     @property
     def lmax(self) -> int:
@@ -78,7 +86,7 @@ class SkyView:
 
     def project(self, longitude: Array | float, latitude: Array | float) -> tuple[Array, Array]:
         """Return the x and y of directions in degrees."""
-        y, turn = _height(latitude), (longitude - self.central_longitude + 180) % 360 - 180
+        y, turn = _height(latitude), (longitude + 180) % 360 - 180
         return -turn / 180 * _half_width(y), y
 
     def image(self, harmonics: Harmonics, *, spin: int = 0) -> Array:
@@ -100,36 +108,31 @@ class SkyView:
         kept = np.where(self._is_kept, image, np.nan)
         reach = np.nanpercentile(np.abs(kept), 99.7)
         grey = np.where(self._is_sky, _CUT_GREY, 1)
-        show = partial(axes.imshow, extent=self._extent, origin="lower")
+        show = partial(axes.imshow, extent=self.extent, origin="lower")
         show(grey, cmap="gray", vmin=0, vmax=1)
         shown = show(kept, cmap="RdBu_r", vmin=-reach, vmax=reach)
         self._draw_graticule(axes)
-        axes.set(title=title, xlim=self._extent[:2], ylim=self._extent[2:], frame_on=self.size < 1)
+        axes.set(title=title, xlim=self.extent[:2], ylim=self.extent[2:])
+        axes.tick_params(left=False, bottom=False, labelbottom=False)
         bar = axes.inset_axes((0.15, -0.09, 0.7, 0.05))
         ticks = MaxNLocator(4, symmetric=True)
         axes.figure.colorbar(shown, cax=bar, orientation="horizontal", label=unit, ticks=ticks)
 
     def _draw_graticule(self, axes: Axes) -> None:
         longitudes, latitudes = (_round_angles(angle[self._is_sky]) for angle in self._angles)
-        along, middle = np.linspace(-90, 90, 361), float(_latitude(np.array(self.centre[1])))
         for longitude in longitudes:
-            axes.plot(*self.project(longitude, along), **_GRATICULE)
-            x, y = map(float, self.project(longitude, middle))
+            axes.plot(*self.project(longitude, np.linspace(-90, 90, 361)), **_GRATICULE)
+            x, y = map(float, self.project(longitude, 0))
             axes.text(x, y, f"{longitude % 360:g}°", fontsize="x-small", va="bottom", clip_on=True)
         heights = _height(latitudes)
         axes.hlines(heights, -_half_width(heights), _half_width(heights), **_GRATICULE)
         axes.set_yticks(heights, [f"{latitude:g}°" for latitude in latitudes], fontsize="x-small")
-        axes.tick_params(left=False, bottom=False, labelbottom=False)
-
-    @property
-    def _extent(self) -> tuple[float, float, float, float]:
-        (x, y), size = self.centre, self.size
-        return x - 2 * size, x + 2 * size, y - size, y + size
+        axes.set_frame_on(False)
 
     @cached_property
     def _plane(self) -> tuple[Array, Array]:
         """The x and y of the centre of each pixel."""
-        left, right, bottom, top = self._extent
+        left, right, bottom, top = self.extent
         x = np.linspace(left, right, 2 * _COLUMNS + 1)[1::2]
         y = np.linspace(bottom, top, 2 * _ROWS + 1)[1::2]
         return np.broadcast_to(x, (_ROWS, _COLUMNS)), np.broadcast_to(y[:, None], (_ROWS, _COLUMNS))
@@ -138,7 +141,7 @@ class SkyView:
     def _angles(self) -> tuple[Array, Array]:
         """The longitude and latitude of each pixel, in degrees."""
         x, y = self._plane
-        return self.central_longitude - 180 * x / _half_width(y), _latitude(y)
+        return -180 * x / _half_width(y), _latitude(y)
 
     @cached_property
     def _is_sky(self) -> NDArray[np.bool_]:
@@ -151,3 +154,50 @@ class SkyView:
             return self._is_sky
         weight = self.image(self.mask)[0]
         return np.asarray(weight >= _LEAST_WEIGHT * np.nanmax(weight))
+
+
+@dataclass(frozen=True, eq=False)
+class PatchView(SkyView):
+    """Lambert's azimuthal projection. It keeps areas too, and shapes near its centre."""
+
+    centre: tuple[float, float] = (0.0, 0.0)
+    """Its longitude and latitude, in degrees."""
+
+    @cached_property
+    def _axes(self) -> Array:
+        """The unit vectors to the right, up and to the centre, as rows."""
+        longitude, latitude = self.centre
+        directions = (longitude - 90, 0), (longitude, latitude + 90), self.centre
+        return np.array([_directions(*direction) for direction in directions])
+
+    def project(self, longitude: Array | float, latitude: Array | float) -> tuple[Array, Array]:
+        right, up, cosine = np.tensordot(self._axes, _directions(longitude, latitude), 1)
+        scale = np.maximum(1 + cosine, 1e-12) ** -0.5
+        return scale * right, scale * up
+
+    @cached_property
+    def _angles(self) -> tuple[Array, Array]:
+        x, y = self._plane
+        cosine = np.maximum(1 - x**2 - y**2, -1)
+        local = [x * np.sqrt(1 + cosine), y * np.sqrt(1 + cosine), cosine]
+        x, y, z = np.tensordot(self._axes.T, local, 1)
+        turn = (np.degrees(np.arctan2(y, x)) - self.centre[0] + 180) % 360 - 180
+        return self.centre[0] + turn, np.degrees(np.arcsin(z.clip(-1, 1)))
+
+    @cached_property
+    def _is_sky(self) -> NDArray[np.bool_]:
+        return np.asarray(np.hypot(*self._plane) < np.sqrt(2))
+
+    def _draw_graticule(self, axes: Axes) -> None:
+        longitude = self._angles[0]
+        # Past a pole, the longitude jumps by a whole turn.
+        is_joined = self._is_sky & (np.abs(longitude - self.centre[0]) < 170)
+        labels = (lambda angle: f"{angle % 360:g}°"), (lambda angle: f"{angle:g}°")
+        for angle, shown, label in zip(
+            self._angles, (is_joined, self._is_sky), labels, strict=True
+        ):
+            levels = _round_angles(angle[self._is_kept])
+            lines = axes.contour(*self._plane, np.where(shown, angle, np.nan), levels)
+            lines.set(edgecolor=_GRATICULE["color"], linewidth=_GRATICULE["linewidth"])
+            axes.clabel(lines, fmt=label, fontsize="x-small", colors="k")
+        axes.set_yticks([])

@@ -3,10 +3,12 @@
 import re
 from dataclasses import replace
 
+import healpy as hp
 import numpy as np
 import pytest
 from cobaya.log import LoggedError
 from cobaya.model import get_model
+from matplotlib.image import imread
 from small_universe import small_universe
 from typer.testing import CliRunner
 
@@ -15,6 +17,7 @@ from cmblenslike.analysis.goodness import fiducial_fits
 from cmblenslike.base.errors import InputError
 from cmblenslike.build import run
 from cmblenslike.build.checks import describe_checks
+from cmblenslike.build.reduce.field import reconstructed_fields
 from cmblenslike.build.settings import BuildSettings
 from cmblenslike.cli import app
 from cmblenslike.dataset.blind import BlindDataSet
@@ -63,7 +66,8 @@ def test_only_the_null_tests_and_the_free_fits_differ_between_two_skies(folder, 
 
     def shown(result):
         same_tests = replace(result.stored, null_tests=blind.stored.null_tests)
-        texts = describe_checks(replace(result, stored=same_tests)), summary_text(same_tests)
+        checks = describe_checks(replace(result, stored=same_tests))
+        texts = checks, summary_text(same_tests, settings=True)
         return [re.sub(r"; chi2 = \S+", "", text) for text in texts]
 
     assert shown(other) == shown(blind)
@@ -115,11 +119,14 @@ def test_a_large_tau_nl_does_not_fail_the_difference_of_two_masks(tmp_path):
     # Judged by the simulations' power alone, most fail, and the shifts' rms is 15 sigma.
     assert sum(test.failed for test in tests) <= 2
     assert 0.5 < np.sqrt(np.mean([(t.shift.value / t.shift.error) ** 2 for t in tests])) < 1.6
+    shapes = [sky.null_tests[f"shape of {n}"] for sky in skies for n in ("tau_nl", "cut")]
+    assert sum(test.failed for test in shapes) <= 1
+    assert 0.3 < np.mean([test.probability for test in shapes]) < 0.75
     assert np.mean([fiducial_fits(sky)["tau_nl"][0] for sky in skies]) > 100
     assert np.mean([fiducial_fits(sky, free=True)["tau_nl"][0] for sky in skies]) < 12
 
 
-def test_the_file_the_figures_and_the_maps_hold_no_result(folder):
+def test_the_file_the_figures_and_the_maps_hold_no_result_until_unblinded(folder, blind):
     output = folder / "out" / "a.npz"
     output.parent.mkdir()
     output.with_name("a.report.png").touch()  # That of an open build, whose data set was moved.
@@ -127,12 +134,30 @@ def test_the_file_the_figures_and_the_maps_hold_no_result(folder):
         BuildSettings.from_dict(SETTINGS), output, folder / "store", maps=folder / "maps"
     )
     written = {path.name for path in (folder / "maps").glob("*/*")}
-    assert written == {"mask.fits", "noise_cl.fits"}
+    assert written == {"mask.fits", "noise_cl.fits", "data_alm.sealed"}
     assert {path.name for path in output.parent.iterdir()} == {"a.npz", "a.null_tests.png"}
     with np.load(output) as archive:
-        assert {name.split("/")[0] for name in archive} == {"header.json", "sealed", "null_tests"}
+        kinds = {name.split("/")[0] for name in archive}
+        assert kinds == {"header.json", "sealed", "report", "null_tests"}
+        assert b"PNG\r\n" not in archive["report"].tobytes()
         assert b"54321" not in archive["header.json"].item()
         assert b"values.npy" not in archive["sealed"].tobytes()
+    assert b"XTENSION" not in (folder / "maps/lensing/data_alm.sealed").read_bytes()
+
+    opened, maps = output.with_name("open.npz"), ("--maps", folder / "maps")
+    with pytest.raises(InputError, match="sealed by another run"):
+        command("unblind", folder / "blind.npz", "-o", opened, *maps)
+    with pytest.raises(InputError, match="holds no NAME/data_alm"):
+        command("unblind", output, "-o", opened, "--maps", folder)
+    assert not opened.exists()
+    command("unblind", output, "-o", opened, *maps)
+    assert imread(output.with_name("open.report.png")).std() > 0.1
+    assert output.with_name("open.series.png").exists()
+    settings = BuildSettings.from_dict(SETTINGS | {"blind": False})
+    fields = reconstructed_fields(run.build(settings, folder / "store", progress=False))
+    for name, field in fields.items():
+        found = hp.read_alm(folder / "maps" / name / "data_alm.fits")
+        np.testing.assert_allclose(found, field.data[0], rtol=1e-6)
 
 
 @pytest.mark.parametrize(

@@ -80,7 +80,9 @@ def result(tmp_path_factory):
 def test_clean_skies_pass_the_default_tests(result):
     curls = ["curl of lensing", "curl of low"]
     # The difference of `same` would only be a multiple of tau_NL, and so give it away.
-    names = [*curls, "low less lensing", "hardened less tau_nl", "null map halves", "EB", "TB"]
+    shapes = [f"shape of {name}" for name in ("tau_nl", "same", "hardened")]
+    differences = ["low less lensing", "hardened less tau_nl"]
+    names = [*curls, *differences, *shapes, "null map halves", "EB", "TB"]
     assert [test.name for test in result.dataset.null_tests.tests] == names
     found = np.array([sky.null_tests.probabilities for sky in result.held_out[0]])
     # The skies share 24 simulations, which moves a test's mean p by 0.07, and chance by 0.05.

@@ -6,15 +6,19 @@ import healpy
 import numpy as np
 import pytest
 from astropy.coordinates import SkyCoord
+from scipy import stats
 from small_universe import small_universe
 
 from cmblenslike import InputError
 from cmblenslike.build.assemble import assemble
+from cmblenslike.build.reduce.dipole import aberration_solver, dipole_solver
 from cmblenslike.build.screening.observer import false_tau_nl
 from cmblenslike.build.settings import BuildSettings
+from cmblenslike.maps.dipole import dipole_components
 from cmblenslike.maps.harmonics import cross_spectrum
 from cmblenslike.maps.lensing import Doppler
 from cmblenslike.maps.noise import ECLIPTIC_POLE
+from cmblenslike.summary import summary_text
 from cmblenslike.theory.binning import Bins
 
 SPLIT = {"beam": 30, "noise": {"temperature": 40}}
@@ -82,6 +86,31 @@ def test_the_false_tau_nl_is_that_of_boosted_skies(tmp_path, mask, ells):
     assert power[ells[0]] / zeta[ells[0]] == pytest.approx(expected, rel=0.25)
 
 
+def test_simulations_at_rest_measure_the_motion_twice(tmp_path):
+    """The data are a simulation at rest, and then the same sky at ten times the Sun's speed."""
+    estimator = {"estimator": "temperature", "cmb_range": [12, 128]}
+    lensing = {"bins": {"edges": [4, 40]}, "n0": "empirical", "linear_corrections": False}
+    common = {"tau_nl": None, "lensing": estimator | lensing, "covariance": "analytic"}
+    common |= {"reconstructions": {"doppler": TAU_NL | {"source": "modulation", "modulated": 4}}}
+    common |= {"mask": CUT, "coordinates": "equatorial", "input_lmax": 300}
+    still, moving = (
+        context_of(tmp_path, small_universe(), {"beta": beta, "boost_factor": 2}, **common)
+        for beta in (0, 10 * Doppler.beta)
+    )
+    result = still.run(tmp_path, progress=False)
+    for name, solver in ("lensing", aberration_solver), ("doppler", dipole_solver):
+        own, dipole = result.reduction.named[name], result.dataset.dipoles[name]
+        boosted = [own.reconstruction.estimates(sky_of(moving, i).observation) for i in range(8)]
+        components = np.array([dipole_components(estimate[0, :1]) for estimate in boosted])
+        changes = (components - own.simulations["dipole"]) @ solver(own).T / 10
+        expected, errors = dipole.motion_amplitude * dipole.motion_direction, stats.sem(changes)
+        assert errors.max() < 0.06 * dipole.motion_amplitude
+        allowed = 4 * errors + 0.05 * dipole.motion_amplitude  # The filter is not local.
+        assert np.all(np.abs(changes.mean(axis=0) - expected) < allowed)
+        assert dipole.probability > 0.003 and dipole.motion_treatment == "left_in"
+    assert "aberration in lensing" in summary_text(result.dataset)
+
+
 def test_at_plancks_depth_the_motion_is_worth_900_to_2200(tmp_path, fiducial):
     planck = {"beam": 5, "noise": {"temperature": 35, "polarization": 55}}
     tau_nl = {"cmb_range": [100, 2048], "range": [1, 1], "modulated": 2}
@@ -106,6 +135,8 @@ def test_the_motion_must_be_stated_only_where_it_matters(tmp_path, fiducial):
             set_up(1, 512, doppler=doppler)
     set_up(1, 512, doppler={"boost_factor": 2})
     set_up(1, 512, deboosted=True)
+    with pytest.raises(InputError, match="observer's motion"):
+        set_up(1, 512, doppler={"beta": 0, "boost_factor": 2})
     set_up(1, 128)
     set_up(2, 1024)
     with pytest.raises(InputError, match="observer's motion"):

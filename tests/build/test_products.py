@@ -38,7 +38,7 @@ def result(tmp_path_factory):
         splits=[split(10)],
         mask=MASK,
         cmb={"tt": {"range": [10, 249], "width": 60}},
-        lensing=LENSING | {"n0": "monte_carlo", "linear_corrections": False},
+        lensing=LENSING | {"n0": "monte_carlo", "linear_corrections": False, "map_lmax": 200},
         tau_nl=TAU_NL | {"range": [1, 12], "modulated": 3},
         covariance="analytic",
     )
@@ -60,6 +60,19 @@ def test_kappa_crossed_with_galaxies_returns_the_input(folder, galaxy_mask):
     ratios = cross_amplitudes(folder / "lensing", range(COUNT), EDGES, galaxy_mask).mean(axis=1)
     assert stats.sem(ratios) < 0.02
     assert ratios.mean() == pytest.approx(1, abs=4 * stats.sem(ratios))
+
+
+def test_kappa_goes_on_past_the_bins_to_map_lmax(folder, tmp_path):
+    own, past = folder / "lensing", slice(130, 201)
+    assert hp.Alm.getlmax(len(read(own, "data"))) == 200
+    ratios = cross_amplitudes(own, range(COUNT), np.array([130, 200]), None)[:, 0]
+    assert ratios.mean() == pytest.approx(1, abs=4 * stats.sem(ratios)) and ratios.std() < 0.06
+    noise, fiducial, _ = hp.read_cl(own / "noise_cl.fits")
+    power = hp.alm2cl(read(own, "data")) / fits.getval(own / "mask.fits", "W2", ext=1)
+    assert np.mean(power[past] / (noise + fiducial)[past]) == pytest.approx(1, abs=0.08)
+    assert noise[120:126].mean() == pytest.approx(noise[114:120].mean(), rel=0.15)
+    with pytest.raises(InputError, match="map_lmax must be from the end of the bins, 119, to 511"):
+        run(tmp_path, COUNT, lensing=LENSING | {"map_lmax": 512})
 
 
 def test_the_manuals_cross_spectrum_is_near_one(folder, tmp_path, monkeypatch):

@@ -51,8 +51,11 @@ def pipeline_of(maps: NamedMaps) -> Pipeline:
             raise InputError(f"{name}: {error}") from error
     doppler = settings.simulations.doppler
     is_stated = settings.deboosted or (doppler and "boost_factor" in doppler.model_fields_set)
-    if settings.has_data and not (is_stated or settings.has_simulation_files):
-        for own in reconstructions.values():
+    suspects = [] if is_stated else list(reconstructions)
+    if doppler and not doppler.beta:  # The motion is to be measured, which the block cannot bear.
+        suspects = [settings.tau_nl.label] if settings.tau_nl else []
+    if settings.has_data and not settings.has_simulation_files:
+        for own in map(reconstructions.get, suspects):
             if isinstance(own, ModulationReconstruction) and own.sims.has_sky:
                 require_harmless_motion(own)
     used = [own.sims.observed[0] for own in reconstructions.values()]
@@ -102,6 +105,7 @@ def _reconstruction(
     if count := settings.simulations.power_matching:
         sims = maps.once(Matched(sims, count, kind))
     shared: dict[str, Any] = {"lmax": wanted.lmax, "hardened_against": wanted.blind_to}
+    shared |= wanted.model_dump(include={"map_lmax"})
     if wanted.source == "rotation":
         return Reconstruction(sims, filters[0], ROTATION, bins=wanted.bins.bins, **shared)
     if wanted.source == "modulation":

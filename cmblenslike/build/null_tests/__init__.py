@@ -30,7 +30,9 @@ def null_tests(reduction: Reduction, group: int | None = None) -> list[NullTests
     return results
 
 
-def _statistics(reduction: Reduction, group: int | None) -> Iterator[Statistic | None]:
+def _statistics(
+    reduction: Reduction, group: int | None
+) -> Iterator[Statistic | kinds.Shape | None]:
     named = reduction.named
     measured = {name: Measured(own, group) for name, own in named.items()}
     yield from (
@@ -43,7 +45,9 @@ def _statistics(reduction: Reduction, group: int | None) -> Iterator[Statistic |
         elif named[first].modulation and named[second].modulation:
             yield kinds.modulation_difference(*pair)
     for name, own in named.items():
-        if own.other:
+        if own.modulation:
+            yield kinds.shape(f"shape of {name}", measured[name], reduction.analysis.covariance)
+        elif own.other:
             yield kinds.source_power(f"power of {name}", measured[name])
         elif not own.reconstruction.sims.has_sky:
             yield kinds.null_map(f"null map {name}", measured[name])

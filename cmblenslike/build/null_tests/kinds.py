@@ -1,4 +1,7 @@
-"""The kinds of null test: a curl, a difference of two reconstructions or maps, and parity."""
+"""The kinds of null test: a curl, a difference, the shape of a modulation, and parity."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy.ndimage import uniform_filter1d
@@ -8,7 +11,9 @@ from cmblenslike.build.null_tests.measured import Measured
 from cmblenslike.build.null_tests.statistic import Statistic
 from cmblenslike.build.reduce.measurements import Stack
 from cmblenslike.build.reduce.source_power import PAIRED_N0_VARIANCE
-from cmblenslike.tau_nl import estimator_weights
+from cmblenslike.dataset.bandpowers import TauNLSpectrum
+from cmblenslike.dataset.null_tests import NullTest
+from cmblenslike.tau_nl import estimator_weights, shape_test
 from cmblenslike.theory.binning import Bins
 from cmblenslike.theory.sources import MODULATION
 from cmblenslike.theory.spectra import Array, binned
@@ -97,6 +102,46 @@ def _mask_difference(first: Filter, second: Filter) -> float:
     )
     geometry = first.instrument.geometry
     return float(geometry.mean(np.broadcast_to((a - b) ** 2, geometry.npix)))
+
+
+@dataclass(frozen=True, eq=False)
+class Shape:
+    """The `shape_test` of a modulation, which judges each sky by the likelihood's covariance."""
+
+    name: str
+    tested: list[TauNLSpectrum]
+    simulations: list[TauNLSpectrum]
+
+    def test(self, sky: int) -> tuple[NullTest, Array]:
+        """As for a `Statistic`."""
+        return self._of(self.tested[sky]), self._simulated
+
+    @cached_property
+    def _simulated(self) -> Array:
+        return np.array([self._of(spectrum).probability for spectrum in self.simulations])
+
+    def _of(self, spectrum: TauNLSpectrum) -> NullTest:
+        found = shape_test(spectrum, self.name)
+        assert found is not None
+        return found
+
+
+def shape(name: str, own: Measured, covariance: str) -> Shape | None:
+    """Return the test of whether any tau_NL gives a modulation's spectrum."""
+    modulation = own.reconstructed.modulation
+    assert modulation is not None
+    if own.group is None:
+        tested = [modulation.block(own.tested, covariance)]
+    else:
+        tested = modulation.blocks(own.tested, covariance)
+    if shape_test(tested[0]) is None:
+        return None
+    # A simulation is part of the means that it is judged by, so they add no error to it.
+    simulations = [
+        replace(spectrum, monte_carlo_variance=0 * spectrum.monte_carlo_variance)
+        for spectrum in modulation.blocks(own.reconstructed.simulations, covariance)
+    ]
+    return Shape(name, tested, simulations)
 
 
 def source_power(name: str, own: Measured) -> Statistic:

@@ -1,9 +1,16 @@
-"""The dipole of a modulation, from the lowest multipoles of its reconstruction."""
+"""The dipole of a modulation or of lensing, from the lowest multipoles of its reconstruction."""
+
+from collections.abc import Mapping
 
 import numpy as np
 
 from cmblenslike.build.reduce.reconstructed import Reconstructed
-from cmblenslike.build.screening.observer import apparent_dipole, expected_motion
+from cmblenslike.build.screening.observer import (
+    apparent_aberration,
+    apparent_dipole,
+    expected_motion,
+    measures_motion,
+)
 from cmblenslike.dataset.dipole import ModulationDipole
 from cmblenslike.maps.dipole import dipole_components, dipole_harmonics
 from cmblenslike.maps.frames import galactic_axes, unit_vector
@@ -14,6 +21,15 @@ from cmblenslike.theory.spectra import Array
 
 _LAST_FITTED = 8
 _PATTERN_LMAX = 2  # Only these multipoles of a pattern mix monopoles and dipoles.
+
+
+def dipoles(named: Mapping[str, Reconstructed]) -> dict[str, ModulationDipole]:
+    """Return that of each modulation and, if the motion is being measured, of each lensing."""
+    found = {name: modulation_dipole(own) for name, own in named.items() if own.modulation}
+    for name, own in named.items():
+        if own.lensing and measures_motion(own.reconstruction.sims):
+            found[name] = aberration(own)
+    return found
 
 
 def modulation_dipole(own: Reconstructed) -> ModulationDipole:
@@ -40,15 +56,50 @@ def modulation_dipole(own: Reconstructed) -> ModulationDipole:
         vector = amplitude * galactic_axes(sims.instrument.frame) @ estimate[1:]
         covariance = np.eye(3) * 3 * own.mean_power[1] / (4 * np.pi)
         freedom = 3 * len(worker.simulations)
+    return _beside_motion(own, vector, covariance, freedom)
+
+
+def aberration(own: Reconstructed) -> ModulationDipole:
+    """Return the velocity v, over c, from the dipole -v . n of the data's lensing potential."""
+    worker, solver = own.records.worker, aberration_solver(own)
+    samples = own.simulations["dipole"] @ solver.T
+    vector = solver @ dipole_components(worker.store.read(worker.data)["estimate"][0, :1])
+    return _beside_motion(own, vector - samples.mean(axis=0), *covariance_about_mean(samples))
+
+
+def aberration_solver(own: Reconstructed) -> Array:
+    """Return the 3 x 4 matrix that takes an unnormalized estimate's components to galactic v.
+
+    A dipole has no shear, so the estimate sees only its convergence, times the mask's pattern.
+    """
+    pattern, instrument = own.reconstruction.filter.response_pattern, own.records.instrument
+    response = np.eye(3)
+    if pattern is not None:
+        geometry, axes = instrument.geometry, [(0, 0), (90, 0), (0, 90)]
+        cosines = (geometry.grid.cosine_from(*axis) for axis in axes)
+        seen = (geometry.harmonics(cosine, pattern, lmax=1, threads=1) for cosine in cosines)
+        response = np.transpose([dipole_components(field)[1:] for field in seen])
+    inverse = -own.reconstruction.normalization[0, 0, 1] * np.linalg.inv(response)
+    return np.asarray(galactic_axes(instrument.frame) @ inverse @ np.eye(4)[1:])
+
+
+def _beside_motion(
+    own: Reconstructed, vector: Array, covariance: Array, freedom: int
+) -> ModulationDipole:
+    sims, apparent = (
+        own.reconstruction.sims,
+        apparent_aberration if own.lensing else apparent_dipole,
+    )
     motion = expected_motion(sims)
     return ModulationDipole(
         vector=vector,
         covariance=covariance,
         freedom=freedom,
         motion_direction=unit_vector(Doppler.longitude, Doppler.latitude),
-        motion_amplitude=apparent_dipole(motion, own.reconstruction.estimators[0]),
+        motion_amplitude=apparent(motion, own.reconstruction.estimators[0]),
         boost_factor=motion.boost_factor,
-        motion_treatment=sims.motion_treatment,
+        motion_treatment="left_in" if measures_motion(sims) else sims.motion_treatment,
+        is_aberration=own.lensing is not None,
     )
 
 

@@ -44,8 +44,8 @@ class ReconstructedField:
     def __init__(self, reconstructed: Reconstructed) -> None:
         self._own, self._worker = reconstructed, reconstructed.records.worker
         self.reconstruction = reconstruction = reconstructed.reconstruction
-        self.lmax = reconstruction.bins.lmax
-        """The last L of its bins, or of its range."""
+        self.lmax = reconstruction.map_lmax or reconstruction.bins.lmax
+        """Its ``map_lmax``, or else the last L of its bins or range."""
         self.is_lensing = reconstruction.source == LENSING
         ell = np.arange(self.lmax + 1.0)
         self._unit = ell * (ell + 1) / 2 if self.is_lensing else np.ones_like(ell)
@@ -109,16 +109,17 @@ class ReconstructedField:
     def noise(self) -> Array:
         """The mean power of all but the field itself, over the sky's mean of `mask` squared.
 
-        For lensing that is N0, N1 and the bias from the stated sources. For another source it is
-        the simulations' power. The Monte Carlo error of the mean field is included.
+        For lensing that is N0, N1 and the bias from the stated sources. Past the bins, and for
+        another source, it is the simulations' power less their input's. The Monte Carlo error of
+        the mean field is included.
         """
-        power, signal = self._own.mean_power, np.zeros(self.lmax + 1)
+        end, scale = self.lmax + 1, (self._unit / self.response) ** 2
+        noise, signal = self._own.mean_power[:end] * scale, np.zeros(end)
         if lensing := self._own.lensing:
-            power, signal = (
-                lensing.map_noise[0] + lensing.n1[0] + lensing.source_bias,
-                self.fiducial,
-            )
-        noise = power[: self.lmax + 1] * (self._unit / self.response) ** 2
+            signal, inputs = self.fiducial, self._own.simulations.get("input")
+            noise -= signal if inputs is None else inputs.mean(axis=0)[:end] * self._unit**2
+            biases = lensing.map_noise[0] + lensing.n1[0] + lensing.source_bias
+            noise[: len(biases)] = biases * scale[: len(biases)]
         return noise if self.mean_field is None else noise + (noise + signal) / self.count
 
     @property

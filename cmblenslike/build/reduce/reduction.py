@@ -10,7 +10,7 @@ from cmblenslike.base.precision import precision_matrix
 from cmblenslike.build.reduce import covariance
 from cmblenslike.build.reduce.amplitude_check import AmplitudeCheck
 from cmblenslike.build.reduce.analytic import AnalyticModel
-from cmblenslike.build.reduce.dipole import modulation_dipole
+from cmblenslike.build.reduce.dipole import dipoles
 from cmblenslike.build.reduce.foregrounds import with_foregrounds
 from cmblenslike.build.reduce.measurements import Powers, SkyRecords, Stack
 from cmblenslike.build.reduce.reconstructed import Reconstructed
@@ -101,10 +101,8 @@ class Reduction:
             records = self.named[analysis.tau_nl]
             dataset = replace(dataset, tau_nl=self.modulation.block(records.data, kind))
             samples["tau_nl"] = self.modulation.estimates(records.simulations)
-        dipoles = {
-            name: modulation_dipole(own) for name, own in self.named.items() if own.modulation
-        }
-        dataset = replace(dataset, dipoles=dipoles, null_tests=null_tests(None)[0], series=series)
+        tests = null_tests(None)[0]
+        dataset = replace(dataset, dipoles=dipoles(self.named), null_tests=tests, series=series)
         stored = BlindDataSet.of(dataset) if analysis.blind else dataset
         analytic = self._without_data(analytic) if analysis.blind else analytic
         return BuildResult(stored, expected, analytic, samples, held_out, self, check)

@@ -90,7 +90,8 @@ def _draw_dipole(axes: Axes, name: str, dipole: ModulationDipole) -> None:
         rf"$\pm$ {dipole.along(dipole.vector)[1]:.2g}, "
         rf"p = {dipole.probability:.2g} ({dipole.significance:.1f}$\sigma$)"
     )
-    view.draw(axes, image, title=title, unit="$f$, in galactic coordinates")
+    unit = "$v / c$ along the line of sight" if dipole.is_aberration else "$f$"
+    view.draw(axes, image, title=title, unit=f"{unit}, in galactic coordinates")
     markers = {
         "dipole": ("*", dipole.direction),
         f"our motion, {dipole.motion_amplitude:.2g}": ("P", direction_of(dipole.motion_direction)),

@@ -25,36 +25,38 @@ _MOST_POINTS = 100
 def cmb_panels(result: BuildResult) -> list[Panel]:
     """Return each CMB spectrum over the fiducial model, with its residuals."""
     dataset = result.dataset
-    return [partial(_draw_cmb, dataset.select([name])) for name in dataset.cmb_names]
+    return [partial(_draw_block, dataset.select([name])) for name in dataset.cmb_names]
 
 
-def _draw_cmb(dataset: DataSet, figure: SubFigure) -> None:
+def _draw_block(dataset: DataSet, figure: SubFigure) -> None:
     ((name, block),), model = dataset.blocks.items(), fiducial_model([dataset])
     upper, lower = figure.subplots(2, height_ratios=[3, 1])
     points = experiments_of([dataset], model, ["Data"], max(block.bins.lmax // _MOST_POINTS, 1))
     draw_spectrum(upper, lower, block.spectrum, points, model)
+    if name == "pp":
+        upper.autoscale(axis="y")  # To hold every error bar, even where nothing is detected.
     for line in (*upper.lines, *lower.lines):
         line.set_markersize(4)
     chi_squared, bins = fiducial_fits(dataset)[name]
-    upper.set_title(rf"{name.upper()}: $\chi^2$ = {chi_squared:.1f} for {bins} bins")
+    title = "Lensing" if name == "pp" else name.upper()
+    upper.set_title(rf"{title}: $\chi^2$ = {chi_squared:.1f} for {bins} bins")
     upper.legend(fontsize="small")
 
 
 def lensing_panels(result: BuildResult) -> list[Panel]:
-    """Return the lensing block beside its biases, and the curl."""
+    """Return the lensing block with its residuals, its biases, and the curl."""
     reduction = result.reduction
     if not (reduction.analysis.lensing and reduction.lensing):
         return []
     records = reduction.named[reduction.analysis.lensing].records
     return [
-        panel(_draw_lensing, result.dataset, records, reduction.lensing),
+        partial(_draw_block, result.dataset.select(["pp"])),
+        panel(_draw_biases, records, reduction.lensing),
         panel(_draw_curl, result),
     ]
 
 
-def _draw_lensing(
-    axes: Axes, dataset: DataSet, records: Powers, lensing: LensingBandpowers
-) -> None:
+def _draw_biases(axes: Axes, records: Powers, lensing: LensingBandpowers) -> None:
     model, lmax = lensing.model, lensing.model.bins.lmax
     curves = {
         "fiducial": model.fiducial.lensed["pp"][: lmax + 1],
@@ -66,10 +68,7 @@ def _draw_lensing(
     ell, factor = np.arange(2, lmax + 1), ell_factor("pp", lmax)
     for name, curve in curves.items():
         axes.loglog(ell, (curve * factor)[2:], label=name, linewidth=1)
-    errors = np.sqrt(np.diag(dataset.covariance()))[dataset.slices["pp"]]
-    values = dataset.blocks["pp"].values
-    axes.errorbar(model.bins.centres, values, errors, fmt="k.", label="bandpowers")
-    axes.set(title="Lensing", xlabel="$L$", ylabel=LABELS["pp"])
+    axes.set(title="Biases of lensing", xlabel="$L$", ylabel=LABELS["pp"])
     axes.legend(fontsize="small")
 
 

@@ -9,16 +9,24 @@ from cmblenslike.maps.harmonics import cross_spectrum
 from cmblenslike.maps.lensing import Doppler
 from cmblenslike.theory.estimator import QuadraticEstimator
 from cmblenslike.theory.response import n0_bias, response
-from cmblenslike.theory.sources import LENSING
+from cmblenslike.theory.sources import LENSING, MODULATION
 from cmblenslike.theory.spectra import Array
 
 _USUAL_BOOST_FACTOR = 2.0  # That near 143 GHz, where most of a cleaned map's weight is.
 _TOLERATED_SHIFT = 0.25  # Of the error of tau_NL.
 
 
+def measures_motion(sims: Sims) -> bool:
+    """Tell whether the simulations were put at rest on purpose, with a speed of zero."""
+    return sims.motion is not None and sims.motion.beta == 0
+
+
 def expected_motion(sims: Sims) -> Doppler:
-    """Return the simulations' motion or, if they have none, the Sun's at a usual frequency."""
-    return sims.motion or Doppler.of_sun(sims.instrument.frame, _USUAL_BOOST_FACTOR)
+    """Return the simulations' motion or else the Sun's, at their frequency or a usual one."""
+    if sims.motion and sims.motion.beta:
+        return sims.motion
+    factor = sims.motion.boost_factor if sims.motion else _USUAL_BOOST_FACTOR
+    return Doppler.of_sun(sims.instrument.frame, factor)
 
 
 def apparent_dipole(motion: Doppler, estimator: QuadraticEstimator) -> float:
@@ -29,6 +37,15 @@ def apparent_dipole(motion: Doppler, estimator: QuadraticEstimator) -> float:
     """
     leak = response(estimator, 1, to=LENSING)[1] / response(estimator, 1)[1]
     return float(motion.beta * (motion.boost_factor - leak))
+
+
+def apparent_aberration(motion: Doppler, estimator: QuadraticEstimator) -> float:
+    """Return the speed along ``motion`` that an estimator of lensing finds.
+
+    It is (1 - boost_factor R^f / R) beta, where R^f is its response at L = 1 to a modulation.
+    """
+    leak = response(estimator, 1, to=MODULATION)[1] / response(estimator, 1)[1]
+    return float(motion.beta * (1 - motion.boost_factor * leak))
 
 
 def require_harmless_motion(reconstruction: Reconstruction) -> None:

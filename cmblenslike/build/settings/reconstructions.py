@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping
 from math import ceil
-from typing import Annotated, Any, ClassVar, Literal, TypeAlias, get_args
+from typing import Annotated, Any, ClassVar, Literal, Self, TypeAlias, get_args
 
-from pydantic import BeforeValidator, Field, ValidationInfo
+from pydantic import BeforeValidator, Field, ValidationInfo, model_validator
 
 from cmblenslike.base.errors import require_choice
-from cmblenslike.base.settings import LowerCase
+from cmblenslike.base.settings import LowerCase, Multipole
 from cmblenslike.build.reconstruction import N0Kind
 from cmblenslike.build.settings.maps import MAIN_MAPS
 from cmblenslike.build.settings.names import SOURCES, Name, as_list
@@ -63,11 +63,23 @@ class _Binned(_Named):
 
     With four splits or more that is the cross-only estimator, and the default.
     """
+    map_lmax: Multipole | None = None
+    """The last L of its exported map. Unset, that of the bins."""
+
+    @model_validator(mode="after")
+    def _check_map_lmax(self) -> Self:
+        lowest, highest = self.bins.bins.lmax, 2 * self.cmb_lmax - 1
+        if self.map_lmax is not None and not lowest <= self.map_lmax <= highest:
+            raise ValueError(
+                f"map_lmax must be from the end of the bins, {lowest}, to {highest}, which is just "
+                "below twice the last CMB multipole"
+            )
+        return self
 
     @property
     def lmax(self) -> int:
         """The highest L that is reconstructed and stored."""
-        return _rounded_up(self, self.bins.bins.lmax, 128)
+        return _rounded_up(self, self.map_lmax or self.bins.bins.lmax, 128)
 
     def pairing(self, splits: int) -> Pairing:
         """Return how it takes its legs from this many splits."""
