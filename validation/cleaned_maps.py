@@ -55,10 +55,8 @@ def main(data, store):
     print("|---|---|---|---|---|")
     for title, noise in NOISES.items():
         result = run(data, store, noise)
-        residual, (between, null) = (
-            result.reduction.named["residual"],
-            result.dataset.null_tests.tests,
-        )
+        residual, tests = result.reduction.named["residual"], result.dataset.null_tests
+        between, null = tests["nilc less smica"], tests["null map residual"]
         sims, count = residual.reconstruction.sims, result.reduction.analysis.count
         own = sims.data().observation.spectra["tt"]
         simulated = np.mean([sims.sim(n).observation.spectra["tt"] for n in range(count)], axis=0)
