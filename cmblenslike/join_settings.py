@@ -1,4 +1,4 @@
-"""The settings of a join. docs/join.md describes each."""
+"""The settings of a join."""
 
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Literal, Self
@@ -35,7 +35,7 @@ class SourceSettings(Settings):
     sacc: SaccFile | None = None
     """A SACC file."""
     cmblikes: ExistingPath | None = None
-    """The ``.dataset`` file of a binned Gaussian lensing likelihood."""
+    """A binned Gaussian lensing ``.dataset`` in cobaya's CMBlikes format, with its corrections."""
     plik_lite: ExistingPath | None = None
     """The ``.dataset`` file of Planck's plik_lite."""
     candl: ExistingPath | None = None
@@ -52,13 +52,17 @@ class PartSettings(SourceSettings):
     """Published bandpowers, and which of them to keep."""
 
     name: ExperimentName | None = None
-    """The experiment. An experiment's CMB and lensing parts have the same name."""
+    """The experiment, in letters, digits and ``_``. Its CMB and lensing parts have the same name.
+    """
     sky: Sky | None = None
     """The fraction of the sky that the part covers, or its mask."""
     calibration: CalibrationSettings | None = None
-    """Its parameters. By default the files' own, or else ``A_NAME`` and ``P_NAME``."""
+    """Its parameters. By default the files' own, or else ``A_NAME`` and ``P_NAME``.
+
+    A lensing part takes those of its CMB part.
+    """
     parameter_names: dict[str, ParameterName] = Field(default_factory=dict)
-    """Other names for the calibrations and templates that come with the files."""
+    """Other names for the calibrations and templates of the files, as in ``{Tcal: T_spt}``."""
     use: list[_Block] | None = None
     """The spectra to keep, by default all. Kappa is ``pp`` here."""
     bins: dict[_Block, EllRange] = Field(default_factory=dict)
@@ -66,7 +70,10 @@ class PartSettings(SourceSettings):
     ell_range: dict[_Block, EllRange] = Field(default_factory=dict)
     """For each spectrum, the lowest and the highest multipole. Bins wholly inside are kept."""
     simulations: Annotated[int, Field(ge=1, le=MAX_SIMULATIONS)] | None = None
-    """How many the covariance is the sample covariance of."""
+    """If the covariance is a pure sample covariance, the number of simulations behind it.
+
+    The likelihood then applies the Hartlap factor for the bins that its cuts leave.
+    """
     templates: dict[ParameterName, SpectrumTable] = Field(default_factory=dict)
     """For each parameter, the spectra that a unit of it adds. They are binned with the windows."""
 
@@ -128,7 +135,7 @@ class LensingPartSettings(JointPartSettings, LensingOrigin):
 
 
 class JoinSettings(Settings):
-    """The parts of a data set, of which at least one is needed. `from_file` reads them."""
+    """The parts of a data set, of which at least one is needed."""
 
     cmb: Annotated[list[PartSettings], one_or_many(PartSettings)] = Field(default_factory=list)
     """CMB bandpowers: one part, or a list of named ones."""

@@ -9,9 +9,11 @@ import numpy as np
 import pytest
 from manual import ROOT, run, snippets
 from ruamel.yaml import YAML
+from typer.testing import CliRunner
 
 from cmblenslike import load
 from cmblenslike.build.settings import BuildSettings
+from cmblenslike.cli import app
 from cmblenslike.dataset.bundled import copy_examples
 from cmblenslike.maps.harmonics import draw
 from cmblenslike.theory.spectra import ell_factor, gaussian_beam
@@ -126,3 +128,18 @@ def test_real_sky(real_data, fiducial, monkeypatch):
     assert hp.read_map("mask.fits").mean() == pytest.approx(0.79, abs=0.004)
     Path("smica.yaml").write_text(*snippets(page, "yaml"))
     assert BuildSettings.from_file("smica.yaml").named.keys() == {"tau_nl", "large_scales"}
+
+
+@pytest.mark.parametrize("command", ["forecast", "build", "join"])
+def test_the_reference_of_settings_is_what_the_command_prints(command):
+    printed = CliRunner().invoke(app, ["settings", command]).stdout
+    page = ROOT / f"docs/settings/{command}.md"
+    assert page.read_text() == printed, f"run `cmblenslike settings {command} > {page}`"
+    assert not re.findall(r"^- `\w+`(?: \(.*\))?: (?: Its keys .*)?$", printed, flags=re.MULTILINE)
+
+
+def test_one_key_is_described_with_those_under_it():
+    printed = CliRunner().invoke(app, ["settings", "build", "mask"]).stdout
+    assert re.findall("^## (.*)", printed, flags=re.MULTILINE) == ["mask", "mask.holes", "mask.map"]
+    assert "`pure_b` (default `true`)" in printed
+    assert "`apodization` (required)" in printed

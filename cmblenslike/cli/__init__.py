@@ -8,7 +8,7 @@ from typing import Any
 import typer
 
 from cmblenslike.base.errors import InputError
-from cmblenslike.cli import builds, datasets, figures, runs
+from cmblenslike.cli import builds, datasets, figures, reference, runs
 
 app = typer.Typer(
     help="Make, inspect and sample joint CMB, lensing and tau_NL data sets.",
@@ -17,7 +17,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for topic in (datasets, builds, runs, figures):
+for topic in (datasets, builds, reference, runs, figures):
     app.add_typer(topic.commands)
 
 _RUNS_COBAYA = ("sample", "best-fit", "profile", "compare", "consistency", "fisher", "plot")

@@ -30,6 +30,11 @@ class ExtendedSourceSettings(Settings):
     """Unpolarized sources that all have one shape, such as clusters."""
 
     profile: ProfileSettings
+    """A Gaussian's FWHM in arcmin, or a table of their TT over ``cmb_range``.
+
+    The profile is then the root of that spectrum, whose amplitude does not matter (Sailer, Schaan
+    and Ferraro, arXiv:2007.04325).
+    """
 
 
 def _hardening_form(value: object) -> str | None:

@@ -33,6 +33,7 @@ class MaskFile(Settings):
     """
 
     file: ExistingPath
+    """Its path."""
     column: str | None = None
     """The mask's column, in a file that holds several."""
     ordering: str | None = None
@@ -70,6 +71,7 @@ class OverlapSettings(Settings):
     between: tuple[_Name, _Name]
     """Each is a footprint, such as ``act.cmb``, or an experiment, which stands for both of its."""
     fraction: Overlap
+    """It is 0 if they lie apart."""
 
 
 class ExperimentSky(Settings):
@@ -79,7 +81,9 @@ class ExperimentSky(Settings):
     """
 
     cmb: Sky
+    """The sky fraction or the mask of the CMB spectra."""
     lensing: Sky
+    """That of the reconstructions."""
     overlap: Overlap | None = None
     """The fraction of the whole sky in both. Two masks give their own."""
 
