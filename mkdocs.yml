@@ -46,11 +46,13 @@ nav:
       - The physics: docs/physics.md
       - Tutorial: docs/tutorial.md
       - The real sky: docs/real_sky.md
+      - Beside other codes: docs/other_codes.md
   - Data:
       - Data sets: docs/datasets.md
       - Forecasts: docs/forecast.md
       - Delensing: docs/delensing.md
       - Building from maps: docs/build.md
+      - How a build works: docs/build_method.md
       - Maps from the ground: docs/ground.md
       - Several reconstructions: docs/reconstructions.md
       - Null tests and blinding: docs/null_tests.md
@@ -68,6 +70,10 @@ nav:
       - Do the experiments agree?: docs/consistency.md
       - Figures and tables: docs/figures.md
       - Kept chains: chains/README.md
+  - Settings:
+      - Forecast: docs/settings/forecast.md
+      - Build: docs/settings/build.md
+      - Join: docs/settings/join.md
   - Python:
       - Examples: docs/python.md
       - Data sets: docs/api/datasets.md
@@ -79,6 +85,8 @@ nav:
       - Maps: docs/api/maps.md
   - The project:
       - Validation: docs/validation.md
+      - Validation of maps from the ground: docs/validation_ground.md
+      - Validation on published data: docs/validation_published.md
       - Performance: docs/performance.md
       - Contributing: docs/contributing.md
       - Layout: docs/layout.md

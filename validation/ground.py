@@ -1,7 +1,7 @@
 """CAR against HEALPix, and filtered maps, on held-out skies of the small universe.
 
 python validation/ground.py STORE [STUDY ...] runs the studies and keeps their results. With no
-arguments it rewrites the tables of docs/ground.md from those.
+arguments it rewrites the tables of docs/validation_ground.md from those.
 """
 
 import sys
@@ -29,7 +29,7 @@ from cmblenslike.maps.lensing import LensedSky
 from cmblenslike.maps.noise import Noise
 from cmblenslike.theory.spectra import gaussian_beam
 
-PAGE = results.HERE.parent / "docs" / "ground.md"
+PAGE = results.HERE.parent / "docs" / "validation_ground.md"
 ENDS = {"latitudes": (-66, 24), "longitudes": (-150, 150)}
 CAR = {"resolution": 27, "declination": ENDS["latitudes"], "right_ascension": ENDS["longitudes"]}
 BINS = {"range": [40, 249], "width": 30}

@@ -2,7 +2,7 @@
 
     python validation/published_assumptions.py PACKAGES
 
-It prints the table of docs/published.md, in about a minute.
+It prints the table of docs/validation_published.md, in about a minute.
 """
 
 import sys

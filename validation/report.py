@@ -80,7 +80,7 @@ def main():
     }
     write_tables(PAGE, tables)
     ground = {"splits": splits.table, "pure b": pure_b.table, **foregrounds.tables()}
-    write_tables(PAGE.with_name("ground.md"), ground)
+    write_tables(PAGE.with_name("validation_ground.md"), ground)
     print(f"Wrote {PAGE} and its figures")
 
 
