@@ -62,9 +62,9 @@ def _plain(docstring: str | None) -> str:
 
 
 def _groups_in(annotation: Any, path: str) -> Iterator[tuple[type[Settings], str]]:
-    if get_origin(annotation) is None and inspect.isclass(annotation):
-        if issubclass(annotation, Settings):
-            yield annotation, path
+    is_class = get_origin(annotation) is None and inspect.isclass(annotation)
+    if is_class and issubclass(annotation, Settings):
+        yield annotation, path
     for argument in get_args(annotation):
         yield from _groups_in(argument, f"{path}.NAME" if get_origin(annotation) is dict else path)
 

@@ -15,11 +15,12 @@ def settings(
     key: Annotated[str | None, typer.Argument(help="Only this one, such as mask.")] = None,
 ) -> None:
     """Print the meaning and the default of every key of a settings file."""
+    from cmblenslike.base.settings import Settings
     from cmblenslike.base.settings_reference import reference
     from cmblenslike.build.settings import BuildSettings
     from cmblenslike.forecast_settings import ForecastSettings
     from cmblenslike.join_settings import JoinSettings
 
-    roots = ForecastSettings, BuildSettings, JoinSettings
+    roots: tuple[type[Settings], ...] = ForecastSettings, BuildSettings, JoinSettings
     root = dict(zip(Builder, roots, strict=True))[command]
     typer.echo(reference(root, f"The settings of a {command}", key))
