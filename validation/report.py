@@ -1,6 +1,7 @@
 """Remake the tables and figures of docs/validation.md from the compact results."""
 
 import consistent_skies
+import delensed_terms
 import error_bars
 import filters
 import fisher_rises
@@ -75,6 +76,7 @@ def main():
         "filter tolerance": filters.tolerance_table,
         "two experiments": two_experiment_terms.table,
         "consistency": consistent_skies.table,
+        "delensed": delensed_terms.table,
         "null tests": null_suite.table,
         **real_size.tables(),
     }

@@ -14,6 +14,7 @@ STUDIES = (
     "polarized",
     "masked",
     "two_experiments",
+    "delensed_skies",
     "modulation",
     "splits",
     "fisher_rises",

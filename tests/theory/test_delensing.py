@@ -1,4 +1,4 @@
-"""Delensing against CAMB and plancklens. tests/test_delensed_skies.py holds it to skies."""
+"""Delensing against CAMB and two peers. tests/test_delensed_skies.py holds it to skies."""
 
 from dataclasses import replace
 
@@ -8,6 +8,7 @@ from camb import correlations
 from hypothesis import given
 from hypothesis import strategies as st
 
+from cmblenslike.theory.cosmology import compute_fiducial
 from cmblenslike.theory.delensing import Delensing, iterated, tracer_noise, with_lenses
 from cmblenslike.theory.estimator import QuadraticEstimator
 from cmblenslike.theory.lensed import lensed_spectra, windows_before_lensing
@@ -101,3 +102,17 @@ def test_the_iterated_n0_and_b_modes_are_plancklens(fiducial, real_data):
     assert found.noise[ells] == pytest.approx(last, rel=0.02, abs=0)
     assert found.spectra(unlensed)["bb"][ells] == pytest.approx(bb, rel=0.03, abs=0)
     assert found.spectra(unlensed)["ee"][ells] == pytest.approx(ee, rel=1e-3, abs=0)
+
+
+def test_the_delensed_over_the_lensed_spectra_are_class_delenss(real_data):
+    ells, n0, *ratios = np.loadtxt(real_data.parent / "reference/delensed_spectra.txt").T
+    cosmology = {"H0": 67.5, "ombh2": 0.0222, "omch2": 0.1197, "mnu": 0, "tau": 0.06}
+    cosmology |= {"As": 2.196e-9, "ns": 0.9655, "halofit_version": "takahashi"}
+    sky, ell = compute_fiducial(cosmology, 4000), np.arange(2001.0)
+    noise = np.interp(ell, ells, n0 * ells**4) / np.maximum(ell, 1) ** 4
+    found = Delensing.optimal(sky.unlensed["pp"], [noise]).sky(sky).lensed
+    # That run ends at l = 2000, which spoils its last multipoles, and its BB much sooner.
+    limits = {"tt": (1800, 0.002), "ee": (1800, 0.004), "bb": (600, 0.1)}
+    for (name, (end, tolerance)), expected in zip(limits.items(), ratios, strict=True):
+        ours = (found[name][2:] / sky.lensed[name][2:])[ells.astype(int) - 2]
+        assert ours[ells <= end] == pytest.approx(expected[ells <= end], rel=tolerance)
