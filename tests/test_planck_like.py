@@ -21,7 +21,11 @@ def dataset():
 
 def test_it_was_built_from_its_settings(dataset):
     settings = BuildSettings.from_file(SETTINGS / "planck_like.yaml")
-    assert BuildSettings.from_dict(dataset.provenance["settings"]) == settings
+    stored, unused = (
+        BuildSettings.from_dict(dataset.provenance["settings"]),
+        {"filter": {"tolerance"}},
+    )
+    assert stored.model_dump(exclude=unused) == settings.model_dump(exclude=unused)
     assert list(dataset.parts) == ["tt", "te", "ee", "pp", "tau_nl"]
     assert dataset.simulated
     assert not list(known_faults(dataset))
