@@ -54,6 +54,7 @@ nav:
       - Building from maps: docs/build.md
       - How a build works: docs/build_method.md
       - Maps from the ground: docs/ground.md
+      - Several frequencies: docs/frequencies.md
       - Several reconstructions: docs/reconstructions.md
       - Null tests and blinding: docs/null_tests.md
       - The reconstructed sky: docs/maps.md

@@ -1,9 +1,10 @@
 """A simulated data set from the numbers of one experiment, or of several."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
 from itertools import combinations
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -12,8 +13,15 @@ from cmblenslike.base.precision import precision_matrix
 from cmblenslike.dataset import DataSet
 from cmblenslike.dataset.bandpowers import Bandpowers, TauNLSpectrum
 from cmblenslike.dataset.file import provenance
+from cmblenslike.dataset.priors import foreground_priors
 from cmblenslike.experiment import LENSES_REACH, fiducial_for
 from cmblenslike.experiment.analytic import LensingModel, weighted_windows
+from cmblenslike.experiment.channels import CleanedMap
+from cmblenslike.experiment.foregrounds import (
+    components_of,
+    lensing_templates,
+    with_foreground_power,
+)
 from cmblenslike.experiment.marginalize import with_lensing_alone
 from cmblenslike.experiment.outside_lensing import LensingCurveSettings
 from cmblenslike.experiment.settings import CMBName, require_gaussian_bins
@@ -23,17 +31,26 @@ from cmblenslike.forecast_settings import (
     ForecastModulationSettings,
     ForecastSettings,
 )
+from cmblenslike.maps.foregrounds import SkyModel, parameter_of
 from cmblenslike.theory.block_names import block_name
 from cmblenslike.theory.cmb_covariance import Windows, gaussian_covariance
 from cmblenslike.theory.cosmology import LENSING_MARGIN, Fiducial
 from cmblenslike.theory.covariance import SkyCoverage, lensing_induced_terms
 from cmblenslike.theory.cross_only import SplitNoise
 from cmblenslike.theory.delensing import Delensing, iterated, tracer_noise
+from cmblenslike.theory.estimator import QuadraticEstimator
 from cmblenslike.theory.lensed import Order
 from cmblenslike.theory.pairs import Measurements, Reconstruction, footprint_of, terms_between
 from cmblenslike.theory.response import n0_bias
 from cmblenslike.theory.sources import LENSING, MODULATION
-from cmblenslike.theory.spectra import CMB_SPECTRA, POINT_SOURCE_UNIT, Array, Spectra, gaussian_beam
+from cmblenslike.theory.spectra import (
+    CMB_SPECTRA,
+    POINT_SOURCE_UNIT,
+    Array,
+    Spectra,
+    binned,
+    gaussian_beam,
+)
 from cmblenslike.theory.splits import modulation_pairing, split_groups
 from cmblenslike.theory.terms import Terms, merged, scaled
 
@@ -62,21 +79,25 @@ def forecast(settings: ForecastSettings, *, fiducial: Fiducial | None = None) ->
     """
     settings.require_memory()
     footprints = _footprints(settings)
-    noises = {part.name: _checked_noise(part, footprints) for part in settings.parts}
+    for part in settings.parts:
+        with _naming(part):
+            _check(part, footprints)
     tracer = settings.tracer.correlations() if settings.tracer else None
     fiducial = fiducial or fiducial_for(settings.cosmology, max(map(_reach, settings.parts)))
+    maps = {part.name: _Maps.of(part, fiducial) for part in settings.parts}
     rng = None if settings.seed is None else np.random.default_rng(settings.seed)
-    dataset = _gaussian_blocks(settings, fiducial, noises, footprints, tracer)
+    dataset = _gaussian_blocks(settings, fiducial, maps, footprints, tracer)
     if dataset.blocks:
         precision_matrix(dataset.covariance(), "the covariance of this forecast")
-        dataset = with_lensing_alone(_drawn(dataset, rng) if rng else dataset, fiducial.lensed)
+        unknown = [name for prior in dataset.priors for name in prior.parameters]
+        dataset = _drawn(dataset, rng) if rng else dataset
+        dataset = with_lensing_alone(dataset, fiducial.lensed, foregrounds=unknown)
     for part in settings.parts:
         if part.tau_nl:
             fraction = _coverage(part, footprints).lensing
             splits = part.splits or 1
             groups = split_groups(splits, modulation_pairing(splits, part.tau_nl.across_splits))
-            maps = _noise_of_each_map(noises[part.name], groups)
-            spectrum = _tau_nl(part.tau_nl, fiducial, maps, fraction, rng)
+            spectrum = _tau_nl(part.tau_nl, maps[part.name].tau_nl, groups, fraction, rng)
             dataset = replace(dataset, tau_nl=spectrum)
     return dataset.with_plain_names()
 
@@ -100,23 +121,49 @@ def _footprints(settings: ForecastSettings) -> Footprints:
     return footprints
 
 
-def _checked_noise(part: ForecastExperiment, footprints: Footprints) -> Spectra:
-    """Return an experiment's noise, if that and its sky suit its bins."""
+@contextmanager
+def _naming(part: ForecastExperiment) -> Iterator[None]:
+    """Put an experiment's name before any error in its input."""
     try:
-        for name, binning in part.cmb.items():
-            part.noise.require_cover(name, int(binning.bins.ell_min[0]), binning.bins.lmax)
-        require_gaussian_bins(part.cmb, part.lensing, _coverage(part, footprints))
-        if isinstance(part.lensing, LensingCurveSettings):
-            part.lensing.spectrum()
-        if part.delensed and part.lensing:
-            _require_lenses_everywhere(part, footprints)
-        for estimator in part.estimators:
-            part.noise.require_cover_of(estimator)
-        return part.noise.spectra(part.cmb_lmax)
+        yield
     except InputError as error:
         if not part.name:
             raise
         raise InputError(f"{part.name}: {error}") from error
+
+
+def _check(part: ForecastExperiment, footprints: Footprints) -> None:
+    """Refuse an experiment whose noise or sky does not suit its bins."""
+    for name, binning in part.cmb.items():
+        part.noise.require_cover(name, int(binning.bins.ell_min[0]), binning.bins.lmax)
+    require_gaussian_bins(part.cmb, part.lensing, _coverage(part, footprints))
+    if isinstance(part.lensing, LensingCurveSettings):
+        part.lensing.spectrum()
+    if part.delensed and part.lensing:
+        _require_lenses_everywhere(part, footprints)
+    for estimator in part.estimators:
+        part.noise.require_cover_of(estimator)
+    part.noise.spectra(part.cmb_lmax)
+
+
+class _Maps(NamedTuple):
+    """An experiment's combination of its channels for each use."""
+
+    cmb: CleanedMap
+    lensing: CleanedMap
+    tau_nl: CleanedMap
+
+    @classmethod
+    def of(cls, part: ForecastExperiment, fiducial: Fiducial) -> Self:
+        lmax, uses = part.cmb_lmax, (part, part.lensing_estimator, part.tau_nl)
+        nulled = [
+            own.deproject if own and own.deproject is not None else part.deproject for own in uses
+        ]
+        with _naming(part):
+            potential = fiducial.unlensed["pp"][: lmax + 1]
+            model = SkyModel(fiducial, components_of(part.foregrounds, lmax, potential))
+            made = {names: CleanedMap.of(part.noise, model, lmax, names) for names in set(nulled)}
+        return cls(*(made[names] for names in nulled))
 
 
 def _require_lenses_everywhere(part: ForecastExperiment, footprints: Footprints) -> None:
@@ -139,7 +186,7 @@ def _coverage(part: ForecastExperiment, footprints: Footprints) -> SkyCoverage:
 def _gaussian_blocks(
     settings: ForecastSettings,
     fiducial: Fiducial,
-    noises: Mapping[str, Spectra],
+    maps: Mapping[str, _Maps],
     footprints: Footprints,
     tracer: Array | None,
 ) -> DataSet:
@@ -147,17 +194,20 @@ def _gaussian_blocks(
     blocks: dict[str, Bandpowers] = {}
     for part in settings.parts:
         sky = _coverage(part, footprints)
-        alone, measured = _experiment(part, fiducial, noises[part.name], sky, order, tracer)
+        alone, measured = _experiment(part, fiducial, maps[part.name], sky, order, tracer)
         measurements[part.name] = measured
         if part.name:
             alone = part.calibrated_by.apply(alone).of_experiment(part.name)
         blocks.update(alone.blocks)
         terms.append(alone.terms)
+    amplitudes = [parameter_of(n, part.name) for part in settings.parts for n in part.foregrounds]
+    left = [name for name in amplitudes if any(name in own.templates for own in blocks.values())]
     return DataSet(
         blocks=blocks,
         terms=merged(*terms, terms_between(fiducial, measurements, footprints.scale, order=order)),
         fiducial=fiducial,
         simulated=True,
+        priors=foreground_priors(left),
         provenance=provenance("forecast", settings.model_dump(mode="json")),
     )
 
@@ -165,7 +215,7 @@ def _gaussian_blocks(
 def _experiment(
     part: ForecastExperiment,
     fiducial: Fiducial,
-    noise: Spectra,
+    maps: _Maps,
     sky: SkyCoverage,
     order: Order,
     tracer: Array | None,
@@ -180,7 +230,7 @@ def _experiment(
         blocks["pp"], own, reconstruction = (
             _from_curve(part.lensing, fiducial)
             if isinstance(part.lensing, LensingCurveSettings)
-            else _from_estimator(part, fiducial, noise, order, len(potential) - 1, estimates)
+            else _from_estimator(part, fiducial, maps, order, len(potential) - 1, estimates)
         )
         terms.append(scaled(own, 1 / sky.lensing))
         estimates += [] if reconstruction.noise is None else [reconstruction.noise]
@@ -191,19 +241,22 @@ def _experiment(
     cmb = {str(name): _cmb_block(name, part, seen) for name in part.cmb}
     if delensing:
         cmb = {name: _delensed(name, block, delensing, fiducial) for name, block in cmb.items()}
+    if part.foregrounds:
+        cmb = {name: _with_foregrounds(name, cmb[name], maps.cmb.model, part) for name in cmb}
     windows = {name: block.windows for name, block in cmb.items()}
     if windows:
-        terms.insert(0, scaled(_cmb_terms(part, seen, noise, windows, order), 1 / sky.cmb))
+        terms.insert(0, scaled(_cmb_terms(part, seen, maps.cmb, windows, order), 1 / sky.cmb))
     alone = DataSet(blocks=cmb | blocks, terms=merged(*terms), simulated=True)
     return alone, Measurements(windows, reconstruction, delensing)
 
 
 def _cmb_terms(
-    part: ForecastExperiment, seen: Fiducial, noise: Spectra, windows: Windows, order: Order
+    part: ForecastExperiment, seen: Fiducial, cleaned: CleanedMap, windows: Windows, order: Order
 ) -> Terms:
     """Return the full-sky covariance of the spectra of maps that hold the sky ``seen``."""
     end, splits = part.cmb_lmax + 1, part.splits or 1
-    observed = {name: seen.lensed[name][:end] + noise.get(name, 0) for name in CMB_SPECTRA}
+    sky, noise = cleaned.sky(seen.lensed), cleaned.noise
+    observed = {name: sky[name][:end] + noise.get(name, 0) for name in CMB_SPECTRA}
     terms = {"gaussian": gaussian_covariance(observed, windows)}
     terms |= lensing_induced_terms(seen, windows, order=order)
     if splits > 1:
@@ -216,15 +269,19 @@ def _cmb_terms(
 def _from_estimator(
     part: ForecastExperiment,
     fiducial: Fiducial,
-    noise: Spectra,
+    maps: _Maps,
     order: Order,
     lmax: int,
     tracers: Sequence[Array],
 ) -> tuple[Bandpowers, Terms, Reconstruction]:
     """Return the lensing block and its full-sky terms. If it delenses, it does to ``lmax``."""
-    lensing, maps = part.lensing_estimator, _noise_of_each_map(noise, part.lensing_maps)
+    lensing, cleaned, delensing = part.lensing_estimator, maps.lensing, None
     assert lensing is not None
-    estimator_on, delensing = partial(lensing.quadratic_estimator, LENSING, noise=maps), None
+    noises = _noise_of_each_map(cleaned.noise, part.lensing_maps)
+
+    def estimator_on(sky: Fiducial) -> QuadraticEstimator:
+        return lensing.quadratic_estimator(LENSING, sky, noises, sky=cleaned.sky(sky.lensed))
+
     if lensing.iterative:
         delensing = iterated(estimator_on, fiducial, lmax=lmax, other_noises=tracers)
     estimator = estimator_on(delensing.sky(fiducial) if delensing else fiducial)
@@ -235,11 +292,12 @@ def _from_estimator(
         realization_dependent=lensing.n0 == "realization_dependent",
         delensing=delensing,
     )
-    reconstruction = model.reconstruction(order)
+    reconstruction = replace(model.reconstruction(order), own_share=cleaned.share_with(maps.cmb))
     if part.delensed or lensing.iterative:
         in_map = n0_bias(estimator, lmax) + SplitNoise.of(estimator, lmax).power
         reconstruction = replace(reconstruction, noise=in_map)
     block = model.block(corrected=lensing.linear_corrections)
+    block = replace(block, templates=lensing_templates(model, cleaned.model, {}, part.name))
     return block, model.own_terms(1.0, order=order), reconstruction
 
 
@@ -270,6 +328,13 @@ def _delensed(name: str, block: Bandpowers, delensing: Delensing, fiducial: Fidu
     return replace(block, offset=missing)
 
 
+def _with_foregrounds(
+    name: str, block: Bandpowers, model: SkyModel, part: ForecastExperiment
+) -> Bandpowers:
+    values = block.values + binned(model.foreground_spectra[name], block.windows)
+    return with_foreground_power(replace(block, values=values), name, model, part.name)
+
+
 def _cmb_block(name: CMBName, settings: ForecastExperiment, fiducial: Fiducial) -> Bandpowers:
     bins = settings.cmb[name].bins
     windows, spectrum = bins.windows(name), fiducial.lensed[name][: bins.lmax + 1]
@@ -291,15 +356,17 @@ def _drawn(dataset: DataSet, rng: np.random.Generator) -> DataSet:
 
 def _tau_nl(
     settings: ForecastModulationSettings,
-    fiducial: Fiducial,
-    noises: list[Spectra],
+    cleaned: CleanedMap,
+    groups: Sequence[range],
     sky_fraction: float,
     rng: np.random.Generator | None,
 ) -> TauNLSpectrum:
     """Return tau_NL(L). With its noise, it is chi^2 with (2L+1) f_sky degrees of freedom."""
     lowest, highest = settings.range
     ells = np.arange(lowest, highest + 1)
-    estimator = settings.quadratic_estimator(MODULATION, fiducial, noises)
+    fiducial, noises = cleaned.model.fiducial, _noise_of_each_map(cleaned.noise, groups)
+    sky = cleaned.sky(fiducial.lensed)
+    estimator = settings.quadratic_estimator(MODULATION, fiducial, noises, sky=sky)
     n0 = n0_bias(estimator, highest)[ells] / fiducial.zeta[ells]
     modes = (2 * ells + 1) * sky_fraction
     realized = rng.chisquare(modes) / modes if rng else 1

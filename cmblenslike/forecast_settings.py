@@ -9,6 +9,7 @@ from cmblenslike.base.limits import MAX_BANDPOWERS, MAX_SPLITS, require_at_most,
 from cmblenslike.base.settings import LowerCase, ParameterName, Settings
 from cmblenslike.experiment import Cosmology
 from cmblenslike.experiment.calibration import CalibrationSettings, ExperimentName
+from cmblenslike.experiment.foreground_settings import Deprojection, ForegroundSettings
 from cmblenslike.experiment.noise import NoiseSettings
 from cmblenslike.experiment.outside_lensing import LensingCurveSettings, TracerSettings
 from cmblenslike.experiment.settings import (
@@ -20,6 +21,7 @@ from cmblenslike.experiment.settings import (
     SkySettings,
 )
 from cmblenslike.experiment.sky import ExperimentSky, OverlapSettings
+from cmblenslike.maps.foregrounds import parameter_of
 from cmblenslike.theory.cosmology import LENSING_MARGIN
 from cmblenslike.theory.lensed import Order
 from cmblenslike.theory.splits import lensing_pairing, split_groups
@@ -35,6 +37,8 @@ class ForecastLensingSettings(LensingSettings):
 
     across_splits: bool | None = None
     """Whether its legs are from different splits. Unset, they are if there are four or more."""
+    deproject: Deprojection | None = None
+    """What is nulled in its combination of ``noise.channels``. Unset, the same as for ``cmb``."""
     iterative: bool = False
     """Whether it delenses its maps and estimates again, until that gains no more."""
 
@@ -58,6 +62,8 @@ class ForecastModulationSettings(ModulationSettings):
     """The tau_NL of the simulated sky."""
     across_splits: bool | None = None
     """Whether its legs are from different splits. Unset, they are if there are any."""
+    deproject: Deprojection | None = None
+    """As for lensing."""
 
 
 class _Measured(Settings):
@@ -67,6 +73,10 @@ class _Measured(Settings):
     """Into how many equally deep splits the map is divided. Its ``noise`` is that of their mean."""
     cmb: dict[CMBName, BinSettings] = Field(default_factory=dict)
     """The bins of any of ``tt``, ``te``, ``ee`` and ``bb``."""
+    foregrounds: ForegroundSettings = Field(default_factory=dict)
+    """What its maps hold beside the CMB."""
+    deproject: Deprojection = ()
+    """What is nulled in the combination of ``noise.channels``."""
     delensed: bool = False
     """Whether those are of maps delensed by its own ``lensing``, the ``tracer``, or both."""
     lensing: _Lensing | None = None
@@ -106,6 +116,8 @@ class _Measured(Settings):
         is_across = any(part.across_splits for part in (lensing, self.tau_nl) if part)
         if is_across and (self.splits or 1) == 1:
             raise ValueError("across_splits needs two splits or more: give their number as splits")
+        if not noise.channels and any(own.deproject for own in (self, lensing, self.tau_nl) if own):
+            raise ValueError("deproject needs several frequencies: give noise.channels")
         if "point_sources" in self.templates.values() and "tt" not in self.cmb:
             raise ValueError("templates: point_sources needs tt under cmb")
         if "beam" in self.templates.values() and not (self.cmb and noise.beam):
@@ -137,7 +149,9 @@ class ForecastExperiment(_Measured):
     @property
     def parameters(self) -> list[str]:
         """The names of its calibrations and templates."""
-        return [*filter(None, self.calibrated_by.model_dump().values()), *self.templates]
+        amplitudes = (parameter_of(name, self.name) for name in self.foregrounds)
+        calibrations = filter(None, self.calibrated_by.model_dump().values())
+        return [*calibrations, *self.templates, *amplitudes]
 
     @property
     def binnings(self) -> dict[str, BinSettings]:
@@ -187,6 +201,8 @@ class ForecastSettings(_Measured):
             raise ValueError("overlaps needs a list of experiments")
         else:
             self._require_consistent(self.noise)
+            if taken := self.templates.keys() & map(parameter_of, self.foregrounds):
+                raise ValueError(f"templates: {taken.pop()} is the amplitude of a foreground")
         self._check_delensing()
         require_at_most("the number of bandpowers", self.size, MAX_BANDPOWERS)
         return self

@@ -194,7 +194,7 @@ def _with_parameters(part: DataSet, settings: PartSettings) -> DataSet:
     for name in settings.parameter_names:
         require_choice("parameter_names", name, own)
     part = with_parameter_names(part, settings.parameter_names)
-    has_calibration = any(block.calibration for block in part.blocks.values())
+    has_calibration = any(any(block.calibration.values()) for block in part.blocks.values())
     if settings.calibration and has_calibration:
         raise InputError("its files have a calibration already: rename it with parameter_names")
     if settings.calibration:

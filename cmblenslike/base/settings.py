@@ -54,6 +54,9 @@ ExistingPath = Annotated[SettingsPath, AfterValidator(_existing)]
 Multipole = Annotated[int, Field(ge=0, le=MAX_ELL)]
 EllRange = Annotated[tuple[Multipole, Multipole], AfterValidator(_ascending)]
 """The lowest and the highest multipole, both included."""
+NonNegative = Annotated[float, Field(ge=0)]
+Frequency = Annotated[float, Field(ge=5, le=1000)]
+"""In GHz."""
 SkyFraction = Annotated[float, Field(gt=0, le=1)]
 ParameterName = Annotated[
     str, StringConstraints(pattern=r"^[A-Za-z][A-Za-z0-9_]*$"), AfterValidator(_unreserved)
@@ -137,6 +140,11 @@ class Settings(BaseModel):
         path = user_path(path)
         folder = user_path(folder or path.parent).absolute()
         return cls.from_dict(read_yaml(path), folder=folder, name=str(path))
+
+
+def as_list(value: object) -> object:
+    """Let one value be written without its list."""
+    return [value] if isinstance(value, str | int | float) else value
 
 
 def one_or_many(model: type[Settings]) -> BeforeValidator:

@@ -13,7 +13,6 @@ from cmblenslike.dataset import DataSet
 from cmblenslike.dataset.blind import BlindDataSet
 from cmblenslike.dataset.null_tests import NullTest
 from cmblenslike.likelihood.hamimeche_lewis import TauNLLikelihood
-from cmblenslike.maps.foregrounds import parameter_of
 from cmblenslike.summary import null_test_table, sealed_blocks
 from cmblenslike.tau_nl import estimator_weights
 from cmblenslike.theory.spectra import Array
@@ -60,8 +59,7 @@ def describe_checks(result: BuildResult) -> str:
         fit = lensing_estimator(dataset)
         value = "blind" if analysis.blind else f"{lensing_estimator(result.dataset).value:.3f}"
         lines.append(f"Lensing amplitude: {value} +- {fit.error:.3f}")
-    if (foregrounds := analysis.sims.model.foregrounds) and dataset.blocks:
-        parameters = ", ".join(map(parameter_of, foregrounds))
+    if parameters := ", ".join(name for prior in dataset.priors for name in prior.parameters):
         lines.append(
             f"Here the foregrounds are at their stated levels. A run marginalizes {parameters}."
         )

@@ -33,6 +33,7 @@ from cmblenslike.build.sims.splits import Difference, Splits
 from cmblenslike.build.store import FORMAT, Store, file_digest
 from cmblenslike.build.store.records import Record, Task, to_record
 from cmblenslike.build.work import Worker, spectra_of
+from cmblenslike.experiment.foreground_settings import TracerSourceSettings
 from cmblenslike.formats.spectrum_table import SpectrumTable
 from cmblenslike.maps.grids import lmax_of
 from cmblenslike.maps.harmonics import truncate
@@ -296,6 +297,8 @@ class Migration:
         )
         if not ends or [splits for _, splits in ours] != [splits for _, splits in folder.sides]:
             return False
+        if any(own not in self._maps.observed for own, _ in ours):
+            return False  # No earlier version combined frequencies.
         both = zip(ours, folder.sides, strict=True)
         return all(
             folder.shows(note, self._maps.observed[own], survey) for (own, _), (note, _) in both
@@ -389,7 +392,12 @@ def _found(folder: _Folder, name: str, index: int) -> list[Path]:
 def _truth_text(group: HeldOutSettings) -> str:
     """Return what named a held-out sky: its JSON, and the digests of its tables."""
     later = ["noise_power", "noise_stripes", "foregrounds", "extra_beam", "polarization_angle"]
-    text = group.model_dump_json(exclude={"count", *(set(later) - group.model_fields_set)})
+    keys = TracerSourceSettings.model_fields.keys()
+    newer = {name: keys - own.model_fields_set for name, own in group.foregrounds.items()}
+    left_out: dict[str, Any] = dict.fromkeys(
+        {"count", *(set(later) - group.model_fields_set)}, True
+    )
+    text = group.model_dump_json(exclude={"foregrounds": newer} | left_out)
     values = (value for component in group.foregrounds.values() for _, value in component)
     return "\n".join([text, *(file_digest(v.file) for v in values if isinstance(v, SpectrumTable))])
 

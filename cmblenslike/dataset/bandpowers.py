@@ -18,6 +18,7 @@ from cmblenslike.theory.spectra import CMB_SPECTRA, Array, Spectra, binned, padd
 
 Indices: TypeAlias = NDArray[np.intp]
 SPECTRA = (*CMB_SPECTRA, "pp")
+OFFSET = "offset"
 
 
 def require_array(name: str, array: Array, shape: tuple[int | None, ...]) -> None:
@@ -62,7 +63,8 @@ class Bandpowers:
     """Shape (n,) each: the bandpowers at unit amplitude, by the name of that amplitude."""
     calibration: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
     """For a spectrum or template, the power of each parameter that multiplies it in this block.
-    ``{"te": {"A_act": -2, "P_act": -1}}`` divides TE by A_act^2 P_act."""
+    ``{"te": {"A_act": -2, "P_act": -1}}`` divides TE by A_act^2 P_act. A block that lists
+    ``"offset"`` here has that and its templates in its maps, so `calibrated` scales them too."""
     delensing: Delensing | None = None
     """What its maps were delensed by. A lensing block has one if its estimator is iterative."""
     spectrum: str = ""
@@ -96,7 +98,7 @@ class Bandpowers:
             require_array(f"{name} {label}", rows, (count, None))
             require_at_most(f"the last multipole of {name} {label}", rows.shape[1] - 1, MAX_ELL)
         for label, powers in self.calibration.items():
-            require_choice(f"{name} calibration", label, [*SPECTRA, *self.templates])
+            require_choice(f"{name} calibration", label, [*SPECTRA, OFFSET, *self.templates])
             require_array(f"{name} calibration", np.array([*powers.values()], float), (None,))
         if self.delensing:
             for label, row in vars(self.delensing).items():

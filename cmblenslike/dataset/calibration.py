@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from cmblenslike.base.errors import InputError
 from cmblenslike.dataset import DataSet
-from cmblenslike.dataset.bandpowers import Bandpowers
+from cmblenslike.dataset.bandpowers import OFFSET, Bandpowers
 from cmblenslike.dataset.priors import absolute_calibration, counted_once
 from cmblenslike.theory.spectra import CMB_SPECTRA
 
@@ -35,6 +35,9 @@ def calibrated(dataset: DataSet, overall: str, polarization: str | None = None) 
             if polarization and (polarized_fields := 2 - spectrum.count("t")):
                 powers[polarization] = -polarized_fields
             calibration[spectrum] = {**calibration.get(spectrum, {}), **powers}
+            if spectrum == block.spectrum and OFFSET in calibration:
+                for label in (OFFSET, *block.templates):
+                    calibration[label] = {**calibration.get(label, {}), **powers}
         return replace(block, calibration=calibration)
 
     return replace(dataset, blocks={name: of_block(b) for name, b in dataset.blocks.items()})

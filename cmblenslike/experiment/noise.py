@@ -6,47 +6,92 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from cmblenslike.base.errors import InputError
-from cmblenslike.base.settings import Settings, one_or_many
+from cmblenslike.base.settings import Frequency, NonNegative, Settings, one_or_many
 from cmblenslike.dataset.bandpowers import Indices
 from cmblenslike.experiment.settings import EstimatorSettings
 from cmblenslike.formats.spectrum_table import SpectrumTable
-from cmblenslike.theory.spectra import ARCMIN, Array, Spectra, polarization_level, white_noise
+from cmblenslike.theory.spectra import (
+    ARCMIN,
+    Array,
+    Spectra,
+    gaussian_beam,
+    polarization_level,
+    white_noise,
+)
 
-_Level = Annotated[float, Field(ge=0)]
+_Slope = Annotated[float, Field(gt=0, le=10)]
+_FAINTEST_BEAM = 1e-40
 _AUTO_SPECTRA = ("tt", "ee", "bb")
 _CREDIBLE_DEPTHS = (0.2, 3000)  # uK-arcmin
 _SLOPE_OF_D_L = 0.9  # dlnN/dlnl. It is 2 for white noise given as D_l, and 0 at low l for C_l.
 _CHECKED_TO = 5000  # The level and slope of curves are judged to here, even if less is used.
 
 
-class NoiseSettings(Settings):
-    """White noise in uK-arcmin behind a Gaussian beam, whose FWHM is in arcmin, or curves."""
+class ChannelSettings(Settings):
+    """One frequency, whose white noise is multiplied by 1 + (knee / l)^slope."""
 
-    temperature: _Level | None = None
+    frequency: Frequency
+    """In GHz."""
+    temperature: Annotated[float, Field(gt=0)]
     """The white noise of T, in uK-arcmin."""
-    polarization: _Level | None = None
+    polarization: Annotated[float, Field(gt=0)] | None = None
     """That of each of Q and U. By default, sqrt(2) times ``temperature``."""
-    beam: _Level | None = None
+    beam: NonNegative
+    """The FWHM of the Gaussian beam, in arcmin."""
+    knee: NonNegative | tuple[NonNegative, NonNegative] = 0.0
+    """The multipole at which the noise power is twice the white one, or those of T and of P."""
+    slope: _Slope | tuple[_Slope, _Slope] = 2.0
+
+    def spectra(self, lmax: int) -> Array:
+        """Return the beam-deconvolved noise of T, E and B, as raw C_l of shape (3, lmax + 1)."""
+        levels = self.temperature, polarization_level(self.temperature, self.polarization)
+        level, knee, slope = (
+            np.broadcast_to(own, 2)[[0, 1, 1], None] for own in (levels, self.knee, self.slope)
+        )
+        colour = 1 + (knee / np.arange(lmax + 1).clip(1)) ** slope
+        beam = gaussian_beam(self.beam, lmax).clip(_FAINTEST_BEAM)
+        return np.asarray(colour * (level * ARCMIN / beam) ** 2)
+
+
+class NoiseSettings(Settings):
+    """White noise in uK-arcmin behind a Gaussian beam in arcmin, or curves, or channels."""
+
+    temperature: NonNegative | None = None
+    """The white noise of T, in uK-arcmin."""
+    polarization: NonNegative | None = None
+    """That of each of Q and U. By default, sqrt(2) times ``temperature``."""
+    beam: NonNegative | None = None
     """The FWHM of the Gaussian beam, in arcmin."""
     curves: Annotated[list[SpectrumTable], one_or_many(SpectrumTable)] = Field(default_factory=list)
     """Beam-deconvolved noise spectra, in place of the three numbers: a table, or a list of them."""
+    channels: Annotated[list[ChannelSettings], Field(max_length=40)] = Field(default_factory=list)
+    """Several frequencies with independent noise, in place of all the above."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if self.curves:
+        if self.curves or self.channels:
             valid = self.temperature is None and self.polarization is None and self.beam is None
+            valid &= not (self.curves and self.channels)
         else:
             valid = self.temperature is not None and self.beam is not None
         if not valid:
-            raise ValueError("give either temperature and beam (and polarization), or curves")
+            raise ValueError(
+                "give either temperature and beam (and polarization), or curves, or channels"
+            )
         return self
 
     def spectra(self, lmax: int) -> Spectra:
         """Return the beam-deconvolved ``tt``, ``ee`` and ``bb`` noise, as raw C_l for l = 0..lmax.
 
         Where curves have no value they are given a finite, positive stand-in, so every use of
-        them must first pass `require_cover` or `require_cover_of`.
+        them must first pass `require_cover` or `require_cover_of`. Channels are weighted by their
+        inverse noise.
         """
+        if self.channels:
+            total = 1 / np.sum([1 / channel.spectra(lmax) for channel in self.channels], axis=0)
+            if total.max() > 0.01 / _FAINTEST_BEAM:
+                raise InputError(f"noise.channels: their beams leave no signal at l = {lmax}")
+            return dict(zip(_AUTO_SPECTRA, total, strict=True))
         if self.curves:
             return {name: _everywhere(self._table_of(name), name, lmax) for name in _AUTO_SPECTRA}
         assert self.temperature is not None and self.beam is not None

@@ -107,9 +107,7 @@ def _spectrum(
             label: folder.add(f"{stem}_template_{label}", "Added per unit amplitude", vector)
             for label, vector in block.templates.items()
         },
-        "calibration": {
-            label: dict(powers) for label, powers in block.calibration.items() if powers
-        },
+        "calibration": {label: dict(powers) for label, powers in block.calibration.items()},
     }
     if delensing := block.delensing:
         title = "The CMB spectra are the unlensed ones lensed by (1 - W)^2 C + W^2 N, as raw pp"

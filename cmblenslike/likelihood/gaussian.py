@@ -13,7 +13,7 @@ from scipy.linalg.blas import dsymv
 from cmblenslike.base.errors import InputError
 from cmblenslike.base.precision import precision_matrix
 from cmblenslike.dataset import DataSet
-from cmblenslike.dataset.bandpowers import Bandpowers
+from cmblenslike.dataset.bandpowers import OFFSET, Bandpowers
 from cmblenslike.dataset.calibration import calibrated
 from cmblenslike.likelihood.parameters import rescaled_lenses, smoothed
 from cmblenslike.theory.block_names import experiment_of
@@ -38,9 +38,9 @@ class _Projection:
 
 @dataclass(frozen=True, eq=False)
 class _Template:
-    """Adds ``values`` times the calibrated parameter ``amplitude`` to ``rows``."""
+    """Adds ``values`` times the calibrated parameter ``amplitude``, or one, to ``rows``."""
 
-    amplitude: str
+    amplitude: str | None
     rows: slice
     values: Array
     calibration: Mapping[str, float]
@@ -134,7 +134,10 @@ class GaussianLikelihood:
         self._templates: list[_Template] = []
         for name, block in dataset.blocks.items():
             rows, calibration = self._slices[name], block.calibration
-            self._offset[rows] = 0 if block.offset is None else block.offset
+            if block.offset is not None and calibration.get(OFFSET):
+                self._templates.append(_Template(None, rows, block.offset, calibration[OFFSET]))
+            elif block.offset is not None:
+                self._offset[rows] = block.offset
             for label, values in block.templates.items():
                 self._templates.append(_Template(label, rows, values, calibration.get(label, {})))
             for spectrum, matrix in block.linear_parts(name):
@@ -149,7 +152,7 @@ class GaussianLikelihood:
         for part in self._projections:
             if not part.delensing:
                 self.lmax[part.spectrum] = max(part.length - 1, self.lmax.get(part.spectrum, 0))
-        self.templates = list(dict.fromkeys(part.amplitude for part in self._templates))
+        self.templates = list(dict.fromkeys(t.amplitude for t in self._templates if t.amplitude))
         """The names of the templates' amplitudes."""
         powers = [part.calibration for part in self._projections]
         powers += [part.calibration for part in self._templates]
@@ -196,7 +199,8 @@ class GaussianLikelihood:
             binned = part.matrix @ seen[part.delensing][part.spectrum][: part.length]
             prediction[part.rows] += binned * _factor(part.calibration, parameters)
         for template in self._templates:
-            amplitude = parameters[template.amplitude] * _factor(template.calibration, parameters)
+            level = parameters[template.amplitude] if template.amplitude else 1
+            amplitude = level * _factor(template.calibration, parameters)
             prediction[template.rows] += np.multiply.outer(template.values, amplitude * each)
         return prediction
 

@@ -4,7 +4,7 @@ Equation numbers are those of Schmittfull et al.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
@@ -20,7 +20,15 @@ from cmblenslike.theory.n1 import shared_n1
 from cmblenslike.theory.realized_power import RealizedPower
 from cmblenslike.theory.response import n0_derivatives, shared_n0
 from cmblenslike.theory.secondary import secondary_leaks
-from cmblenslike.theory.spectra import Array, Spectra, binned_overlap, padded, spectrum_scale, up_to
+from cmblenslike.theory.spectra import (
+    Array,
+    Spectra,
+    binned_overlap,
+    padded,
+    spectrum_scale,
+    to_matrices,
+    up_to,
+)
 from cmblenslike.theory.terms import Terms
 
 _PASSES = 3  # Of two iterative estimators' shared noise, which sets the lenses that they share.
@@ -38,6 +46,7 @@ class LensingBlock:
     n1: Array | None
     noise: Array | None
     delensing: Delensing | None
+    own_share: Spectra | None
     _shared_noises: dict["LensingBlock", Array] = field(default_factory=dict)
 
     @cached_property
@@ -84,7 +93,11 @@ class LensingBlock:
         fields = dict.fromkeys(block.lenses for block in cmb.values())
         common = {lenses: self.in_maps.common_sky(lenses).lensed for lenses in fields}
         for label, power in powers.items():
-            own, other = power.with_own_spectra(), power.with_other_spectra()
+            own, other = power.with_own_spectra(), self._of_cmb(power).with_other_spectra()
+            if self.own_share:
+                # Eq. 36 holds the two maps' cross-spectrum twice. D4 has the response for one.
+                shares, times = self.own_share, 1 if label == "D4" else 2
+                own = {n: rows * shares[n][: rows.shape[1]] ** times for n, rows in own.items()}
             for block_name, block in cmb.items():
                 spectrum, windows = spectrum_of(block_name), block.windows
                 if block.lenses is not self.in_maps:
@@ -108,11 +121,13 @@ class LensingBlock:
             )
             shared = shared + n0
             if self.n1 is not None and other.n1 is not None:
-                shared += shared_n1((self.estimator, other.estimator), (self.n1, other.n1), n0)
+                shared += shared_n1((self._on_cmb, other._on_cmb), (self.n1, other.n1), n0)
             sky = self._common_spectra(other)
-            parts["response_variance"] = self._following.covariance_with(other._following, sky=sky)
+            first, second = (side._of_cmb(side._following) for side in both)
+            parts["response_variance"] = first.covariance_with(second, sky=sky)
             if not any(side.realization_dependent for side in both):
-                parts["n0_variance"] = self._in_n0.covariance_with(other._in_n0)
+                first, second = (side._of_cmb(side._in_n0) for side in both)
+                parts["n0_variance"] = first.covariance_with(second)
                 parts["response_variance"] -= parts["n0_variance"]
             if all(side.n1 is not None and side.corrections for side in both):
                 leaks = self._leaks(other, n0), other._leaks(self, n0)
@@ -124,13 +139,24 @@ class LensingBlock:
         if not (self.estimator and other.estimator):
             return np.zeros(lmax + 1)
         sky = self._common_spectra(other, so_far)
-        return shared_n0(self.estimator, other.estimator, lmax, sky=sky)
+        return shared_n0(self._on_cmb, other._on_cmb, lmax, sky=sky)
 
     def _common_spectra(self, other: Self, noise: Array | None = None) -> Spectra | None:
         """Return the cross-spectra of the two estimators' maps, unless both are lensed."""
         if self.in_maps is other.in_maps:
             return None
         return self.in_maps.common_sky(other.in_maps, noise).lensed
+
+    @cached_property
+    def _on_cmb(self) -> QuadraticEstimator:
+        """The estimator without any foregrounds in its maps, which no other experiment shares."""
+        assert self.estimator is not None
+        cmb = to_matrices(self.in_maps.sky.lensed, self.estimator.lmax)
+        is_clean = np.array_equal(cmb, self.estimator.signal)
+        return self.estimator if is_clean else replace(self.estimator, signal=cmb)
+
+    def _of_cmb(self, power: RealizedPower) -> RealizedPower:
+        return replace(power, estimator=replace(power.estimator, signal=self._on_cmb.signal))
 
     @cached_property
     def _in_response(self) -> RealizedPower:

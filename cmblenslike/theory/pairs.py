@@ -28,7 +28,7 @@ from cmblenslike.theory.higher_order import Block, higher_order_between
 from cmblenslike.theory.lensed import Order, lensed_spectra_derivative, windows_before_lensing
 from cmblenslike.theory.lenses import Lenses
 from cmblenslike.theory.lensing_block import LensingBlock
-from cmblenslike.theory.spectra import Array, binned_overlap, padded, up_to
+from cmblenslike.theory.spectra import Array, Spectra, binned_overlap, padded, up_to
 from cmblenslike.theory.stack import Stack
 from cmblenslike.theory.terms import Term, Terms, merged
 
@@ -53,6 +53,8 @@ class Reconstruction:
     """The noise power of the estimated phi, and zero where there is none. Delensing needs it."""
     delensing: Delensing | None = None
     """That of an `iterated` estimator. ``estimator`` to ``n1`` are then those of its sky."""
+    own_share: Spectra | None = None
+    """If its experiment's CMB spectra are of other maps: the cross-spectra, over its own power."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,5 +1,3 @@
-from pathlib import Path
-
 import numpy as np
 import pytest
 from pydantic import TypeAdapter
@@ -108,21 +106,20 @@ def forecast_with(noise, cmb="tt", cmb_range=(30, 300), estimator="temperature")
     return forecast(ForecastSettings.from_dict(settings))
 
 
-def test_the_simons_example_takes_each_field_from_the_first_curve_of_its_own_file(tmp_path):
-    """These stand-ins have the names and the layout of the public files."""
-    folder, ell = tmp_path / "LAT_comp_sep_noise/v3.1.0", np.arange(40, 7980)
-    folder.mkdir(parents=True)
-    files = {"tt": ("T_atmv1", "", 1e-5), "ee": ("P", "_E", 2e-5), "bb": ("P", "_B", 3e-5)}
-    for kind, mode, level in files.values():
+def test_a_list_of_curves_takes_each_field_from_the_first_column_of_its_own_file(tmp_path):
+    """These have the layout of the Simons Observatory's public files."""
+    ell, levels, tables = np.arange(40, 7980), {"tt": 1e-5, "ee": 2e-5, "bb": 3e-5}, []
+    for name, level in levels.items():
         np.savetxt(
-            folder / f"SO_LAT_Nell_{kind}_baseline_fsky0p4_ILC_CMB{mode}.txt",
+            tmp_path / name,
             np.column_stack([ell, np.full((len(ell), 4), level) * [1, 2, 3, 4]]),
             header="units = uK^2\ncolumns: [ell] [Deproj-0] [Deproj-1] [Deproj-2] [Deproj-3]",
         )
-    example = Path(__file__).parents[2] / "data/settings/simons_observatory.yaml"
-    noise = ForecastSettings.from_file(example, folder=tmp_path).experiments[0].noise
+        columns = ["l", name, "deproj1", "deproj2", "deproj3"]
+        tables.append({"file": name, "columns": columns, "convention": "C_l", "unit": "uK^2"})
+    noise = NoiseSettings.from_dict({"curves": tables}, folder=tmp_path)
     for name, spectrum in noise.spectra(5000).items():
-        np.testing.assert_allclose(spectrum[40:], files[name][-1])
+        np.testing.assert_allclose(spectrum[40:], levels[name])
     with pytest.raises(InputError, match=r"both .* give the tt noise"):
         NoiseSettings(curves=[noise.curves[0]] * 2).spectra(100)
 

@@ -50,7 +50,9 @@ def pipeline_of(maps: NamedMaps) -> Pipeline:
         except InputError as error:
             raise InputError(f"{name}: {error}") from error
     doppler = settings.simulations.doppler
-    is_stated = settings.deboosted or (doppler and "boost_factor" in doppler.model_fields_set)
+    has_frequencies = all(own.splits[0].frequency for own in settings.every_observed.values())
+    is_known = doppler and (has_frequencies or "boost_factor" in doppler.model_fields_set)
+    is_stated = settings.deboosted or is_known
     suspects = [] if is_stated else list(reconstructions)
     if doppler and not doppler.beta:  # The motion is to be measured, which the block cannot bear.
         suspects = [settings.tau_nl.label] if settings.tau_nl else []
@@ -62,7 +64,7 @@ def pipeline_of(maps: NamedMaps) -> Pipeline:
     main = maps.sims(MAIN_MAPS)
     binned = {name: own.bins for name, own in settings.named.items() if own.source != "modulation"}
     return Pipeline(
-        main if settings.cmb or main in used else used[0],
+        main if settings.cmb or main.observed[0] in used else used[0],
         count=settings.simulations.count,
         cmb={name: bins.bins for name, bins in settings.cmb.items()},
         reconstructions=reconstructions,

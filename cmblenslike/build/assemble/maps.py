@@ -16,15 +16,16 @@ from cmblenslike.build.assemble.files import (
     require_distinct_files,
     with_available_fields,
 )
-from cmblenslike.build.assemble.foregrounds import components_of, truth_of
+from cmblenslike.build.assemble.foregrounds import foregrounds_of, truth_of
 from cmblenslike.build.assemble.instrument import instrument_of, with_filled_holes
 from cmblenslike.build.keys import Key
 from cmblenslike.build.parallel import Ranks
 from cmblenslike.build.settings import BuildSettings
 from cmblenslike.build.settings.instrument import FilterSettings, MaskSettings
-from cmblenslike.build.settings.maps import MAIN_MAPS, ObservedMaps
+from cmblenslike.build.settings.maps import MAIN_MAPS, MapsSettings, ObservedMaps
 from cmblenslike.build.settings.simulations import SkyTruth
 from cmblenslike.build.sims import Sims
+from cmblenslike.build.sims.combined import Combined
 from cmblenslike.build.sims.files import FileSims, SkyFiles, form_of
 from cmblenslike.build.sims.filtered import Filtered
 from cmblenslike.build.sims.simulated import SimulatedSims
@@ -39,6 +40,7 @@ from cmblenslike.maps.instrument import Instrument
 from cmblenslike.maps.lensing import Doppler
 from cmblenslike.maps.pure_b import Purifier
 from cmblenslike.theory.cosmology import Fiducial
+from cmblenslike.theory.frequencies import boost_factor
 
 _Sims = TypeVar("_Sims", bound=Sims)
 # All that the skies of some maps depend on. The simulations' files are known one by one instead.
@@ -122,6 +124,11 @@ class Survey:
         return last if last < longest else settings.unlensed_lmax
 
 
+def _of_splits(files: SkyFiles, chosen: list[int]) -> SkyFiles:
+    data, *skies = ([sky[n] for n in chosen if sky] for sky in (files.data, *files.simulations))
+    return replace(files, data=data, simulations=skies)
+
+
 def as_text(values: object) -> str:
     """Return some settings as JSON, in which a file stands for its contents, wherever it lies."""
     return json.dumps(values, default=lambda path: _digest(path, path.stat().st_ctime_ns))
@@ -139,10 +146,11 @@ class NamedMaps:
         self, survey: Survey, store: Path | None, ranks: Ranks, *, progress: bool = False
     ) -> None:
         self.survey, self._ranks, settings = survey, ranks, survey.settings
-        components = components_of(settings.foregrounds, settings, survey.fiducial)
+        components = foregrounds_of(settings.foregrounds, settings, survey.fiducial)
         self.model = SkyModel(survey.fiducial, components)
         self._truth = truth_of(settings.simulated_data or SkyTruth(), settings, survey.fiducial)
         self._instruments: dict[str, Instrument] = {}
+        self._channels: dict[str, dict[Any, Sims]] = {}
         self._made: dict[str, Sims] = {}
         self.observed: dict[Sims, ObservedMaps] = {}
         """The settings of each `Sims` that is read or simulated."""
@@ -186,17 +194,25 @@ class NamedMaps:
         return cast(_Sims, self._made.setdefault(repr(sims.identity), sims))
 
     def sims(
-        self, name: str, mask: MaskSettings | None = None, solver: FilterSettings | None = None
+        self,
+        name: str,
+        mask: MaskSettings | None = None,
+        solver: FilterSettings | None = None,
+        choice: MapsSettings | None = None,
     ) -> Sims:
-        """Return the maps ``name``, with the mask and the filter of any that are made of them."""
+        """Return the maps ``name``, as any that are made of them mask, filter and combine them."""
         own, wanted = self.settings.observed(name), self.settings.maps.get(name)
         own = own._replace(mask=mask or own.mask, filter=solver or own.filter)
         if wanted is None:
-            return self._observed(own)
+            return self._combination(own, choice or MapsSettings(deproject=self.settings.deproject))
+        choice = choice or (wanted if wanted.chooses_channels else None)
         others = wanted.difference if isinstance(wanted.difference, tuple) else [wanted.like]
-        made = [self.sims(other, own.mask, own.filter) for other in others if not wanted.splits]
-        sims, *subtracted = made or [self._observed(own)]
         try:
+            sims, *subtracted = (
+                [self._combination(own, choice or wanted)]
+                if wanted.splits
+                else [self.sims(other, own.mask, own.filter, choice) for other in others]
+            )
             if not sims.has_sky and (wanted.use_splits or wanted.difference == "splits"):
                 raise InputError("maps like a difference take only a mask and a filter")
             chosen = [number - 1 for number in wanted.use_splits or ()]
@@ -205,17 +221,31 @@ class NamedMaps:
             if wanted.difference:
                 sims = Difference(sims, *subtracted) if subtracted else Difference.of_halves(sims)
         except InputError as error:
+            if str(error).startswith("maps."):  # The fault is in those that these are made of.
+                raise
             raise InputError(f"maps.{name}: {error}") from error
         return self.once(sims)
 
-    def _observed(self, maps: ObservedMaps) -> Sims:
-        settings, wanted, model = self.settings, self.settings.simulations, self.model
+    def _combination(self, maps: ObservedMaps, choice: MapsSettings) -> Sims:
+        """Return one frequency of some maps, or the combination of all."""
+        channels = self._observed(maps)
+        if choice.frequency and choice.frequency not in channels:
+            raise InputError(f"no split has the frequency {choice.frequency:g}")
+        if choice.frequency or (len(channels) == 1 and not choice.deproject):
+            return channels.get(choice.frequency) or next(iter(channels.values()))
+        if len(channels) == 1:
+            raise InputError("deproject needs splits of several frequencies")
+        return self.once(Combined(channels, self.model, choice.deproject or ()))
+
+    def _observed(self, maps: ObservedMaps) -> dict[Any, Sims]:
+        """Return the skies of each frequency. All of them share one mask."""
+        settings = self.settings
         ends = {"sky_lmax": settings.sky_lmax, "input_lmax": settings.unlensed_lmax}
         description = self.survey.description(maps) | ends
-        if known := self._made.get(repr(description)):
+        if known := self._channels.get(repr(description)):
             return known
         instrument = replace(self._instrument(maps), sky_lmax=settings.sky_lmax)
-        instrument = with_filled_holes(instrument, settings, maps, model)
+        instrument = with_filled_holes(instrument, settings, maps, self.model)
         is_main = description == self.survey.description(settings.observed(MAIN_MAPS)) | ends
         mask = instrument.apodized
         if is_main and "bb" in settings.cmb and settings.mask and settings.mask.pure_b:
@@ -223,27 +253,52 @@ class NamedMaps:
             options = {"lmax": settings.lmax, "threads": instrument.threads}
             purifier = Purifier.from_mask(instrument.geometry, mask, **options)
             instrument = replace(instrument, purifier=purifier)
-        simulated: dict[str, Any] = {"seed": wanted.seed, "input_lmax": settings.unlensed_lmax}
-        simulated |= {"truth": self._truth, "noise_of": maps.noise_of, "description": description}
-        if motion := wanted.doppler:
-            simulated["motion"] = Doppler.of_sun(settings.frame, fmean(motion.factors), motion.beta)
-            simulated["boost_factors"] = motion.factors
         files = replace(self.survey.files[maps.noise_of], digests=self._digests)
         if files.simulations:
             noiseless = any(split.noise.temperature == 0 for split in maps.splits)
             require_distinct_files(files, self._digests, noiseless=noiseless)
-        sims: Sims = (
-            FileSims(instrument, model, files, deboosted=settings.deboosted, **simulated)
-            if files.data
-            else SimulatedSims(instrument, model, **simulated)
+        channels = self._channels[repr(description)] = {}
+        for frequency in maps.channels:
+            sims = self._channel(maps, frequency, instrument, files, description)
+            channels[frequency], self.observed[sims] = self.once(sims), maps
+        return channels
+
+    def _channel(
+        self,
+        maps: ObservedMaps,
+        frequency: float | None,
+        instrument: Instrument,
+        files: SkyFiles,
+        description: Key,
+    ) -> Sims:
+        settings, wanted, chosen = (
+            self.settings,
+            self.settings.simulations,
+            maps.channels[frequency],
         )
-        if settings.stripes or settings.transfer_function:
-            sims = Filtered(
-                sims,
-                stripes=(settings.stripes.lx, settings.stripes.ly) if settings.stripes else None,
-                simulations=wanted.count if settings.transfer_function else 0,
-                signal_is_cmb=maps.has_signal_files and wanted.foregrounds_in == "noise",
-                ranks=self._ranks,
-            )
-        self._made[repr(description)], self.observed[sims] = sims, maps
-        return self.once(sims)
+        instrument, files = instrument.of_splits(chosen), _of_splits(files, chosen)
+        simulated: dict[str, Any] = {"seed": wanted.seed, "input_lmax": settings.unlensed_lmax}
+        simulated |= {"truth": self._truth, "frequency": frequency}
+        # The first frequency has the seeds that it would have alone.
+        noise_of = f"{maps.noise_of} at {frequency} GHz" if chosen[0] else maps.noise_of
+        simulated |= {"noise_of": noise_of, "description": {**description, "noise_of": noise_of}}
+        if motion := wanted.doppler:
+            factors = motion.factors
+            if frequency and "boost_factor" not in motion.model_fields_set:
+                factors = [boost_factor(split.frequency or 0) for split in maps.splits]
+            simulated["motion"] = Doppler.of_sun(settings.frame, fmean(factors), motion.beta)
+            simulated["boost_factors"] = [factors[n] for n in chosen] if factors[1:] else factors
+        sims: Sims = (
+            FileSims(instrument, self.model, files, deboosted=settings.deboosted, **simulated)
+            if files.data
+            else SimulatedSims(instrument, self.model, **simulated)
+        )
+        if not (settings.stripes or settings.transfer_function):
+            return sims
+        return Filtered(
+            sims,
+            stripes=(settings.stripes.lx, settings.stripes.ly) if settings.stripes else None,
+            simulations=wanted.count if settings.transfer_function else 0,
+            signal_is_cmb=maps.has_signal_files and wanted.foregrounds_in == "noise",
+            ranks=self._ranks,
+        )

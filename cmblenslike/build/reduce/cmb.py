@@ -59,10 +59,10 @@ class CMBBandpowers:
         has_unknown_noise = len(instrument.noises) == 1 and (
             sims.sims_form != "ours" or _is_coloured_patch(instrument)
         )
-        self.bias_is_sampled = has_unknown_noise or is_filtered
+        self.bias_is_sampled = has_unknown_noise or is_filtered or not sims.has_exact_windows
         """Whether the simulations' mean excess over the fiducial signal is subtracted.
 
-        That is their noise, and what a filter does beyond its mean, such as turning E into B.
+        That is their noise, and what the windows lack, such as a filter's turning E into B.
         """
         # Across splits, BB's excess holds no noise. It stays in, and the block predicts it from EE.
         self._leaks = is_filtered and len(instrument.noises) > 1 and "bb" in self._bins
@@ -119,14 +119,15 @@ class CMBBandpowers:
         noise, coupling = self._instrument.noises[0], self._decoupling.coupling
         if noise.colour is None:
             return flat
-        colour = noise.colour[: self._instrument.sky_lmax + 1]
-        excess = {n: (colour - 1) * cl[2] / noise.colour[2] for n, cl in flat.items()}
-        spread = {"tt": coupling.matrices["00"] @ excess["tt"]}
-        if "ee" in flat:
-            both = coupling.matrices["++"] + coupling.matrices["--"]
-            spread["ee"] = spread["bb"] = both @ excess["ee"]
-        kept = self._instrument.mask_moment(2)
-        return {n: cl[2] / noise.colour[2] + spread[n] / kept for n, cl in flat.items()}
+        end, kept = self._instrument.sky_lmax + 1, self._instrument.mask_moment(2)
+        colours = np.broadcast_to(noise.colour[..., :end], (len(flat), end))
+        white = {n: cl[2] / own[2] for (n, cl), own in zip(flat.items(), colours, strict=True)}
+        excess = {n: (own - 1) * white[n] for n, own in zip(flat, colours, strict=True)}
+        matrices = coupling.matrices
+        spread = {"tt": matrices["00"] @ excess["tt"]}
+        for own, other in [("ee", "bb"), ("bb", "ee")] if "ee" in flat else []:
+            spread[own] = matrices["++"] @ excess[own] + matrices["--"] @ excess[other]
+        return {n: white[n] + spread[n] / kept for n in flat}
 
     def blocks(self, values: dict[str, Array], simulations: Stack) -> dict[str, Bandpowers]:
         """Return the blocks of one sky. What leaks between E and B is a linear correction."""

@@ -12,10 +12,10 @@ import numpy as np
 from cmblenslike.build.reduce.lensing import LensingBandpowers
 from cmblenslike.dataset import DataSet
 from cmblenslike.dataset.priors import foreground_priors
+from cmblenslike.experiment.foregrounds import lensing_templates, with_foreground_power
 from cmblenslike.maps.foregrounds import SkyModel, Sources, parameter_of
 from cmblenslike.theory.covariance import SkyCoverage
-from cmblenslike.theory.response import n0_derivatives
-from cmblenslike.theory.spectra import Array, binned
+from cmblenslike.theory.spectra import Array
 from cmblenslike.theory.terms import split_term
 
 
@@ -28,46 +28,22 @@ def with_foregrounds(
     """
     if not (sky_model.foregrounds and dataset.blocks):
         return dataset
-    blocks, templates = {}, {name: np.zeros(dataset.size) for name in sky_model.foregrounds}
-    for label in dataset.cmb_names:
-        block = dataset.blocks[label]
-        linear = replace(block, offset=None)
-        for name, template in templates.items():
-            template[dataset.slices[label]] = linear.predict(label, sky_model.spectra_of(name))
-        blocks[label] = replace(block, offset=block.predict(label, sky_model.foreground_spectra))
+    blocks = {n: with_foreground_power(dataset.blocks[n], n, sky_model) for n in dataset.cmb_names}
     if lensing:
-        blocks["pp"] = dataset.blocks["pp"]
-        for name, shift in _lensing_shifts(sky_model, lensing).items():
-            templates[name][dataset.slices["pp"]] = shift
-    for label, rows in dataset.slices.items():
-        own = {parameter_of(name): t[rows] for name, t in templates.items() if t[rows].any()}
-        blocks[label] = replace(blocks[label], templates=own)
-    covariance = _shot_noise(dataset, sky_model, templates, sky)
+        own = lensing.reconstruction.sims.model
+        shifts = lensing_templates(lensing.model, own, lensing.source_biases)
+        blocks["pp"] = replace(dataset.blocks["pp"], templates=shifts)
+    dataset = replace(dataset, blocks=blocks)
+    covariance = _shot_noise(dataset, sky_model, sky)
     if lensing:
         rows = dataset.slices["pp"]
         covariance[rows, rows] += _variance_of_bias(lensing) / sky.lensing
     terms = {"source_noise": split_term(covariance, dataset.slices)} if covariance.any() else {}
-    priors = foreground_priors(map(parameter_of, sky_model.foregrounds))
-    return replace(dataset, blocks=blocks, terms={**dataset.terms, **terms}, priors=priors)
+    priors = foreground_priors(dict.fromkeys(n for own in blocks.values() for n in own.templates))
+    return replace(dataset, terms={**dataset.terms, **terms}, priors=priors)
 
 
-def _lensing_shifts(sky_model: SkyModel, lensing: LensingBandpowers) -> dict[str, Array]:
-    """Return what each component adds to the bandpowers: by its trispectrum, and a fixed N0."""
-    model = lensing.model
-    slopes = {} if model.realization_dependent else n0_derivatives(model.estimator, model.windows)
-    shifts = {}
-    for name in sky_model.foregrounds:
-        spectra, shifts[name] = sky_model.spectra_of(name), np.zeros(len(model.bins))
-        for spectrum, rows in slopes.items():
-            shifts[name] += binned(spectra[spectrum], rows)
-        if name in lensing.source_biases:
-            shifts[name] += binned(lensing.source_biases[name], model.windows)
-    return shifts
-
-
-def _shot_noise(
-    dataset: DataSet, sky_model: SkyModel, templates: dict[str, Array], sky: SkyCoverage
-) -> Array:
+def _shot_noise(dataset: DataSet, sky_model: SkyModel, sky: SkyCoverage) -> Array:
     """Return the covariance from how many sources happen to lie in the observed sky.
 
     For N sources on the whole sky and their template t, it is t t^T / (N f_sky).
@@ -78,7 +54,9 @@ def _shot_noise(
     total = np.zeros_like(scale)
     for name, component in sky_model.foregrounds.items():
         if isinstance(component, Sources):
-            total += np.outer(templates[name], templates[name]) / component.count
+            each = dataset.blocks.values()
+            template = np.hstack([b.templates.get(parameter_of(name), 0 * b.values) for b in each])
+            total += np.outer(template, template) / component.count
     return np.asarray(total * scale)
 
 

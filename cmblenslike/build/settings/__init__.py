@@ -9,7 +9,6 @@ from cmblenslike.base.errors import require_choice
 from cmblenslike.base.limits import MAX_NSIDE, MAX_RECONSTRUCTIONS, MAX_SPLITS
 from cmblenslike.base.settings import ExistingPath, LowerCase, Multipole, Settings
 from cmblenslike.build.settings.conflicts import refuse_conflicts
-from cmblenslike.build.settings.foregrounds import ForegroundSettings
 from cmblenslike.build.settings.instrument import (
     CarOrPath,
     FilterSettings,
@@ -31,6 +30,7 @@ from cmblenslike.build.settings.simulations import (
     SkyTruth,
 )
 from cmblenslike.experiment import LENSES_REACH, Cosmology
+from cmblenslike.experiment.foreground_settings import Deprojection, ForegroundSettings
 from cmblenslike.experiment.settings import (
     BinSettings,
     CMBName,
@@ -74,6 +74,8 @@ class BuildSettings(Settings):
     """Unset, the whole sky is used."""
     foregrounds: ForegroundSettings = Field(default_factory=dict)
     """What the sky holds beside the CMB. Skies that we simulate get it, and files must have it."""
+    deproject: Deprojection = ()
+    """What is nulled in the combination of the splits' frequencies."""
     stripes: StripeSettings | None = None
     """A cut of Fourier modes that the build makes in every map."""
     transfer_function: Annotated[Literal["simulations"], LowerCase] | None = None
@@ -127,7 +129,7 @@ class BuildSettings(Settings):
     def _check_faults(self) -> Self:
         for truth in filter(None, (self.simulated_data, *self.held_out)):
             for key, values in truth.faults.items():
-                if len(values) not in (1, len(self.splits)):
+                if len(values) not in (1, len(self.splits) // len(self.observed().channels)):
                     raise ValueError(f"{key}: give one, or one for each split")
             if truth.polarization_angle and not self.polarized:
                 raise ValueError("polarization_angle: this build uses no polarization")

@@ -20,6 +20,7 @@ def refuse_conflicts(settings: "BuildSettings") -> None:
     _check_counts(settings)
     for name, maps in settings.every_observed.items():
         try:
+            _check_frequencies(settings, maps)
             _check_sources(settings, maps)
             _check_files(settings, maps)
             _check_motion(settings, maps)
@@ -94,6 +95,26 @@ def _check_sources(settings: "BuildSettings", maps: ObservedMaps) -> None:
         raise ValueError("held_out and simulations.doppler are for skies that we simulate")
     if settings.simulations.potential and not settings.has_simulation_files:
         raise ValueError("simulations.potential is for simulations from files")
+
+
+def _check_frequencies(settings: "BuildSettings", maps: ObservedMaps) -> None:
+    if len(channels := maps.channels) == 1:
+        return
+    if None in channels:
+        raise ValueError("splits: give a frequency for every split, or for none")
+    if len(set(map(len, channels.values()))) > 1:
+        counts = ", ".join(f"{len(own)} at {f:g} GHz" for f, own in channels.items())
+        raise ValueError(f"splits: each frequency needs equally many, but there are {counts}")
+    if settings.transfer_function:
+        raise ValueError(
+            "transfer_function: frequencies that were filtered apart cannot be combined at each l. "
+            "Give unfiltered maps and `stripes`, or combine them yourself"
+        )
+    motion = settings.simulations.doppler
+    if motion and "boost_factor" in motion.model_fields_set and len(motion.factors) == 1:
+        raise ValueError(
+            "simulations.doppler.boost_factor differs between the frequencies: leave it out"
+        )
 
 
 def _check_car(settings: "BuildSettings") -> None:

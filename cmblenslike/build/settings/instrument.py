@@ -7,14 +7,21 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from cmblenslike.base.settings import ExistingPath, LowerCase, Settings, SettingsPath, SkyFraction
+from cmblenslike.base.settings import (
+    ExistingPath,
+    Frequency,
+    LowerCase,
+    NonNegative,
+    Settings,
+    SettingsPath,
+    SkyFraction,
+    as_list,
+)
 from cmblenslike.build.filters import LOOSEST_TOLERANCE
-from cmblenslike.build.settings.names import as_list
 from cmblenslike.maps.filter.optimal import DEFAULT_TOLERANCE
 from cmblenslike.maps.fits import MapConventions, inspect
 from cmblenslike.maps.geometry.car import Car
 
-NonNegative = Annotated[float, Field(ge=0)]
 Latitude = Annotated[float, Field(ge=-90, le=90)]
 TableName = Annotated[int, Field(ge=1)] | str
 """A table of a FITS file: its number from 1, or its name."""
@@ -193,6 +200,8 @@ class MapNoiseSettings(Settings):
 class SplitSettings(Settings):
     """One map of the sky, whose noise is independent of any other's."""
 
+    frequency: Frequency | None = None
+    """In GHz. Splits of different frequencies are combined: the first of each, and so on."""
     beam: Annotated[NonNegative | ExistingPath | BeamFile, Field(union_mode="left_to_right")]
     """A Gaussian's FWHM in arcmin, or a FITS or text file of b_l that peaks at one."""
     noise: MapNoiseSettings

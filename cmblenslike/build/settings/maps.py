@@ -4,9 +4,10 @@ from typing import Annotated, Literal, NamedTuple, Self
 
 from pydantic import Field, model_validator
 
-from cmblenslike.base.settings import LowerCase, Settings
+from cmblenslike.base.settings import Frequency, LowerCase, Settings
 from cmblenslike.build.settings.instrument import FilterSettings, MaskSettings, SplitSettings
 from cmblenslike.build.settings.names import Name
+from cmblenslike.experiment.foreground_settings import Deprojection
 
 MAIN_MAPS = "main"
 """The name of the build's own ``splits``, ``mask`` and ``filter``."""
@@ -22,6 +23,12 @@ class ObservedMaps(NamedTuple):
     """The name of the maps that give the splits, unless those are the main ones."""
 
     @property
+    def channels(self) -> dict[float | None, list[int]]:
+        """The places of each frequency's splits."""
+        frequencies = [split.frequency for split in self.splits]
+        return {own: [n for n, f in enumerate(frequencies) if f == own] for own in frequencies}
+
+    @property
     def has_signal_files(self) -> bool:
         """Whether the user's simulations have their signal and their noise in separate files."""
         return all(split.simulations and split.simulations.noise for split in self.splits)
@@ -34,6 +41,10 @@ class MapsSettings(Settings):
     """The maps that give whatever is left out here."""
     splits: Annotated[list[SplitSettings], Field(min_length=1)] | None = None
     """Other splits. Where we simulate them, their noise is independent of all other splits'."""
+    frequency: Frequency | None = None
+    """One of several frequencies, which is taken by itself."""
+    deproject: Deprojection | None = None
+    """What is nulled in the combination of the frequencies."""
     use_splits: Annotated[list[Annotated[int, Field(ge=1)]], Field(min_length=1)] | None = None
     """The splits that are kept, counted from 1."""
     difference: Annotated[Literal["splits"] | tuple[Name, Name], LowerCase] | None = None
@@ -41,11 +52,19 @@ class MapsSettings(Settings):
     mask: MaskSettings | None = None
     filter: FilterSettings | None = None
 
+    @property
+    def chooses_channels(self) -> bool:
+        """Whether it says what is made of several frequencies."""
+        return self.frequency is not None or self.deproject is not None
+
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.use_splits and len(set(self.use_splits)) < len(self.use_splits):
             raise ValueError("use_splits names a split twice")
         is_of_two = isinstance(self.difference, tuple)
-        if is_of_two and (self.splits or self.use_splits or self.like != MAIN_MAPS):
+        if self.frequency and self.deproject:
+            raise ValueError("deproject needs all the frequencies, so leave out frequency")
+        is_changed = self.splits or self.use_splits or self.chooses_channels
+        if is_of_two and (is_changed or self.like != MAIN_MAPS):
             raise ValueError("a difference of two maps takes only a mask and a filter")
         return self

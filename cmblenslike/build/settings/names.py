@@ -23,11 +23,6 @@ Name = Annotated[str, LowerCase, AfterValidator(_check_name)]
 """Of a reconstruction or of maps. It is kept in lower case, and can be a folder's name."""
 
 
-def as_list(value: object) -> object:
-    """Let one value be written without its list."""
-    return [value] if isinstance(value, str | int | float) else value
-
-
 def with_blocks_chosen(given: Mapping[Any, Any]) -> dict[str, Any]:
     """Write out each ``like``, and move the blocks from ``reconstructions`` to their own keys."""
     values = _lower_keys(given)

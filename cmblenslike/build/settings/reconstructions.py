@@ -7,10 +7,10 @@ from typing import Annotated, Any, ClassVar, Literal, Self, TypeAlias, get_args
 from pydantic import BeforeValidator, Field, ValidationInfo, model_validator
 
 from cmblenslike.base.errors import require_choice
-from cmblenslike.base.settings import LowerCase, Multipole
+from cmblenslike.base.settings import LowerCase, Multipole, as_list
 from cmblenslike.build.reconstruction import N0Kind
 from cmblenslike.build.settings.maps import MAIN_MAPS
-from cmblenslike.build.settings.names import SOURCES, Name, as_list
+from cmblenslike.build.settings.names import SOURCES, Name
 from cmblenslike.build.settings.simulations import (
     Count,
 )

@@ -6,10 +6,9 @@ from typing import Annotated, Literal
 from pydantic import BeforeValidator, Field
 
 from cmblenslike.base.limits import MAX_SIMULATIONS
-from cmblenslike.base.settings import LowerCase, Multipole, Settings
-from cmblenslike.build.settings.foregrounds import ForegroundSettings, PointSourceSettings
-from cmblenslike.build.settings.instrument import NonNegative, Pattern, TableName
-from cmblenslike.build.settings.names import as_list
+from cmblenslike.base.settings import LowerCase, Multipole, NonNegative, Settings, as_list
+from cmblenslike.build.settings.instrument import Pattern, TableName
+from cmblenslike.experiment.foreground_settings import ForegroundSettings, PointSourceSettings
 from cmblenslike.maps.lensing import Doppler
 
 Count = Annotated[int, Field(ge=0, le=MAX_SIMULATIONS)]
@@ -21,7 +20,10 @@ class DopplerSettings(Settings):
     beta: Annotated[float, Field(ge=0, le=0.1)] = Doppler.beta
     """The speed, over that of light."""
     boost_factor: float | list[float] = Doppler.boost_factor
-    """x coth(x/2) - 1, with x = h nu / k T: one for all splits, or a list with one for each."""
+    """x coth(x/2) - 1, with x = h nu / k T: one for all splits, or a list with one for each.
+
+    Unset, it follows from each split's ``frequency``, if that is given.
+    """
 
     @property
     def factors(self) -> list[float]:
@@ -97,7 +99,7 @@ class SkyTruth(Settings):
 
     @property
     def faults(self) -> dict[str, tuple[float, ...]]:
-        """The last two, as far as they are set. Maps with splits of their own have neither."""
+        """The last two, if they are set. Only the main maps' first frequency has them."""
         given = {"extra_beam": self.extra_beam, "polarization_angle": self.polarization_angle}
         return {key: values for key, values in given.items() if values}
 

@@ -103,6 +103,8 @@ class Sims(ABC):
     signal_has_noise = True
     has_sky = True
     """False if the sky cancels in these maps, which then serve only for a null test."""
+    has_exact_windows = True
+    """False if they were weighted in l behind the mask. The simulations then mend the spectra."""
     motion: Doppler | None = None
     """The observer's motion, if we put it into the simulations."""
     motion_treatment: MotionTreatment = "as_simulated"
@@ -204,11 +206,15 @@ class Sims(ABC):
 
 
 class Wrapped(Sims):
-    """The skies of ``inner``, changed. A subclass gives `changed` and `key`."""
+    """The skies of ``inner``, changed, with those of any ``others``.
 
-    def __init__(self, inner: Sims) -> None:
+    A subclass gives `changed` and `key`.
+    """
+
+    def __init__(self, inner: Sims, *others: Sims) -> None:
         super().__init__(inner.instrument, inner.model, simulated=inner.simulated, seed=inner.seed)
-        self.inner, self.has_sky = inner, inner.has_sky
+        self.inner, self.sources = inner, (inner, *others)
+        self.has_sky, self.has_exact_windows = inner.has_sky, inner.has_exact_windows
         self.data_form, self.sims_form = inner.data_form, inner.sims_form
         self.motion, self.motion_treatment = inner.motion, inner.motion_treatment
 
@@ -238,20 +244,22 @@ class Wrapped(Sims):
 
     @property
     def observed(self) -> tuple[Sims, ...]:
-        return self.inner.observed
+        return tuple(own for sims in self.sources for own in sims.observed)
 
     @property
     def missing(self) -> Spectra:
         return self.inner.missing
 
     def inputs(self, index: int) -> tuple[str, ...]:
-        return self.inner.inputs(index)
+        return tuple(own for sims in self.sources for own in sims.inputs(index))
 
     def names(self, which: Which) -> list[list[str]]:
         return self.inner.names(which)
 
     def expect(self, index: int) -> None:
-        self.inner.expect(index)
+        for sims in self.sources:
+            sims.expect(index)
 
     def prepare(self, keep: Keep) -> None:
-        self.inner.prepare(keep)
+        for sims in self.sources:
+            sims.prepare(keep)

@@ -4,6 +4,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import cycle
+from statistics import fmean
 from weakref import WeakValueDictionary
 from zlib import crc32
 
@@ -28,6 +29,7 @@ from cmblenslike.maps.instrument import Instrument
 from cmblenslike.maps.lensing import Doppler, LensedSky
 from cmblenslike.maps.noise import Noise, scan_depth, stripes
 from cmblenslike.theory.cosmology import LENSING_MARGIN
+from cmblenslike.theory.frequencies import Emission
 from cmblenslike.theory.spectra import Spectra, gaussian_beam, padded
 
 FIXED_SOURCES = "point sources"
@@ -65,9 +67,18 @@ class _Signal:
     """What all maps see of one sky."""
 
     harmonics: Harmonics
+    """All that is the same at every frequency."""
+    emitted: list[tuple[Emission, Harmonics]]
     lensed: LensedSky
     potential: Harmonics
     spectra: Record
+
+    def at(self, frequency: float | None) -> Harmonics:
+        """Return the whole sky at one frequency."""
+        sky = self.harmonics.copy() if self.emitted else self.harmonics
+        for emission, rows in self.emitted:
+            sky[: len(rows)] += emission.at(frequency) * rows
+        return sky
 
 
 # While a sky of one instrument is held, any other finds its signal here, and need not lens it.
@@ -81,6 +92,8 @@ class SimulatedSims(Sims):
     ----------
     instrument, model, seed
         As for `Sims`. The lensed sky ends at the instrument's ``sky_lmax``.
+    frequency
+        In GHz, at which the model's foregrounds are seen. By default, each is at its own.
     input_lmax
         Where the unlensed sky and phi end: by default, 1000 past the instrument's ``lmax``.
     motion
@@ -104,6 +117,7 @@ class SimulatedSims(Sims):
         model: SkyModel,
         *,
         seed: int = 0,
+        frequency: float | None = None,
         input_lmax: int | None = None,
         motion: Doppler | None = None,
         boost_factors: Sequence[float] = (),
@@ -111,9 +125,13 @@ class SimulatedSims(Sims):
         noise_of: str = "",
         description: Key | None = None,
     ) -> None:
-        super().__init__(instrument, model, simulated=True, seed=seed)
+        super().__init__(instrument, model.at(frequency), simulated=True, seed=seed)
+        self._any_frequency, self.frequency = model, frequency
         self.input_lmax = last_input(model.fiducial, input_lmax or instrument.lmax + LENSING_MARGIN)
-        self.motion, self.boost_factors, self.truth = motion, list(boost_factors), truth
+        self._common_motion, self.boost_factors, self.truth = motion, list(boost_factors), truth
+        self.motion = motion
+        if motion and boost_factors:
+            self.motion = replace(motion, boost_factor=fmean(boost_factors))
         self.noise_of, self.description = noise_of, description
         self.motion_treatment: MotionTreatment = "subtracted" if motion else "left_in"
         is_even = all(noise.relative_variance is None for noise in instrument.noises)
@@ -134,7 +152,7 @@ class SimulatedSims(Sims):
         return Sky(self.instrument.noiseless(signal.harmonics), made_from=(signal,))
 
     def key(self) -> Key:
-        changes = fingerprint([self.motion, self.boost_factors, self.truth])
+        changes = fingerprint([self._common_motion, self.boost_factors, self.truth, self.frequency])
         return {"input_lmax": self.input_lmax, "noise_of": self.noise_of, "changes": changes}
 
     @cached_property
@@ -183,8 +201,9 @@ class SimulatedSims(Sims):
     def _signal(self, cmb: Which, lenses: Which, truth: Truth | None) -> _Signal:
         """Return a lensed CMB, with its modulation and foregrounds if it has a ``truth``."""
         instrument, threads = self.instrument, self.instrument.threads
-        shared = self.model, self.seed, self.input_lmax, self.motion, instrument.polarized
-        if known := _SIGNALS.get(name := (*shared, instrument.sky_lmax, cmb, lenses, truth)):
+        shared = self._any_frequency, self.seed, self.input_lmax, self._common_motion
+        ends = instrument.polarized, instrument.sky_lmax
+        if known := _SIGNALS.get(name := (*shared, *ends, cmb, lenses, truth)):
             return known
         lensed, potential, unlensed = self._lensed(cmb, lenses, (truth or AS_SIMULATED).A_phiphi)
         sky = lensed.harmonics(threads=threads)
@@ -193,14 +212,18 @@ class SimulatedSims(Sims):
         if truth and truth.tau_NL:
             factor = modulation_field(self, cmb, truth.tau_NL, truth.modulation_lmax)
             sky += lensed.modulation(factor, threads=threads)
-        components = {**self.model.foregrounds, **truth.foregrounds} if truth else {}
+        components = {**self._any_frequency.foregrounds, **truth.foregrounds} if truth else {}
+        emitted = []
         for label, component in components.items():
             named = Draw.FOREGROUNDS + crc32(label.encode())
             rng = self.rng(cmb, Draw.POINT_SOURCES if label == FIXED_SOURCES else named)
             unit = partial(self.unit_fields, lenses, Draw.LENSES, 1)
             rows = component.draw(rng, unit, lmax=lensed.lmax, threads=threads)[: len(sky)]
-            sky[: len(rows)] += rows
-        return _SIGNALS.setdefault(name, _Signal(sky, lensed, potential, spectra))
+            if component.emission.law == "cmb":
+                sky[: len(rows)] += rows
+            else:
+                emitted.append((component.emission, rows))
+        return _SIGNALS.setdefault(name, _Signal(sky, emitted, lensed, potential, spectra))
 
     def _with_stripes(self, skies: list[Harmonics], which: Which, power: float) -> list[Harmonics]:
         """Return each split's sky with stripes that will have ``power`` times its noise's."""
@@ -213,11 +236,13 @@ class SimulatedSims(Sims):
 
     def _seen_by_splits(self, signal: _Signal) -> list[Harmonics]:
         """Return one sky for all splits, or each one's with its own boost factor for the mean."""
-        if not (mean := self.motion) or len(set(self.boost_factors)) < 2:
-            return [signal.harmonics]
+        sky, mean = signal.at(self.frequency), self._common_motion
+        if not mean or np.allclose(self.boost_factors, mean.boost_factor, rtol=1e-12):
+            return [sky]
         velocity = mean.beta * dipole(mean.longitude, mean.latitude)
         change = signal.lensed.modulation(velocity, threads=self.instrument.threads)
-        return [signal.harmonics + (own - mean.boost_factor) * change for own in self.boost_factors]
+        factors = self.boost_factors[: 1 if len(set(self.boost_factors)) == 1 else None]
+        return [sky + (own - mean.boost_factor) * change for own in factors]
 
     def unit_fields(self, which: Which, draw: Draw, rows: int) -> Harmonics:
         """Return the fields with C_l = 1 from which a sky's potential or unlensed CMB is made."""
@@ -239,7 +264,7 @@ class SimulatedSims(Sims):
             rows[1:],
             rows[:1],
             lmax=instrument.sky_lmax,
-            doppler=self.motion,
+            doppler=self._common_motion,
             threads=instrument.threads,
         )
         return lensed, rows[:1].copy(), rows[1 : len(fields)]

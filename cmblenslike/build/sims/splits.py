@@ -6,7 +6,7 @@ import numpy as np
 
 from cmblenslike.base.errors import InputError
 from cmblenslike.build.keys import Key
-from cmblenslike.build.sims import Keep, Sims, Sky, Which, Wrapped
+from cmblenslike.build.sims import Sims, Sky, Which, Wrapped
 from cmblenslike.maps.grids import Harmonics
 from cmblenslike.maps.harmonics import multiply
 from cmblenslike.maps.instrument import Observation
@@ -62,7 +62,7 @@ class Difference(Wrapped):
                 "the optimal filter cannot take the difference of maps with different beams. "
                 "Give that difference `filter: {kind: isotropic}`"
             )
-        super().__init__(inner)
+        super().__init__(inner, other)
         self.other, self.has_sky = other, False
         self.is_isotropic = inner.is_isotropic and other.is_isotropic
         end = self.instrument.lmax + 1
@@ -92,21 +92,6 @@ class Difference(Wrapped):
 
     def key(self) -> Key:
         return {"less": self.other.identity}
-
-    @property
-    def observed(self) -> tuple[Sims, ...]:
-        return self.inner.observed + self.other.observed
-
-    def inputs(self, index: int) -> tuple[str, ...]:
-        return self.inner.inputs(index) + self.other.inputs(index)
-
-    def expect(self, index: int) -> None:
-        self.inner.expect(index)
-        self.other.expect(index)
-
-    def prepare(self, keep: Keep) -> None:
-        self.inner.prepare(keep)
-        self.other.prepare(keep)
 
 
 def _each_split(sims: Sims) -> list[tuple[Sims, int]]:
