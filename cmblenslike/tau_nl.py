@@ -66,6 +66,10 @@ def shape_test(spectrum: TauNLSpectrum, name: str = "shape of tau_nl") -> NullTe
     residuals are 3 (x^(1/3) - 1) + S_LL / 3. Their chi^2 is taken at its least, which costs one
     degree of freedom. For that to hold near zero too, tau_NL may be negative here.
 
+    The spectrum between two estimators is no chi^2, and x is often negative. It has no lensing
+    bias of its own. So in any spectrum without one, a low x counts only as x - 1, which makes the
+    p-value somewhat too high for either kind.
+
     Returns
     -------
     NullTest or None
@@ -82,6 +86,8 @@ def shape_test(spectrum: TauNLSpectrum, name: str = "shape of tau_nl") -> NullTe
     tau_nl = noise.min() * np.expm1(np.linspace(-4, 20, 2401))[:, None]
     ratios = ((spectrum.estimates + noise) / (tau_nl + noise)) @ weights.T
     residuals = 3 * (np.cbrt(ratios) - 1) + np.diag(covariance) / 3
+    if not spectrum.lensing_bias.any():
+        residuals = np.where(ratios < 1, ratios - 1, 3 * (np.cbrt(ratios) - 1))
     chi_squared = np.sum(residuals @ np.linalg.inv(covariance) * residuals, axis=1)
     best = chi_squared.argmin()
     return NullTest(

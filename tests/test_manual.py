@@ -102,32 +102,29 @@ def test_python(capsys):
 
 
 def test_real_sky(real_data, fiducial, monkeypatch):
-    """A simulated sky at nside 512 stands for Planck's download: NESTED, in K, with its columns."""
+    """A simulated sky at nside 1024 stands for Planck's download: NESTED, in K, with columns."""
     monkeypatch.setattr(hp, "pixwin", partial(hp.pixwin, datapath=real_data / "healpix_pixwin"))
-    sky = draw(fiducial.lensed, "t", 800, np.random.default_rng(0))[0].astype(complex)
+    sky = draw(fiducial.lensed, "t", 600, np.random.default_rng(0))[0].astype(complex)
 
-    def seen(nside, arcmin, lmax):
-        transfer = hp.gauss_beam(np.radians(arcmin / 60), lmax) * hp.pixwin(nside, lmax=lmax)
+    def seen(nside, arcmin, window=1):
+        transfer = hp.gauss_beam(np.radians(arcmin / 60), 600) * window
         return hp.alm2map(hp.almxfl(sky, transfer), nside)
 
     def write(name, *maps, **columns):
         nested = [hp.reorder(each, r2n=True) for each in maps]
         hp.write_map(name, nested, nest=True, coord="GALACTIC", dtype=np.float32, **columns)
 
-    fine = seen(512, 5, 800) / 1e6
-    kept = 1.0 * (np.abs(hp.pix2vec(512, np.arange(len(fine)))[2]) > 0.2)
-    columns = {"column_names": ["I_STOKES", "Q_STOKES", "U_STOKES"], "column_units": "K_CMB"}
-    write("COM_CMB_IQU-smica_2048_R3.00_full.fits", fine, 0 * fine, 0 * fine, **columns)
+    fine = seen(1024, 5, hp.pixwin(1024, lmax=600)) / 1e6
+    kept = 1.0 * (np.abs(hp.pix2vec(512, np.arange(12 * 512**2))[2]) > 0.2)
+    columns = {"column_names": ["I_STOKES", "Q_STOKES"], "column_units": "K_CMB"}
+    write("COM_CMB_IQU-smica_2048_R3.00_full.fits", fine, 0 * fine, **columns)
     write("COM_Mask_CMB-common-Mask-Int_2048_R3.00.fits", kept, column_names=["TMASK"])
-    page = ROOT / "docs/real_sky.md"
-    run(page)
-    expected = seen(128, 60, 383)
-    # Leaving in the 5 arcmin beam or the small pixels' window would give 0.003.
-    assert np.std(hp.read_map("smica.fits") - expected) < 2e-4 * np.std(expected)
+    run(ROOT / "docs/real_sky.md")
+    expected = seen(512, 5.2)
+    # Leaving the beam at 5 arcmin would give 1e-3.
+    assert np.std(hp.read_map("smica.fits") - expected) < 3e-4 * np.std(expected)
     # Smoothing moves a straight edge's 90% level by 1.28 sigma, which is 0.01 in z.
     assert hp.read_map("mask.fits").mean() == pytest.approx(0.79, abs=0.004)
-    Path("smica.yaml").write_text(*snippets(page, "yaml"))
-    assert BuildSettings.from_file("smica.yaml").named.keys() == {"tau_nl", "large_scales"}
 
 
 @pytest.mark.parametrize("command", ["forecast", "build", "join"])

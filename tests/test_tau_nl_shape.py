@@ -20,6 +20,7 @@ def dataset():
 def drawn(spectrum, tau_nl, rng):
     """Return the spectrum of a Gaussian field on the whole sky."""
     modes, noise = 2 * spectrum.ells + 1, spectrum.noise
+    spectrum = replace(spectrum, noise=0.99 * noise, lensing_bias=0.01 * noise)
     return replace(spectrum, estimates=(tau_nl + noise) * rng.chisquare(modes) / modes - noise)
 
 
@@ -29,6 +30,20 @@ def test_p_values_are_uniform_at_any_tau_nl(dataset, tau_nl):
     found = [shape_test(drawn(dataset.tau_nl, tau_nl, rng)).probability for _ in range(600)]
     assert stats.kstest(found, "uniform").pvalue > 0.003
     assert np.sum(np.array(found) < 0.01) <= stats.binom.isf(0.003, 600, 0.01)
+
+
+@pytest.mark.parametrize("tau_nl", [0, 2000, 1e6])
+def test_the_spectrum_between_two_estimators_passes(dataset, tau_nl):
+    rng, spectrum, found = np.random.default_rng(0), dataset.tau_nl, []
+    for _ in range(300):
+        estimates = []
+        for ell, noise in zip(spectrum.ells, np.sqrt(2) * spectrum.noise, strict=True):
+            field, *own = rng.normal(size=(3, 2 * ell + 1)) * np.sqrt([[tau_nl], [noise], [noise]])
+            estimates.append(np.mean((field + own[0]) * (field + own[1])))
+        found.append(shape_test(replace(spectrum, estimates=np.array(estimates))).probability)
+    assert np.sum(np.array(found) < 0.01) <= stats.binom.isf(0.003, 300, 0.01)
+    spike = np.where(spectrum.ells == 4, 30 * (tau_nl + spectrum.noise), 0)
+    assert shape_test(replace(spectrum, estimates=estimates + spike)).failed
 
 
 def test_power_at_one_multipole_is_given_no_limit(dataset):
