@@ -10,8 +10,11 @@ from cmblenslike import InputError, JointLikelihood, load
 from cmblenslike.experiment import fiducial_for
 from cmblenslike.experiment.channels import CleanedMap
 from cmblenslike.experiment.foregrounds import components_of
+from cmblenslike.export import export
 from cmblenslike.forecast import forecast
 from cmblenslike.forecast_settings import ForecastSettings
+from cmblenslike.join import join
+from cmblenslike.join_settings import JoinSettings
 from cmblenslike.maps.foregrounds import SkyModel
 from cmblenslike.theory.frequencies import Emission, boost_factor, ilc_weights
 from cmblenslike.theory.spectra import ARCMIN, ell_factor
@@ -148,16 +151,27 @@ def test_foregrounds_are_in_the_data_the_errors_and_templates_with_priors():
     np.testing.assert_allclose(np.diag(dataset.terms["gaussian"]["tt", "tt"]), variance)
 
 
-def test_calibration_scales_the_foregrounds_with_the_cmb(tmp_path):
-    with_foregrounds().save(tmp_path / "saved.npz")
-    dataset = load(tmp_path / "saved.npz")
+@pytest.mark.parametrize("form", ["npz", "text", "sacc"])
+def test_calibration_scales_the_foregrounds_with_the_cmb_in_any_file(tmp_path, form):
+    dataset, path = with_foregrounds(), tmp_path / {"npz": "a.npz", "sacc": "a.fits"}.get(form, "a")
+    lensed = dataset.fiducial.lensed
+    if form == "npz":
+        dataset.save(path)
+        dataset = load(path)
+    else:
+        (written, *_) = export(dataset, path, format=form).files
+        table = {"joint": {"sacc": {"file": path, "convention": "C_l", "unit": "uK^2"}}}
+        is_text = form == "text"
+        dataset = join(
+            JoinSettings.from_file(written) if is_text else JoinSettings.from_dict(table)
+        )
     values = dataset.values.copy()
     for power, name in enumerate(["tt", "te", "ee"]):
         values[dataset.slices[name]] += 0.5 * dataset.blocks[name].templates["delta_dust"]
         values[dataset.slices[name]] /= 1.1**2 * 1.2**power
     likelihood = JointLikelihood(dataset.with_values(values).select(["tt", "te", "ee"]))
     parameters = {"delta_dust": 0.5, "A_cal": 1.1, "P_cal": 1.2}
-    assert likelihood.chi_squared(dataset.fiducial.lensed, **parameters) < 1e-12
+    assert likelihood.chi_squared(lensed, **parameters) < 1e-10
 
 
 def test_the_spectra_and_lensing_each_have_their_own_combination():

@@ -3,6 +3,7 @@
 import error_bars
 import fisher_rises
 import foregrounds
+import frequencies
 import masked
 import numpy as np
 import polarized
@@ -151,6 +152,19 @@ def test_the_fitted_n0_takes_out_most_of_the_scatter_that_the_data_lack():
     plain, fitted, exact = masked.stand_in_scatter("untapered")
     assert plain > 1.12 * exact
     assert fitted == pytest.approx(exact, rel=0.05)
+
+
+def test_clusters_bias_the_plain_combination_but_not_the_deprojected_and_every_block_closes():
+    stored = results.load("frequencies")
+    for plain, left in zip(stored["plain"].T, stored["deprojected"].T, strict=True):
+        assert plain.mean() - 3 * stats.sem(plain) > 1
+        assert abs(left.mean()) + 3 * stats.sem(left) < 0.2
+    doubt = np.sqrt(1 / frequencies.SIMULATIONS + 1 / frequencies.HELD_OUT)
+    for label in "deprojected", "stated":
+        for name in frequencies.BLOCKS:
+            shift, chi_squared = stored[f"{label}_{name}"].mean(axis=0)
+            assert abs(shift) < 3 * doubt
+            assert chi_squared == pytest.approx(1, abs=0.25)
 
 
 def test_clusters_bias_the_plain_estimator_by_over_one_sigma_and_the_hardened_by_under_a_fifth():

@@ -51,7 +51,7 @@ def components_of(
     for name, own in wanted.items():
         try:
             component = (
-                _template(own, potential)
+                _template(own, needed, potential)
                 if isinstance(own, TemplateSettings)
                 else _gaussian_field(own, needed, potential)
                 if isinstance(own, GaussianSettings)
@@ -103,7 +103,7 @@ def _sz_template(kind: str) -> Array:
     return np.asarray(template(ell=np.arange(_TEMPLATES_END + 1), ell_0=3000))
 
 
-def _template(wanted: TemplateSettings, potential: Array) -> Component:
+def _template(wanted: TemplateSettings, needed: int, potential: Array) -> Component:
     kind, lmax = wanted.kind, len(potential) - 1
     ell, per_d_l = np.arange(lmax + 1.0).clip(1), raw_per_scaled("tt", lmax)
     per_d_l[:2], flat = 0, ell * (ell + 1) * POINT_SOURCE_UNIT / (2 * np.pi)
@@ -118,17 +118,21 @@ def _template(wanted: TemplateSettings, potential: Array) -> Component:
     scale = 1 if wanted.power is None else wanted.power / _USUAL_POWER[kind]
     spectra = {name: scale * usual.get(name, 0) * per_d_l for name in (*CMB_SPECTRA, "ep")}
     if wanted.count:
-        profile, contrast = np.sqrt(spectra["tt"] / POINT_SOURCE_UNIT), _contrast(wanted, potential)
+        profile, contrast = (
+            np.sqrt(spectra["tt"] / POINT_SOURCE_UNIT),
+            _contrast(wanted, needed, potential),
+        )
         return Sources(wanted.count, POINT_SOURCE_UNIT, profile, True, contrast=contrast)
     with_lenses = wanted.lens_correlation * np.sqrt(spectra["tt"] * potential)
     return GaussianField(spectra | {"tp": with_lenses, "pp": potential})
 
 
 def _contrast(
-    wanted: PoissonSettings | ClusterSettings | TemplateSettings, potential: Array
+    wanted: PoissonSettings | ClusterSettings | TemplateSettings, needed: int, potential: Array
 ) -> Array | None:
     ell = np.arange(len(potential))
-    contrast = wanted.bias * ell * (ell + 1) / 2 * np.sqrt(potential)
+    # Every simulated sky reaches `needed`, so its clustering does not depend on where it ends.
+    contrast = wanted.bias * ell * (ell + 1) / 2 * np.sqrt(potential) * (ell <= needed)
     if (rms := np.sqrt((2 * ell + 1) @ contrast**2 / (4 * np.pi))) > _MOST_CONTRAST:
         raise InputError(f"bias must be below {wanted.bias * _MOST_CONTRAST / rms:.3g} here")
     return contrast if wanted.bias else None
@@ -136,7 +140,7 @@ def _contrast(
 
 def _sources(wanted: PoissonSettings | ClusterSettings, needed: int, potential: Array) -> Sources:
     """Describe point sources or clusters. A table must reach ``needed``."""
-    lmax, contrast = len(potential) - 1, _contrast(wanted, potential)
+    lmax, contrast = len(potential) - 1, _contrast(wanted, needed, potential)
     if not isinstance(wanted, ClusterSettings):
         power = wanted.power * POINT_SOURCE_UNIT
         return Sources(wanted.count, power, np.ones(lmax + 1), True, contrast=contrast)

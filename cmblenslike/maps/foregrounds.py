@@ -92,6 +92,8 @@ class Sources:
 
             (A_L R_L)^2 n S^4.
         """
+        if not self.profile.any():  # They are deprojected.
+            return np.zeros(lmax + 1)
         plain = response(estimator, lmax, to=extended_sources(self.profile))
         leak = normalization(estimator, lmax) * plain
         return np.asarray(leak**2 * 4 * np.pi * self.power**2 / self.count)

@@ -86,6 +86,15 @@ def test_deprojection_leaves_no_trace_of_clusters_in_any_split():
     np.testing.assert_allclose(dirty.weights[0, 2:, 0], theirs / (theirs - ours))
 
 
+def test_stated_clusters_leave_lensing_and_its_templates_if_only_that_deprojects_them(tmp_path):
+    maps = {"clean": {"deproject": "tsz"}}
+    for name in "main", "clean":
+        lensing = LENSING | {"maps": name, "n0": "monte_carlo"}
+        dataset = built(tmp_path, foregrounds=TSZ, maps=maps, lensing=lensing).dataset
+        assert list(dataset.blocks["tt"].templates) == ["delta_tsz"]
+        assert bool(dataset.blocks["pp"].templates) == (name == "main")
+
+
 @pytest.mark.parametrize("count", [1, 4])
 def test_channels_without_foregrounds_are_one_of_their_combined_depth(tmp_path, count):
     options = {"cmb": {"tt": BINS, "ee": BINS}, "lensing": LENSING}
