@@ -10,7 +10,7 @@ from cmblenslike.build.reconstruction import (
     ModulationReconstruction,
     Reconstruction,
 )
-from cmblenslike.build.sims import Sims
+from cmblenslike.build.sims import Form, Sims
 from cmblenslike.theory.binning import Bins
 from cmblenslike.theory.cosmology import Fiducial
 
@@ -23,6 +23,8 @@ class HeldOut(NamedTuple):
     count: int  # type: ignore[assignment]
     truth: Hashable
     """What `Sims.held_out` is given. For our own skies it is a `Truth`."""
+    form: Form | None = None
+    """Where their power ends, if not as the simulations' does: ``maps`` for another code's maps."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -54,6 +54,7 @@ class Worker(ABC):
         self.simulations = [self._task("unpaired", i) for i in range(analysis.count)]
         self.modulated: list[Task] = []
         self.n1_pairs: list[Task] = []
+        self.held_out_forms = [group.form for group in analysis.held_out]
         self._truths = {fingerprint(group.truth): group.truth for group in analysis.held_out}
         self.held_out = [
             [Task("held_out", index, (fingerprint(group.truth),)) for index in range(group.count)]

@@ -9,8 +9,11 @@ import pytest
 from mask_reach import LENSED, added, built, shifts, survey, write_maps
 
 from cmblenslike import InputError
+from cmblenslike.build.analysis import HeldOut
+from cmblenslike.build.assemble import assemble
 from cmblenslike.build.run import build
 from cmblenslike.build.settings import BuildSettings
+from cmblenslike.build.sims import Wrapped
 from cmblenslike.dataset.outdated import known_faults
 from cmblenslike.maps.geometry.healpix import Healpix
 from cmblenslike.maps.masks import source_holes
@@ -117,6 +120,33 @@ def test_lensing_gets_long_skies_or_from_short_ones_the_leak_in_its_n0(tmp_path,
         built(short, as_harmonics(near), unit="uK"),
     ]
     assert abs(in_sigma(datasets[0], added([own.values for own in datasets]))) < 0.3
+
+
+def test_held_out_maps_are_given_back_nothing_that_the_simulations_lack(tmp_path, sieve):
+    class DataAgain(Wrapped):
+        def held_out(self, index, truth):
+            return self.data()
+
+        def changed(self, sky, which):
+            return sky
+
+        def key(self):
+            return {}
+
+    lensing = {"cmb_range": [20, LMAX], "bins": {"edges": [20, 200]}, "n0": "monte_carlo"}
+    values = sieve | {"lensing": lensing | {"monte_carlo_normalization": False}}
+    values["simulations"] |= {"sky_lmax": LMAX + 128}
+    values["splits"] = [values["splits"][0] | {"data": write_maps(tmp_path, values, SKY)[0]}]
+    given = assemble(BuildSettings.from_dict(values))
+    groups = [HeldOut(2, None, "maps"), HeldOut(2, None)]
+    pipeline = replace(given.with_sims(DataAgain(given.sims)), held_out=groups)
+    result = pipeline.run(tmp_path / "store", progress=False)
+    as_maps, as_ours = (
+        in_sigma(result.dataset, skies[0].values - result.dataset.values)
+        for skies in result.held_out
+    )
+    assert np.abs(as_maps).max() < 1e-3
+    assert (as_ours[-2:] > 0.3).all()  # The last bin of TT, and that of lensing.
 
 
 def test_a_released_data_set_whose_windows_end_too_soon_says_so(tmp_path, sieve):

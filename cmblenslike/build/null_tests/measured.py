@@ -50,7 +50,9 @@ class Measured:
     @cached_property
     def bandpowers(self) -> Array:
         """Those of lensing, as (sky, gradient or curl, bin)."""
-        tested = self.lensing.by_own_spectra(self.tested, is_data=self.group is None)
+        tested = self.lensing.by_own_spectra(
+            self.tested, self.reconstructed.records.form(self.group)
+        )
         return np.concatenate([tested, self.lensing.by_own_spectra(self.reconstructed.simulations)])
 
     @cached_property

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from typing import get_args
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from cmblenslike.build.reduce.n0 import (
     semi_analytic_changes,
 )
 from cmblenslike.build.reduce.wiener_mean import WienerMean
+from cmblenslike.build.sims import Form
 from cmblenslike.dataset.bandpowers import Bandpowers
 from cmblenslike.maps.band_limit import leaked_power
 from cmblenslike.theory.response import n0_bias, n0_derivatives
@@ -68,15 +70,15 @@ class LensingBandpowers:
         self.split_noise, self._pair_mean_fields = self._from_splits()
         """The instrument's noise in a cross-only estimate, which its power and its N0 lack."""
         self._missing_input = self._binned(sims.missing["pp"])
-        self._data_offset, self._sky_offset = self._missing_offsets(paired_n1=bool(n1_pairs))
-        # A Monte Carlo N0 lacks what the mask brings down in the data alone.
-        is_lacking = sims.data_form == "maps" != sims.sims_form
-        is_lacking &= not theory.reconstruction.follows_realization
+        self._offsets = self._missing_offsets(paired_n1=bool(n1_pairs))
+        # A Monte Carlo N0 lacks what the mask brings down in real maps alone.
+        is_lacking = sims.sims_form != "maps" and not theory.reconstruction.follows_realization
         if is_lacking and (leaked := leaked_power(sims.instrument, sims.model)):
             slopes = n0_derivatives(estimator, model.windows)
             excess = sum(binned(leaked[name], rows) for name, rows in slopes.items())
             # The N0 behind the mask, and the curl's, grow by the same fraction as the analytic one.
-            self._data_offset -= excess / self._binned(model.n0) * self._binned(self.n0)
+            leak = excess / self._binned(model.n0) * self._binned(self.n0)
+            self._offsets["maps"] = self._offsets["maps"] - leak
 
     def _from_splits(self) -> tuple[Array, Array]:
         """Return the `split_noise`, and the power of how the pairs' mean fields differ.
@@ -92,8 +94,8 @@ class LensingBandpowers:
             noise = 2 * self._simulations["sim_sim_split_noise"].mean(axis=0)
         return self.normalized(noise), self.normalized(noise - own)
 
-    def _missing_offsets(self, *, paired_n1: bool) -> list[Array]:
-        """Return what to add to the power of the data, and to that of other skies.
+    def _missing_offsets(self, *, paired_n1: bool) -> dict[Form, Array]:
+        """Return what to add to the power of a sky of each form.
 
         A sky of ours lacks some power, and so does a bias that was measured on such skies. The
         sources' bias is taken off here too.
@@ -112,10 +114,13 @@ class LensingBandpowers:
         if paired_n1:
             in_biases += change({"pp": model.corrections["pp"]})
         gradient_only = np.array([[1.0], [0.0]])
-        return [
-            gradient_only * (in_sky - in_biases if form == "ours" else -in_biases)
-            for form in (sims.data_form, sims.sims_form)
-        ]
+        return {
+            form: gradient_only * (in_sky - in_biases if form == "ours" else -in_biases)
+            for form in get_args(Form)
+        }
+
+    def _offset(self, form: Form | None = None) -> Array:
+        return self._offsets[form or self.reconstruction.sims.sims_form]
 
     def normalized(self, power: Array) -> Array:
         """Apply the analytic normalization to unbinned power."""
@@ -131,7 +136,7 @@ class LensingBandpowers:
             values = self._less_biases(data, n0)[0]
         else:
             values = self._debiased(data)[0]
-        return self._calibrated(values + self._data_offset)
+        return self._calibrated(values + self._offset(self.reconstruction.sims.data_form))
 
     def block(self, data: Stack) -> Bandpowers:
         """Return the data set's block."""
@@ -141,18 +146,17 @@ class LensingBandpowers:
     def _calibrated(self, debiased: Array) -> Array:
         return np.asarray((debiased + self._unscaled_n1) / self.normalization - self._unscaled_n1)
 
-    def by_own_spectra(self, skies: Stack, *, is_data: bool = False) -> Array:
+    def by_own_spectra(self, skies: Stack, form: Form | None = None) -> Array:
         """Return bandpowers whose N0 needs no pairing, and so is found alike for every sky."""
-        offset = self._data_offset if is_data else self._sky_offset
-        return self._calibrated(self._debiased(skies) + offset)
+        return self._calibrated(self._debiased(skies) + self._offset(form))
 
-    def of_skies(self, skies: Stack) -> Array:
-        """Return the bandpowers of other skies, all of one kind.
+    def of_skies(self, skies: Stack, form: Form | None = None) -> Array:
+        """Return the bandpowers of other skies of one ``form``: by default, the simulations'.
 
         Pairing each with every simulation would cost too much, so Eq. 17 stands in for a
         realization-dependent N0, with what `fitted_remainder` adds to it.
         """
-        values = self._debiased(skies) + self._sky_offset
+        values = self._debiased(skies) + self._offset(form)
         if self.reconstruction.n0 == "realization_dependent" and "with_mean_field" in skies:
             values[:, 0] -= fitted_remainder(self.n0_tracers(skies), self.paired_simulations)
         return self._calibrated(values)
@@ -222,7 +226,7 @@ class LensingBandpowers:
             inputs = self._binned(simulations["input"]) / truth
             responses = 1 + crossed / self.reconstruction.filter.moment(1) - inputs
             start = WienerMean.of(responses, start, self._mismatch).mean ** 2
-        power = (self._debiased(simulations) + self._sky_offset + self._unscaled_n1)[:, 0]
+        power = (self._debiased(simulations) + self._offset() + self._unscaled_n1)[:, 0]
         recovered = power / (truth + self._unscaled_n1[0])
         doubt = _EXPECTED_MISMATCH if "input" in simulations else self._mismatch
         # The Monte Carlo N0 under the power scatters as much again.

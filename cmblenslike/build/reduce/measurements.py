@@ -9,6 +9,7 @@ import numpy as np
 
 from cmblenslike.build.parallel import Ranks
 from cmblenslike.build.reconstruction import power_between
+from cmblenslike.build.sims import Form
 from cmblenslike.build.store.records import Record, Task, to_arrays, to_record
 from cmblenslike.build.work import ReconstructionWorker, Worker, own_spectra
 from cmblenslike.maps.dipole import dipole_components
@@ -64,6 +65,13 @@ class SkyRecords:
     def tested(self, group: int | None) -> Stack:
         """Return the spectra of a ``group`` of held-out skies or, for None, the data's."""
         return self.data if group is None else self.held_out[group]
+
+    def form(self, group: int | None) -> Form:
+        """Return that of the `tested` skies."""
+        worker = self.worker
+        if group is None:
+            return worker.sims.data_form
+        return worker.held_out_forms[group] or worker.sims.sims_form
 
     def _read(self, task: Task) -> Record:
         return self.worker.store.read(task)

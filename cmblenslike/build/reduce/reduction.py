@@ -14,6 +14,7 @@ from cmblenslike.build.reduce.dipole import dipoles
 from cmblenslike.build.reduce.foregrounds import with_foregrounds
 from cmblenslike.build.reduce.measurements import Powers, SkyRecords, Stack
 from cmblenslike.build.reduce.reconstructed import Reconstructed
+from cmblenslike.build.sims import Form
 from cmblenslike.dataset import DataSet
 from cmblenslike.dataset.bandpowers import TauNLSpectrum
 from cmblenslike.dataset.blind import BlindDataSet
@@ -81,7 +82,7 @@ class Reduction:
     def result(self, null_tests: Tester, series: Series | None) -> BuildResult:
         """Combine the spectra of every task."""
         analysis, kind = self.analysis, self.analysis.covariance
-        samples = self._values(lambda records: records.simulations)
+        samples = self._values(lambda records: records.simulations, analysis.sims.sims_form)
         dataset = analytic = self._analytic_dataset()
         check = None
         if dataset.blocks:
@@ -111,13 +112,14 @@ class Reduction:
         values = dataset.predict(self.fiducial.lensed) if dataset.blocks else np.zeros(0)
         return replace(dataset.with_values(values), simulated=True, provenance={})
 
-    def _values(self, skies: Callable[[SkyRecords], Stack]) -> dict[str, Array]:
+    def _values(self, skies: Callable[[SkyRecords], Stack], form: Form) -> dict[str, Array]:
         """Return the Gaussian bandpowers of some ``skies`` other than the data."""
         values, main, analysis = {}, self.main, self.analysis
         if self._cmb:
-            values = self._cmb.of_skies(skies(main), main.simulations, analysis.sims.sims_form)
+            values = self._cmb.of_skies(skies(main), main.simulations, form)
         if self.lensing and analysis.lensing:
-            values["pp"] = self.lensing.of_skies(skies(self.named[analysis.lensing].records))[:, 0]
+            records = self.named[analysis.lensing].records
+            values["pp"] = self.lensing.of_skies(skies(records), form)[:, 0]
         return values
 
     def _analytic_dataset(self) -> DataSet:
@@ -154,7 +156,8 @@ class Reduction:
         self, group: int, dataset: DataSet, tests: list[NullTests | None]
     ) -> list[DataSet]:
         """Return the data set of each held-out sky of one group."""
-        analysis, values = self.analysis, self._values(lambda records: records.held_out[group])
+        analysis = self.analysis
+        values = self._values(lambda records: records.held_out[group], self.main.form(group))
         spectra: Sequence[TauNLSpectrum | None] = [None] * len(tests)
         if self.modulation and analysis.tau_nl:
             skies = self.named[analysis.tau_nl].records.held_out[group]
