@@ -139,7 +139,7 @@ def _everywhere(curves: SpectrumTable, name: str, lmax: int) -> Array:
     if name not in curves.names:
         return np.ones(lmax + 1)
     first, last = curves.ell_range
-    curve = curves.read([name], max(first, 2), min(last, max(lmax, _CHECKED_TO)))[name]
+    curve = curves.read([name], max(first, 2), min(last, max(lmax, _CHECKED_TO)), gaps=True)[name]
     if not len(ells := np.flatnonzero(curve > 0)):
         return np.ones(lmax + 1)
     _require_credible(f"{curves.file}: the {name} noise", ells, curve[ells])

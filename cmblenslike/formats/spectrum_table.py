@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import BeforeValidator
 
+from cmblenslike.base.beam import normalized
 from cmblenslike.base.errors import InputError
 from cmblenslike.base.limits import MAX_ELL, require_at_most
 from cmblenslike.base.settings import ExistingPath, Settings
@@ -16,6 +17,7 @@ from cmblenslike.theory.spectra import CMB_SPECTRA, Array, ell_factor
 
 _MICROKELVIN = {"uK^2": 1.0, "mK^2": 1e3, "K^2": 1e6, "dimensionless": 2.7255e6}
 _COLUMNS = ("l", *CMB_SPECTRA, "pp", "kk", "tp", "ep")
+_LARGEST_ERROR_MODE = 0.1  # Of a beam's peak. A larger column may be another beam.
 
 
 def spelt_as(spellings: Mapping[str, str]) -> BeforeValidator:
@@ -75,7 +77,7 @@ class SpectrumTable(Settings):
 
     @cached_property
     def _table(self) -> Table:
-        return read_table(self.file)
+        return read_table(self.file, finite=False)
 
     @cached_property
     def _columns(self) -> dict[str, Array]:
@@ -90,11 +92,15 @@ class SpectrumTable(Settings):
 
     @property
     def ell_range(self) -> tuple[int, int]:
-        """The first and the last multipole in the file."""
+        """The first and the last multipole in the file, without rows of only NaN or infinity."""
         first = self._table.first_multipole(self._columns["l"])
-        return first, first + len(self._table) - 1
+        finite = [np.isfinite(column) for name, column in self._columns.items() if name != "l"]
+        rows = np.flatnonzero(np.any(finite, axis=0)) if np.any(finite) else range(len(self._table))
+        return first + int(rows[0]), first + int(rows[-1])
 
-    def read(self, names: Collection[str], lmin: int, lmax: int) -> dict[str, Array]:
+    def read(
+        self, names: Collection[str], lmin: int, lmax: int, *, gaps: bool = False
+    ) -> dict[str, Array]:
         """Read spectra, and convert them to raw C_l.
 
         Parameters
@@ -104,6 +110,8 @@ class SpectrumTable(Settings):
             in place of phi, ``pp`` is computed from that.
         lmin, lmax
             The multipoles to take from the file, both included.
+        gaps
+            Whether NaN and infinity among those are read as zero. Elsewhere they do no harm.
 
         Returns
         -------
@@ -113,7 +121,7 @@ class SpectrumTable(Settings):
         Raises
         ------
         InputError
-            If the file lacks one of the columns or multipoles.
+            If the file lacks one of the columns or multipoles, or a finite value there.
         """
         require_at_most(f"the last multipole wanted of {self.file}", lmax, 2 * MAX_ELL)
         self._table.require(names, self.names)
@@ -123,8 +131,17 @@ class SpectrumTable(Settings):
             column = name if name in self._columns else "kk"
             factor = stored_per_raw(column, self.convention, self.unit, lmax)[lmin:]
             stored = self._columns[column][lmin - first : lmax + 1 - first]
-            np.divide(stored, factor, out=spectrum[lmin:], where=factor > 0)
+            if not gaps:
+                _require_finite(self.file, column, stored, lmin)
+            np.divide(stored, factor, out=spectrum[lmin:], where=(factor > 0) & np.isfinite(stored))
         return spectra
+
+
+def _require_finite(path: Path, name: str, values: Array, first: int) -> None:
+    if len(wrong := np.flatnonzero(~np.isfinite(values))):
+        raise InputError(
+            f"{path}: {name} is {values[wrong[0]]} at l = {first + wrong[0]}, which is used"
+        )
 
 
 def _require_cover(table: Table, ells: Array, lmin: int, lmax: int) -> int:
@@ -142,8 +159,9 @@ def read_beam(path: Path, lmax: int, *, further: int = 0) -> Array:
     Parameters
     ----------
     path
-        A table with the columns ``l`` and ``beam``, which needs no header if it has only those. It
-        may start at l = 0, 1 or 2; its first value stands for the multipoles below.
+        A table with the columns ``l`` and ``beam``. It needs no header if those come first and any
+        others are small, as ACT's error modes are. It may start at l = 0, 1 or 2; its first value
+        stands for the multipoles below.
     lmax
         The last multipole wanted, which the table must reach.
     further
@@ -152,25 +170,29 @@ def read_beam(path: Path, lmax: int, *, further: int = 0) -> Array:
     Returns
     -------
     Array
-        One row, from l = 0.
+        One row, from l = 0, `normalized`.
 
     Raises
     ------
     InputError
-        If the beam is too short, is not positive, or does not start within 10% of one.
+        If the beam is too short, is not positive, or is of a doubtful scale.
     """
-    table = read_table(path)
+    table = read_table(path, finite=False)
     known = ("l", "beam", "w_l", "b_l^2")  # The last two only so that they are refused.
-    columns = table.columns(known, known[:2] if table.width == 2 else None)
+    peaks = np.max(np.abs(table.cells), axis=0, where=np.isfinite(table.cells), initial=0)
+    columns = table.columns(known)
+    if "beam" not in columns or table.width == 2:
+        is_plain = table.width >= 2 and (peaks[2:] < _LARGEST_ERROR_MODE * peaks[1]).all()
+        stated = [*known[:2], *[""] * (table.width - 2)]
+        columns = table.columns(known, stated) if is_plain else columns
     if not columns.keys() >= {"l", "beam"}:
         raise InputError(
-            f"{path} needs two columns, l and b_l, or a header that names those among its "
-            f"{table.width}"
+            f"{path} needs two columns, l and b_l, with at most its error modes after them, or a "
+            f"header that names those among its {table.width}"
         )
     first = _require_cover(table, columns["l"], 2, lmax)
     beam = np.pad(columns["beam"], (first, 0), mode="edge")[: lmax + further + 1]
-    if not 0.9 < beam[0] < 1.1:
-        raise InputError(f"{path}: b_l starts at {beam[0]:.3g}; normalize it to one at low l")
+    _require_finite(path, "b_l", beam[: lmax + 1], 0)
     if (beam[: lmax + 1] <= 0).any():
         raise InputError(f"{path}: b_l is not positive at l = {np.argmax(beam <= 0)}")
-    return beam
+    return normalized(beam[np.logical_and.accumulate(np.isfinite(beam))], lmax, f"{path}: b_l")

@@ -41,7 +41,7 @@ class Table:
 
     path: Path
     cells: Array
-    """Shape (rows, columns). Finite, except in the columns of text."""
+    """Shape (rows, columns). NaN in the columns of text."""
     headers: Sequence[Sequence[str]] = ()
     """Each line above the cells that splits into one label a column, from the top down."""
     text: Mapping[int, TextCell] = field(default_factory=dict)
@@ -137,7 +137,7 @@ class Table:
         return int(ells[0])
 
 
-def read_table(path: Path) -> Table:
+def read_table(path: Path, *, finite: bool = True) -> Table:
     """Read a table of numbers.
 
     Parameters
@@ -145,6 +145,8 @@ def read_table(path: Path) -> Table:
     path
         A ``.npy`` array of one or two dimensions, or UTF-8 text with spaces, tabs, commas or
         semicolons between its cells. Text may have titles, comments and columns of labels.
+    finite
+        False lets NaN and infinity through, for a caller that checks the cells which it uses.
 
     Raises
     ------
@@ -155,17 +157,17 @@ def read_table(path: Path) -> Table:
     path = user_path(path)
     try:
         if path.suffix.lower() == ".npy":
-            return _read_array(path)
+            return _read_array(path, finite=finite)
         # Bytes that are not UTF-8 are harmless in a comment, and are refused in a number.
         text = path.read_text(encoding="utf-8-sig", errors="replace")
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror or error}") from error
     if "\0" in text:
         raise InputError(f"{path} is not UTF-8 text: save it as plain text or CSV in UTF-8")
-    return Table(path, *parse(text, path))
+    return Table(path, *parse(text, path, finite=finite))
 
 
-def _read_array(path: Path) -> Table:
+def _read_array(path: Path, *, finite: bool) -> Table:
     try:
         with path.open("rb") as stream:
             array = np.lib.format.read_array(stream, allow_pickle=False)
@@ -173,7 +175,7 @@ def _read_array(path: Path) -> Table:
         raise InputError(f"{path} is truncated, damaged or not a NumPy array: {error}") from error
     if array.dtype.kind not in "fiu" or array.ndim not in (1, 2) or not array.size:
         raise InputError(f"{path} holds {array.dtype} of shape {array.shape}, not a table")
-    if not np.isfinite(array).all():
+    if finite and not np.isfinite(array).all():
         raise InputError(f"{path} holds NaN or infinity")
     return Table(path, array.astype(float).reshape(len(array), -1))
 

@@ -46,7 +46,9 @@ class TextCell:
         )
 
 
-def parse(text: str, path: Path) -> tuple[Array, list[list[str]], dict[int, TextCell]]:
+def parse(
+    text: str, path: Path, *, finite: bool
+) -> tuple[Array, list[list[str]], dict[int, TextCell]]:
     """Return the ``cells``, ``headers`` and ``text`` of a ``Table``. Errors name ``path``."""
     lines = text.split("\n")
     uncommented = enumerate((_COMMENT.sub("", line) for line in lines), 1)
@@ -59,7 +61,7 @@ def parse(text: str, path: Path) -> tuple[Array, list[list[str]], dict[int, Text
         cells, words = _only_numbers(list(body.values())), dict[int, TextCell]()
     except ValueError:
         cells, words = _numbers_and_text(path, body)
-    if (wrong := ~np.isfinite(np.delete(cells, list(words), axis=1))).any():
+    if finite and (wrong := ~np.isfinite(np.delete(cells, list(words), axis=1))).any():
         line = list(body)[wrong.any(axis=1).argmax()]
         raise InputError(f"{path}: line {line} holds NaN or infinity")
     labels = (_labels(line, cells.shape[1], body[start]) for line in lines[: start - 1])

@@ -13,6 +13,7 @@ from scipy.spatial import KDTree
 from cmblenslike.base.errors import InputError
 from cmblenslike.maps.frames import Frame, from_galactic
 from cmblenslike.maps.geometry import Geometry, Region, in_chunks
+from cmblenslike.maps.geometry.healpix import Healpix
 from cmblenslike.theory.spectra import ARCMIN, Array
 
 Mask: TypeAlias = NDArray[np.floating[Any]]
@@ -103,6 +104,27 @@ def apodize(geometry: Geometry, mask: Mask, *, width_arcmin: float) -> Mask:
         distance = 2 * np.arcsin(np.minimum(chord / 2, 1))
         tapered[pixels] *= np.sin(np.pi / 2 * np.minimum(distance / width, 1)) ** 2
     return tapered.reshape(mask.shape)
+
+
+def regraded(mask: Mask, nside: int) -> Mask:
+    """Return a HEALPix mask at another ``nside``. All that it cut stays cut.
+
+    A larger pixel has the mean of its parts, but zero if any of them is zero: a source that lies in
+    a small hole is in that pixel. Smaller pixels are interpolated, unless the mask has no taper.
+    """
+    if (own := Healpix.of(mask).nside) == nside:
+        return mask
+    import healpy  # Slow to import.
+
+    if not all(healpy.isnsideok([own, nside], nest=True)):
+        raise InputError(f"a mask goes from nside {own} to {nside} only if both are powers of two")
+    result: Mask = healpy.ud_grade(mask, nside).astype(np.float32)
+    if nside < own:
+        result[healpy.ud_grade((mask == 0).astype(np.float32), nside) > 0] = 0
+    elif ((mask > 0) & (mask < 1)).any():
+        for pixels in in_chunks(result > 0):
+            result[pixels] = healpy.get_interp_val(mask, *healpy.pix2ang(nside, pixels))
+    return result
 
 
 def _around(geometry: Geometry, directions: Array, radius: float) -> Region:

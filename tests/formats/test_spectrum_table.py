@@ -80,9 +80,9 @@ def test_a_beam_starts_where_its_file_says(tmp_path, first):
     ("text", "cause"),
     [
         ("1\n1\n.9\n.8\n", "needs two columns"),
-        ("0 1 0\n1 1 0\n2 .9 0\n3 .8 0\n", "needs two columns"),
+        ("0 1 1\n1 1 1\n2 .9 1\n3 .8 1\n", "needs two columns"),
         ("l W_l\n2 1\n3 .9\n", "calls column 2 w_l"),
-        ("2 1e-7\n3 9e-8\n", "normalize it"),
+        ("2 .7\n3 .6\n", "normalize it"),
         ("2 1\n3 0\n", "not positive at l = 3"),
         ("1 1\n2 1\n", "covers l = 1 to 2"),
     ],

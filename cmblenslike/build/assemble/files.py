@@ -59,12 +59,14 @@ def checked_files(
         settings.potential_lmax or 0,
     )
     others: list[MapFile | None] = [split.noise.variance for split in maps.splits]
-    others += [*maps.filter.templates, maps.mask.map if maps.mask else None]
+    others += maps.filter.templates
     headers += map(fits.check_potential, files.potentials)
     headers += [fits.inspect(source.file) for source in others if source]
     headers += [fits.inspect(settings.car.file)] if settings.car and settings.car.file else []
     for header in headers:
         header.require_pixels_of(settings.geometry)
+    if maps.mask and maps.mask.map:  # Its reader judges its pixels, since it may regrade them.
+        headers.append(fits.inspect(maps.mask.map.file))
     return files, headers
 
 

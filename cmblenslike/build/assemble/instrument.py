@@ -13,6 +13,7 @@ from cmblenslike.build.settings.instrument import BeamFile, MapNoiseSettings, Sp
 from cmblenslike.build.settings.maps import ObservedMaps
 from cmblenslike.formats import spectrum_table
 from cmblenslike.maps import fits, masks
+from cmblenslike.maps.checks.masked_already import in_runs
 from cmblenslike.maps.fits.beam import read_beam
 from cmblenslike.maps.foregrounds import SkyModel
 from cmblenslike.maps.grids import Maps
@@ -22,6 +23,7 @@ from cmblenslike.maps.noise import Noise, knee_colour, scan_depth
 from cmblenslike.theory.spectra import ARCMIN, Array, gaussian_beam, polarization_level
 
 _HOLES_SEED = 0  # The holes belong to the experiment, so they do not follow the simulations' seed.
+_ROUNDED_ZEROS = 8  # Fewer in a row may be small values that a file's compression rounded.
 
 
 def instrument_of(
@@ -126,15 +128,17 @@ def _mask_factors(
     geometry, wanted = settings.geometry, maps.mask
     covered = geometry.footprint() if settings.has_data or wanted else np.ones(1, bool)
     for split, noise in zip(maps.splits, noises, strict=True):
-        if split.data and fits.inspect(split.data.file).kind == "map":
+        if split.data and (header := fits.inspect(split.data.file)).kind == "map":
             data = fits.read_map(
-                split.data.file,
+                header,
                 polarized=settings.polarized,
                 stated=split.data.stated,
                 geometry=geometry,
             )
-            # pixell leaves zeros where nothing was observed.
-            covered &= data.maps.any(axis=0) if settings.car else data.valid
+            covered &= data.valid
+            if header.image:  # pixell leaves zeros where nothing was observed.
+                zeros = np.asarray(~data.maps.any(axis=0))
+                covered &= ~(in_runs(zeros, _ROUNDED_ZEROS) if header.image.rounding else zeros)
         if split.noise.variance and noise.relative_variance is not None:
             covered = covered & (noise.relative_variance[0] > 0)
     if wanted is None:

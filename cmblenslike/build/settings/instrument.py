@@ -1,6 +1,7 @@
 """The settings that describe the maps of a build. docs/build.md describes each."""
 
 import re
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Literal, Self
@@ -77,6 +78,22 @@ def _from_path(value: object) -> object:
 MapFileOrPath = Annotated[MapFile, BeforeValidator(_from_path)]
 
 
+class SkyConventions(FileConventions):
+    """The same for maps of the sky."""
+
+    masked_by: ExistingPath | None = None
+    """The file of a mask by which they were already multiplied. It is divided out."""
+
+    @property
+    def stated(self) -> MapConventions:
+        """The same, for the readers."""
+        return replace(super().stated, masked_by=self.masked_by)
+
+
+class DataFile(SkyConventions, MapFile):
+    """A measured map, or its harmonics. A bare path will do where its header says everything."""
+
+
 class MaskFile(MapFile):
     """A mask, and its column in a file that holds several."""
 
@@ -136,7 +153,7 @@ class BeamFile(Settings):
     """The name of its column, or those of the columns for T and for polarization."""
 
 
-class SimulationFiles(FileConventions):
+class SimulationFiles(SkyConventions):
     """Numbered FITS files. With ``noise``, each simulation is the sum of two files."""
 
     files: Pattern
@@ -203,9 +220,9 @@ class SplitSettings(Settings):
     frequency: Frequency | None = None
     """In GHz. Splits of different frequencies are combined: the first of each, and so on."""
     beam: Annotated[NonNegative | ExistingPath | BeamFile, Field(union_mode="left_to_right")]
-    """A Gaussian's FWHM in arcmin, or a FITS or text file of b_l that peaks at one."""
+    """A Gaussian's FWHM in arcmin, or a FITS or text file of b_l."""
     noise: MapNoiseSettings
-    data: MapFileOrPath | None = None
+    data: Annotated[DataFile, BeforeValidator(_from_path)] | None = None
     """The measured map, or its harmonics. Unset, one more simulation stands for it."""
     simulations: SimulationFiles | None = None
     """The user's lensed simulations of this map. Unset, the build makes its own."""

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,6 +16,7 @@ from cmblenslike.build.sims import DATA, Form, Sky, Stream, Which
 from cmblenslike.build.sims.simulated import SimulatedSims
 from cmblenslike.build.store import file_digest
 from cmblenslike.maps import fits
+from cmblenslike.maps.checks.masked_already import MaskedAlready
 from cmblenslike.maps.foregrounds import SkyModel
 from cmblenslike.maps.grids import Harmonics, Maps
 from cmblenslike.maps.harmonics import cross_spectrum, multipoles
@@ -104,12 +106,15 @@ class FileSims(SimulatedSims):
         self._ahead: dict[int, Future[list[_Sums]]] = {}
 
     def data(self) -> Sky:
+        self._require_unmasked(self.files.data)
         return self._sky(self.files.data, map(self._read, self.files.data), None)
 
     def sim(self, index: int) -> Sky:
         if not self.files.simulations:
             return super().sim(index)
         splits = self.files.simulations[index]
+        if index == 0:
+            self._require_unmasked(splits)
         sums = self._ahead.pop(index).result() if index in self._ahead else map(self._read, splits)
         sky = self._sky(splits, sums, self._potential(index))
         del sums  # So that the maps of only one sky are held.
@@ -143,6 +148,22 @@ class FileSims(SimulatedSims):
 
     def expect(self, index: int) -> None:
         self._upcoming = index
+
+    @cached_property
+    def _masked_already(self) -> MaskedAlready:
+        return MaskedAlready(self.instrument.geometry, self.instrument.apodized)
+
+    def _require_unmasked(self, splits: Sequence[SplitFiles]) -> None:
+        for split in splits:
+            maps, harmonics = self._read(split.signal)
+            if maps is None and harmonics is not None and self.instrument.apodized is not None:
+                maps = self.instrument.to_pixels(harmonics[:1])
+            if maps is not None and (sign := self._masked_already.find(maps[0])):
+                raise InputError(
+                    f"{split.files[0].path} was already masked: {sign}. Its power would come out "
+                    "low. Give it as a map, with that mask's file under `masked_by`; or else cut "
+                    "those pixels in `mask`"
+                )
 
     def _potential(self, index: int) -> Harmonics | None:
         table, lmax = self.files.potential_table, self.files.potential_lmax

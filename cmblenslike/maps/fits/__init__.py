@@ -24,7 +24,9 @@ from cmblenslike.maps.fits.header import (
 from cmblenslike.maps.fits.table import UNSEEN_BEYOND, is_nested, read_harmonics, ring_maps
 from cmblenslike.maps.geometry import Geometry
 from cmblenslike.maps.geometry.car import Car
+from cmblenslike.maps.geometry.healpix import Healpix
 from cmblenslike.maps.grids import Harmonics, Maps
+from cmblenslike.maps.masks import regraded
 
 __all__ = [
     "MapConventions",
@@ -42,6 +44,7 @@ __all__ = [
 ]
 
 _NOTHING_STATED = MapConventions()
+_LEAST_WEIGHT = 1e-20  # Below it, a masked map in K leaves the range of single precision.
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +61,8 @@ def check_sky(path: Path, *, polarized: bool, stated: MapConventions = _NOTHING_
     """Return the header, after the checks of `read_map` or `read_alm` that need no data."""
     file = inspect(path)
     sky_columns(file, polarized, stated)
+    if stated.masked_by and file.kind != "map":
+        raise InputError(f"{path} holds harmonics, but `masked_by` can be undone only in a map")
     return file
 
 
@@ -85,7 +90,8 @@ def read_map(
     -------
     SkyMap
         In uK, the geometry's order and the COSMO convention. Pixels that are UNSEEN, NaN, equal to
-        the header's BAD_DATA, or not listed are not valid.
+        the header's BAD_DATA, or not listed are not valid. A mask that it was ``masked_by`` is
+        divided out, and the pixels that this cut are not valid either.
 
     Raises
     ------
@@ -93,7 +99,18 @@ def read_map(
         If the file is damaged, lacks a column or any valid pixel, or a convention is unknown.
     """
     file = _of_kind(source, "map")
-    return _read_columns(file, sky_columns(file, polarized, stated), stated, geometry)
+    sky = _read_columns(file, sky_columns(file, polarized, stated), stated, geometry)
+    if stated.masked_by is None:
+        return sky
+    # Only the very weights that it was multiplied by can be divided out.
+    mask_file, pixels = _of_kind(stated.masked_by, "map"), geometry or file.geometry
+    assert pixels is not None
+    mask_file.require_pixels_of(pixels)
+    ordering = MapConventions(ordering=mask_file.ordering or stated.ordering)
+    mask = read_mask(stated.masked_by, stated=ordering, geometry=pixels)
+    _require_exact(file, "dividing by `masked_by` would magnify its rounding errors")
+    valid = sky.valid & (mask > _LEAST_WEIGHT)
+    return SkyMap(np.divide(sky.maps, mask, out=np.zeros_like(sky.maps), where=valid), valid)
 
 
 def read_variance(
@@ -126,6 +143,7 @@ def read_variance(
         In uK^2. A pixel with a variance of zero is not valid.
     """
     file = _of_kind(path, "map")
+    _require_zeros(file)
     is_doubled = polarized and file.image is not None and file.image.planes == 1
     polarized &= not is_doubled
     scales = file.scales(variance_columns(file, polarized), stated, power=-2 if inverse else 2)
@@ -157,7 +175,8 @@ def read_mask(
     stated
         The ordering, if the header leaves it out.
     geometry
-        For a CAR file, the pixels to put it in: its own, or another rectangle of them.
+        The pixels to put it in. For a CAR file they are its own, or another rectangle of them. A
+        HEALPix mask of another nside is `regraded`.
 
     Returns
     -------
@@ -168,7 +187,9 @@ def read_mask(
     choose = f"set `column` to one of {', '.join(file.columns)}"
     if (index := mask_column(file, column)) is None:
         raise InputError(f"{path}: {choose}")
-    mask: Maps = _read_columns(file, {index: 1.0}, stated, geometry).maps[0]
+    _require_zeros(file)
+    nside = geometry.nside if isinstance(geometry, Healpix) and file.nside else None
+    mask: Maps = _read_columns(file, {index: 1.0}, stated, None if nside else geometry).maps[0]
     # Tapers that were made by smoothing ring a little past 0 and 1. A sky in K is far below 1.
     if mask.min() < -1e-2 or not 0.5 < mask.max() <= 1 + 1e-2:
         remedy = f": {choose}" if len(file.columns) > 1 else ""
@@ -176,7 +197,11 @@ def read_mask(
             f"{path} runs from {mask.min():g} to {mask.max():g}, but a mask runs from 0 where the "
             f"sky is cut to 1 where it is kept{remedy}"
         )
-    return np.clip(mask, 0, 1, out=mask)
+    np.clip(mask, 0, 1, out=mask)
+    try:
+        return regraded(mask, nside) if nside else mask
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
 
 
 def read_template(
@@ -250,6 +275,19 @@ def _of_kind(source: Path | SkyFile, kind: str) -> SkyFile:
         described = {"map": "a map", "alm": "harmonics"}
         raise InputError(f"{file.path} holds {described[file.kind]}, not {described[kind]}")
     return file
+
+
+def _require_zeros(file: SkyFile) -> None:
+    if file.image and not file.image.keeps_zeros:
+        _require_exact(file, "its dithering has turned the zeros, which mark the cut, into noise")
+
+
+def _require_exact(file: SkyFile, harm: str) -> None:
+    if file.image and file.image.rounding:
+        raise InputError(
+            f"{file.path} was compressed with loss, and {harm}. Give the original, or compress "
+            "that without loss (fpack -g -q 0)"
+        )
 
 
 def _read_columns(

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from cmblenslike.base.beam import normalized
 from cmblenslike.base.errors import InputError, require_choice
 from cmblenslike.maps.fits.header import choose_table, open_tables, table_names
 from cmblenslike.theory.spectra import Array
@@ -49,12 +50,13 @@ def read_beam(
     Returns
     -------
     Array
-        From l = 0, with the rows T, E and B, or T alone if not `polarized`.
+        From l = 0, with the rows T, E and B, or T alone if not `polarized`. Each is
+        `normalized`.
 
     Raises
     ------
     InputError
-        If the choice of beam is open, or it is too short, not finite, or does not peak near one.
+        If the choice of beam is open, or it is too short, not finite, or of a doubtful scale.
     """
     with open_tables(path) as numbered:
         tables = dict(numbered)
@@ -76,12 +78,8 @@ def read_beam(
     beam = beam[:, np.logical_and.accumulate(np.isfinite(beam).all(axis=0))]
     if beam.shape[1] <= lmax:
         raise InputError(f"{path} has a beam that is NaN or infinite at l <= {lmax}")
-    for name, peak in zip(names, beam[:, : lmax + 1].max(axis=1), strict=True):
-        if not 0.9 < peak < 1.1:
-            raise InputError(
-                f"{path}: the beam {name} peaks at {peak:.3g}; normalize it to one at low l"
-            )
-    return beam
+    rows = zip(names, beam, strict=True)
+    return np.array([normalized(row, lmax, f"{path}: the beam {name}") for name, row in rows])
 
 
 def _only_beam(path: Path, tables: Mapping[int, Any]) -> Any:
@@ -96,7 +94,7 @@ def _only_beam(path: Path, tables: Mapping[int, Any]) -> Any:
 
 def _field_columns(path: Path, found: Mapping[str, Array]) -> list[str]:
     """Go by name, so that the beams of several channels are never taken for T, E and B."""
-    names = [name for name in found if not re.search("ERR|SIG|EIG", name)]
+    names = [name for name in found if not re.search("ERR|SIG|EIG|MODE", name)]
     t, e, b = ([name for name in names if re.fullmatch(field, name)] for field in _FIELDS)
     if len(t) == len(e) == 1:
         return t + e + b

@@ -15,7 +15,7 @@ from astropy.utils.data import get_readable_fileobj
 
 from cmblenslike.base.errors import InputError
 from cmblenslike.base.limits import MAX_ELL, MAX_NSIDE, require_at_most
-from cmblenslike.maps.fits.image import CarImage, is_sky_image
+from cmblenslike.maps.fits.image import CarImage, is_sky_image, unpacked
 from cmblenslike.maps.frames import Frame
 from cmblenslike.maps.geometry import Geometry
 from cmblenslike.maps.geometry.healpix import Healpix
@@ -40,6 +40,8 @@ class MapConventions:
     """RING or NESTED."""
     polarization_convention: str | None = None
     """COSMO or IAU."""
+    masked_by: Path | None = None
+    """The file of a mask by which a map was already multiplied."""
 
 
 @dataclass(frozen=True)
@@ -215,8 +217,8 @@ def _data_headers(path: Path) -> Generator[Any, None, None]:
             end, is_compressed = stream.tell() + header.data_size, stream is not raw
             if not is_compressed and end > path.stat().st_size:
                 raise InputError(f"{path} is truncated: its header promises {end} bytes")
-            if "TFIELDS" in header or is_sky_image(header):
-                yield header
+            if "TFIELDS" in (own := unpacked(header)) or is_sky_image(own):
+                yield own
             stream.seek(header.data_size_padded, SEEK_CUR)
 
 

@@ -19,6 +19,16 @@ _FRAMES: dict[tuple[str, str], Frame] = {
 _ROTATIONS = ("PC1_2", "PC2_1", "CD1_2", "CD2_1", "CROTA2")
 
 
+def unpacked(header: Any) -> Any:
+    """Return a header as it is, or that of the image which a table holds in compressed tiles."""
+    if not header.get("ZIMAGE"):
+        return header
+    image = header.copy()
+    image.update({key[1:]: header[key] for key in header["ZNAXIS*"]})
+    del image["TFIELDS"]
+    return image
+
+
 def is_sky_image(header: Any) -> bool:
     """Return whether a header is that of an image with coordinates."""
     return "TFIELDS" not in header and header.get("NAXIS", 0) >= 2 and "CTYPE1" in header
@@ -36,6 +46,8 @@ class CarImage:
     """Whether the rows run from north to south. ACT's do not."""
     eastwards: bool
     """Whether longitude rises along a row. In ACT's it falls."""
+    rounding: str | None
+    """The ``ZQUANTIZ`` of a compression that rounded the values. None if it lost nothing."""
 
     @classmethod
     def from_header(cls, header: Any) -> Self:
@@ -51,7 +63,13 @@ class CarImage:
         (width, longitudes), (height, latitudes) = (_axis(header, n) for n in (1, 2))
         shape = header["NAXIS2"], header["NAXIS1"]
         car = Car.from_steps(max(latitudes), min(longitudes), shape, (abs(height), abs(width)))
-        return cls(car, _FRAMES[axes[0], axes[1]], _planes(header), height < 0, width > 0)
+        frame = _FRAMES[axes[0], axes[1]]
+        return cls(car, frame, _planes(header), height < 0, width > 0, _rounding(header))
+
+    @property
+    def keeps_zeros(self) -> bool:
+        """Whether zeros are still zeros. The default dithering of ``fpack`` makes noise of them."""
+        return self.rounding != "SUBTRACTIVE_DITHER_1"
 
     def read(self, hdu: Any, planes: list[int], onto: Car) -> Maps:
         """Return planes in the pixels of ``onto``, with NaN where the image has none.
@@ -81,6 +99,13 @@ def world_coordinates(car: Car, frame: Frame) -> dict[str, str | float]:
     kinds = next(axes for axes, own in _FRAMES.items() if own == frame)
     keys = {"CTYPE": kinds, "CUNIT": ("deg", "deg"), **car.image_axes._asdict()}
     return {f"{key.upper()}{n + 1}": both[n] for key, both in keys.items() for n in range(2)}
+
+
+def _rounding(header: Any) -> str | None:
+    is_scaled = "ZSCALE" in header or "ZSCALE" in header["TTYPE*"].values()
+    if header.get("ZBITPIX", 0) >= 0 or not is_scaled:
+        return None
+    return str(header.get("ZQUANTIZ", "NO_DITHER")).strip().upper()
 
 
 def _axis(header: Any, n: int) -> tuple[float, list[float]]:
