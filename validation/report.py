@@ -6,6 +6,7 @@ import error_bars
 import filters
 import fisher_rises
 import foregrounds
+import frequencies
 import masked
 import modulation
 import null_suite
@@ -82,7 +83,7 @@ def main():
     }
     write_tables(PAGE, tables)
     ground = {"splits": splits.table, "pure b": pure_b.table, **foregrounds.tables()}
-    write_tables(PAGE.with_name("validation_ground.md"), ground)
+    write_tables(PAGE.with_name("validation_ground.md"), ground | frequencies.tables())
     print(f"Wrote {PAGE} and its figures")
 
 

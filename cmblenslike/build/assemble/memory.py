@@ -21,6 +21,7 @@ _SOLVER_PER_PIXEL = 4  # For each field of each split, in the optimal filter.
 _COADD_PER_PIXEL = 8  # For each field, where that filter also solves for the splits' coadd.
 # The rest are for each lmax^2.
 _LENSING_TEMPERATURE, _LENSING_POLARIZED = 120, 190
+_CHANNEL_HARMONICS = 4  # For each field of each split, while frequencies are combined.
 _LEGS = 22  # For each field of one or two splits, in each estimator.
 # A cross-only estimator holds three skies' legs of every split, on a grid of degree 2 lmax + L.
 _CROSS_ONLY_LEGS = 12  # For each field of each split, and each degree^2.
@@ -33,9 +34,12 @@ def peak_memory(settings: BuildSettings) -> float:
 
     Maps and masks grow with the number of pixels, and lensing and the estimators' legs with lmax^2.
     """
-    fields, splits = 3 if settings.polarized else 1, len(settings.splits)
+    fields, channels = 3 if settings.polarized else 1, len(settings.observed().channels)
+    splits = len(settings.splits) // channels
     pixels = settings.geometry.npix
     total = _held_throughout(settings)
+    if channels > 1:
+        total += _CHANNEL_HARMONICS * fields * len(settings.splits) * settings.lmax**2
     is_uneven = any(split.noise.contrast != 1 or split.noise.variance for split in settings.splits)
     if settings.mask or settings.has_data or is_uneven:
         total += _MAP_PER_PIXEL * fields * pixels
