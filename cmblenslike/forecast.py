@@ -40,7 +40,7 @@ from cmblenslike.theory.cross_only import SplitNoise
 from cmblenslike.theory.delensing import Delensing, iterated, tracer_noise
 from cmblenslike.theory.estimator import QuadraticEstimator
 from cmblenslike.theory.lensed import Order
-from cmblenslike.theory.pairs import Measurements, Reconstruction, footprint_of, terms_between
+from cmblenslike.theory.pairs import LensingMeasurement, Measurements, footprint_of, terms_between
 from cmblenslike.theory.response import n0_bias
 from cmblenslike.theory.sources import LENSING, MODULATION
 from cmblenslike.theory.spectra import (
@@ -79,12 +79,16 @@ def forecast(settings: ForecastSettings, *, fiducial: Fiducial | None = None) ->
     """
     settings.require_memory()
     footprints = _footprints(settings)
-    for part in settings.parts:
-        with _naming(part):
-            _check(part, footprints)
+    for experiment in settings.every_experiment:
+        with _naming(experiment):
+            _check(experiment, footprints)
     tracer = settings.tracer.correlations() if settings.tracer else None
-    fiducial = fiducial or fiducial_for(settings.cosmology, max(map(_reach, settings.parts)))
-    maps = {part.name: _Maps.of(part, fiducial) for part in settings.parts}
+    fiducial = fiducial or fiducial_for(
+        settings.cosmology, max(map(_reach, settings.every_experiment))
+    )
+    maps = {
+        experiment.name: _Maps.of(experiment, fiducial) for experiment in settings.every_experiment
+    }
     rng = None if settings.seed is None else np.random.default_rng(settings.seed)
     dataset = _gaussian_blocks(settings, fiducial, maps, footprints, tracer)
     if dataset.blocks:
@@ -92,58 +96,70 @@ def forecast(settings: ForecastSettings, *, fiducial: Fiducial | None = None) ->
         unknown = [name for prior in dataset.priors for name in prior.parameters]
         dataset = _drawn(dataset, rng) if rng else dataset
         dataset = with_lensing_alone(dataset, fiducial.lensed, foregrounds=unknown)
-    for part in settings.parts:
-        if part.tau_nl:
-            fraction = _coverage(part, footprints).lensing
-            splits = part.splits or 1
-            groups = split_groups(splits, modulation_pairing(splits, part.tau_nl.across_splits))
-            spectrum = _tau_nl(part.tau_nl, maps[part.name].tau_nl, groups, fraction, rng)
+    for experiment in settings.every_experiment:
+        if experiment.tau_nl:
+            fraction = _coverage(experiment, footprints).lensing
+            splits = experiment.splits or 1
+            groups = split_groups(
+                splits, modulation_pairing(splits, experiment.tau_nl.across_splits)
+            )
+            spectrum = _tau_nl(
+                experiment.tau_nl, maps[experiment.name].tau_nl, groups, fraction, rng
+            )
             dataset = replace(dataset, tau_nl=spectrum)
     return dataset.with_plain_names()
 
 
-def _reach(part: ForecastExperiment) -> int:
+def _reach(experiment: ForecastExperiment) -> int:
     """Return the last multipole of the lensed spectra that an experiment needs."""
-    return max(part.cmb_lmax, LENSES_REACH, *(each.bins.lmax for each in part.binnings.values()))
+    return max(
+        experiment.cmb_lmax,
+        LENSES_REACH,
+        *(each.bins.lmax for each in experiment.binnings.values()),
+    )
 
 
 def _footprints(settings: ForecastSettings) -> Footprints:
     """Return where each experiment lies, with every overlap that the covariance will need."""
     skies, overlaps = {}, list(settings.overlaps)
-    for part in settings.parts:
-        own_skies, own_overlaps = part.sky.footprints(part.name)
+    for experiment in settings.every_experiment:
+        own_skies, own_overlaps = experiment.sky.footprints(experiment.name)
         skies.update(own_skies)
         overlaps += own_overlaps
     footprints = Footprints.from_settings(skies, overlaps)
-    blocks = [block_name(part.name, name) for part in settings.parts for name in part.binnings]
+    blocks = [
+        block_name(experiment.name, name)
+        for experiment in settings.every_experiment
+        for name in experiment.binnings
+    ]
     for pair in combinations(map(footprint_of, blocks), 2):
         footprints.overlap(*pair)  # It refuses one that is missing.
     return footprints
 
 
 @contextmanager
-def _naming(part: ForecastExperiment) -> Iterator[None]:
+def _naming(experiment: ForecastExperiment) -> Iterator[None]:
     """Put an experiment's name before any error in its input."""
     try:
         yield
     except InputError as error:
-        if not part.name:
+        if not experiment.name:
             raise
-        raise InputError(f"{part.name}: {error}") from error
+        raise InputError(f"{experiment.name}: {error}") from error
 
 
-def _check(part: ForecastExperiment, footprints: Footprints) -> None:
+def _check(experiment: ForecastExperiment, footprints: Footprints) -> None:
     """Refuse an experiment whose noise or sky does not suit its bins."""
-    for name, binning in part.cmb.items():
-        part.noise.require_cover(name, int(binning.bins.ell_min[0]), binning.bins.lmax)
-    require_gaussian_bins(part.cmb, part.lensing, _coverage(part, footprints))
-    if isinstance(part.lensing, LensingCurveSettings):
-        part.lensing.spectrum()
-    if part.delensed and part.lensing:
-        _require_lenses_everywhere(part, footprints)
-    for estimator in part.estimators:
-        part.noise.require_cover_of(estimator)
-    part.noise.spectra(part.cmb_lmax)
+    for name, binning in experiment.cmb.items():
+        experiment.noise.require_cover(name, int(binning.bins.ell_min[0]), binning.bins.lmax)
+    require_gaussian_bins(experiment.cmb, experiment.lensing, _coverage(experiment, footprints))
+    if isinstance(experiment.lensing, LensingCurveSettings):
+        experiment.lensing.spectrum()
+    if experiment.delensed and experiment.lensing:
+        _require_lenses_everywhere(experiment, footprints)
+    for estimator in experiment.estimators:
+        experiment.noise.require_cover_of(estimator)
+    experiment.noise.spectra(experiment.cmb_lmax)
 
 
 class _Maps(NamedTuple):
@@ -154,23 +170,31 @@ class _Maps(NamedTuple):
     tau_nl: CleanedMap
 
     @classmethod
-    def of(cls, part: ForecastExperiment, fiducial: Fiducial) -> Self:
-        lmax, uses = part.cmb_lmax, (part, part.lensing_estimator, part.tau_nl)
+    def of(cls, experiment: ForecastExperiment, fiducial: Fiducial) -> Self:
+        lmax, uses = (
+            experiment.cmb_lmax,
+            (experiment, experiment.lensing_estimator, experiment.tau_nl),
+        )
         nulled = [
-            own.deproject if own and own.deproject is not None else part.deproject for own in uses
+            own.deproject if own and own.deproject is not None else experiment.deproject
+            for own in uses
         ]
-        with _naming(part):
+        with _naming(experiment):
             potential = fiducial.unlensed["pp"][: lmax + 1]
-            model = SkyModel(fiducial, components_of(part.foregrounds, lmax, potential))
-            made = {names: CleanedMap.of(part.noise, model, lmax, names) for names in set(nulled)}
+            model = SkyModel(fiducial, components_of(experiment.foregrounds, lmax, potential))
+            made = {
+                names: CleanedMap.of(experiment.noise, model, lmax, names) for names in set(nulled)
+            }
         return cls(*(made[names] for names in nulled))
 
 
-def _require_lenses_everywhere(part: ForecastExperiment, footprints: Footprints) -> None:
-    cmb, lensing = (block_name(part.name, kind) for kind in ("cmb", "lensing"))
+def _require_lenses_everywhere(experiment: ForecastExperiment, footprints: Footprints) -> None:
+    cmb, lensing = (block_name(experiment.name, kind) for kind in ("cmb", "lensing"))
     covered = footprints.overlap(cmb, lensing) / footprints.fraction(cmb)
     # A reconstruction is weighted by a higher power of its mask, which tapers it a little more.
-    is_one_mask = isinstance(part.sky.cmb, MaskFile) and part.sky.cmb == part.sky.lensing
+    is_one_mask = (
+        isinstance(experiment.sky.cmb, MaskFile) and experiment.sky.cmb == experiment.sky.lensing
+    )
     if covered < 0.99 and not is_one_mask:
         raise InputError(
             f"delensed: the reconstruction covers only {covered:.0%} of the CMB's sky. "
@@ -178,8 +202,10 @@ def _require_lenses_everywhere(part: ForecastExperiment, footprints: Footprints)
         )
 
 
-def _coverage(part: ForecastExperiment, footprints: Footprints) -> SkyCoverage:
-    cmb, lensing = (footprints.fraction(block_name(part.name, kind)) for kind in ("cmb", "lensing"))
+def _coverage(experiment: ForecastExperiment, footprints: Footprints) -> SkyCoverage:
+    cmb, lensing = (
+        footprints.fraction(block_name(experiment.name, kind)) for kind in ("cmb", "lensing")
+    )
     return SkyCoverage(cmb, lensing)
 
 
@@ -192,15 +218,21 @@ def _gaussian_blocks(
 ) -> DataSet:
     order, terms, measurements = settings.derivative_order, [], {}
     blocks: dict[str, Bandpowers] = {}
-    for part in settings.parts:
-        sky = _coverage(part, footprints)
-        alone, measured = _experiment(part, fiducial, maps[part.name], sky, order, tracer)
-        measurements[part.name] = measured
-        if part.name:
-            alone = part.calibrated_by.apply(alone).of_experiment(part.name)
+    for experiment in settings.every_experiment:
+        sky = _coverage(experiment, footprints)
+        alone, measured = _experiment(
+            experiment, fiducial, maps[experiment.name], sky, order, tracer
+        )
+        measurements[experiment.name] = measured
+        if experiment.name:
+            alone = experiment.calibrated_by.apply(alone).of_experiment(experiment.name)
         blocks.update(alone.blocks)
         terms.append(alone.terms)
-    amplitudes = [parameter_of(n, part.name) for part in settings.parts for n in part.foregrounds]
+    amplitudes = [
+        parameter_of(n, experiment.name)
+        for experiment in settings.every_experiment
+        for n in experiment.foregrounds
+    ]
     left = [name for name in amplitudes if any(name in own.templates for own in blocks.values())]
     return DataSet(
         blocks=blocks,
@@ -213,7 +245,7 @@ def _gaussian_blocks(
 
 
 def _experiment(
-    part: ForecastExperiment,
+    experiment: ForecastExperiment,
     fiducial: Fiducial,
     maps: _Maps,
     sky: SkyCoverage,
@@ -221,40 +253,44 @@ def _experiment(
     tracer: Array | None,
 ) -> tuple[DataSet, Measurements]:
     """Return one experiment's blocks with their own terms, and what the other terms need of it."""
-    potential = fiducial.unlensed["pp"][: _reach(part) + LENSING_MARGIN + 1]
+    potential = fiducial.unlensed["pp"][: _reach(experiment) + LENSING_MARGIN + 1]
     estimates = []
-    if part.delensed and tracer is not None:
+    if experiment.delensed and tracer is not None:
         estimates.append(tracer_noise(potential, tracer[: len(potential)]))
     blocks, terms, reconstruction, delensing = {}, [], None, None
-    if part.lensing:
+    if experiment.lensing:
         blocks["pp"], own, reconstruction = (
-            _from_curve(part.lensing, fiducial)
-            if isinstance(part.lensing, LensingCurveSettings)
-            else _from_estimator(part, fiducial, maps, order, len(potential) - 1, estimates)
+            _from_curve(experiment.lensing, fiducial)
+            if isinstance(experiment.lensing, LensingCurveSettings)
+            else _from_estimator(experiment, fiducial, maps, order, len(potential) - 1, estimates)
         )
         terms.append(scaled(own, 1 / sky.lensing))
         estimates += [] if reconstruction.noise is None else [reconstruction.noise]
-    if part.delensed:
+    if experiment.delensed:
         iterative = reconstruction.delensing if reconstruction else None
         delensing = iterative or Delensing.optimal(potential, estimates)
     seen = delensing.sky(fiducial) if delensing else fiducial
-    cmb = {str(name): _cmb_block(name, part, seen) for name in part.cmb}
+    cmb = {str(name): _cmb_block(name, experiment, seen) for name in experiment.cmb}
     if delensing:
         cmb = {name: _delensed(name, block, delensing, fiducial) for name, block in cmb.items()}
-    if part.foregrounds:
-        cmb = {name: _with_foregrounds(name, cmb[name], maps.cmb.model, part) for name in cmb}
+    if experiment.foregrounds:
+        cmb = {name: _with_foregrounds(name, cmb[name], maps.cmb.model, experiment) for name in cmb}
     windows = {name: block.windows for name, block in cmb.items()}
     if windows:
-        terms.insert(0, scaled(_cmb_terms(part, seen, maps.cmb, windows, order), 1 / sky.cmb))
+        terms.insert(0, scaled(_cmb_terms(experiment, seen, maps.cmb, windows, order), 1 / sky.cmb))
     alone = DataSet(blocks=cmb | blocks, terms=merged(*terms), simulated=True)
     return alone, Measurements(windows, reconstruction, delensing)
 
 
 def _cmb_terms(
-    part: ForecastExperiment, seen: Fiducial, cleaned: CleanedMap, windows: Windows, order: Order
+    experiment: ForecastExperiment,
+    seen: Fiducial,
+    cleaned: CleanedMap,
+    windows: Windows,
+    order: Order,
 ) -> Terms:
     """Return the full-sky covariance of the spectra of maps that hold the sky ``seen``."""
-    end, splits = part.cmb_lmax + 1, part.splits or 1
+    end, splits = experiment.cmb_lmax + 1, experiment.splits or 1
     sky, noise = cleaned.sky(seen.lensed), cleaned.noise
     observed = {name: sky[name][:end] + noise.get(name, 0) for name in CMB_SPECTRA}
     terms = {"gaussian": gaussian_covariance(observed, windows)}
@@ -267,17 +303,17 @@ def _cmb_terms(
 
 
 def _from_estimator(
-    part: ForecastExperiment,
+    experiment: ForecastExperiment,
     fiducial: Fiducial,
     maps: _Maps,
     order: Order,
     lmax: int,
     tracers: Sequence[Array],
-) -> tuple[Bandpowers, Terms, Reconstruction]:
+) -> tuple[Bandpowers, Terms, LensingMeasurement]:
     """Return the lensing block and its full-sky terms. If it delenses, it does to ``lmax``."""
-    lensing, cleaned, delensing = part.lensing_estimator, maps.lensing, None
+    lensing, cleaned, delensing = experiment.lensing_estimator, maps.lensing, None
     assert lensing is not None
-    noises = _noise_of_each_map(cleaned.noise, part.lensing_maps)
+    noises = _noise_of_each_map(cleaned.noise, experiment.lensing_maps)
 
     def estimator_on(sky: Fiducial) -> QuadraticEstimator:
         return lensing.quadratic_estimator(LENSING, sky, noises, sky=cleaned.sky(sky.lensed))
@@ -293,17 +329,17 @@ def _from_estimator(
         delensing=delensing,
     )
     reconstruction = replace(model.reconstruction(order), own_share=cleaned.share_with(maps.cmb))
-    if part.delensed or lensing.iterative:
+    if experiment.delensed or lensing.iterative:
         in_map = n0_bias(estimator, lmax) + SplitNoise.of(estimator, lmax).power
         reconstruction = replace(reconstruction, noise=in_map)
     block = model.block(corrected=lensing.linear_corrections)
-    block = replace(block, templates=lensing_templates(model, cleaned.model, {}, part.name))
+    block = replace(block, templates=lensing_templates(model, cleaned.model, {}, experiment.name))
     return block, model.own_terms(1.0, order=order), reconstruction
 
 
 def _from_curve(
     lensing: LensingCurveSettings, fiducial: Fiducial
-) -> tuple[Bandpowers, Terms, Reconstruction]:
+) -> tuple[Bandpowers, Terms, LensingMeasurement]:
     """Return the same for an estimate that is the lenses plus independent Gaussian noise."""
     bins, noise = lensing.bins.bins, lensing.spectrum()
     potential = fiducial.lensed["pp"][: bins.lmax + 1]
@@ -312,7 +348,7 @@ def _from_curve(
     variance = windows * 2 * squared / (2 * np.arange(bins.lmax + 1) + 1)
     block = Bandpowers(bins=bins, values=windows @ potential, windows=windows)
     terms = {"gaussian": {("pp", "pp"): variance @ windows.T}}
-    return block, terms, Reconstruction(windows, noise=noise)
+    return block, terms, LensingMeasurement(windows, noise=noise)
 
 
 def _noise_of_each_map(noise: Spectra, groups: Sequence[range]) -> list[Spectra]:
@@ -329,10 +365,10 @@ def _delensed(name: str, block: Bandpowers, delensing: Delensing, fiducial: Fidu
 
 
 def _with_foregrounds(
-    name: str, block: Bandpowers, model: SkyModel, part: ForecastExperiment
+    name: str, block: Bandpowers, model: SkyModel, experiment: ForecastExperiment
 ) -> Bandpowers:
     values = block.values + binned(model.foreground_spectra[name], block.windows)
-    return with_foreground_power(replace(block, values=values), name, model, part.name)
+    return with_foreground_power(replace(block, values=values), name, model, experiment.name)
 
 
 def _cmb_block(name: CMBName, settings: ForecastExperiment, fiducial: Fiducial) -> Bandpowers:

@@ -113,7 +113,7 @@ class _Measured(Settings):
                 "lensing.iterative: the iterative estimator takes one map, the mean of the splits. "
                 "Set lensing.across_splits: false"
             )
-        is_across = any(part.across_splits for part in (lensing, self.tau_nl) if part)
+        is_across = any(each.across_splits for each in (lensing, self.tau_nl) if each)
         if is_across and (self.splits or 1) == 1:
             raise ValueError("across_splits needs two splits or more: give their number as splits")
         if not noise.channels and any(own.deproject for own in (self, lensing, self.tau_nl) if own):
@@ -132,7 +132,7 @@ class ForecastExperiment(_Measured):
     noise: NoiseSettings
     """The noise of the map from which everything is measured. It is independent of the others'."""
     sky: ExperimentSky
-    """A fraction or a mask, or one for each part. tau_NL has that of lensing."""
+    """A fraction or a mask, or one each for the CMB and lensing. tau_NL has that of lensing."""
     calibration: CalibrationSettings | None = None
     """The names of its calibration parameters. By default, ``A_NAME`` and ``P_NAME``."""
 
@@ -162,13 +162,13 @@ class ForecastExperiment(_Measured):
     @property
     def estimators(self) -> list[EstimatorSettings]:
         """The reconstructions that are asked for."""
-        return [part for part in (self.lensing_estimator, self.tau_nl) if part]
+        return [each for each in (self.lensing_estimator, self.tau_nl) if each]
 
     @property
     def cmb_lmax(self) -> int:
         """The highest CMB multipole that anything uses."""
         ends = [bins.bins.lmax for bins in self.cmb.values()]
-        return max(ends + [part.cmb_lmax for part in self.estimators], default=2)
+        return max(ends + [each.cmb_lmax for each in self.estimators], default=2)
 
 
 class ForecastSettings(_Measured):
@@ -179,7 +179,7 @@ class ForecastSettings(_Measured):
     noise: NoiseSettings | None = None
     """The noise of the map from which everything is measured."""
     sky_fraction: SkySettings | None = None
-    """One number, or one for each part. tau_NL has that of lensing."""
+    """One number, or one each for the CMB and lensing. tau_NL has that of lensing."""
     experiments: list[ForecastExperiment] = Field(default_factory=list)
     """Named experiments, in place of ``noise``, ``sky_fraction`` and the keys of each one."""
     overlaps: list[OverlapSettings] = Field(default_factory=list)
@@ -208,12 +208,14 @@ class ForecastSettings(_Measured):
         return self
 
     def _check_delensing(self) -> None:
-        delensed = [part for part in self.parts if part.delensed]
+        delensed = [own for own in self.every_experiment if own.delensed]
         if self.tracer and not delensed:
             raise ValueError("tracer: it only serves to delens, so set delensed: true")
-        if not self.tracer and not all(part.lensing for part in delensed):
+        if not self.tracer and not all(own.lensing for own in delensed):
             raise ValueError("delensed: give the lensing or the tracer to delens with")
-        estimators = [part.lensing_estimator for part in self.parts if part.lensing_estimator]
+        estimators = [
+            own.lensing_estimator for own in self.every_experiment if own.lensing_estimator
+        ]
         is_any_delensed = delensed or any(each.iterative for each in estimators)
         if is_any_delensed and any(each.n0 == "analytic" for each in estimators):
             raise ValueError(
@@ -242,7 +244,7 @@ class ForecastSettings(_Measured):
             )
 
     @property
-    def parts(self) -> list[ForecastExperiment]:
+    def every_experiment(self) -> list[ForecastExperiment]:
         """Each experiment. Without a list there is one, whose name is an empty string."""
         if self.experiments:
             return self.experiments
@@ -256,17 +258,19 @@ class ForecastSettings(_Measured):
     @property
     def size(self) -> int:
         """The number of Gaussian bandpowers."""
-        return sum(len(each.bins) for part in self.parts for each in part.binnings.values())
+        return sum(
+            len(each.bins) for own in self.every_experiment for each in own.binnings.values()
+        )
 
     @property
     def cmb_lmax(self) -> int:
         """The highest CMB multipole that anything uses."""
-        return max(part.cmb_lmax for part in self.parts)
+        return max(own.cmb_lmax for own in self.every_experiment)
 
     @property
     def estimators(self) -> list[EstimatorSettings]:
         """The reconstructions that are asked for."""
-        return [estimator for part in self.parts for estimator in part.estimators]
+        return [estimator for own in self.every_experiment for estimator in own.estimators]
 
     @property
     def peak_memory(self) -> float:

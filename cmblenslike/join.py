@@ -19,7 +19,7 @@ from cmblenslike.join_parts import Part, PublishedLensing, read_part
 from cmblenslike.join_settings import JoinSettings
 from cmblenslike.theory.block_names import block_name
 from cmblenslike.theory.cosmology import LENSING_MARGIN, Fiducial
-from cmblenslike.theory.pairs import Measurements, Reconstruction, footprint_of, terms_between
+from cmblenslike.theory.pairs import LensingMeasurement, Measurements, footprint_of, terms_between
 from cmblenslike.theory.terms import Terms, merged
 
 _Pair = tuple[str, str]
@@ -198,7 +198,7 @@ def _reach(parts: Sequence[Part], lensing: Mapping[str, PublishedLensing], is_le
 def _our_terms(
     dataset: DataSet,
     fiducial: Fiducial,
-    reconstructions: Mapping[str, Reconstruction],
+    reconstructions: Mapping[str, LensingMeasurement],
     footprints: Footprints,
     pairs: Sequence[_Pair],
 ) -> Terms:

@@ -27,7 +27,7 @@ from cmblenslike.join_settings import (
 from cmblenslike.theory.block_names import block_name
 from cmblenslike.theory.corrections import linear_corrections, with_fixed_n0
 from cmblenslike.theory.cosmology import Fiducial
-from cmblenslike.theory.pairs import Reconstruction
+from cmblenslike.theory.pairs import LensingMeasurement
 from cmblenslike.theory.sources import LENSING
 from cmblenslike.theory.spectra import CMB_SPECTRA
 
@@ -50,11 +50,11 @@ class PublishedLensing:
             return "computed by cmblenslike from the stated noise; not the publisher's"
         return "published" if self.block.corrections else "none"
 
-    def completed(self, fiducial: Fiducial) -> tuple[Bandpowers, Reconstruction]:
+    def completed(self, fiducial: Fiducial) -> tuple[Bandpowers, LensingMeasurement]:
         """Return the block with its linear corrections, and what the cross terms need of it."""
         block, stated = self.block, self.estimator
         if stated is None:
-            return block, Reconstruction(block.windows)
+            return block, LensingMeasurement(block.windows)
         noise = stated.noise.spectra(stated.cmb_lmax)
         estimator = stated.quadratic_estimator(LENSING, fiducial, noise)
         realization_dependent = stated.n0 == "realization_dependent"
@@ -69,7 +69,9 @@ class PublishedLensing:
             assert corrected.offset is not None
             published_offset = 0 if block.offset is None else block.offset
             block = replace(corrected, offset=corrected.offset + published_offset)
-        return block, Reconstruction(block.windows, estimator, corrections, realization_dependent)
+        return block, LensingMeasurement(
+            block.windows, estimator, corrections, realization_dependent
+        )
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,7 +8,7 @@ from cmblenslike.analysis.amplitudes import amplitudes, lensing_estimator
 from cmblenslike.analysis.goodness import fiducial_fits
 from cmblenslike.base.errors import InputError
 from cmblenslike.base.yaml_text import yaml_text
-from cmblenslike.dataset import DataSet
+from cmblenslike.dataset import CROSS_TERMS_IN_WORDS, DataSet
 from cmblenslike.dataset.bandpowers import TauNLSpectrum
 from cmblenslike.dataset.blind import BlindDataSet
 from cmblenslike.dataset.null_tests import NullTests
@@ -122,6 +122,8 @@ def _results(dataset: DataSet) -> list[list[str]]:
 
 def _contents(dataset: DataSet) -> list[list[str]]:
     sections = [_blocks(dataset), _terms(dataset)] if dataset.blocks else []
+    if "E8" in dataset.terms:
+        sections.append([CROSS_TERMS_IN_WORDS])
     if dataset.priors:
         title = "Priors, with which a run samples the calibrations and templates by default:"
         sections.append([title, *(f"  {prior}" for prior in dataset.priors)])

@@ -17,7 +17,7 @@ from cmblenslike.base.files import unprefixed
 from cmblenslike.experiment.sky import Footprints, MaskFile
 from cmblenslike.maps.grids import Grid
 from cmblenslike.theory.n1 import shared_n1
-from cmblenslike.theory.pairs import Measurements, Reconstruction, terms_between
+from cmblenslike.theory.pairs import LensingMeasurement, Measurements, terms_between
 from cmblenslike.theory.response import shared_n0
 from cmblenslike.theory.spectra import binned
 
@@ -36,7 +36,7 @@ def footprints():
 
 def _measurements(name):
     experiment, biases = EXPERIMENTS[name], unprefixed(name, results.load("two_experiments"))
-    lensing = Reconstruction(
+    lensing = LensingMeasurement(
         experiment.windows["pp"],
         experiment.estimator,
         unprefixed("corrections", biases),
@@ -52,7 +52,7 @@ def terms(*, estimators=True):
     experiments = {name: _measurements(name) for name in EXPERIMENTS}
     if not estimators:
         experiments = {
-            name: replace(each, cmb={}, lensing=Reconstruction(each.lensing.windows))
+            name: replace(each, cmb={}, lensing=LensingMeasurement(each.lensing.windows))
             for name, each in experiments.items()
         }
     return terms_between(small_universe(), experiments, footprints().scale)

@@ -7,7 +7,7 @@ import numpy as np
 
 from cmblenslike.base.errors import InputError
 from cmblenslike.base.precision import precision_matrix
-from cmblenslike.dataset import CROSS_TERMS, DataSet
+from cmblenslike.dataset import CROSS_TERMS, CROSS_TERMS_IN_WORDS, DataSet
 from cmblenslike.likelihood.gaussian import conditional_precision
 from cmblenslike.theory.spectra import Array
 
@@ -32,7 +32,8 @@ class FisherErrors:
     def __str__(self) -> str:
         groups = {"Parameter": self} | ({"Derived": self.derived} if self.derived else {})
         width = max(len(n) for title, group in groups.items() for n in (title, *group.parameters))
-        return "\n".join(group._table(title, width) for title, group in groups.items())
+        tables = (group._table(title, width) for title, group in groups.items())
+        return "\n".join([CROSS_TERMS_IN_WORDS, *tables] if len(self.errors) > 1 else tables)
 
     def _table(self, title: str, width: int) -> str:
         choices = [choice for choice in self.errors if choice != NO_CROSS_TERMS]

@@ -31,6 +31,7 @@ from cmblenslike.theory.terms import block_slices
 
 _Value = TypeVar("_Value")
 CROSS_TERMS = ("E8", "D4")
+CROSS_TERMS_IN_WORDS = "CMB spectra and lensing share the same lenses (E8) and the same CMB (D4)."
 FILE_FORMAT: dict[str, Any] = {"kind": "data set", "version": 3}
 PUBLISHED = "published"
 """The start of the name of each covariance term that came with the data."""

@@ -17,7 +17,7 @@ from cmblenslike.theory.delensing import Delensing, reciprocal
 from cmblenslike.theory.estimator import QuadraticEstimator
 from cmblenslike.theory.lensed import Order
 from cmblenslike.theory.n1 import N1Slopes
-from cmblenslike.theory.pairs import Reconstruction
+from cmblenslike.theory.pairs import LensingMeasurement
 from cmblenslike.theory.response import n0_bias
 from cmblenslike.theory.secondary import secondary_covariance
 from cmblenslike.theory.spectra import Array, ell_factor, padded
@@ -158,11 +158,11 @@ class LensingModel:
             corrections=self.reconstruction(order).corrections,
         )
 
-    def reconstruction(self, order: Order) -> Reconstruction:
+    def reconstruction(self, order: Order) -> LensingMeasurement:
         """Return what `terms_between` needs. At ``first`` order it has no linear corrections."""
         corrections = self._response_and_n1 if order == "all" else None
         given = self.windows, self.estimator, corrections, self.realization_dependent, self.n1
-        return Reconstruction(*given, delensing=self.delensing)
+        return LensingMeasurement(*given, delensing=self.delensing)
 
     def own_terms(
         self,

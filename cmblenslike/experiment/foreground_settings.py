@@ -70,12 +70,14 @@ class PoissonSettings(PointSourceSettings, TracerSourceSettings):
     """Such sources, whose number in each sky is drawn from a Poisson distribution."""
 
     kind: Annotated[Literal["point_sources"], LowerCase]
+    """Which kind of component it is."""
 
 
 class ClusterSettings(PointSourceSettings, TracerSourceSettings):
     """Poisson sources that all have one shape."""
 
     kind: Annotated[Literal["clusters"], LowerCase]
+    """Which kind of component it is."""
     profile: ProfileSettings
     """A Gaussian's FWHM in arcmin, or a table of their TT, whose amplitude does not matter."""
     pivot: Annotated[Multipole, Field(ge=2)] = 3000
@@ -86,6 +88,7 @@ class GaussianSettings(EmissionSettings):
     """A Gaussian field, which may be polarized and correlated with the lenses."""
 
     kind: Annotated[Literal["gaussian"], LowerCase]
+    """Which kind of component it is."""
     spectra: SpectrumTable
     """Any of its ``tt``, ``te``, ``ee`` and ``bb``, and its ``tp`` and ``ep`` with the lenses."""
     amplitude: NonNegative = 1.0
@@ -98,6 +101,7 @@ class TemplateSettings(TracerSourceSettings):
     """A known component, with its usual spectrum in l. It is Gaussian, unless it has a count."""
 
     kind: Annotated[Literal["tsz", "ksz", "cib", "radio", "dust"], LowerCase]
+    """Which kind of component it is."""
     power: NonNegative | None = None
     """TT as D_l in uK^2, at l = 3000 or, for ``dust``, at 500. Unset, it is the usual level."""
     count: _Count | None = None

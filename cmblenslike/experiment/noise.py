@@ -41,6 +41,7 @@ class ChannelSettings(Settings):
     knee: NonNegative | tuple[NonNegative, NonNegative] = 0.0
     """The multipole at which the noise power is twice the white one, or those of T and of P."""
     slope: _Slope | tuple[_Slope, _Slope] = 2.0
+    """The noise is multiplied by 1 + (knee / l)^slope. It too may be a pair."""
 
     def spectra(self, lmax: int) -> Array:
         """Return the beam-deconvolved noise of T, E and B, as raw C_l of shape (3, lmax + 1)."""

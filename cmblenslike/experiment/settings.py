@@ -68,13 +68,23 @@ class EstimatorSettings(Settings):
     polarization_range: EllRange | None = None
     """Another range for E and B."""
     joint_filter: bool = True
-    """Whether the filter keeps TE."""
+    """Whether T and E are filtered together, allowing for their correlation TE."""
     b_modes: bool = True
-    """False leaves B out of a polarized estimator (Marzouk et al., footnote 4)."""
+    """False leaves B out of a polarized estimator.
+
+    A primordial tau_NL makes no B modes, so Marzouk et al. (footnote 4) advise that for deep data.
+    At 1 uK-arcmin, B adds 11% to the modulation's response.
+    """
     weights: Annotated[Literal["gradient", "lensed"], LowerCase] = "gradient"
-    """The spectra in lensing's weights. Other sources always take the lensed ones."""
+    """The spectra in lensing's weights. Other sources always take the lensed ones.
+
+    A forecast takes them for the sky's response too.
+    """
     hardened_against: Hardening | None = None
-    """What the estimator is made blind to: ``point_sources``, or sources with a ``profile``."""
+    """What it is bias-hardened against: ``point_sources``, or sources with a ``profile``.
+
+    N0, N1, the corrections and the covariance all allow for it. The sources are unpolarized.
+    """
 
     @model_validator(mode="after")
     def _check_hardening(self) -> Self:
@@ -140,8 +150,11 @@ class SkySettings(ExperimentSky):
     """
 
     cmb: SkyFraction
+    """That of the CMB spectra."""
     lensing: SkyFraction
+    """That of the reconstructions."""
     overlap: Overlap
+    """The fraction of the whole sky in both. The cross terms go as overlap / (cmb x lensing)."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:

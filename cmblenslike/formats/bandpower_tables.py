@@ -43,9 +43,15 @@ class SpectrumFiles(Settings):
     values: ExistingPath | None = None
     """This spectrum's bandpowers, in place of a file that all spectra share."""
     first_ell: Multipole | None = None
-    """The multipole of the first weight, if `windows` has no column of multipoles."""
+    """The multipole of the first weight, if ``windows`` has no column of multipoles.
+
+    Multipoles then run along its longer side, and ``edges`` or labelled values must confirm it.
+    """
     edges: list[Annotated[int, Field(ge=0, le=MAX_ELL + 1)]] | None = None
-    """The first multipole of each bin, and one past the end of the last."""
+    """The first multipole of each bin, and one past the end of the last.
+
+    Cuts go by these, or by the windows if there are none.
+    """
     corrections: dict[_Spectrum, ExistingPath] = Field(default_factory=dict)
     """For each spectrum, the derivative of the bandpowers by it, laid out like `windows`."""
     offset: ExistingPath | None = None
@@ -53,7 +59,10 @@ class SpectrumFiles(Settings):
     templates: dict[ParameterName, ExistingPath] = Field(default_factory=dict)
     """For each parameter, one number a bandpower: what a unit of it adds to the prediction."""
     calibration: dict[str, dict[ParameterName, float]] = Field(default_factory=dict)
-    """For a spectrum or template, the power of each parameter that multiplies it."""
+    """For a spectrum or template, the power of each parameter that multiplies it.
+
+    An example is ``{te: {A_act: -2, P_act: -1}}``.
+    """
 
     @model_validator(mode="before")
     @classmethod

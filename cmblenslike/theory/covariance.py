@@ -12,7 +12,7 @@ from cmblenslike.theory.cosmology import Fiducial
 from cmblenslike.theory.cross_only import SplitNoise
 from cmblenslike.theory.estimator import QuadraticEstimator
 from cmblenslike.theory.lensed import Order
-from cmblenslike.theory.pairs import Measurements, Reconstruction, terms_between
+from cmblenslike.theory.pairs import LensingMeasurement, Measurements, terms_between
 from cmblenslike.theory.realized_power import RealizedPower
 from cmblenslike.theory.spectra import Array, up_to
 from cmblenslike.theory.terms import Terms, scaled
@@ -174,7 +174,7 @@ def cross_terms(
         By name and then by pair of spectra: ``terms["E8"]["tt", "pp"]`` has the shape
         (TT bandpower, lensing bandpower).
     """
-    lensing = Reconstruction(lensing_windows, estimator, corrections, realization_dependent)
+    lensing = LensingMeasurement(lensing_windows, estimator, corrections, realization_dependent)
 
     def scale(first: str, second: str) -> float:
         return 1 / sky.lensing if first == second else sky.cross_scale

@@ -36,7 +36,7 @@ _PASSES = 3  # Of two iterative estimators' shared noise, which sets the lenses 
 
 @dataclass(frozen=True, eq=False)
 class LensingBlock:
-    """A `pairs.Reconstruction` of the ``true`` lenses. It keeps what several pairs need."""
+    """A `pairs.LensingMeasurement` of the ``true`` lenses. It keeps what several pairs need."""
 
     true: Lenses
     windows: Array

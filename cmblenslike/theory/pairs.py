@@ -36,7 +36,7 @@ _Pair: TypeAlias = tuple[str, str]
 
 
 @dataclass(frozen=True, eq=False)
-class Reconstruction:
+class LensingMeasurement:
     """One experiment's lensing bandpowers."""
 
     windows: Array
@@ -63,7 +63,7 @@ class Measurements:
 
     cmb: Windows = field(default_factory=dict)
     """For any of ``tt``, ``te``, ``ee`` and ``bb``, an array of shape (bandpower, l)."""
-    lensing: Reconstruction | None = None
+    lensing: LensingMeasurement | None = None
     """Its lensing bandpowers, from the same maps."""
     delensing: Delensing | None = None
     """What its CMB spectra are delensed by: its reconstruction, the one tracer, or both."""

@@ -13,7 +13,7 @@ from cmblenslike.theory.cmb_covariance import gaussian_covariance
 from cmblenslike.theory.covariance import SkyCoverage, cross_terms, lensing_induced_terms
 from cmblenslike.theory.estimator import QuadraticEstimator
 from cmblenslike.theory.lensed import lensed_spectra_derivative
-from cmblenslike.theory.pairs import Measurements, Reconstruction, terms_between
+from cmblenslike.theory.pairs import LensingMeasurement, Measurements, terms_between
 from cmblenslike.theory.response import n0_derivatives, shared_n0
 from cmblenslike.theory.sources import LENSING, POINT_SOURCES
 from cmblenslike.theory.spectra import CMB_SPECTRA, field_indices, padded, to_matrices, white_noise
@@ -80,7 +80,7 @@ def test_d4_with_another_experiment_matches_direct_sums(sky):
     estimator = estimator_of(sky, noise(1))
     experiments = {
         "a": Measurements(UNBINNED),
-        "b": Measurements(UNBINNED, Reconstruction(LENS_WINDOWS, estimator)),
+        "b": Measurements(UNBINNED, LensingMeasurement(LENS_WINDOWS, estimator)),
     }
     d4 = terms_between(sky, experiments, full_sky, quick=True)["D4"]
     L, ell, signal, (weight,) = LENS_ELLS[1], 25, estimator.signal, estimator.filters
@@ -97,7 +97,7 @@ def test_d4_with_another_experiment_matches_direct_sums(sky):
 def test_fixed_n0s_follow_the_cosmic_variance_that_the_experiments_share(sky):
     estimators = {"a": estimator_of(sky, noise(1)), "b": estimator_of(sky, noise(2), joint=False)}
     experiments = {
-        name: Measurements(UNBINNED, Reconstruction(LENS_WINDOWS, each, None, False))
+        name: Measurements(UNBINNED, LensingMeasurement(LENS_WINDOWS, each, None, False))
         for name, each in estimators.items()
     }
     terms = terms_between(sky, experiments, full_sky, quick=True)
@@ -164,7 +164,9 @@ def test_each_pair_keeps_its_own_windows_corrections_and_overlap(sky):
     }
     estimator = estimator_of(sky, noise(0))  # With no noise, its own CMB blocks are no different.
     experiments = {
-        name: Measurements(cmb[name], Reconstruction(windows[name], estimator, corrections[name]))
+        name: Measurements(
+            cmb[name], LensingMeasurement(windows[name], estimator, corrections[name])
+        )
         for name in "ab"
     }
     scales = {("a.cmb", "a.lensing"): 2, ("a.cmb", "b.lensing"): 3, ("b.cmb", "a.lensing"): 5}
@@ -181,10 +183,10 @@ def test_each_pair_keeps_its_own_windows_corrections_and_overlap(sky):
 
 
 def test_without_an_estimator_only_the_lenses_are_shared_and_known_pairs_are_not_asked_for(sky):
-    quadratic = Reconstruction(LENS_WINDOWS, estimator_of(sky, noise(1)))
+    quadratic = LensingMeasurement(LENS_WINDOWS, estimator_of(sky, noise(1)))
     experiments = {
         "a": Measurements({"tt": UNBINNED["tt"]}, quadratic),
-        "muse": Measurements(lensing=Reconstruction(padded(LENS_WINDOWS, 50))),
+        "muse": Measurements(lensing=LensingMeasurement(padded(LENS_WINDOWS, 50))),
     }
     scales = {("a.cmb", "muse.lensing"): 1, ("a.lensing", "muse.lensing"): 2}
     known = [("a.pp", "a.tt"), ("a.pp", "a.pp"), ("muse.pp", "muse.pp")]

@@ -1,4 +1,4 @@
-"""The settings of a build. docs/build.md describes each."""
+"""The settings of a build."""
 
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
@@ -47,8 +47,8 @@ DEFAULT_MODULATION_LMAX = 64
 class BuildSettings(Settings):
     """Maps, simulations, and the bandpowers to make of them.
 
-    The attributes are the keys of a settings file. Read one with ``from_file``, or the same as a
-    dict with ``from_dict``. At least one of ``cmb``, ``lensing`` and ``tau_nl`` must be given.
+    At least one of ``cmb``, ``lensing`` and ``tau_nl`` must be given. If the data's files hold only
+    T, an ``estimator`` that is unset is ``temperature``.
     """
 
     cosmology: Cosmology | None = None
@@ -58,26 +58,32 @@ class BuildSettings(Settings):
     car: CarOrPath | None = None
     """The CAR pixels of every map, in place of ``nside``."""
     lmax: Annotated[Multipole, Field(ge=8)]
-    """The last multipole that is analysed: at most the geometry's ``highest_lmax``."""
+    """The last multipole that is analysed.
+
+    It is at most twice ``nside``, or 7200 over a CAR pixel's side in arcmin.
+    """
     pixel_window: Annotated[bool | ExistingPath, Field(union_mode="left_to_right")] | None = None
     """Whether the maps have their pixels' window beside their beam. Files need an answer.
 
     True downloads HEALPix's window once, and a folder with a copy of healpy-data supplies it.
     """
     coordinates: Annotated[Frame, LowerCase] | None = None
-    """Those of the maps. Unset, the headers' or else galactic, but equatorial for CAR."""
+    """Those of the maps, in which the built-in cut, ``contrast`` and ``doppler`` are placed.
+
+    Unset, they are the headers' or else galactic, but equatorial for CAR.
+    """
     deboosted: bool = False
     """True if the observer's motion was taken out of the data."""
     splits: Annotated[list[SplitSettings], Field(min_length=1, max_length=MAX_SPLITS)]
-    """One map, or several of the same sky with independent noise."""
+    """One map, or up to 32 of the same sky with independent noise."""
     mask: MaskSettings | None = None
-    """Unset, the whole sky is used."""
+    """The part of the sky that is used. Unset, it is the whole."""
     foregrounds: ForegroundSettings = Field(default_factory=dict)
     """What the sky holds beside the CMB. Skies that we simulate get it, and files must have it."""
     deproject: Deprojection = ()
     """What is nulled in the combination of the splits' frequencies."""
     stripes: StripeSettings | None = None
-    """A cut of Fourier modes that the build makes in every map."""
+    """A Fourier-space filter that the build applies to the data and to every simulation."""
     transfer_function: Annotated[Literal["simulations"], LowerCase] | None = None
     """Set if the user's data and simulations are already filtered, and alike."""
     filter: FilterSettings = Field(default_factory=FilterSettings)
@@ -85,13 +91,13 @@ class BuildSettings(Settings):
     cmb: dict[CMBName, BinSettings] = Field(default_factory=dict)
     """The bins of each CMB spectrum that is wanted, out of ``tt``, ``te``, ``ee`` and ``bb``."""
     lensing: BuildLensingSettings | None = None
-    """The reconstruction that gives the lensing block. A file may name one of the others."""
+    """The reconstruction that gives the lensing block, or the name of one of the others."""
     tau_nl: BuildModulationSettings | None = None
     """The same for the tau_NL block."""
     reconstructions: Annotated[
         dict[Name, AnyReconstruction], Field(max_length=MAX_RECONSTRUCTIONS)
     ] = Field(default_factory=dict)
-    """Further reconstructions. `named` has them together with the blocks'."""
+    """Further reconstructions, by name. Each needs a ``source``, or another that it is ``like``."""
     maps: Annotated[dict[Name, MapsSettings], Field(max_length=MAX_RECONSTRUCTIONS)] = Field(
         default_factory=dict
     )
@@ -99,11 +105,11 @@ class BuildSettings(Settings):
     simulations: SimulationSettings
     """The skies that give the mean field, N0, the normalization and the covariance."""
     covariance: Annotated[Literal["mixed", "simulations", "analytic"], LowerCase] = "mixed"
-    """The analytic one corrected by the simulations, theirs alone, or the analytic one alone."""
+    """The analytic one shrunk towards the simulations', theirs alone, or the analytic one alone."""
     simulated_data: SkyTruth | None = None
     """Where no split has ``data``: how the sky that stands for them departs from the rest."""
     mismatch_allowed: Annotated[Literal["noise", "any"], LowerCase] | None = None
-    """Either accepts other noise in the user's maps, where no result depends on the stated one."""
+    """Either value accepts other noise than the stated, where no result depends on it."""
     held_out: list[HeldOutSettings] = Field(default_factory=list)
     """Groups of further simulated skies, which test what the build recovers."""
     blind: bool | None = None

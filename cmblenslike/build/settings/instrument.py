@@ -1,4 +1,4 @@
-"""The settings that describe the maps of a build. docs/build.md describes each."""
+"""The settings that describe the maps of a build."""
 
 import re
 from dataclasses import replace
@@ -69,6 +69,7 @@ class MapFile(FileConventions):
     """One FITS file. A bare path will do where its header says everything."""
 
     file: ExistingPath
+    """Its path."""
 
 
 def _from_path(value: object) -> object:
@@ -98,6 +99,7 @@ class MaskFile(MapFile):
     """A mask, and its column in a file that holds several."""
 
     column: str | None = None
+    """The name of that column."""
 
 
 class VarianceFile(MapFile):
@@ -147,6 +149,7 @@ class BeamFile(Settings):
     """One of several beams in a FITS file."""
 
     file: ExistingPath
+    """Its path."""
     table: TableName | None = None
     """The table that holds it: its number from 1, or its name."""
     column: Annotated[tuple[str, ...], BeforeValidator(as_list), Field(max_length=3)] = ()
@@ -166,7 +169,9 @@ class HoleSettings(Settings):
     """Source holes at random places. Sizes are in arcmin."""
 
     count: Annotated[int, Field(ge=1, le=1_000_000)]
+    """How many there are on the whole sky."""
     radius: Annotated[float, Field(gt=0)]
+    """That of each."""
     apodization: NonNegative
     """The width of the cosine taper around each."""
 
@@ -181,6 +186,7 @@ class MaskSettings(Settings):
     apodization: NonNegative
     """The width of a cosine taper, in arcmin. Give 0 for a ``map`` that has its own."""
     holes: HoleSettings | None = None
+    """Source holes at random places."""
     pure_b: bool = True
     """Whether BB is purified of the E modes that the mask leaks into it."""
 
@@ -205,6 +211,7 @@ class MapNoiseSettings(Settings):
     knee: NonNegative = 0.0
     """The multipole at which the noise power is twice the white one, or 0 for white noise."""
     slope: Annotated[float, Field(gt=0)] = 2.0
+    """That of the 1/f noise."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -222,6 +229,7 @@ class SplitSettings(Settings):
     beam: Annotated[NonNegative | ExistingPath | BeamFile, Field(union_mode="left_to_right")]
     """A Gaussian's FWHM in arcmin, or a FITS or text file of b_l."""
     noise: MapNoiseSettings
+    """Its level, pattern and colour."""
     data: Annotated[DataFile, BeforeValidator(_from_path)] | None = None
     """The measured map, or its harmonics. Unset, one more simulation stands for it."""
     simulations: SimulationFiles | None = None
@@ -249,7 +257,7 @@ class FilterSettings(Settings):
     kind: Annotated[Literal["isotropic", "optimal"], LowerCase] = "isotropic"
     """Weights for each l on the apodized map, or conjugate gradients with mask and uneven noise."""
     fill_holes: Annotated[float, Field(gt=0)] | None = None
-    """The radius in arcmin up to which the isotropic filter fills the mask's holes."""
+    """The radius in arcmin up to which the isotropic filter inpaints the mask's holes."""
     templates: list[MapFileOrPath] = Field(default_factory=list)
     """Maps that the optimal filter projects out of T."""
     tolerance: Annotated[float, Field(ge=1e-6, le=LOOSEST_TOLERANCE)] = DEFAULT_TOLERANCE

@@ -48,9 +48,15 @@ class MapsSettings(Settings):
     use_splits: Annotated[list[Annotated[int, Field(ge=1)]], Field(min_length=1)] | None = None
     """The splits that are kept, counted from 1."""
     difference: Annotated[Literal["splits"] | tuple[Name, Name], LowerCase] | None = None
-    """Half of one set of maps less another, or of the first half of the splits less the rest."""
+    """``[A, B]`` is half of the maps A less the maps B, split by split.
+
+    B is first brought to A's beam, and both get A's mask and filter unless others are given.
+    ``splits`` is half of the first half of the splits less the rest.
+    """
     mask: MaskSettings | None = None
+    """Another mask, which replaces the whole of that key."""
     filter: FilterSettings | None = None
+    """Another filter, likewise."""
 
     @property
     def chooses_channels(self) -> bool:

@@ -91,6 +91,7 @@ class BuildLensingSettings(LensingSettings, _Binned):
 
     key = "lensing"
     source: Annotated[Literal["lensing"], LowerCase] = "lensing"
+    """What is reconstructed."""
     n0: Annotated[N0Kind, LowerCase] = "realization_dependent"  # type: ignore[assignment]
     """The Gaussian bias that is subtracted from the data's power.
 
@@ -102,7 +103,7 @@ class BuildLensingSettings(LensingSettings, _Binned):
     n1_pairs: Count = 0
     """The number of pairs of skies on which N1 is measured. With none, it is analytic."""
     monte_carlo_normalization: bool = True
-    """Whether the lensing power that the simulations recover corrects the normalization."""
+    """Whether the simulations correct the analytic normalization, and with it the error of N1."""
 
 
 class BuildModulationSettings(ModulationSettings, _Named):
@@ -110,6 +111,7 @@ class BuildModulationSettings(ModulationSettings, _Named):
 
     key = "tau_nl"
     source: Annotated[Literal["modulation"], LowerCase] = "modulation"
+    """What is reconstructed."""
     second_estimator: Annotated[Fields, LowerCase] | None = None
     """If set, the power is taken between ``estimator`` and this one."""
     across_splits: bool | None = None
@@ -141,7 +143,9 @@ class BuildRotationSettings(_Binned):
 
     key = "rotation"
     source: Annotated[Literal["rotation"], LowerCase] = "rotation"
+    """What is reconstructed."""
     estimator: Annotated[Literal["polarization", "minimum_variance"], LowerCase] = "polarization"
+    """``polarization`` uses E and B, and ``minimum_variance`` T too."""
 
 
 ReconstructionSettings: TypeAlias = (

@@ -1,4 +1,4 @@
-"""The settings of a build's simulated skies. docs/build.md describes each."""
+"""The settings of a build's simulated skies."""
 
 from pathlib import Path
 from typing import Annotated, Literal
@@ -35,13 +35,16 @@ class PotentialFiles(Settings):
     """Numbered files of harmonics, and the table of each that holds the lensing potential."""
 
     files: Pattern
+    """Their name, with ``%d`` or ``%04d`` where the simulation's number goes."""
     table: TableName = 1
+    """Its number from 1, or its name."""
 
 
 class SimulationSettings(Settings):
     """How many simulations there are, and what all of them share."""
 
     count: Annotated[Count, Field(ge=8)]
+    """Their number, which is at least 8."""
     seed: Annotated[int, Field(ge=0)] = 0
     """A simulated sky depends only on this and on its number."""
     first: Annotated[int, Field(ge=0)] = 0
@@ -55,14 +58,15 @@ class SimulationSettings(Settings):
     power_matching: Count = 0
     """On how many simulations their power is matched with the data's (Marzouk et al. App. A)."""
     sky_lmax: Multipole | None = None
-    """Where the lensed sky ends behind a mask.
+    """Where the lensed sky ends behind a mask, and to which files of harmonics are read.
 
     Unset, it is 128 past ``lmax``: further if the data are maps whose mask brings more down.
     """
     input_lmax: Multipole | None = None
-    """Where the unlensed sky and phi end.
+    """Where the unlensed sky and phi end. The power that skies then lack is added to their
+    bandpowers.
 
-    Unset, it is 1000 past ``lmax``: further with BB, and less for T alone where that suffices.
+    Unset, it is 1000 past ``lmax``: 2000 with BB, and less for T alone where that suffices.
     """
 
     @property
@@ -87,7 +91,10 @@ class SkyTruth(Settings):
     noise_power: Annotated[float, Field(ge=0, le=100)] = 1.0
     """A factor on the power of its noise alone."""
     noise_stripes: Annotated[float, Field(ge=0, le=100)] = 0.0
-    """The power of further noise in stripes along the parallels, over that of each split's own."""
+    """The power of further noise in stripes along the parallels, over that of each split's own.
+
+    It lies in the modes whose m is at most a tenth of l.
+    """
     point_sources: PointSourceSettings | None = None
     """Exactly this many sources, beside any ``foregrounds``."""
     foregrounds: ForegroundSettings = Field(default_factory=dict)
@@ -108,3 +115,4 @@ class HeldOutSettings(SkyTruth):
     """Simulated skies that serve for no bias, normalization or covariance."""
 
     count: Annotated[Count, Field(ge=2)]
+    """How many skies the group has."""
