@@ -80,7 +80,7 @@ def _mark(group: type[Settings]) -> str:
     """Tell a group from the others that may stand in its place, by its kind or its first key."""
     fields = group.model_fields
     for name in {"kind", "source"} & fields.keys():
-        return f" with {name}: {_choices(fields[name].annotation)[0]}"
+        return f" with {name}: " + ", ".join(_choices(fields[name].annotation))
     return f" with {next(iter(fields))}"
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from cmblenslike.base.errors import InputError
-from cmblenslike.build.sims import Sims
+from cmblenslike.build.sims import Wrapped
 from cmblenslike.build.store.records import to_arrays
 from cmblenslike.build.work import ReconstructionWorker, Worker, give_skies
 
@@ -33,7 +33,7 @@ def require_fresh(workers: Iterable[Worker]) -> None:
 
 def _users_classes(stage: object) -> list[str]:
     """Return the names of those that are not ours, in a stage and in any `Sims` that it wraps."""
-    kind, inner = type(stage), (own for own in vars(stage).values() if isinstance(own, Sims))
+    kind, inner = type(stage), stage.sources if isinstance(stage, Wrapped) else ()
     own = [] if kind.__module__.startswith("cmblenslike.") else [kind.__name__]
     return own + [name for sims in inner for name in _users_classes(sims)]
 

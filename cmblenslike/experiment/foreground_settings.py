@@ -25,9 +25,9 @@ class EmissionSettings(Settings):
     """How a component depends on the frequency."""
 
     scaling: Annotated[Law, LowerCase] | None = None
-    """Unset, it is that of the component's ``kind``, or else the same at every frequency."""
+    """Its spectrum in frequency. Unset, that of its ``kind``, or else ``cmb``, which is flat."""
     frequency: Frequency = 150.0
-    """That at which its power is given, in GHz."""
+    """Where its power is given, in GHz. A map with no frequency has it at that level."""
     index: Annotated[float, Field(ge=-10, le=10)] | None = None
     """The spectral index beta, in place of the usual one of ``cib``, ``dust`` or ``radio``."""
 
@@ -54,20 +54,23 @@ class TracerSourceSettings(EmissionSettings):
     """Sources that may cluster where the lenses do."""
 
     bias: Annotated[float, Field(ge=0)] = 0.0
-    """Their density goes as exp(bias kappa), where kappa is the lenses' convergence."""
+    """Sources with a ``count`` trace the lenses, with a density that goes as exp(bias kappa).
+
+    Their clustering adds to ``power``.
+    """
 
 
 class PointSourceSettings(Settings):
     """Equally bright, unpolarized sources at random places on the whole sky."""
 
     count: _Count
-    """How many there are."""
+    """How many there are on the whole sky."""
     power: NonNegative
     """Their D_l at l = 3000, in uK^2."""
 
 
 class PoissonSettings(PointSourceSettings, TracerSourceSettings):
-    """Such sources, whose number in each sky is drawn from a Poisson distribution."""
+    """Equal, unpolarized point sources, whose number in each sky has a Poisson distribution."""
 
     kind: Annotated[Literal["point_sources"], LowerCase]
     """Which kind of component it is."""
