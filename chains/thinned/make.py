@@ -30,7 +30,6 @@ CHAINS = {
     "planck_mnu_desi": ("planck_mnu_desi", {}),
     "planck_lensing": ("planck_lensing", {}),
     "planck_lensing_2018": ("planck_lensing", {"lensing": 2018}),
-    "planck_like_tau_nl": ("planck_like_tau_nl", {"tau_nl_debiased": False}),
     "planck_act_desi": ("planck_act_desi", {}),
     "planck_act_desi_cut": ("planck_act_desi", ACT_RECIPE),
     "planck_act_spt": ("planck_act_spt", {}),
