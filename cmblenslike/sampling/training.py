@@ -1,6 +1,7 @@
 """Finding the posterior, and calling CAMB there until a surrogate predicts new points well."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from math import ceil
 from typing import Any
 
@@ -14,6 +15,7 @@ from cmblenslike.sampling.exact import ExactRun
 from cmblenslike.sampling.pilot import explore, starting_cloud
 from cmblenslike.sampling.posterior import SurrogatePosterior
 from cmblenslike.sampling.region import Frame, Plan
+from cmblenslike.sampling.store import Call
 from cmblenslike.sampling.surrogate import Surrogate
 from cmblenslike.theory.spectra import Array
 
@@ -25,6 +27,9 @@ _LOCATED_SCATTER = 30.0
 """Above this error in chi^2, the posterior may be elsewhere, and calls are spent sparingly."""
 _HEATED_ALLOWANCE = 1.5
 """Probes come from the heated chain, where errors are several times those in the posterior."""
+_MISSES_BEFORE_TRIMMING = 2
+_TRIMMED_SHARE = 0.015
+_TRIMMED_OVERHANG = 0.05
 
 
 class SurrogateError(InputError):
@@ -53,6 +58,8 @@ class Trainer:
         surrogate: Surrogate | None = None,
     ) -> None:
         self._exact, self._info, self._max_calls, self._rng = exact, info, max_calls, rng
+        self._misses = 0
+        self._range: tuple[Any, Any] = -np.inf, np.inf
         if exact.reused:
             announce(f"Found {exact.reused} stored CAMB calls that serve this run.")
         self.cloud = starting_cloud(exact.model, rng)
@@ -97,7 +104,10 @@ class Trainer:
             )
             self._call(self._gaps(degree=2 if scatter < _LOCATED_SCATTER else 1), "tails")
             if scatter < _HEATED_ALLOWANCE * tolerance:
-                return self._refit()
+                surrogate = self._refit()
+                self._misses = _MISSES_BEFORE_TRIMMING  # It trains again only if the check fails.
+                return surrogate
+            self._misses += scatter < _LOCATED_SCATTER
             scatters.append(scatter)
             if len(scatters) - np.argmin(scatters) > _PATIENCE:
                 raise SurrogateError(
@@ -109,6 +119,28 @@ class Trainer:
     def _explore(self) -> None:
         self._refit()
         self.cloud = explore(self.posterior, self.cloud, self._rng)
+        if self._misses >= _MISSES_BEFORE_TRIMMING:
+            self._trim()
+            self._refit()
+
+    def _trim(self) -> None:
+        """Leave the far tails of a hard posterior to exact CAMB.
+
+        A heated chain can reach models that no polynomial fits beside the rest, such as w near 0.
+        They hold next to nothing of the true posterior, and a few calls there spoil the whole fit.
+        """
+        inputs = self._exact.inputs(self.cloud.points)
+        low, high = np.quantile(inputs, [_TRIMMED_SHARE, 1 - _TRIMMED_SHARE], axis=0)
+        is_kept = ((low <= inputs) & (inputs <= high)).all(axis=1)
+        self.cloud = replace(self.cloud, points=self.cloud.points[is_kept])
+        margin = _TRIMMED_OVERHANG * (high - low)
+        self._range = low - margin, high + margin
+
+    def _calls(self) -> list[Call]:
+        """Return the calls to fit: those within a trimmed cloud's range, if they are enough."""
+        calls, (low, high) = self._exact.calls, self._range
+        within = [call for call in calls if ((low <= call.inputs) & (call.inputs <= high)).all()]
+        return within if len(within) > 4 * len(self._exact.store.setup.varied) else calls
 
     def _refit(self) -> Surrogate:
         surrogate = self._fit()
@@ -120,14 +152,14 @@ class Trainer:
 
     def _fit(self) -> Surrogate:
         exact = self._exact
-        return Surrogate.fit(exact.store.setup, exact.inputs(self.cloud.points), exact.calls)
+        return Surrogate.fit(exact.store.setup, exact.inputs(self.cloud.points), self._calls())
 
     def _gaps(self, *, degree: int) -> Array:
         """Return the points that a polynomial lacks, each followed by its cheap variants."""
         exact, cloud = self._exact, self.cloud.points
         inputs = exact.inputs(cloud)
         frame = Frame.around(exact.store.setup.varied, inputs)
-        plan = Plan(frame, np.array([call.inputs for call in exact.calls]), degree=degree)
+        plan = Plan(frame, np.array([call.inputs for call in self._calls()]), degree=degree)
         points = []
         for row in plan.picks(inputs):
             variants = self._variants(cloud[row])
