@@ -20,7 +20,7 @@ from scipy import fft
 from cmblenslike.experiment import LENSES_REACH, fiducial_for
 
 DECLINATIONS, WIDTH = (-60, 20), 150  # In degrees, as in act_like.yaml. So are the next two lines.
-BEAM, DEPTH, KNEE, SLOPE, SPLITS = 1.4, 24, 1000, 3, 4
+BEAM, DEPTH, KNEE, SLOPE, PLATEAU, SPLITS = 1.4, 24, 1000, 3, 10, 4
 SOURCES = [(300_000, 10, 0.0), (50_000, 4, 2.5)]  # The count, D_3000 in uK^2, and FWHM in arcmin.
 HOLES, HOLE_RADIUS, HOLE_TAPER, EDGE_TAPER = 1000, 8, 20, 180  # Sizes are in arcmin.
 BRIGHT_SOURCE, PICKUP = 5000, 100  # In uK: the peak in each hole, and the rms of the stripes.
@@ -52,7 +52,7 @@ class Survey:
         profile = np.array([radii, np.exp(-0.5 * (radii / width) ** 2)])
         peaks = np.full(HOLES, BRIGHT_SOURCE, np.float32)
         self.bright = pointsrcs.sim_objects(self.shape, self.wcs, self.holes, peaks, profile)
-        ell = np.maximum(enmap.modlmap(self.shape, self.wcs)[:, : self.shape[1] // 2 + 1], 10)
+        ell = np.maximum(enmap.modlmap(self.shape, self.wcs)[:, : self.shape[1] // 2 + 1], PLATEAU)
         self.colour = np.sqrt(1 + (KNEE / ell) ** SLOPE).astype(np.float32)
 
     def _inverse_variance(self, split):

@@ -147,9 +147,9 @@ def stripes(rows: int, lmax: int, rng: np.random.Generator) -> Harmonics:
     return np.asarray(unit_normal(rows, lmax, rng) * gain.astype(np.float32))
 
 
-def knee_colour(*, knee: float, slope: float, lmax: int) -> Array:
-    """Return the colour 1 + (knee / l)^slope. The monopole takes the dipole's value."""
-    return np.asarray(1 + (knee / np.maximum(np.arange(lmax + 1.0), 1)) ** slope)
+def knee_colour(*, knee: float, slope: float, lmax: int, plateau: float = 1) -> Array:
+    """Return the colour 1 + (knee / l)^slope, which keeps its value below l = ``plateau``."""
+    return np.asarray(1 + (knee / np.maximum(np.arange(lmax + 1.0), plateau)) ** slope)
 
 
 def scan_depth(geometry: Geometry, frame: Frame, contrast: float) -> Maps:

@@ -9,7 +9,7 @@ pixel_window: true
 splits:  # Together, 12 uK-arcmin.
   - &quarter
     beam: 1.4
-    noise: {temperature: 24, knee: 1000, slope: 3}
+    noise: {temperature: 24, knee: 1000, slope: 3, plateau: 10}
   - *quarter
   - *quarter
   - *quarter

@@ -9,16 +9,16 @@ deboosted: true  # Those files lack the observer's motion. For real maps, give s
 splits:
   - data: set0_map.fits
     beam: set0_beam.txt
-    noise: {variance: {file: set0_ivar.fits, inverse: true}, knee: 1000, slope: 3}
+    noise: {variance: {file: set0_ivar.fits, inverse: true}, knee: 1000, slope: 3, plateau: 10}
   - data: set1_map.fits
     beam: set1_beam.txt
-    noise: {variance: {file: set1_ivar.fits, inverse: true}, knee: 1000, slope: 3}
+    noise: {variance: {file: set1_ivar.fits, inverse: true}, knee: 1000, slope: 3, plateau: 10}
   - data: set2_map.fits
     beam: set2_beam.txt
-    noise: {variance: {file: set2_ivar.fits, inverse: true}, knee: 1000, slope: 3}
+    noise: {variance: {file: set2_ivar.fits, inverse: true}, knee: 1000, slope: 3, plateau: 10}
   - data: set3_map.fits
     beam: set3_beam.txt
-    noise: {variance: {file: set3_ivar.fits, inverse: true}, knee: 1000, slope: 3}
+    noise: {variance: {file: set3_ivar.fits, inverse: true}, knee: 1000, slope: 3, plateau: 10}
 mask: {map: mask.fits, apodization: 0}  # It has its own tapers, at the edge and the source holes.
 stripes: {lx: 90, ly: 50}
 foregrounds:

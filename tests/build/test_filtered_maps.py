@@ -231,3 +231,14 @@ def test_data_that_are_filtered_otherwise_than_the_simulations_are_refused(filte
     splits = [files(name) | {"data": f"other_{name}.fits"} for name in "ab"]
     with pytest.raises(InputError, match=r"the data .* do not fit the settings"):
         built(filtered, splits=splits, **USERS)
+
+
+def test_noise_stops_rising_below_its_plateau():
+    def noise_of(**plateau):
+        noise = {"temperature": LEVEL, "knee": 40, "slope": 3} | plateau
+        settings = BuildSettings.from_dict(BASE | {"splits": [SPLIT | {"noise": noise}]})
+        return assemble(settings, fiducial=small_universe()).sims.instrument.noise_spectra[0]["tt"]
+
+    white = np.radians(LEVEL / 60) ** 2
+    np.testing.assert_allclose(noise_of()[[2, 10, 40]] / white, [8001, 65, 2])
+    np.testing.assert_allclose(noise_of(plateau=10)[[2, 10, 40]] / white, [65, 65, 2])

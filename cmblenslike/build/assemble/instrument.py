@@ -104,7 +104,8 @@ def _transfer(
 
 def _noise(settings: BuildSettings, noise: MapNoiseSettings, last: int) -> Noise:
     geometry = settings.geometry
-    colour = knee_colour(knee=noise.knee, slope=noise.slope, lmax=last) if noise.knee else None
+    shape = noise.model_dump(include={"knee", "slope", "plateau"})
+    colour = knee_colour(**shape, lmax=last) if noise.knee else None
     if source := noise.variance:
         variance = fits.read_variance(
             source.file,

@@ -212,6 +212,11 @@ class MapNoiseSettings(Settings):
     """The multipole at which the noise power is twice the white one, or 0 for white noise."""
     slope: Annotated[float, Field(gt=0)] = 2.0
     """That of the 1/f noise."""
+    plateau: Annotated[float, Field(ge=1)] = 1.0
+    """The multipole below which the noise stops rising, as in maps that lack their largest scales.
+
+    Source holes scatter those scales to every l, so they can set the errors though they are unused.
+    """
 
     @model_validator(mode="after")
     def _check(self) -> Self:
