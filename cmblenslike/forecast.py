@@ -1,14 +1,13 @@
 """A simulated data set from the numbers of one experiment, or of several."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import combinations
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from cmblenslike.base.errors import InputError
+from cmblenslike.base.errors import InputError, errors_of
 from cmblenslike.base.precision import precision_matrix
 from cmblenslike.dataset import DataSet
 from cmblenslike.dataset.bandpowers import Bandpowers, TauNLSpectrum
@@ -80,7 +79,7 @@ def forecast(settings: ForecastSettings, *, fiducial: Fiducial | None = None) ->
     settings.require_memory()
     footprints = _footprints(settings)
     for experiment in settings.every_experiment:
-        with _naming(experiment):
+        with errors_of(experiment.name):
             _check(experiment, footprints)
     tracer = settings.tracer.correlations() if settings.tracer else None
     fiducial = fiducial or fiducial_for(
@@ -137,17 +136,6 @@ def _footprints(settings: ForecastSettings) -> Footprints:
     return footprints
 
 
-@contextmanager
-def _naming(experiment: ForecastExperiment) -> Iterator[None]:
-    """Put an experiment's name before any error in its input."""
-    try:
-        yield
-    except InputError as error:
-        if not experiment.name:
-            raise
-        raise InputError(f"{experiment.name}: {error}") from error
-
-
 def _check(experiment: ForecastExperiment, footprints: Footprints) -> None:
     """Refuse an experiment whose noise or sky does not suit its bins."""
     for name, binning in experiment.cmb.items():
@@ -179,7 +167,7 @@ class _Maps(NamedTuple):
             own.deproject if own and own.deproject is not None else experiment.deproject
             for own in uses
         ]
-        with _naming(experiment):
+        with errors_of(experiment.name):
             potential = fiducial.unlensed["pp"][: lmax + 1]
             model = SkyModel(fiducial, components_of(experiment.foregrounds, lmax, potential))
             made = {

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from cmblenslike.base.errors import InputError, require_choice
+from cmblenslike.base.errors import InputError, errors_of, require_choice
 from cmblenslike.dataset import PUBLISHED, DataSet
 from cmblenslike.dataset.bandpowers import SPECTRA, Bandpowers
 from cmblenslike.dataset.calibration import with_parameter_names
@@ -97,10 +97,8 @@ class Part:
         needs_corrections = is_quadratic and self.compute_corrections and not block.corrections
         if not (needs_corrections or (is_coupled and is_quadratic)):
             return PublishedLensing(block, None, needs_corrections=False)
-        try:
+        with errors_of(self.label):
             return PublishedLensing(block, _checked(stated, block, is_coupled), needs_corrections)
-        except InputError as error:
-            raise InputError(f"{self.label}: {error}") from error
 
 
 def _checked(
@@ -154,7 +152,7 @@ def read_part(kind: str, settings: PartSettings, *, check: bool = True) -> Part:
         Its data set has the one covariance term ``published_<kind>``.
     """
     label = f"{kind} {settings.name}" if settings.name else kind
-    try:
+    with errors_of(label):
         part = _read(kind, settings, settings.simulations, _SPECTRA_OF[kind], check)
         if isinstance(settings, JointPartSettings) and settings.marginalized:
             alone = _read(kind, settings.marginalized, settings.simulations, ["pp"], check)
@@ -164,8 +162,6 @@ def read_part(kind: str, settings: PartSettings, *, check: bool = True) -> Part:
         part = _with_templates(_with_parameters(part, settings), settings.templates)
         if settings.plik_lite:
             part = _with_plancks_prior(part)
-    except InputError as error:
-        raise InputError(f"{label}: {error}") from error
     if not isinstance(settings, LensingPartSettings):
         footprint = block_name(settings.name or "", "cmb")
         return Part(label, part, {footprint: settings.sky} if settings.sky else {})

@@ -1,10 +1,22 @@
 """The error that users see."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 
 
 class InputError(ValueError):
     """A file, option or value cannot be used. The message names it and the cause."""
+
+
+@contextmanager
+def errors_of(origin: object) -> Iterator[None]:
+    """Put a file, a key or any other ``origin`` that has a name before each error raised within."""
+    try:
+        yield
+    except InputError as error:
+        if not origin:
+            raise
+        raise InputError(f"{origin}: {error}") from error
 
 
 def require_choice(option: str, value: object, choices: Collection[str]) -> None:

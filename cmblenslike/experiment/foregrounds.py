@@ -6,7 +6,7 @@ from functools import cache
 
 import numpy as np
 
-from cmblenslike.base.errors import InputError
+from cmblenslike.base.errors import InputError, errors_of
 from cmblenslike.dataset.bandpowers import OFFSET, Bandpowers
 from cmblenslike.experiment.analytic import LensingModel
 from cmblenslike.experiment.foreground_settings import (
@@ -49,16 +49,13 @@ def components_of(
     """
     components: dict[str, Component] = {}
     for name, own in wanted.items():
-        try:
-            component = (
-                _template(own, needed, potential)
-                if isinstance(own, TemplateSettings)
-                else _gaussian_field(own, needed, potential)
-                if isinstance(own, GaussianSettings)
-                else _sources(own, needed, potential)
-            )
-        except InputError as error:
-            raise InputError(f"foregrounds.{name}: {error}") from error
+        with errors_of(f"foregrounds.{name}"):
+            if isinstance(own, TemplateSettings):
+                component = _template(own, needed, potential)
+            elif isinstance(own, GaussianSettings):
+                component = _gaussian_field(own, needed, potential)
+            else:
+                component = _sources(own, needed, potential)
         components[name] = replace(component, emission=own.emission)
     return components
 
@@ -173,10 +170,8 @@ def _gaussian_field(wanted: GaussianSettings, needed: int, potential: Array) -> 
         spectra[name] *= wanted.amplitude
     for name in _WITH_LENSES:
         spectra[name] *= np.sqrt(wanted.amplitude) * (potential > 0)
-    try:
+    with errors_of(table.file):
         return GaussianField(spectra | {"pp": potential})
-    except InputError as error:
-        raise InputError(f"{table.file}: {error}") from error
 
 
 def _last_read(source: SpectrumTable | float, needed: int, lmax: int) -> int:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from cmblenslike.base.errors import InputError
+from cmblenslike.base.errors import InputError, errors_of
 from cmblenslike.base.files import user_path
 from cmblenslike.dataset import PUBLISHED, DataSet
 from cmblenslike.dataset.bandpowers import require_array
@@ -46,10 +46,8 @@ def read_candl(path: Path | str) -> DataSet:
     """
     path = user_path(path).absolute()
     description = Description.from_file(path)
-    try:
+    with errors_of(path):
         return _dataset(description)
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from error
 
 
 def read_candl_spectra(path: Path) -> Spectra:

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from cmblenslike.base.errors import InputError
+from cmblenslike.base.errors import InputError, errors_of
 from cmblenslike.maps.fits.columns import mask_column, sky_columns, stokes_columns, variance_columns
 from cmblenslike.maps.fits.header import (
     MapConventions,
@@ -198,10 +198,8 @@ def read_mask(
             f"sky is cut to 1 where it is kept{remedy}"
         )
     np.clip(mask, 0, 1, out=mask)
-    try:
+    with errors_of(path):
         return regraded(mask, nside) if nside else mask
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from error
 
 
 def read_template(

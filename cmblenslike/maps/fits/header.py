@@ -13,7 +13,7 @@ from typing import Any, Literal
 from astropy.io import fits
 from astropy.utils.data import get_readable_fileobj
 
-from cmblenslike.base.errors import InputError
+from cmblenslike.base.errors import InputError, errors_of
 from cmblenslike.base.limits import MAX_ELL, MAX_NSIDE, require_at_most
 from cmblenslike.maps.fits.image import CarImage, is_sky_image, unpacked
 from cmblenslike.maps.frames import Frame
@@ -244,10 +244,8 @@ def _harmonics_file(path: Path, tables: Sequence[Any]) -> SkyFile:
 
 
 def _image_file(path: Path, header: Any) -> SkyFile:
-    try:
+    with errors_of(path):
         image = CarImage.from_header(header)
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from error
     return SkyFile(
         path,
         "map",
