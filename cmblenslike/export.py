@@ -18,7 +18,8 @@ class _Contents:
 
     files: dict[Path, bytes]
     """A file that names others comes before them."""
-    omissions: list[str]
+    omissions: Mapping[str, object]
+    """What the format cannot hold, each with a value that is true if the data set has any."""
     earlier: list[Path] = field(default_factory=list)
     """Files of an earlier export to this place, which would pass for part of this one."""
 
@@ -63,26 +64,21 @@ def export(dataset: DataSet, output: Path | str, *, format: str, replace: bool =
     writers = {"sacc": _sacc, "cmblikes": _cmblikes, "text": _text}
     require_choice("format", format.lower(), writers)
     contents = writers[format.lower()](dataset, user_path(output))
-    files, omissions = contents.files, contents.omissions
+    files = contents.files
     for path in [*files, *contents.earlier]:
         require_writable(path, replace=replace)
     # The file that names the others comes last, so that a broken-off export cannot be opened.
     write_together(dict(reversed(files.items())), obsolete=contents.earlier)
-    if dataset.sample_sizes.keys() & dataset.terms.keys():
-        omissions.append("the number of simulations: the Hartlap factor of all bins is applied")
-    if dataset.dipoles:
-        omissions.append("the modulation's dipole")
-    if dataset.priors:
-        omissions.append(f"the priors: {'; '.join(map(str, dataset.priors))}")
-    if dataset.null_tests:
-        omissions.append("the null tests")
-    if dataset.series:
-        omissions.append("the results of the reconstructions that are not blocks")
-    return Export(list(files), omissions)
-
-
-def _present(candidates: Mapping[str, object]) -> list[str]:
-    return [description for description, present in candidates.items() if present]
+    is_sampled = dataset.sample_sizes.keys() & dataset.terms.keys()
+    omissions = {
+        **contents.omissions,
+        "the number of simulations: the Hartlap factor of all bins is applied": is_sampled,
+        "the modulation's dipole": dataset.dipoles,
+        f"the priors: {'; '.join(map(str, dataset.priors))}": dataset.priors,
+        "the null tests": dataset.null_tests,
+        "the results of the reconstructions that are not blocks": dataset.series,
+    }
+    return Export(list(files), [what for what, is_present in omissions.items() if is_present])
 
 
 def _require_lensed(dataset: DataSet, format: str) -> None:
@@ -108,7 +104,7 @@ def _sacc(dataset: DataSet, output: Path) -> _Contents:
         f"calibration parameters {private}": any(block.calibration for block in blocks),
         "the fiducial spectra and the record of how the data set was made": True,
     }
-    return _Contents({output: sacc_bytes(dataset)}, _present(omissions))
+    return _Contents({output: sacc_bytes(dataset)}, omissions)
 
 
 def _cmblikes(dataset: DataSet, output: Path) -> _Contents:
@@ -130,9 +126,9 @@ def _cmblikes(dataset: DataSet, output: Path) -> _Contents:
         "amplitude and calibration parameters, which stay at their defaults": True,
         "the fiducial spectra and the record of how the data set was made": True,
     }
-    return _Contents(files, _present(omissions), [alone] if alone.is_file() else [])
+    return _Contents(files, omissions, [alone] if alone.is_file() else [])
 
 
 def _text(dataset: DataSet, output: Path) -> _Contents:
     files = {output / name: contents for name, contents in reversed(text_files(dataset).items())}
-    return _Contents(files, ["the record of how the data set was made"], listed_files(output))
+    return _Contents(files, {"the record of how the data set was made": True}, listed_files(output))

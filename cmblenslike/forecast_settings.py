@@ -1,12 +1,11 @@
 """The settings of a forecast. docs/forecast.md describes each."""
 
-from collections.abc import Mapping
 from typing import Annotated, Literal, Self
 
 from pydantic import Discriminator, Field, Tag, model_validator
 
 from cmblenslike.base.limits import MAX_BANDPOWERS, MAX_SPLITS, require_at_most, require_memory
-from cmblenslike.base.settings import LowerCase, ParameterName, Settings
+from cmblenslike.base.settings import LowerCase, ParameterName, Settings, given_keys
 from cmblenslike.experiment import Cosmology
 from cmblenslike.experiment.calibration import CalibrationSettings, ExperimentName
 from cmblenslike.experiment.foreground_settings import Deprojection, ForegroundSettings
@@ -46,13 +45,8 @@ class ForecastLensingSettings(LensingSettings):
 _Lensing = Annotated[
     Annotated[ForecastLensingSettings, Tag("[estimator]")]
     | Annotated[LensingCurveSettings, Tag("[curve]")],
-    Discriminator(lambda value: "[curve]" if _names_noise(value) else "[estimator]"),
+    Discriminator(lambda value: "[curve]" if "noise" in given_keys(value) else "[estimator]"),
 ]
-
-
-def _names_noise(value: object) -> bool:
-    keys = map(str.lower, map(str, value)) if isinstance(value, Mapping) else ()
-    return "noise" in keys or isinstance(value, LensingCurveSettings)
 
 
 class ForecastModulationSettings(ModulationSettings):

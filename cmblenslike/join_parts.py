@@ -113,10 +113,7 @@ def _checked(
         )
     if "estimator" not in stated.model_fields_set:
         stated = stated.model_copy(update={"estimator": _fields_of(lensing)})
-    if lensing.bins.lmax >= 2 * stated.cmb_lmax:
-        raise InputError(
-            f"L = {lensing.bins.lmax} cannot be reconstructed from l <= {stated.cmb_lmax}"
-        )
+    stated.require_reach(lensing.bins.lmax)
     stated.noise.require_cover_of(stated)
     return stated
 

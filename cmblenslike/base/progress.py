@@ -21,20 +21,16 @@ class _Lines(io.StringIO):
 
 
 def progress_bar(
-    items: Iterable[_Item], description: str, *, unit: str, shown: bool, total: int | None = None
+    items: Iterable[_Item], description: str, *, unit: str, shown: bool
 ) -> Iterable[_Item]:
-    """Yield ``items``, with a bar on a terminal, and otherwise a line a minute and at each end.
-
-    ``total`` is their number, if they have no length.
-    """
+    """Yield ``items``, with a bar on a terminal, and otherwise a line a minute and at each end."""
     if not shown:
         return items
     if sys.stderr.isatty():
-        return tqdm(items, description, total, unit=unit, smoothing=0.1)
+        return tqdm(items, description, unit=unit, smoothing=0.1)
     return tqdm(
         items,
         description,
-        total,
         unit=unit,
         file=_Lines(),
         mininterval=_SECONDS_BETWEEN_LINES,

@@ -64,6 +64,12 @@ ParameterName = Annotated[
 """The name of a template's amplitude."""
 
 
+def given_keys(value: object) -> dict[str, Any]:
+    """Return the entries of a group of settings, read or not, by their keys in lower case."""
+    entries = vars(value) if isinstance(value, Settings) else value
+    return {str(k).lower(): v for k, v in entries.items()} if isinstance(entries, Mapping) else {}
+
+
 class Settings(BaseModel):
     """A frozen group of settings. Keys take any letter case, and unknown keys are refused."""
 
@@ -151,8 +157,6 @@ def one_or_many(model: type[Settings]) -> BeforeValidator:
     """Annotate a list of settings of which a single one may be written without the list."""
 
     def as_list(value: object, info: ValidationInfo) -> object:
-        if value is None:
-            return []
         # One is validated here, so that an error's key has no index that the user did not write.
         is_list = isinstance(value, list | tuple)
         return value if is_list else [model.model_validate(value, context=info.context)]

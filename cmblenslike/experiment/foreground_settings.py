@@ -1,6 +1,5 @@
 """The settings of the foregrounds, for forecasts and builds. docs/frequencies.md has each."""
 
-from collections.abc import Mapping
 from typing import Annotated, Literal, Self, cast, get_args
 
 from pydantic import BeforeValidator, Discriminator, Field, StringConstraints, Tag, model_validator
@@ -12,6 +11,7 @@ from cmblenslike.base.settings import (
     NonNegative,
     Settings,
     as_list,
+    given_keys,
 )
 from cmblenslike.experiment.profiles import ProfileSettings
 from cmblenslike.formats.spectrum_table import SpectrumTable
@@ -124,8 +124,7 @@ class TemplateSettings(TracerSourceSettings):
 
 
 def _kind(value: object) -> str:
-    keys = value if isinstance(value, Mapping) else getattr(value, "__dict__", {})
-    kind = next((str(kind).lower() for key, kind in keys.items() if str(key).lower() == "kind"), "")
+    kind = str(given_keys(value).get("kind", "")).lower()
     return "[template]" if kind in ("tsz", "ksz", "cib", "radio", "dust") else kind
 
 

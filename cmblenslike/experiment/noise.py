@@ -9,7 +9,7 @@ from cmblenslike.base.errors import InputError
 from cmblenslike.base.settings import Frequency, NonNegative, Settings, one_or_many
 from cmblenslike.dataset.bandpowers import Indices
 from cmblenslike.experiment.settings import EstimatorSettings
-from cmblenslike.formats.spectrum_table import SpectrumTable
+from cmblenslike.formats.spectrum_table import SpectrumTable, require_positive
 from cmblenslike.theory.spectra import (
     ARCMIN,
     Array,
@@ -116,11 +116,7 @@ class NoiseSettings(Settings):
         for name in (field * 2 for field in fields):
             table = self._table_of(name)
             curve = table.read([name], lmin, lmax)[name]
-            if (curve[lmin:] <= 0).any():
-                raise InputError(
-                    f"{table.file}: the {name} noise is not positive at "
-                    f"l = {lmin + np.argmax(curve[lmin:] <= 0)}, which is used"
-                )
+            require_positive(f"{table.file}: the {name} noise", curve, lmin, lmax)
 
     def require_cover_of(self, estimator: EstimatorSettings) -> None:
         """Refuse curves that lack a field or a multipole that ``estimator`` uses."""

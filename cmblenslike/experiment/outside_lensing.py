@@ -10,7 +10,7 @@ from cmblenslike.base.errors import InputError
 from cmblenslike.base.limits import MAX_ELL
 from cmblenslike.base.settings import EllRange, ExistingPath, Settings
 from cmblenslike.experiment.settings import BinSettings
-from cmblenslike.formats.spectrum_table import SpectrumTable, Unit
+from cmblenslike.formats.spectrum_table import SpectrumTable, Unit, require_positive
 from cmblenslike.formats.table import read_table
 from cmblenslike.theory.spectra import Array, ell_factor
 
@@ -35,11 +35,7 @@ class LensingCurveSettings(Settings):
         (first, last), bins = self.noise.ell_range, self.bins.bins
         lowest = int(bins.ell_min[0])
         noise = self.noise.read(["pp"], min(max(first, 2), lowest), max(last, bins.lmax))["pp"]
-        if (missing := noise[lowest : bins.lmax + 1] <= 0).any():
-            raise InputError(
-                f"{self.noise.file}: the lensing noise is not positive at "
-                f"L = {lowest + missing.argmax()}, which is in the bins"
-            )
+        require_positive(f"{self.noise.file}: the lensing noise", noise, lowest, bins.lmax)
         least = (noise * ell_factor("pp", len(noise) - 1))[lowest : bins.lmax + 1].min()
         if not _CREDIBLE_NOISE[0] < least < _CREDIBLE_NOISE[1]:
             raise InputError(

@@ -8,7 +8,7 @@ from pydantic import Discriminator, Field, Tag
 
 from cmblenslike.base.errors import InputError
 from cmblenslike.base.settings import LowerCase, Settings
-from cmblenslike.formats.spectrum_table import SpectrumTable
+from cmblenslike.formats.spectrum_table import SpectrumTable, require_positive
 from cmblenslike.theory.sources import POINT_SOURCES, Source, extended_sources
 from cmblenslike.theory.spectra import Array, gaussian_beam
 
@@ -62,13 +62,9 @@ def profile_values(profile: float | SpectrumTable, ell_range: tuple[int, int], l
     """
     first, last = max(ell_range[0], 2), ell_range[1]
     if isinstance(profile, SpectrumTable):
-        power = profile.read(["tt"], first, last)["tt"][first:]
-        if (power <= 0).any():
-            raise InputError(
-                f"{profile.file}: the profile is the square root of TT, which is not positive at "
-                f"l = {first + np.argmax(power <= 0)}"
-            )
-        values = np.sqrt(power / power.max())
+        power = profile.read(["tt"], first, last)["tt"]
+        require_positive(f"{profile.file}: TT, whose root is the profile,", power, first, last)
+        values = np.sqrt(power[first:] / power.max())
     else:
         values = gaussian_beam(profile, last)[first:]
     return np.pad(values, (first, lmax - last), mode="edge")

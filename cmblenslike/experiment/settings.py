@@ -6,6 +6,7 @@ from typing import Annotated, Literal, Protocol, Self
 
 from pydantic import Field, model_validator
 
+from cmblenslike.base.errors import InputError
 from cmblenslike.base.limits import MAX_ELL
 from cmblenslike.base.settings import EllRange, LowerCase, Settings, SkyFraction
 from cmblenslike.experiment.modes import FEWEST_MODES, require_enough_modes
@@ -114,7 +115,7 @@ class EstimatorSettings(Settings):
     def require_reach(self, lmax: int) -> None:
         """Refuse a reconstruction up to an ``lmax`` that no pair of CMB multipoles reaches."""
         if lmax >= 2 * self.cmb_lmax:
-            raise ValueError(f"L = {lmax} cannot be reconstructed from l <= {self.cmb_lmax}")
+            raise InputError(f"L = {lmax} cannot be reconstructed from l <= {self.cmb_lmax}")
 
     def quadratic_estimator(
         self,

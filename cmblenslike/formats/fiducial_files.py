@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field, StrictBool
 
 from cmblenslike.base.errors import InputError
-from cmblenslike.base.settings import LowerCase, Settings
+from cmblenslike.base.settings import LowerCase, Settings, given_keys
 from cmblenslike.formats.spectrum_table import SpectrumTable
 from cmblenslike.theory.cosmology import LENSING_MARGIN, Fiducial
 from cmblenslike.theory.spectra import CMB_SPECTRA, Array, Spectra, spectrum_scale
@@ -137,9 +137,7 @@ class FiducialFiles(Settings):
 
 def names_files(cosmology: object) -> bool:
     """Tell settings that name files from arguments for CAMB."""
-    if isinstance(cosmology, Mapping):
-        return any(str(key).lower() in FiducialFiles.model_fields for key in cosmology)
-    return isinstance(cosmology, FiducialFiles)
+    return bool(given_keys(cosmology).keys() & FiducialFiles.model_fields)
 
 
 def _without_padding(

@@ -8,7 +8,6 @@
 | ``PREFIX.covmat`` | The covariance of the sampled parameters, with their names above it |
 """
 
-import io
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +15,7 @@ from getdist.gaussian_mixtures import GaussianND
 
 from cmblenslike.base.errors import InputError
 from cmblenslike.base.files import require_writable, user_path, write_together
-from cmblenslike.theory.spectra import Array
+from cmblenslike.formats.table import table_bytes
 
 _ENDINGS = ("means", "cov", "paramnames", "covmat")
 
@@ -44,13 +43,13 @@ def write_gaussian(gaussian: GaussianND, prefix: Path) -> None:
     sampled = [index for index, each in enumerate(parameters) if not each.isDerived]
     header = " ".join(parameters[index].name for index in sampled)
     lines = (" ".join(each.string(wantComments=False).split()) + "\n" for each in parameters)
-    texts = {
-        "means": _text(gaussian.means[0]),
-        "cov": _text(covariance),
-        "paramnames": "".join(lines),
-        "covmat": _text(covariance[np.ix_(sampled, sampled)], header),
+    contents = {
+        "means": table_bytes(gaussian.means[0]),
+        "cov": table_bytes(covariance),
+        "paramnames": "".join(lines).encode(),
+        "covmat": table_bytes(covariance[np.ix_(sampled, sampled)], title=header),
     }
-    write_together({path: texts[end].encode() for end, path in gaussian_files(prefix).items()})
+    write_together({path: contents[end] for end, path in gaussian_files(prefix).items()})
 
 
 def read_gaussian(prefix: Path) -> GaussianND:
@@ -64,9 +63,3 @@ def read_gaussian(prefix: Path) -> GaussianND:
         return GaussianND(means, covariance, names=names)
     except (OSError, ValueError) as error:
         raise InputError(f"cannot read the forecast {prefix}: {error}") from error
-
-
-def _text(array: Array, header: str = "") -> str:
-    stream = io.StringIO()
-    np.savetxt(stream, array, header=header)
-    return stream.getvalue()

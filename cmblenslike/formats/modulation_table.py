@@ -11,7 +11,7 @@ from cmblenslike.base.limits import MAX_SIMULATIONS, require_at_most
 from cmblenslike.base.settings import EllRange, ExistingPath, Settings
 from cmblenslike.dataset.bandpowers import TauNLSpectrum, require_array
 from cmblenslike.formats.spectrum_table import spelt_as
-from cmblenslike.formats.table import read_table
+from cmblenslike.formats.table import read_matrix, read_table
 from cmblenslike.formats.windows import read_windows
 from cmblenslike.theory.spectra import Array
 
@@ -71,8 +71,7 @@ class ModulationTable(Settings):
         require_at_most(f"{self.file}: the last multipole", ells.max(), len(zeta) - 1)
         if ells.min() < 1:
             raise InputError(f"{self.file}: L = 0 says nothing of tau_NL; start at L = 1 or above")
-        covariance = read_table(self.covariance).matrix()
-        require_array(str(self.covariance), covariance, (len(ells), len(ells)))
+        covariance = read_matrix(self.covariance, (len(ells), len(ells)))
         scale = 1 / zeta[ells] if self.convention == "C_L" else np.ones(len(ells))
         vectors = {"lensing_bias": np.zeros(len(ells))} | {n: scale * c for n, c in columns.items()}
         biases = vectors["noise"] + vectors["lensing_bias"]

@@ -137,6 +137,12 @@ class SpectrumTable(Settings):
         return spectra
 
 
+def require_positive(label: str, spectrum: Array, lmin: int, lmax: int) -> None:
+    """Refuse a spectrum from l = 0 that is not positive at every multipole in use."""
+    if (wrong := spectrum[lmin : lmax + 1] <= 0).any():
+        raise InputError(f"{label} is not positive at l = {lmin + wrong.argmax()}, which is used")
+
+
 def _require_finite(path: Path, name: str, values: Array, first: int) -> None:
     if len(wrong := np.flatnonzero(~np.isfinite(values))):
         raise InputError(
@@ -193,6 +199,5 @@ def read_beam(path: Path, lmax: int, *, further: int = 0) -> Array:
     first = _require_cover(table, columns["l"], 2, lmax)
     beam = np.pad(columns["beam"], (first, 0), mode="edge")[: lmax + further + 1]
     _require_finite(path, "b_l", beam[: lmax + 1], 0)
-    if (beam[: lmax + 1] <= 0).any():
-        raise InputError(f"{path}: b_l is not positive at l = {np.argmax(beam <= 0)}")
+    require_positive(f"{path}: b_l", beam, 0, lmax)
     return normalized(beam[np.logical_and.accumulate(np.isfinite(beam))], lmax, f"{path}: b_l")

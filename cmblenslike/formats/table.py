@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from cmblenslike.base.errors import InputError
 from cmblenslike.base.files import user_path
+from cmblenslike.dataset.bandpowers import require_array
 from cmblenslike.formats.table_text import TextCell, parse
 from cmblenslike.theory.spectra import Array
 
@@ -165,6 +166,13 @@ def read_table(path: Path, *, finite: bool = True) -> Table:
     if "\0" in text:
         raise InputError(f"{path} is not UTF-8 text: save it as plain text or CSV in UTF-8")
     return Table(path, *parse(text, path, finite=finite))
+
+
+def read_matrix(path: Path, shape: tuple[int | None, int | None]) -> Array:
+    """Read the numbers of a table that must have this ``shape``, in which None is any length."""
+    matrix = read_table(path).matrix()
+    require_array(str(path), matrix, shape)
+    return matrix
 
 
 def _read_array(path: Path, *, finite: bool) -> Table:

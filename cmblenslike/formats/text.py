@@ -1,13 +1,12 @@
 """A data set as plain tables, with the settings that join them again."""
 
 from collections.abc import Mapping
-from io import BytesIO
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from ruamel.yaml import YAML
 
+from cmblenslike.base.yaml_text import yaml_text
 from cmblenslike.dataset import DataSet
 from cmblenslike.dataset.bandpowers import Bandpowers, TauNLSpectrum
 from cmblenslike.formats.table import safe_name, table_bytes
@@ -57,11 +56,9 @@ def text_files(dataset: DataSet) -> dict[str, bytes]:
             scaled = {n: cl * ell_factor(n, len(cl) - 1) for n, cl in spectra.items()}
             ells = np.arange(len(spectra["tt"]))
             folder.add(f"fiducial_{group}", f"Fiducial spectra: {_D_L}", {"l": ells, **scaled})
-    text = BytesIO()
-    text.write(f"# cmblenslike join {_SETTINGS} --output DATASET\n".encode())
-    YAML().dump(settings, text)
-    text.write(f"{_LIST} {' '.join(folder.files)}\n".encode())
-    return folder.files | {_SETTINGS: text.getvalue()}
+    command = f"# cmblenslike join {_SETTINGS} --output DATASET"
+    text = f"{command}\n{yaml_text(settings)}{_LIST} {' '.join(folder.files)}\n"
+    return folder.files | {_SETTINGS: text.encode()}
 
 
 def listed_files(folder: Path) -> list[Path]:

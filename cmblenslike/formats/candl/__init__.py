@@ -15,7 +15,7 @@ from cmblenslike.formats.candl.description import Description
 from cmblenslike.formats.candl.prediction import LinearModel, ours_per_theirs, spectrum_in
 from cmblenslike.formats.candl.selection import selected
 from cmblenslike.formats.published import SpectrumUnits, converted
-from cmblenslike.formats.table import read_table
+from cmblenslike.formats.table import read_matrix
 from cmblenslike.theory.spectra import Array, Spectra, raw_per_scaled
 from cmblenslike.theory.terms import block_slices
 
@@ -67,8 +67,7 @@ def _dataset(description: Description) -> DataSet:
     windows = _windows(description)
     places, size = block_slices(windows), sum(description.counts.values())
     values = read_vector(description.band_power_file, size)
-    covariance = read_table(description.covariance_file).matrix()
-    require_array(str(description.covariance_file), covariance, (size, size))
+    covariance = read_matrix(description.covariance_file, (size, size))
 
     kept = selected(description.data_selection, windows)
     if len(set(map(spectrum_in, kept))) < len(kept):

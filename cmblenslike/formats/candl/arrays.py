@@ -6,7 +6,7 @@ import numpy as np
 
 from cmblenslike.base.errors import InputError
 from cmblenslike.dataset.bandpowers import require_array
-from cmblenslike.formats.table import read_table
+from cmblenslike.formats.table import read_matrix, read_table
 from cmblenslike.formats.windows import from_zero
 from cmblenslike.theory.spectra import Array
 
@@ -42,9 +42,7 @@ def read_vector(path: Path, size: int) -> Array:
 def read_rows(path: Path, size: int, rows: slice) -> Array:
     """Return some rows of a square matrix, which is a table or the first extension of FITS."""
     if path.suffix != ".fits":
-        matrix = read_table(path).matrix()
-        require_array(str(path), matrix, (size, size))
-        return matrix[rows]
+        return read_matrix(path, (size, size))[rows]
     from astropy.io import fits  # It is slow to import, and most data sets do not need it.
 
     try:

@@ -1,4 +1,4 @@
-"""The modules of candl's data model that are linear in the spectra, each under candl's name."""
+"""The modules of candl's data model that are linear in the spectra, by their names in candl."""
 
 from abc import abstractmethod
 from collections import Counter
@@ -13,11 +13,18 @@ from cmblenslike.base.settings import ExistingPath, ParameterName, Settings
 from cmblenslike.dataset.bandpowers import require_array
 from cmblenslike.formats.candl.arrays import read_by_multipole, read_rows, read_vector
 from cmblenslike.formats.candl.prediction import LinearModel, spectrum_in
-from cmblenslike.formats.table import read_table
+from cmblenslike.formats.table import read_matrix, read_table
 from cmblenslike.formats.windows import extent
 from cmblenslike.theory.spectra import ell_factor, raw_per_scaled
 
 _CORRECTION_COLUMNS = ("tt", "te", "ee", "bb", "pp")
+# The power of a calibration in every spectrum, and its further power for each E in the spectrum.
+_SCALAR_POWERS = {
+    "common.CalibrationSingleScalar": (-1, 0),
+    "common.CalibrationSingleScalarSquared": (-2, 0),
+    "common.PolarisationCalibration": (0, 1),
+    "common.PolarisationCalibrationDivision": (0, -1),
+}
 
 
 def _found(path: Path, info: ValidationInfo) -> Path:
@@ -64,37 +71,14 @@ class AberrationCorrection(Step):
         model.windows = model.windows - change
 
 
-class CalibrationSingleScalar(Step):
-    """Every spectrum is divided by the parameter."""
+class ScalarCalibration(Step):
+    """Each spectrum is multiplied by the power of one parameter that `_SCALAR_POWERS` gives."""
 
     cal_param: ParameterName
 
-    def power(self, spectrum: str) -> float:
-        return -1
-
     def fold_into(self, model: LinearModel) -> None:
-        model.multiply({self.cal_param: self.power(model.spectrum)})
-
-
-class CalibrationSingleScalarSquared(CalibrationSingleScalar):
-    """Every spectrum is divided by the parameter's square."""
-
-    def power(self, spectrum: str) -> float:
-        return -2
-
-
-class PolarisationCalibration(CalibrationSingleScalar):
-    """TE is multiplied by the parameter, and EE by its square."""
-
-    def power(self, spectrum: str) -> float:
-        return spectrum.count("e")
-
-
-class PolarisationCalibrationDivision(CalibrationSingleScalar):
-    """TE is divided by the parameter, and EE by its square."""
-
-    def power(self, spectrum: str) -> float:
-        return -spectrum.count("e")
+        overall, per_e = _SCALAR_POWERS[self.module]
+        model.multiply({self.cal_param: overall + per_e * model.spectrum.count("e")})
 
 
 class CalibrationAuto(Step):
@@ -157,8 +141,7 @@ class BinnedTemplateForeground(Step):
     amp_param: ParameterName
 
     def fold_into(self, model: LinearModel) -> None:
-        table = read_table(self.template_file).matrix()
-        require_array(str(self.template_file), table, (len(model.windows), 2))
+        table = read_matrix(self.template_file, (len(model.windows), 2))
         model.add_template(self.amp_param, table[:, 1])
 
 
@@ -221,10 +204,7 @@ class NormCorr(Step):
 
 CMB_STEPS: dict[str, type[Step]] = {
     "common.AberrationCorrection": AberrationCorrection,
-    "common.CalibrationSingleScalar": CalibrationSingleScalar,
-    "common.CalibrationSingleScalarSquared": CalibrationSingleScalarSquared,
-    "common.PolarisationCalibration": PolarisationCalibration,
-    "common.PolarisationCalibrationDivision": PolarisationCalibrationDivision,
+    **dict.fromkeys(_SCALAR_POWERS, ScalarCalibration),
     "common.CalibrationAuto": CalibrationAuto,
     "common.CalibrationCross": CalibrationCross,
     "common.PoissonPower": PoissonPower,
