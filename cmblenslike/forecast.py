@@ -159,10 +159,8 @@ class _Maps(NamedTuple):
 
     @classmethod
     def of(cls, experiment: ForecastExperiment, fiducial: Fiducial) -> Self:
-        lmax, uses = (
-            experiment.cmb_lmax,
-            (experiment, experiment.lensing_estimator, experiment.tau_nl),
-        )
+        lmax = experiment.cmb_lmax
+        uses = experiment, experiment.lensing_estimator, experiment.tau_nl
         nulled = [
             own.deproject if own and own.deproject is not None else experiment.deproject
             for own in uses
@@ -279,7 +277,7 @@ def _cmb_terms(
 ) -> Terms:
     """Return the full-sky covariance of the spectra of maps that hold the sky ``seen``."""
     end, splits = experiment.cmb_lmax + 1, experiment.splits or 1
-    sky, noise = cleaned.sky(seen.lensed), cleaned.noise
+    sky, noise = cleaned.model.added_to(seen.lensed), cleaned.noise
     observed = {name: sky[name][:end] + noise.get(name, 0) for name in CMB_SPECTRA}
     terms = {"gaussian": gaussian_covariance(observed, windows)}
     terms |= lensing_induced_terms(seen, windows, order=order)
@@ -304,7 +302,8 @@ def _from_estimator(
     noises = _noise_of_each_map(cleaned.noise, experiment.lensing_maps)
 
     def estimator_on(sky: Fiducial) -> QuadraticEstimator:
-        return lensing.quadratic_estimator(LENSING, sky, noises, sky=cleaned.sky(sky.lensed))
+        seen = cleaned.model.added_to(sky.lensed)
+        return lensing.quadratic_estimator(LENSING, sky, noises, sky=seen)
 
     if lensing.iterative:
         delensing = iterated(estimator_on, fiducial, lmax=lmax, other_noises=tracers)
@@ -388,10 +387,9 @@ def _tau_nl(
     """Return tau_NL(L). With its noise, it is chi^2 with (2L+1) f_sky degrees of freedom."""
     lowest, highest = settings.range
     ells = np.arange(lowest, highest + 1)
-    fiducial, noises = cleaned.model.fiducial, _noise_of_each_map(cleaned.noise, groups)
-    sky = cleaned.sky(fiducial.lensed)
-    estimator = settings.quadratic_estimator(MODULATION, fiducial, noises, sky=sky)
-    n0 = n0_bias(estimator, highest)[ells] / fiducial.zeta[ells]
+    model, noises = cleaned.model, _noise_of_each_map(cleaned.noise, groups)
+    estimator = settings.quadratic_estimator(MODULATION, model.fiducial, noises, sky=model.spectra)
+    n0 = n0_bias(estimator, highest)[ells] / model.fiducial.zeta[ells]
     modes = (2 * ells + 1) * sky_fraction
     realized = rng.chisquare(modes) / modes if rng else 1
     return TauNLSpectrum(

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from itertools import combinations_with_replacement
+from itertools import combinations, combinations_with_replacement
 from typing import Any
 
 from cmblenslike.base.errors import InputError
@@ -92,9 +92,7 @@ def join_parts(
     """
     dataset = _gathered(parts, simulated=simulated)
     require_own_parameters(dataset)
-    known = _published_pairs(parts)
-    pairs = combinations_with_replacement(dataset.blocks, 2)
-    unknown = [pair for pair in pairs if frozenset(pair) not in known] if cross_terms else []
+    unknown = _unpublished_pairs(dataset, parts) if cross_terms else []
     footprints = _footprints(parts, overlaps, unknown)
     lensing = {
         name: part.lensing(name, is_coupled=any(name in pair for pair in unknown))
@@ -155,16 +153,15 @@ def _side_by_side(found: Sequence[DataSet], *, simulated: bool) -> DataSet:
     )
 
 
-def _published_pairs(parts: Sequence[Part]) -> set[frozenset[str]]:
-    """Return the pairs of blocks to whose covariance nothing is added.
+def _unpublished_pairs(dataset: DataSet, parts: Sequence[Part]) -> list[_Pair]:
+    """Return the pairs of blocks whose covariance is ours to compute.
 
-    They are those within a part, and those of one experiment's CMB. A published covariance already
+    Those within a part are not, nor those of one experiment's CMB. A published covariance already
     holds whatever its bandpowers inherit from the lenses and the CMB.
     """
-    groups = [list(part.dataset.blocks) for part in parts]
-    names = [name for group in groups for name in group]
-    groups += [[n for n in names if footprint_of(n) == footprint_of(name)] for name in names]
-    return {frozenset(p) for group in groups for p in combinations_with_replacement(group, 2)}
+    part_of = {name: part for part in parts for name in part.dataset.blocks}
+    apart = [(a, b) for a, b in combinations(dataset.blocks, 2) if part_of[a] is not part_of[b]]
+    return [(a, b) for a, b in apart if footprint_of(a) != footprint_of(b)]
 
 
 def _footprints(

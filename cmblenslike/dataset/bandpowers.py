@@ -14,7 +14,7 @@ from cmblenslike.base.precision import hartlap_factor, precision_matrix
 from cmblenslike.theory.binning import Bins
 from cmblenslike.theory.block_names import spectrum_of
 from cmblenslike.theory.delensing import Delensing
-from cmblenslike.theory.spectra import CMB_SPECTRA, Array, Spectra, binned, padded
+from cmblenslike.theory.spectra import CMB_SPECTRA, Array, Spectra, binned, padded_alike
 
 Indices: TypeAlias = NDArray[np.intp]
 SPECTRA = (*CMB_SPECTRA, "pp")
@@ -197,13 +197,9 @@ def stacked(blocks: Sequence[Bandpowers]) -> Bandpowers:
     assert not any(block.delensing for block in blocks)
 
     def matrix(parts: Sequence[Array | None]) -> Array:
-        lmax = max(rows.shape[1] for rows in parts if rows is not None) - 1
-        return np.vstack(
-            [
-                np.zeros((len(block), lmax + 1)) if rows is None else padded(rows, lmax)
-                for block, rows in zip(blocks, parts, strict=True)
-            ]
-        )
+        each = zip(blocks, parts, strict=True)
+        filled = [np.zeros((len(block), 1)) if rows is None else rows for block, rows in each]
+        return np.vstack(padded_alike(filled))
 
     def vector(parts: Sequence[Array | None]) -> Array:
         return matrix([None if part is None else part[:, None] for part in parts])[:, 0]

@@ -124,38 +124,16 @@ class LensingModel:
         potential = self.sky.lensed["pp"]
         return linear_corrections(self.estimator, self.windows, potential, n1=self.n1_slopes)
 
-    def terms(
-        self,
-        cmb_windows: Windows,
-        sky: SkyCoverage,
-        *,
-        order: Order,
-        n0_scale: Array | float = 1.0,
-    ) -> Terms:
-        """Return the covariance of the lensing bandpowers, and theirs with any CMB bandpowers.
-
-        Parameters
-        ----------
-        cmb_windows
-            For each CMB spectrum, an array of shape (bandpower, l). It may be empty.
-        sky
-            The sky fractions.
-        order
-            ``first`` is the paper's model, with no higher-order term.
-        n0_scale
-            The real reconstruction noise over this model's N0: one number, or one for each L. It
-            enters the terms ``gaussian`` and ``secondary``.
-        """
-        own = self.own_terms(sky.lensing, order=order, n0_scale=n0_scale)
-        return own | cross_terms(
+    def cross_terms(self, cmb_windows: Windows, sky: SkyCoverage) -> Terms:
+        """Return the `covariance.cross_terms` with any CMB bandpowers, to all orders."""
+        return cross_terms(
             self.fiducial,
             self.estimator,
             cmb_windows,
             self.windows,
             sky=sky,
-            order=order,
             realization_dependent=self.realization_dependent,
-            corrections=self.reconstruction(order).corrections,
+            corrections=self._response_and_n1,
         )
 
     def reconstruction(self, order: Order) -> LensingMeasurement:
@@ -172,15 +150,24 @@ class LensingModel:
         n0_scale: Array | float = 1.0,
         split_scale: Array | float = 1.0,
     ) -> Terms:
-        """Return those of `terms` that `terms_between` does not give.
+        """Return the bandpowers' own covariance, apart from what `terms_between` adds to it.
 
-        ``split_scale`` does for the power of the ``split_noise`` what ``n0_scale`` does for N0.
+        Parameters
+        ----------
+        sky_fraction
+            That of the reconstruction.
+        order
+            ``first`` is the paper's model, with no higher-order term.
+        n0_scale
+            The real reconstruction noise over this model's N0: one number, or one for each L. It
+            enters the terms ``gaussian`` and ``secondary``.
+        split_scale
+            The same for the power of the ``split_noise``.
         """
         potential, n0 = self.sky.lensed["pp"], self.n0 * n0_scale
         # Lenses that are taken out of the maps still add to the scatter of the estimate.
         taken_out = (self.fiducial.lensed["pp"] - potential)[: len(n0)]
         split_noise = self.split_noise.scaled(split_scale)
-        corrections = self.reconstruction(order).corrections
         own = reconstruction_terms(
             self.estimator,
             self.windows,
@@ -191,15 +178,14 @@ class LensingModel:
             sky_fraction=sky_fraction,
             split_noise=split_noise,
         )
-        if corrections is not None:
-            slopes = corrections["pp"]
+        if order == "all":
             secondary = secondary_covariance(
                 self.estimator,
                 self.windows,
                 # The residual lenses have nothing in common with the estimate.
                 potential=0 * potential if self.delensing else potential,
                 n0=n0,
-                n1_slopes=slopes,
+                n1_slopes=self._response_and_n1["pp"],
                 split_noise=split_noise,
             )
             own["secondary"] = {("pp", "pp"): secondary / sky_fraction}

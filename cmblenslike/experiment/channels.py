@@ -41,12 +41,6 @@ class CleanedMap:
         shared = np.vecdot(model.between_channels(frequencies, lmax), weights[..., None, :])
         return cls(left, model.combined(frequencies, weights), weights, shared + noises * weights)
 
-    def sky(self, cmb: Spectra) -> Spectra:
-        """Return the spectra ``cmb`` with the foregrounds added, as far as those are known."""
-        if not self.model.foregrounds:
-            return cmb
-        return {n: cmb[n][: len(own)] + own for n, own in self.model.foreground_spectra.items()}
-
     def share_with(self, other: Self) -> Spectra | None:
         """Return its cross-spectra with another combination of the channels, over its own power.
 

@@ -115,10 +115,8 @@ def _template(wanted: TemplateSettings, needed: int, potential: Array) -> Compon
     scale = 1 if wanted.power is None else wanted.power / _USUAL_POWER[kind]
     spectra = {name: scale * usual.get(name, 0) * per_d_l for name in (*CMB_SPECTRA, "ep")}
     if wanted.count:
-        profile, contrast = (
-            np.sqrt(spectra["tt"] / POINT_SOURCE_UNIT),
-            _contrast(wanted, needed, potential),
-        )
+        profile = np.sqrt(spectra["tt"] / POINT_SOURCE_UNIT)
+        contrast = _contrast(wanted, needed, potential)
         return Sources(wanted.count, POINT_SOURCE_UNIT, profile, True, contrast=contrast)
     with_lenses = wanted.lens_correlation * np.sqrt(spectra["tt"] * potential)
     return GaussianField(spectra | {"tp": with_lenses, "pp": potential})

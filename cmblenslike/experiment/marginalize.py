@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from cmblenslike.dataset import DataSet
-from cmblenslike.theory.spectra import Array, Spectra, padded, spectrum_scale
+from cmblenslike.theory.spectra import Array, Spectra, padded_alike, spectrum_scale
 from cmblenslike.theory.terms import split_term
 
 
@@ -93,9 +93,7 @@ def cmb_transfer(dataset: DataSet, fiducial: Spectra) -> Array:
             measured.sort(key=lambda n: dataset.blocks[n].experiment != lensing.experiment)
             left = corrections
             for source in measured:
-                windows = dataset.blocks[source].windows
-                lmax = max(left.shape[1], windows.shape[1]) - 1
-                left, windows = padded(left, lmax), padded(windows, lmax)
+                left, windows = padded_alike([left, dataset.blocks[source].windows])
                 part = _per_bandpower(left, windows, spectrum_scale(spectrum, fiducial))
                 transfer[:, slices[source]] = part
                 left = left - part @ windows

@@ -18,7 +18,7 @@ from cmblenslike.formats.spectrum_table import Convention, Unit
 from cmblenslike.formats.windows import from_zero
 from cmblenslike.theory.binning import Bins
 from cmblenslike.theory.block_names import block_name, experiment_of, spectrum_of
-from cmblenslike.theory.spectra import Array, padded
+from cmblenslike.theory.spectra import Array, padded_alike
 
 _Field = Annotated[Literal["temperature", "polarization", "kappa", "phi"], LowerCase]
 _QUANTITIES = {
@@ -170,12 +170,11 @@ def _load(path: Path) -> Any:
 
 def _block(path: Path, name: str, points: list[Any], metadata: dict[str, Any]) -> PublishedBlock:
     rows = [_window(f"{path}: {name}", point.tags) for point in points]
-    lmax = max(map(len, rows)) - 1
     block = PublishedBlock(
         spectrum=spectrum_of(name),
         experiment=experiment_of(name),
         values=np.array([point.value for point in points], float),
-        windows=np.array([padded(row, lmax) for row in rows]),
+        windows=np.array(padded_alike(rows)),
         centres=np.array([point.tags["ell"] for point in points], float),
     )
     if not (ours := json.loads(metadata.get(_OURS, "{}")).get(name)):

@@ -289,11 +289,14 @@ class SkyModel:
         except ValueError as error:
             raise InputError(f"deproject: {', '.join(deproject)}: {error}") from error
 
+    def added_to(self, cmb: Spectra) -> Spectra:
+        """Return the four spectra of ``cmb`` plus the foregrounds, as far as those are known."""
+        return {n: cmb[n][: len(own)] + own for n, own in self.foreground_spectra.items()}
+
     @cached_property
     def spectra(self) -> Spectra:
         """The four spectra of the lensed CMB plus the foregrounds."""
-        added = self.foreground_spectra.items()
-        return {name: self.fiducial.lensed[name][: len(own)] + own for name, own in added}
+        return self.added_to(self.fiducial.lensed)
 
 
 def parameter_of(name: str, experiment: str = "") -> str:

@@ -101,10 +101,8 @@ class Noise:
         """Draw single-precision maps. Past the last multipole of ``colour`` they are white."""
         maps = self._white_maps(rng)
         if self.colour is not None:
-            grid, lmax = (
-                self.geometry.grid,
-                min(self.colour.shape[-1] - 1, self.geometry.band_limit),
-            )
+            grid = self.geometry.grid
+            lmax = min(self.colour.shape[-1] - 1, self.geometry.band_limit)
             white = grid.analyze_stokes(maps, lmax=lmax, threads=threads)
             excess = multiply(white, np.sqrt(self.colour) - 1)
             maps += grid.synthesize_stokes(excess, threads=threads)

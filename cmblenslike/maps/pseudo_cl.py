@@ -127,10 +127,8 @@ class Coupling:
     def matrices(self) -> Mapping[CoupledSpins, Array]:
         """Each has the shape (lmax + 1, lmax_theory + 1)."""
         kernels = _KERNELS if self.polarized else _KERNELS[:1]
-        shape, modes = (
-            (self.lmax + 1, self.lmax_theory + 1),
-            2 * np.arange(self.lmax_theory + 1) + 1,
-        )
+        shape = self.lmax + 1, self.lmax_theory + 1
+        modes = 2 * np.arange(self.lmax_theory + 1) + 1
         if self.power is None:
             return dict.fromkeys(kernels, np.eye(*shape)) | {"--": np.zeros(shape)}
         return {k: coupling_kernel(self.power, k, shape, self.threads) * modes for k in kernels}

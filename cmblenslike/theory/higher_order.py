@@ -104,11 +104,9 @@ def higher_order_between(
     terms = _from_lenses(cmb, lensing, pairs, quick)
     for a, b in pairs:
         if (a, b) in d4 and "pp" in (block := lensing[b]).corrections:
-            potential, both = (
-                block.in_maps.sky.lensed["pp"],
-                (block.corrections["pp"], block.windows),
-            )
-            n1, signal = (binned_overlap(potential, rows) for rows in both)
+            potential = block.in_maps.sky.lensed["pp"]
+            n1 = binned_overlap(potential, block.corrections["pp"])
+            signal = binned_overlap(potential, block.windows)
             terms.setdefault("D4_n1", {})[a, b] = d4[a, b] * n1 / signal
     coupled = _from_coupling(cmb, lensing, pairs)
     for pair in coupled.get("D2", {}).keys() & terms.get("D2", {}).keys():

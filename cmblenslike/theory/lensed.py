@@ -12,7 +12,7 @@ and Lewis (astro-ph/0502425). The three quantities are linear in C_L^phiphi, so 
 needs only the three slopes of xi.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from functools import partial
 from itertools import product
 from typing import Literal, TypeAlias
@@ -211,12 +211,10 @@ def _linearized(
     unlensed_lmax = max(lmax + LENSING_MARGIN, min(available, _DAMPED_BY))
     degree = unlensed_lmax + lmax + changes.shape[1]
     quadrature = Quadrature(degree, largest_angle=SMALL_ANGLE if quick else None)
-    slopes_of = partial(_first_order_slopes, quadrature)
+    slopes_of: Callable[[Spins, Array], list[Array]] = partial(_first_order_slopes, quadrature)
     if order == "all":
         deflection = _deflection_correlations(quadrature, unlensed["pp"][None])
-        slopes_of = partial(
-            _Smoothing(quadrature, np.arange(unlensed_lmax + 1.0), deflection).slopes
-        )
+        slopes_of = _Smoothing(quadrature, np.arange(unlensed_lmax + 1.0), deflection).slopes
     slopes = {}
     for spins, parts in _CORRELATIONS.items():
         if parts.keys() & names:

@@ -3,7 +3,7 @@
 Spectra are raw C_l, indexed from l = 0, with T, E and B in uK.
 """
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import TypeAlias
 
 import numpy as np
@@ -60,6 +60,12 @@ def padded(windows: Array, lmax: int) -> Array:
     extended = np.zeros((*windows.shape[:-1], lmax + 1))
     extended[..., : windows.shape[-1]] = windows
     return extended
+
+
+def padded_alike(windows: Collection[Array]) -> list[Array]:
+    """Return each of several arrays, `padded` as far as the longest."""
+    lmax = max(rows.shape[-1] for rows in windows) - 1
+    return [padded(rows, lmax) for rows in windows]
 
 
 def held(spectrum: Array, lmax: int) -> Array:

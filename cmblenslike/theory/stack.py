@@ -1,13 +1,13 @@
 """The windows of several experiments, as those of one that has all their bandpowers."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
 from cmblenslike.theory.block_names import spectrum_of
-from cmblenslike.theory.spectra import Array, padded
+from cmblenslike.theory.spectra import Array, padded_alike
 from cmblenslike.theory.terms import Term, block_slices
 
 
@@ -24,7 +24,7 @@ class Stack:
         windows, rows = {}, {}
         for spectrum in dict.fromkeys(map(spectrum_of, blocks)):
             members = {name: part for name, part in blocks.items() if spectrum_of(name) == spectrum}
-            windows[spectrum] = _stacked(members.values())
+            windows[spectrum] = np.vstack(padded_alike(members.values()))
             rows.update(block_slices(members))
         return cls(windows, rows)
 
@@ -36,8 +36,3 @@ class Stack:
             for a, b in pairs
             if (spectra := (spectrum_of(a), spectrum_of(b))) in both
         }
-
-
-def _stacked(parts: Collection[Array]) -> Array:
-    lmax = max(rows.shape[1] for rows in parts) - 1
-    return np.vstack([padded(rows, lmax) for rows in parts])

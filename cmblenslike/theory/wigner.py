@@ -53,20 +53,16 @@ class Quadrature:
     """
 
     def __init__(self, degree: int, *, largest_angle: float | None = None) -> None:
-        self._theta = ducc0.misc.GL_thetas(degree // 2 + 1)
+        self.angles: Array = ducc0.misc.GL_thetas(degree // 2 + 1)
+        """The nodes' theta in radians, increasing."""
         self.weights = ducc0.misc.GL_weights(degree // 2 + 1, 1)
         self.taper: Array | float = 1.0
         if largest_angle is not None:
             # The transforms mirror theta, so the nodes about the other pole stay too.
-            kept = np.minimum(self._theta, self._theta[::-1]) < largest_angle
-            self._theta, self.weights = self._theta[kept], self.weights[kept]
-            self.taper = erfc(10 * (self._theta / largest_angle - 0.6)) / 2
-        self.size = len(self._theta)
-
-    @property
-    def angles(self) -> Array:
-        """The nodes' theta in radians, increasing."""
-        return np.asarray(self._theta)
+            kept = np.minimum(self.angles, self.angles[::-1]) < largest_angle
+            self.angles, self.weights = self.angles[kept], self.weights[kept]
+            self.taper = erfc(10 * (self.angles / largest_angle - 0.6)) / 2
+        self.size = len(self.angles)
 
     def to_angles(self, spins: Sequence[Spins], spectra: Array) -> Array:
         """Return xi(theta) = sum over l of (2l+1)/4pi C_l d^l_mn(theta) at each node.
@@ -97,7 +93,7 @@ class Quadrature:
             return _unpack(legs, sizes)
 
         def by_table(m: int, n: int, rows: Array) -> Array:
-            return sums_by_table(m, n, [(rows, np.ones(lmax + 1))], self._theta)
+            return sums_by_table(m, n, [(rows, np.ones(lmax + 1))], self.angles)
 
         return _each_row(
             by_ducc, spins, spectra, self.size, lmax, lambda c: c * parity, np.flip, by_table
@@ -139,7 +135,7 @@ class Quadrature:
 
     def _options(self, m: int, n: int, lmax: int) -> dict[str, Any]:
         indices = {"mval": np.array([m], np.uint64), "mstart": np.zeros(1, np.uint64)}
-        return {"lmax": lmax, "theta": self._theta, "spin": n, **indices}
+        return {"lmax": lmax, "theta": self.angles, "spin": n, **indices}
 
 
 def _norm_and_parity(lmax: int) -> tuple[Array, Array]:

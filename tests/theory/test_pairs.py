@@ -141,7 +141,8 @@ def test_twins_without_noise_share_the_whole_of_their_covariance(sky, options):
     groups = (
         {"gaussian": gaussian_covariance(sky.lensed, windows)},
         lensing_induced_terms(sky, windows),
-        model.terms(windows, SkyCoverage(), order="all"),
+        model.own_terms(1.0, order="all"),
+        model.cross_terms(windows, SkyCoverage()),
     )
     twin = Measurements(windows, model.reconstruction("all"))
     terms = terms_between(sky, {"a": twin, "b": twin}, full_sky)

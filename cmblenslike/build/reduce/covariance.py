@@ -62,7 +62,7 @@ class AnalyticCovariance:
         if cmb:
             self._of_cmb.append({"gaussian": cmb.gaussian_covariance()})
             self._of_cmb.append(lensing_induced_terms(fiducial, windows, sky_fraction=sky.cmb))
-        self._of_lensing = theory.model.terms(windows, sky, order="all") if theory else {}
+        self._cross = theory.model.cross_terms(windows, sky) if theory else {}
         self._edges: tuple[Array, Array] | None = None
         if theory and theory.reconstruction.filter.sees_taper:
             model, instrument = theory.model, theory.reconstruction.sims.instrument
@@ -90,7 +90,7 @@ class AnalyticCovariance:
         noisier = model.own_terms(
             self._sky.lensing, order="all", n0_scale=excess, split_scale=split_excess
         )
-        own = self._of_lensing | noisier
+        own = noisier | self._cross
         if self._theory and not self._theory.reconstruction.is_isotropic:
             # Each side of the spectrum has the mean of half the simulations removed.
             own |= scaled({"mean_field": own["gaussian"]}, 2 / count)
