@@ -39,7 +39,8 @@ from cmblenslike.theory.cross_only import SplitNoise
 from cmblenslike.theory.delensing import Delensing, iterated, tracer_noise
 from cmblenslike.theory.estimator import QuadraticEstimator
 from cmblenslike.theory.lensed import Order
-from cmblenslike.theory.pairs import LensingMeasurement, Measurements, footprint_of, terms_between
+from cmblenslike.theory.lensing_block import LensingMeasurement
+from cmblenslike.theory.pairs import Measurements, footprint_of, terms_between
 from cmblenslike.theory.response import n0_bias
 from cmblenslike.theory.sources import LENSING, MODULATION
 from cmblenslike.theory.spectra import (

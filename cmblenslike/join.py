@@ -19,7 +19,8 @@ from cmblenslike.join_parts import Part, PublishedLensing, read_part
 from cmblenslike.join_settings import JoinSettings
 from cmblenslike.theory.block_names import block_name
 from cmblenslike.theory.cosmology import LENSING_MARGIN, Fiducial
-from cmblenslike.theory.pairs import LensingMeasurement, Measurements, footprint_of, terms_between
+from cmblenslike.theory.lensing_block import LensingMeasurement
+from cmblenslike.theory.pairs import Measurements, footprint_of, terms_between
 from cmblenslike.theory.terms import Terms, merged
 
 _Pair = tuple[str, str]

@@ -27,7 +27,7 @@ from cmblenslike.join_settings import (
 from cmblenslike.theory.block_names import block_name
 from cmblenslike.theory.corrections import linear_corrections, with_fixed_n0
 from cmblenslike.theory.cosmology import Fiducial
-from cmblenslike.theory.pairs import LensingMeasurement
+from cmblenslike.theory.lensing_block import LensingMeasurement
 from cmblenslike.theory.sources import LENSING
 from cmblenslike.theory.spectra import CMB_SPECTRA
 

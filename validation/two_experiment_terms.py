@@ -16,8 +16,9 @@ from two_experiments import EXPERIMENTS, LAST_LENS, SPECTRA
 from cmblenslike.base.files import unprefixed
 from cmblenslike.experiment.sky import Footprints, MaskFile
 from cmblenslike.maps.grids import Grid
+from cmblenslike.theory.lensing_block import LensingMeasurement
 from cmblenslike.theory.n1 import shared_n1
-from cmblenslike.theory.pairs import LensingMeasurement, Measurements, terms_between
+from cmblenslike.theory.pairs import Measurements, terms_between
 from cmblenslike.theory.response import shared_n0
 from cmblenslike.theory.spectra import binned
 

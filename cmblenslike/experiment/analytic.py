@@ -16,8 +16,8 @@ from cmblenslike.theory.cross_only import SplitNoise
 from cmblenslike.theory.delensing import Delensing, reciprocal
 from cmblenslike.theory.estimator import QuadraticEstimator
 from cmblenslike.theory.lensed import Order
+from cmblenslike.theory.lensing_block import LensingMeasurement
 from cmblenslike.theory.n1 import N1Slopes
-from cmblenslike.theory.pairs import LensingMeasurement
 from cmblenslike.theory.response import n0_bias
 from cmblenslike.theory.secondary import secondary_covariance
 from cmblenslike.theory.spectra import Array, ell_factor, padded

@@ -12,7 +12,8 @@ from cmblenslike.theory.cosmology import Fiducial
 from cmblenslike.theory.cross_only import SplitNoise
 from cmblenslike.theory.estimator import QuadraticEstimator
 from cmblenslike.theory.lensed import Order
-from cmblenslike.theory.pairs import LensingMeasurement, Measurements, terms_between
+from cmblenslike.theory.lensing_block import LensingMeasurement
+from cmblenslike.theory.pairs import Measurements, terms_between
 from cmblenslike.theory.realized_power import RealizedPower
 from cmblenslike.theory.spectra import Array, up_to
 from cmblenslike.theory.terms import Terms, scaled

@@ -35,18 +35,32 @@ _PASSES = 3  # Of two iterative estimators' shared noise, which sets the lenses 
 
 
 @dataclass(frozen=True, eq=False)
-class LensingBlock:
-    """A `pairs.LensingMeasurement` of the ``true`` lenses. It keeps what several pairs need."""
+class LensingMeasurement:
+    """One experiment's lensing bandpowers."""
+
+    windows: Array
+    """The windows on raw C_L^phiphi, with the shape (bandpower, L)."""
+    estimator: QuadraticEstimator | None = None
+    """None if they are not a quadratic estimate. They then follow the realized lenses alone."""
+    corrections: Windows | None = None
+    """Their `linear_corrections`, without N0's part. These bring the `higher_order_terms`."""
+    realization_dependent: bool = True
+    """Whether the N0 that is subtracted follows the data's own power (Eq. 17)."""
+    n1: Array | None = None
+    """N1 as a raw C_L^phiphi, as far as the windows. Two deep reconstructions share much of it."""
+    noise: Array | None = None
+    """The noise power of the estimated phi, and zero where there is none. Delensing needs it."""
+    delensing: Delensing | None = None
+    """That of an `iterated` estimator. ``estimator`` to ``n1`` are then those of its sky."""
+    own_share: Spectra | None = None
+    """If its experiment's CMB spectra are of other maps: the cross-spectra, over its own power."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class LensingBlock(LensingMeasurement):
+    """A measurement of the ``true`` lenses. It keeps what several pairs of blocks need."""
 
     true: Lenses
-    windows: Array
-    estimator: QuadraticEstimator | None
-    corrections: Windows | None
-    realization_dependent: bool
-    n1: Array | None
-    noise: Array | None
-    delensing: Delensing | None
-    own_share: Spectra | None
     _shared_noises: dict["LensingBlock", Array] = field(default_factory=dict)
 
     @cached_property

@@ -23,38 +23,15 @@ from cmblenslike.theory.cmb_covariance import (
 )
 from cmblenslike.theory.cosmology import LENSING_MARGIN, Fiducial
 from cmblenslike.theory.delensing import Delensing
-from cmblenslike.theory.estimator import QuadraticEstimator
 from cmblenslike.theory.higher_order import Block, higher_order_between
 from cmblenslike.theory.lensed import Order, lensed_spectra_derivative, windows_before_lensing
 from cmblenslike.theory.lenses import Lenses
-from cmblenslike.theory.lensing_block import LensingBlock
-from cmblenslike.theory.spectra import Array, Spectra, binned_overlap, padded, up_to
+from cmblenslike.theory.lensing_block import LensingBlock, LensingMeasurement
+from cmblenslike.theory.spectra import Array, binned_overlap, padded, up_to
 from cmblenslike.theory.stack import Stack
 from cmblenslike.theory.terms import Term, Terms, merged
 
 _Pair: TypeAlias = tuple[str, str]
-
-
-@dataclass(frozen=True, eq=False)
-class LensingMeasurement:
-    """One experiment's lensing bandpowers."""
-
-    windows: Array
-    """The windows on raw C_L^phiphi, with the shape (bandpower, L)."""
-    estimator: QuadraticEstimator | None = None
-    """None if they are not a quadratic estimate. They then follow the realized lenses alone."""
-    corrections: Windows | None = None
-    """Their `linear_corrections`, without N0's part. These bring the `higher_order_terms`."""
-    realization_dependent: bool = True
-    """Whether the N0 that is subtracted follows the data's own power (Eq. 17)."""
-    n1: Array | None = None
-    """N1 as a raw C_L^phiphi, as far as the windows. Two deep reconstructions share much of it."""
-    noise: Array | None = None
-    """The noise power of the estimated phi, and zero where there is none. Delensing needs it."""
-    delensing: Delensing | None = None
-    """That of an `iterated` estimator. ``estimator`` to ``n1`` are then those of its sky."""
-    own_share: Spectra | None = None
-    """If its experiment's CMB spectra are of other maps: the cross-spectra, over its own power."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,7 +103,7 @@ def terms_between(
     true, lensing = Lenses(fiducial), {}
     cmb: dict[str, Block] = {}
     for name, measured in experiments.items():
-        estimate = LensingBlock(true, **vars(measured.lensing)) if measured.lensing else None
+        estimate = LensingBlock(true=true, **vars(measured.lensing)) if measured.lensing else None
         if estimate:
             lensing[block_name(name, "pp")] = estimate
         lenses = estimate.left_by(measured.delensing) if estimate else true.less(measured.delensing)

@@ -13,7 +13,8 @@ from cmblenslike.theory.cmb_covariance import gaussian_covariance
 from cmblenslike.theory.covariance import SkyCoverage, cross_terms, lensing_induced_terms
 from cmblenslike.theory.estimator import QuadraticEstimator
 from cmblenslike.theory.lensed import lensed_spectra_derivative
-from cmblenslike.theory.pairs import LensingMeasurement, Measurements, terms_between
+from cmblenslike.theory.lensing_block import LensingMeasurement
+from cmblenslike.theory.pairs import Measurements, terms_between
 from cmblenslike.theory.response import n0_derivatives, shared_n0
 from cmblenslike.theory.sources import LENSING, POINT_SOURCES
 from cmblenslike.theory.spectra import CMB_SPECTRA, field_indices, padded, to_matrices, white_noise
