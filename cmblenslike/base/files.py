@@ -38,6 +38,12 @@ def atomic_write(path: Path) -> Iterator[IO[bytes]]:
         partial.replace(path)
 
 
+def write_text(path: Path, text: str) -> None:
+    """Write a text file, all of it or nothing."""
+    with atomic_write(path) as stream:
+        stream.write(text.encode())
+
+
 def write_together(files: Mapping[Path, bytes], *, obsolete: Collection[Path] = ()) -> None:
     """Write ``files`` in order and delete ``obsolete`` ones, so that old and new never mix.
 

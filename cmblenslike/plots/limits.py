@@ -1,10 +1,10 @@
 """The limits of posteriors, as plain text and as a LaTeX table."""
 
-from collections.abc import Collection, Sequence
-from operator import call
+from collections.abc import Sequence
 
 import numpy as np
 
+from cmblenslike.base.tables import aligned
 from cmblenslike.plots.posteriors import Interval, Marginal, Posterior, chosen_parameters
 from cmblenslike.plots.text import for_latex
 
@@ -95,7 +95,7 @@ def _limits(posterior: Posterior, names: Sequence[str]) -> str:
         rows.append([name, *cells, *(_interval(limit, found.error) for limit in found.limits)])
         if found.set_by_prior:
             notes.append(f"  The prior sets the limits of {name}: {found.set_by_prior}.")
-    return "\n".join([aligned(rows), *notes])
+    return "\n".join([aligned(rows, indent="  "), *notes])
 
 
 def _interval(limit: Interval, error: float) -> str:
@@ -111,7 +111,7 @@ def _correlations(posterior: Posterior, names: Sequence[str]) -> str:
     covariance = posterior.covariance(names)
     matrix = covariance / np.sqrt(np.outer(np.diag(covariance), np.diag(covariance)))
     rows = [[name, *(f"{r:.3f}" for r in row)] for name, row in zip(names, matrix, strict=True)]
-    return aligned([["", *names], *rows])
+    return aligned([["", *names], *rows], indent="  ")
 
 
 def _changes(first: Posterior, other: Posterior, names: Sequence[str]) -> str:
@@ -124,7 +124,7 @@ def _changes(first: Posterior, other: Posterior, names: Sequence[str]) -> str:
         tension = abs(after.mean - before.mean) / np.hypot(before.error, after.error)
         changes = f"{shift:+.3f} +- {noise:.3f}", f"{change:+.1%} +- {noise / np.sqrt(2):.1%}"
         rows.append([name, *changes, f"{tension:.2f} sigma"])
-    return f"{aligned(rows)}\n{_ABOUT_CHANGES}"
+    return "\n".join([aligned(rows, indent="  "), _ABOUT_CHANGES])
 
 
 def _rounded(value: float, error: float) -> str:
@@ -133,13 +133,6 @@ def _rounded(value: float, error: float) -> str:
     if last >= -_MOST_DECIMALS:
         return f"{value:.{max(-last, 0)}f}"
     return f"{value:.{_exponent(max(abs(value), error)) - last}e}"
-
-
-def aligned(rows: Sequence[Sequence[str]], *, left: Collection[int] = (0,)) -> str:
-    """Return cells as indented lines, with the columns ``left`` set left and the others right."""
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    sides = [str.ljust if index in left else str.rjust for index in range(len(widths))]
-    return "\n".join("  ".join(["", *map(call, sides, row, widths)]).rstrip() for row in rows)
 
 
 def _exponent(value: float) -> int:

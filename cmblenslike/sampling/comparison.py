@@ -6,8 +6,9 @@ from typing import ClassVar
 
 from scipy.stats import chi2, norm
 
+from cmblenslike.base.tables import aligned
 from cmblenslike.extensions import EXTENSIONS, PARAMETERS
-from cmblenslike.plots.limits import aligned, latex_limit, tabular, text_limit
+from cmblenslike.plots.limits import latex_limit, tabular, text_limit
 from cmblenslike.plots.posteriors import Posterior
 from cmblenslike.plots.text import for_latex
 
@@ -75,7 +76,7 @@ class Comparison:
             first, *others = (text_limit(each.posterior, name) for name in each.parameters)
             rows.append([each.name, first, *_numbers(each, " +- "), each.priors()])
             rows += [["", limit, *[""] * 5] for limit in others]
-        return "\n".join([aligned(rows, left=(0, 1, 6)), *self._notes()])
+        return "\n".join([aligned(rows, left=(0, 1, 6), indent="  "), *self._notes()])
 
     def latex(self) -> str:
         """Return the table as a LaTeX ``tabular``, with its notes as comments."""

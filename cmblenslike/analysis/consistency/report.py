@@ -6,6 +6,7 @@ from itertools import groupby
 from typing import Self
 
 from cmblenslike.analysis.consistency.linear import Statistic
+from cmblenslike.base.tables import aligned
 from cmblenslike.theory.spectra import Array
 
 
@@ -87,11 +88,8 @@ class Consistency:
         for group, tests in groupby(self.tests, key=lambda test: test.group):
             rows.append((group, "", "", "", ""))
             rows += [(f"  {t.name}", *_cells(t.shared), *_cells(t.independent)) for t in tests]
-        first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
         lines = ["These data are simulated."] if self.simulated else []
-        for name, *cells in rows:
-            padded = (f"{cell:>{width}}" for cell, width in zip(cells, widths, strict=True))
-            lines.append("  ".join([f"{name:{first}}", *padded]).rstrip())
+        lines.append(aligned(rows))
         worst = self.worst
         verdict = [
             "",
