@@ -115,9 +115,9 @@ class CobayaLikelihood(Likelihood):  # type: ignore[misc]
                 known[self.get_name()] = self.read_dataset(options)
             dataset = known[self.get_name()]
             self.joint = JointLikelihood(dataset, **given)
-            self.nuisances = Nuisances.of(dataset, self.joint.nuisances, self.parameter_names)
+            self.nuisances = Nuisances(dataset, self.joint.nuisances, self.parameter_names)
         used = self.joint.dataset
-        self.holdings = Holdings.of(dataset, self.joint, self.nuisances)
+        self.holdings = Holdings(dataset, self.joint, self.nuisances)
         self.accuracy_note = ""
         self._theory_is_checked = False
         sizes = ", ".join(f"{len(part)} of {name}" for name, part in used.parts.items())
@@ -232,6 +232,13 @@ class CobayaLikelihood(Likelihood):  # type: ignore[misc]
         spectra, unlensed = self._theory(parameters)
         values = self.joint.defaults | self.own_parameters(parameters)
         return self.joint.gaussian.predict(spectra, values, unlensed)
+
+    def block_fits(self) -> dict[str, tuple[float, int]]:
+        """Return each block's own chi^2 and its size, at the point that was computed last."""
+        parameters, parts = self.current_state["params"], self.joint.dataset.parts
+        own = self.own_parameters(parameters)
+        chi2 = self.joint.evaluate(*self._theory(parameters), own, blocks=parts)
+        return {name: (chi2[name], len(part)) for name, part in parts.items()}
 
     def logp(self, _derived: dict[str, float] | None = None, **parameters: float) -> float:
         """Return -chi^2 / 2, and put the chi^2 of each block that the run lists in ``_derived``."""

@@ -13,6 +13,7 @@ class Planck(ReleasesLikelihood):
     """`Published` with the choices fixed: plik_lite, and one of Planck's lensing releases."""
 
     lensing: Any
+    _everything = Choice(planck.RELEASES)
 
     @classmethod
     def choice(cls, options: Mapping[str, Any]) -> Choice:
@@ -21,7 +22,3 @@ class Planck(ReleasesLikelihood):
     @classmethod
     def to_install(cls) -> Sequence[Publication]:
         return planck.RELEASES
-
-    @classmethod
-    def everything(cls) -> Choice:
-        return Choice(planck.RELEASES)

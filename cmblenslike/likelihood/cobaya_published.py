@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from cobaya.log import get_logger
 
@@ -25,6 +25,8 @@ class ReleasesLikelihood(CobayaLikelihood):
 
     use: Any
     ell_range: Any
+    _everything: ClassVar[Choice]
+    """Every release that the class can use."""
 
     @classmethod
     @abstractmethod
@@ -55,13 +57,8 @@ class ReleasesLikelihood(CobayaLikelihood):
     def asked_for(cls) -> Sequence[Publication]:
         """Return what the runs on cobaya's command line use. With none, return all there is."""
         runs = blocks_on_command_line(cls.__name__)
-        choices = [cls.in_use(options) for options in runs] or [cls.everything()]
+        choices = [cls.in_use(options) for options in runs] or [cls._everything]
         return list(dict.fromkeys(each for choice in choices for each in choice.publications))
-
-    @classmethod
-    @abstractmethod
-    def everything(cls) -> Choice:
-        """Return every release that the class can use."""
 
     @classmethod
     def sampled_by_default(cls, options: Mapping[str, Any]) -> dict[str, Any]:
@@ -143,6 +140,7 @@ class Published(ReleasesLikelihood):
 
     cmb: Any
     lensing: Any
+    _everything = Choice(RELEASES)
 
     @classmethod
     def choice(cls, options: Mapping[str, Any]) -> Choice:
@@ -151,11 +149,7 @@ class Published(ReleasesLikelihood):
     @classmethod
     def in_use(cls, options: Mapping[str, Any] | None) -> Choice:
         # Given only the class's name, cobaya-install and cobaya-bib are asked for everything.
-        return super().in_use(options) if options else cls.everything()
-
-    @classmethod
-    def everything(cls) -> Choice:
-        return Choice(RELEASES)
+        return super().in_use(options) if options else cls._everything
 
 
 def _by_experiment(choice: Choice, ell_range: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,8 +1,7 @@
 """Refusing a run whose likelihoods, each sound by itself, would together give a wrong posterior."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from cobaya.model import as_requirement_list
@@ -24,51 +23,36 @@ _LOW_ELL = 50
 _ONE_LIKELIHOOD = "List all the releases in one cmblenslike.Published"
 
 
-@dataclass(frozen=True, eq=False)
 class Holdings:
-    """What one of our likelihoods brings to a run."""
+    """What one of our likelihoods, ``joint`` of the data set ``whole``, brings to a run."""
 
-    counted: DataSet
-    """The data whose probability it is."""
-    measurements: Mapping[str, overlap.Measurement]
-    """What identifies each of those blocks."""
-    marginalized_over: Mapping[str, overlap.Measurement]
-    """The same for the CMB blocks of its data set, if it has ``cmb_marginalized: true``."""
-    has_absorbed_cmb: bool
-    """Whether its lensing has the measured CMB spectra in the place of the model's."""
-    is_published: bool
-    """Whether its data are releases of Planck, ACT or SPT-3G."""
-    nuisances: Nuisances
-    absolute_calibration: str | None
-    """The run's name for the calibration that has the absolute prior."""
-    absolute_priors: Mapping[str, tuple[float, float]]
-    """The publisher's mean and error for each calibration that rests on Planck's."""
-
-    @classmethod
-    def of(cls, whole: DataSet, joint: JointLikelihood, nuisances: Nuisances) -> Self:
-        """Describe the likelihood ``joint`` of the data set ``whole``."""
+    def __init__(self, whole: DataSet, joint: JointLikelihood, nuisances: Nuisances) -> None:
+        self.nuisances = nuisances
+        self.counted = joint.counted
+        """The data whose probability it is."""
+        self.measurements = overlap.measurements(whole, self.counted)
+        """What identifies each of those blocks."""
         lensing = [whole.blocks[name] for name in joint.dataset.lensing_names]
-        has_absorbed_cmb = bool(joint.options.cmb_marginalized) and any(
+        self.has_absorbed_cmb = bool(joint.options.cmb_marginalized) and any(
             set(block.corrections) - {"pp"} for block in lensing
         )
-        cmb = whole.select(whole.cmb_names) if has_absorbed_cmb and whole.cmb_names else None
+        """Whether its lensing has the measured CMB spectra in the place of the model's."""
+        cmb = whole.select(whole.cmb_names) if self.has_absorbed_cmb and whole.cmb_names else None
+        self.marginalized_over = overlap.measurements(whole, cmb) if cmb else {}
+        """What identifies each of those CMB blocks."""
+        settings = whole.provenance.get("settings", {})
+        self.is_published = "published" in settings and not whole.simulated
+        """Whether its data are releases of Planck, ACT or SPT-3G."""
         run_names = {own: name for name, own in nuisances.own_names.items()}
-        return cls(
-            counted=joint.counted,
-            measurements=overlap.measurements(whole, joint.counted),
-            marginalized_over=overlap.measurements(whole, cmb) if cmb else {},
-            has_absorbed_cmb=has_absorbed_cmb,
-            is_published="published" in whole.provenance.get("settings", {})
-            and not whole.simulated,
-            nuisances=nuisances,
-            absolute_calibration=run_names.get(joint.absolute_calibration or ""),
-            absolute_priors={
-                run_names[name]: (mean, error)
-                for prior in whole.priors
-                for (name, error), mean in zip(prior.errors.items(), prior.means, strict=True)
-                if prior.absolute and name in run_names
-            },
-        )
+        self.absolute_calibration = run_names.get(joint.absolute_calibration or "")
+        """The run's name for the calibration that has the absolute prior."""
+        self.absolute_priors = {
+            run_names[name]: (mean, error)
+            for prior in whole.priors
+            for (name, error), mean in zip(prior.errors.items(), prior.means, strict=True)
+            if prior.absolute and name in run_names
+        }
+        """The publisher's mean and error for each calibration that rests on Planck's."""
 
 
 def require_sound_combination(model: Any, ours: Any) -> None:

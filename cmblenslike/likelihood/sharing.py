@@ -1,9 +1,7 @@
 """Which likelihoods of a run may share a calibration or a template's amplitude."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
 from itertools import permutations
-from typing import Self
 
 import numpy as np
 
@@ -13,19 +11,10 @@ from cmblenslike.dataset import DataSet
 from cmblenslike.likelihood.parameters import DEFAULTS
 
 
-@dataclass(frozen=True)
 class Nuisances:
     """The calibrations and template amplitudes of one likelihood, by their names in the run."""
 
-    own_names: Mapping[str, str]
-    """The data set's name for each."""
-    owners: Mapping[str, frozenset[str]]
-    """The experiments that each describes."""
-    stated: Collection[str]
-    """Those that the run itself has named, and so may share."""
-
-    @classmethod
-    def of(cls, dataset: DataSet, parameters: Collection[str], renamed: object) -> Self:
+    def __init__(self, dataset: DataSet, parameters: Collection[str], renamed: object) -> None:
         """Describe the ``parameters`` of a whole data set, under the option ``parameter_names``."""
         renamed = {} if renamed is None else renamed
         if not isinstance(renamed, Mapping):
@@ -35,11 +24,14 @@ class Nuisances:
             is_taken = new in DEFAULTS and new not in ("A_cal", "P_cal")
             if not str(new).isidentifier() or is_taken or not isinstance(new, str):
                 raise InputError(f"parameter_names: {new!r} cannot be the name of {name}")
-        own_names = {renamed.get(name, name): name for name in parameters}
-        if len(own_names) < len(parameters):
+        self.own_names: dict[str, str] = {renamed.get(name, name): name for name in parameters}
+        """The data set's name for each."""
+        if len(self.own_names) < len(parameters):
             raise InputError("parameter_names gives two parameters one name: tie them under params")
-        owners = {new: _owners(dataset, name) for new, name in own_names.items()}
-        return cls(own_names, owners, set(renamed.values()))
+        self.owners = {new: _owners(dataset, name) for new, name in self.own_names.items()}
+        """The experiments that each describes."""
+        self.stated = set(renamed.values())
+        """Those that the run itself has named, and so may share."""
 
 
 def _owners(dataset: DataSet, parameter: str) -> frozenset[str]:
