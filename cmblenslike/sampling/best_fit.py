@@ -12,13 +12,18 @@ import numpy as np
 from cobaya import mpi
 
 from cmblenslike.base.errors import InputError
-from cmblenslike.base.files import atomic_write, require_writable
+from cmblenslike.base.files import require_writable, write_text
+from cmblenslike.base.tables import aligned
 from cmblenslike.cobaya_input import model_input
 from cmblenslike.extensions import label_for
-from cmblenslike.likelihood.cobaya_base import CobayaLikelihood, reading_data_once
+from cmblenslike.likelihood.cobaya_base import CobayaLikelihood
 from cmblenslike.sampling.evaluations import Evaluations
 from cmblenslike.sampling.exact import ExactRun
-from cmblenslike.sampling.inputs import read_minimization, stopping_together, with_models
+from cmblenslike.sampling.inputs import (
+    read_input,
+    with_models,
+    working_on,
+)
 from cmblenslike.sampling.intervals import Limits, interval, next_value
 from cmblenslike.sampling.minima import RANGES_ONLY, TOLERANCE, Minimizer, Minimum
 from cmblenslike.sampling.outputs import ChainFiles, write_table
@@ -52,9 +57,7 @@ class BestFit:
             rows.append((f"  {name}", f"{chi2:.2f}"))
             for block, (own, size) in self.blocks.get(name, {}).items():
                 rows.append((f"    {block}", f"{own:.2f} for {size} bandpowers"))
-        width = max(len(name) for name, _ in rows)
-        lines = [f"{name:{width}}  {value}".rstrip() for name, value in rows]
-        return "\n".join([*lines, _agreement([self.surrogate_error])])
+        return "\n".join([aligned(rows, left=(0, 1)), _agreement([self.surrogate_error])])
 
 
 @dataclass(frozen=True, eq=False)
@@ -137,10 +140,8 @@ def best_fit(
         If the input needs more than a surrogate can hold, the file is in the way, or the
         surrogate cannot be brought to agree with CAMB.
     """
-    goal, given = (
-        Goal(tolerance, max_calls=max_calls),
-        read_minimization(run, output, packages_path),
-    )
+    goal = Goal(tolerance, max_calls=max_calls)
+    given = read_input(run, output, packages_path, for_chain=False)
     info = with_models(given, models, own_prefix=not output)
     files = ChainFiles(info["output"])
     with _model_for(run, info, [files.minimum, files.getdist_minimum], force=force) as model:
@@ -189,10 +190,8 @@ def profile(
     InputError
         If the parameter is not sampled, and as `best_fit` does.
     """
-    goal, given = (
-        Goal(tolerance, max_calls=max_calls),
-        read_minimization(run, output, packages_path),
-    )
+    goal = Goal(tolerance, max_calls=max_calls)
+    given = read_input(run, output, packages_path, for_chain=False)
     info = with_models(given, models, own_prefix=not output)
     path = ChainFiles(info["output"]).profile(parameter)
     with _model_for(run, info, [path], force=force) as model:
@@ -204,20 +203,13 @@ def profile(
             )
         index = names.index(parameter)
         prior = model.prior.pdf[index]
-        bounds, minimizer = (
-            prior.support(),
-            _minimizer(model, info, store, goal, keep_input=bool(models)),
-        )
+        bounds = prior.support()
+        minimizer = _minimizer(model, info, store, goal, keep_input=bool(models))
         minima = _scan(minimizer, index, bounds)
         values, chi2 = np.transpose([(each.point[index], each.chi2) for each in minima])
-        table = (
-            Evaluations.joined([each.row for each in minima])
-            .table(model)
-            .assign(
-                delta_chi2=chi2 - chi2.min(),
-                surrogate_error=[each.surrogate_error for each in minima],
-            )
-        )
+        table = Evaluations.joined([each.row for each in minima]).table(model)
+        table["delta_chi2"] = chi2 - chi2.min()
+        table["surrogate_error"] = [each.surrogate_error for each in minima]
         _write(table, path)
         intervals = {level: interval(values, chi2, bounds, level) for level in LEVELS}
         counted = [name for name, each in model.prior.external.items() if parameter in each.params]
@@ -240,8 +232,7 @@ def write_minimum(best: Minimum, model: Any, files: ChainFiles) -> None:
             label = " ".join(label_for(name, labels[name]).split())
             lines.append(f"{next(numbers):5}  {row[name]:16.9e}  {name}  {label}")
     if mpi.is_main_process():
-        with atomic_write(files.getdist_minimum) as stream:
-            stream.write("\n".join([*lines, ""]).encode())
+        write_text(files.getdist_minimum, "\n".join([*lines, ""]))
 
 
 @contextmanager
@@ -249,7 +240,7 @@ def _model_for(
     run: Path, info: Mapping[str, Any], paths: Sequence[Path], *, force: bool
 ) -> Iterator[Any]:
     """Yield the input's model, if the result can be written to ``paths``."""
-    with stopping_together(run), reading_data_once():
+    with working_on(run):
         for path in paths:
             require_writable(path, replace=force or bool(info.get("force")))
         model = cobaya.get_model(model_input(info))
@@ -303,19 +294,8 @@ def _scan(minimizer: Minimizer, index: int, bounds: tuple[float, float]) -> list
 
 def _blocks(model: Any, best: Minimum) -> dict[str, dict[str, tuple[float, int]]]:
     model.logposterior(best.point)
-    provider, blocks = model.provider, {}
-    for name, each in model.likelihood.items():
-        if isinstance(each, CobayaLikelihood):
-            values = {p: provider.get_param(p) for p in each.input_params}
-            chi2 = each.joint.chi_squared_by_block(
-                provider.get_Cl(ell_factor=False) if each.joint.lmax else None,
-                unlensed=provider.get_unlensed_Cl(False)
-                if each.joint.unlensed_lmax(values)
-                else None,
-                **each.own_parameters(values),
-            )
-            blocks[name] = {n: (chi2[n], len(part)) for n, part in each.joint.dataset.parts.items()}
-    return blocks
+    ours = ((n, each) for n, each in model.likelihood.items() if isinstance(each, CobayaLikelihood))
+    return {name: each.block_fits() for name, each in ours}
 
 
 def _write(table: Any, path: Path) -> None:

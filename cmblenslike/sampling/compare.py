@@ -10,21 +10,20 @@ import numpy as np
 from cobaya import mpi
 
 from cmblenslike.base.errors import InputError
-from cmblenslike.base.files import atomic_write, require_writable
+from cmblenslike.base.files import require_writable, write_text
 from cmblenslike.cobaya_input import model_input
 from cmblenslike.extensions import EXTENSIONS, PARAMETERS, extension_names, fixed_value
-from cmblenslike.likelihood.cobaya_base import reading_data_once
 from cmblenslike.plots.posteriors import Posterior, load_posteriors
 from cmblenslike.sampling.best_fit import write_minimum
 from cmblenslike.sampling.comparison import Comparison, ModelResult
 from cmblenslike.sampling.evaluations import Evaluations
 from cmblenslike.sampling.evidence import Evidence, bridge_evidence
 from cmblenslike.sampling.exact import ExactRun
-from cmblenslike.sampling.inputs import read_input, stopping_together, with_models
+from cmblenslike.sampling.inputs import read_input, with_models, working_on
 from cmblenslike.sampling.minima import Minimizer
 from cmblenslike.sampling.outputs import ChainFiles
 from cmblenslike.sampling.run import Goal, checked_chain
-from cmblenslike.sampling.setup import ANGULAR_SCALES, DEFAULT_H0_RANGE, CambSetup
+from cmblenslike.sampling.setup import CambSetup
 from cmblenslike.sampling.training import announce
 
 
@@ -72,13 +71,14 @@ def compare(
     InputError
         If a model is unknown or no extension of the run, and as ``sample`` and ``best_fit`` do.
     """
-    goal, base = Goal(tolerance, max_calls=max_calls), read_input(run, output, packages_path)
+    goal = Goal(tolerance, max_calls=max_calls)
+    base = read_input(run, output, packages_path, for_chain=True)
     base |= {"force": force, "resume": not force}
     chosen = {"+".join(names): names for names in (extension_names([each]) for each in models)}
     if not chosen:
         raise InputError(f"give at least one model to compare: {', '.join(EXTENSIONS)}")
     inputs = {name: with_models(base, names, own_prefix=True) for name, names in chosen.items()}
-    with stopping_together(run), reading_data_once():
+    with working_on(run):
         for info in (base, *inputs.values()):
             ChainFiles(info["output"]).require_usable(force=force, resume=not force)
         if table:
@@ -100,13 +100,9 @@ def compare(
                     log_bayes_error=hypot(found.evidence.error, reference.evidence.error),
                 )
             )
-        setup, h0_range = reference.setup, None
-        if ANGULAR_SCALES.intersection([*setup.varied, *setup.fixed]):
-            h0_range = tuple(setup.setting("theta_H0_range", DEFAULT_H0_RANGE))
-        comparison = Comparison(results, h0_range)
+        comparison = Comparison(results, reference.setup.h0_range)
         if table and mpi.is_main_process():
-            with atomic_write(table) as stream:
-                stream.write(comparison.latex().encode())
+            write_text(table, comparison.latex())
         return comparison
 
 

@@ -14,7 +14,7 @@ from cobaya.output import split_prefix
 from cmblenslike.base.errors import InputError
 from cmblenslike.cobaya_input import read_run
 from cmblenslike.extensions import extended, extension_names, label_for
-from cmblenslike.likelihood.cobaya_base import CobayaLikelihood
+from cmblenslike.likelihood.cobaya_base import CobayaLikelihood, reading_data_once
 from cmblenslike.sampling.descent import inverse
 from cmblenslike.sampling.outputs import ChainFiles
 from cmblenslike.sampling.setup import CambSetup
@@ -23,33 +23,22 @@ from cmblenslike.theory.spectra import Array
 THEORY = "cmblenslike.sampling.CambSurrogate"
 
 
-def read_input(run: Path, output: Path | None, packages_path: Path | None) -> dict[str, Any]:
-    """Read a cobaya input, and refuse one that is not an MCMC run with CAMB."""
-    info = _read(run, output, packages_path, refused=("post", "minimize", "test"))
-    _require(run, info, "theory", "camb")
-    _require(run, info, "sampler", "mcmc")
-    if (info["sampler"]["mcmc"] or {}).get("temperature") not in (None, 1):
-        raise InputError(f"{run} sets a `temperature`: use cobaya-run for it")
-    return info
-
-
-def read_minimization(run: Path, output: Path | None, packages_path: Path | None) -> dict[str, Any]:
-    """Read a cobaya input, and refuse one that has a theory but not CAMB."""
-    info = _read(run, output, packages_path, refused=("post", "test"))
-    if info.get("theory"):
-        _require(run, info, "theory", "camb")
-    return info
-
-
-def _read(
-    run: Path, output: Path | None, packages_path: Path | None, *, refused: tuple[str, ...]
+def read_input(
+    run: Path, output: Path | None, packages_path: Path | None, *, for_chain: bool
 ) -> dict[str, Any]:
+    """Read a cobaya input. A chain needs CAMB and ``mcmc``, and a best fit CAMB or no theory."""
     info = read_run(run, output=output, packages_path=packages_path)
-    for key in refused:
+    for key in ("post", "minimize", "test") if for_chain else ("post", "test"):
         if info.get(key):
             raise InputError(f"{run} sets `{key}`: use cobaya-run for it")
     if not info["output"]:
         raise InputError(f"{run} switches its output off: give an output prefix")
+    if for_chain or info.get("theory"):
+        _require(run, info, "theory", "camb")
+    if for_chain:
+        _require(run, info, "sampler", "mcmc")
+        if (info["sampler"]["mcmc"] or {}).get("temperature") not in (None, 1):
+            raise InputError(f"{run} sets a `temperature`: use cobaya-run for it")
     return info
 
 
@@ -69,10 +58,10 @@ def _require(run: Path, info: Mapping[str, Any], block: str, name: str) -> None:
 
 
 @contextmanager
-def stopping_together(run: Path) -> Iterator[None]:
-    """Stop every MPI rank if one fails, and report cobaya's errors as faults of ``run``."""
+def working_on(run: Path) -> Iterator[None]:
+    """Read a run's data once, stop every MPI rank if one fails, and name it in cobaya's errors."""
     try:
-        with mpi.ProcessState("cmblenslike"):
+        with mpi.ProcessState("cmblenslike"), reading_data_once():
             yield
     except LoggedError as error:
         raise InputError(f"{run}: {error}") from error

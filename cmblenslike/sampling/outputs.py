@@ -12,7 +12,7 @@ from cobaya.yaml import yaml_dump
 
 from cmblenslike.base.chain_rows import rows_record
 from cmblenslike.base.errors import InputError
-from cmblenslike.base.files import atomic_write, require_writable
+from cmblenslike.base.files import atomic_write, require_writable, write_text
 from cmblenslike.base.yaml_text import read_yaml, yaml_text
 
 _CHAIN_ENDINGS = r"\d+\.txt|checkpoint|progress|covmat|(input|updated)\.yaml|updated\.dill_pickle"
@@ -81,16 +81,13 @@ class ChainFiles:
 
     def remove_chain(self) -> None:
         """Delete cobaya's files, the surrogate and the check."""
-        for path in self._matching(_CHAIN_ENDINGS):
-            path.unlink()
-        self.surrogate.unlink(missing_ok=True)
-        self.check.unlink(missing_ok=True)
+        for path in (*self._matching(_CHAIN_ENDINGS), self.surrogate, self.check):
+            path.unlink(missing_ok=True)
 
     def write_check(self, report: Mapping[str, Any]) -> None:
         """Write the measured errors, with a record of the rows that they hold for."""
         rows = rows_record(self._matching(r"\d+\.txt"))
-        with atomic_write(self.check) as stream:
-            stream.write(yaml_text({**report, "rows": rows}).encode())
+        write_text(self.check, yaml_text({**report, "rows": rows}))
 
     def passed_check(self) -> dict[str, Any] | None:
         """Return the report of the check, if these very rows passed it."""
@@ -101,8 +98,7 @@ class ChainFiles:
     def write_model(self, info: Mapping[str, Any]) -> None:
         """Write an extended input as it was run, with CAMB, for any command to take."""
         kept = {key: value for key, value in info.items() if key not in ("force", "resume")}
-        with atomic_write(self._named("model.yaml")) as stream:
-            stream.write(yaml_dump(kept).encode())
+        write_text(self._named("model.yaml"), yaml_dump(kept))
 
     def _named(self, ending: str) -> Path:
         name = split_prefix(self.prefix)[1]

@@ -13,7 +13,6 @@ from cobaya.input import update_info
 
 from cmblenslike.base.errors import InputError
 from cmblenslike.cobaya_input import model_input
-from cmblenslike.likelihood.cobaya_base import reading_data_once
 from cmblenslike.sampling.chain import WithExactTails, run_chain
 from cmblenslike.sampling.check import BURN_IN, FEWEST_POINTS, Check, check_chain
 from cmblenslike.sampling.evaluations import Evaluations
@@ -22,8 +21,8 @@ from cmblenslike.sampling.inputs import (
     new_chain,
     read_input,
     resumed_chain,
-    stopping_together,
     with_models,
+    working_on,
 )
 from cmblenslike.sampling.outputs import ChainFiles
 from cmblenslike.sampling.pilot import Cloud
@@ -119,11 +118,12 @@ def sample(
         accurate enough.
     """
     goal = Goal(tolerance, check_points, max_calls)
-    info = with_models(read_input(run, output, packages_path), models, own_prefix=not output)
+    given = read_input(run, output, packages_path, for_chain=True)
+    info = with_models(given, models, own_prefix=not output)
     if force or resume:
         info |= {"force": force, "resume": resume}
     files = ChainFiles(info["output"])
-    with stopping_together(run), reading_data_once():
+    with working_on(run):
         files.require_usable(force=bool(info.get("force")), resume=bool(info.get("resume")))
         model = cobaya.get_model(model_input(info))
         if exact := ExactRun.open(model, info, store):
@@ -155,7 +155,7 @@ def checked_chain(
                 files.write_model(info)
         _save(surrogate, files)
         chain = new_chain(info, setup, model, start=cloud.best, covariance=cloud.covariance)
-    found = _run_and_check(chain, trainer, exact, goal, rng, reweight=False)
+    found = _run_and_check(chain, trainer, goal, reweight=False)
     while faults := "; ".join(found.check.faults(goal.tolerance)):
         announce(f"The check failed: {faults}. Refitting with more points.")
         try:
@@ -166,7 +166,7 @@ def checked_chain(
                 "it as it is: it is kept, and --resume goes on mending it"
             ) from error
         chain = resumed_chain(info, setup, model)
-        found = _run_and_check(chain, trainer, exact, goal, rng, reweight=True)
+        found = _run_and_check(chain, trainer, goal, reweight=True)
     return found
 
 
@@ -177,15 +177,10 @@ def _save(surrogate: Surrogate, files: ChainFiles) -> None:
 
 
 def _run_and_check(
-    info: Mapping[str, Any],
-    trainer: Trainer,
-    exact: ExactRun,
-    goal: Goal,
-    rng: np.random.Generator,
-    *,
-    reweight: bool,
+    info: Mapping[str, Any], trainer: Trainer, goal: Goal, *, reweight: bool
 ) -> CheckedChain:
-    posterior, surrogate = WithExactTails(trainer.posterior, exact), trainer.posterior.surrogate
+    exact, surrogate, rng = trainer.exact, trainer.posterior.surrogate, trainer.rng
+    posterior = WithExactTails(trainer.posterior, exact)
     rows = run_chain(info, posterior, trainer.cloud, reweight=reweight)
     chain = pd.concat(mpi.allgather(rows.iloc[int(BURN_IN * len(rows)) :]))
     files = ChainFiles(info["output"])

@@ -8,9 +8,8 @@ from cmblenslike.base.errors import InputError
 from cmblenslike.likelihood.accuracy import ACCURACY
 from cmblenslike.sampling.products import Request
 
-ANGULAR_SCALES = frozenset({"cosmomc_theta", "thetastar"})
+_ANGULAR_SCALES = frozenset({"cosmomc_theta", "thetastar"})
 """Inputs from which CAMB solves for H0, and fails if that is outside ``theta_H0_range``."""
-DEFAULT_H0_RANGE = (10, 100)
 _DEFAULTS = {"Alens": 1.0, "nnu": 3.044, "nrun": 0.0, "omk": 0.0, "w": -1.0, "wa": 0.0}
 """Inputs that CAMB treats exactly alike whether they are left out or given these values."""
 _DARK_ENERGY = "dark_energy_model"
@@ -67,7 +66,7 @@ class CambSetup:
         inputs = sorted(set(camb.get_attr_list_with_helpers("input_params")))
         fixed = fixed_inputs(model, inputs)
         requirements = dict(camb.requested())
-        if ANGULAR_SCALES.intersection(inputs):
+        if _ANGULAR_SCALES.intersection(inputs):
             requirements["H0"] = None
         varied = [name for name in inputs if name not in fixed]
         request = Request.from_requirements(requirements).as_camb_answers()
@@ -101,6 +100,13 @@ class CambSetup:
         if any_dark_energy and extra.get(_DARK_ENERGY) in ("fluid", "ppf"):
             del extra[_DARK_ENERGY]
         return self.options | {"extra_args": extra}
+
+    @property
+    def h0_range(self) -> tuple[float, ...] | None:
+        """The values of H0 beyond which CAMB fails, if it solves for H0 from an angle."""
+        if _ANGULAR_SCALES.isdisjoint([*self.varied, *self.fixed]):
+            return None
+        return tuple(self.setting("theta_H0_range", (10, 100)))
 
     def setting(self, name: str, default: Any) -> Any:
         """Return a fixed argument of ``camb.set_params``."""

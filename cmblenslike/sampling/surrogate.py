@@ -12,7 +12,7 @@ from cmblenslike.base.files import prefixed, read_archive, unprefixed, write_arc
 from cmblenslike.sampling.polynomial import Powers, choose_powers, fit_coefficients, monomials
 from cmblenslike.sampling.products import FIRST_ELL, SPECTRA, Products
 from cmblenslike.sampling.region import Frame, Region
-from cmblenslike.sampling.setup import ANGULAR_SCALES, DEFAULT_H0_RANGE, CambSetup
+from cmblenslike.sampling.setup import CambSetup
 from cmblenslike.sampling.store import Call
 from cmblenslike.theory.spectra import Array
 
@@ -104,11 +104,11 @@ class Surrogate:
 
     def answers(self, inputs: Array) -> NDArray[np.bool_]:
         """Say which ``inputs`` have coordinates, and an H0 in the range that CAMB searches."""
-        frame, setup = self.region.frame, self.setup
+        frame, h0_range = self.region.frame, self.setup.h0_range
         is_held = frame.holds(inputs)
-        if not ANGULAR_SCALES.intersection([*setup.varied, *setup.fixed]):
+        if h0_range is None:
             return is_held
-        lowest, highest = setup.setting("theta_H0_range", DEFAULT_H0_RANGE)
+        lowest, highest = h0_range
         with np.errstate(invalid="ignore"):
             h0 = self.predict(frame.coordinates(inputs), ["derived/H0"])["derived/H0"][..., 0]
         return np.asarray(is_held & (lowest <= h0) & (h0 <= highest))
@@ -132,16 +132,11 @@ class Surrogate:
         arrays, header = read_archive(path, kind="surrogate", version=_VERSION)
         setup = CambSetup.from_dict(header["setup"])
         region = Region(Frame(**unprefixed("frame", arrays)), **unprefixed("region", arrays))
-        stored = {name: unprefixed(name, arrays) for name in setup.request.names()}
-        fits = {
-            name: ProductFit(
-                fit["terms"],
-                fit["coefficients"],
-                bool(fit["logarithmic"]),
-                bool(fit.get("over_tt")),
-            )
-            for name, fit in stored.items()
-        }
+        fits = {}
+        for name in setup.request.names():
+            fit = unprefixed(name, arrays)
+            logarithmic, over_tt = bool(fit["logarithmic"]), bool(fit.get("over_tt"))
+            fits[name] = ProductFit(fit["terms"], fit["coefficients"], logarithmic, over_tt)
         return cls(setup, region, arrays["powers"], fits)
 
 

@@ -145,11 +145,9 @@ class CambSurrogate(SurrogateProvider):
         return products
 
     def _outside(self, inputs: Array, guess: Products | None) -> Products | None:
-        if guess is None:
-            # If H0 is out of range, CAMB gives up at once.
+        # With no guess, H0 is out of range and CAMB gives up at once. No chain's row is hopeless.
+        if guess is None or is_reweighting(self.provider.model):
             return self._call_camb(inputs)
-        if is_reweighting(self.provider.model):
-            return self._call_camb(inputs)  # No row of a chain is hopeless.
         while self._visited:
             self._hopeless.see(self._rehearsal.log_posterior(self._visited.pop()))
         point = self.provider.model.parameterization.sampled_params()

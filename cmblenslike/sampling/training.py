@@ -57,7 +57,7 @@ class Trainer:
         rng: np.random.Generator,
         surrogate: Surrogate | None = None,
     ) -> None:
-        self._exact, self._info, self._max_calls, self._rng = exact, info, max_calls, rng
+        self.exact, self._info, self._max_calls, self.rng = exact, info, max_calls, rng
         self._misses = 0
         self._range: tuple[Any, Any] = -np.inf, np.inf
         if exact.reused:
@@ -70,7 +70,7 @@ class Trainer:
 
     def _first_fit(self) -> Surrogate:
         self._call(self._gaps(degree=1), "first points")
-        if len(self._exact.calls) <= len(self._exact.store.setup.varied):
+        if len(self.exact.calls) <= len(self.exact.store.setup.varied):
             raise InputError(
                 "CAMB or a likelihood fails around the starting point: give each parameter a "
                 "`ref` near the posterior and a `proposal` near its width"
@@ -99,7 +99,7 @@ class Trainer:
             self._explore()
             scatter = mpi.share(self._probe())
             announce(
-                f"With {len(self._exact.calls)} CAMB calls, chi^2 scatters by {scatter:.3g} "
+                f"With {len(self.exact.calls)} CAMB calls, chi^2 scatters by {scatter:.3g} "
                 "over the widened posterior."
             )
             self._call(self._gaps(degree=2 if scatter < _LOCATED_SCATTER else 1), "tails")
@@ -118,7 +118,7 @@ class Trainer:
 
     def _explore(self) -> None:
         self._refit()
-        self.cloud = explore(self.posterior, self.cloud, self._rng)
+        self.cloud = explore(self.posterior, self.cloud, self.rng)
         if self._misses >= _MISSES_BEFORE_TRIMMING:
             self._trim()
             self._refit()
@@ -129,7 +129,7 @@ class Trainer:
         A heated chain can reach models that no polynomial fits beside the rest, such as w near 0.
         They hold next to nothing of the true posterior, and a few calls there spoil the whole fit.
         """
-        inputs = self._exact.inputs(self.cloud.points)
+        inputs = self.exact.inputs(self.cloud.points)
         low, high = np.quantile(inputs, [_TRIMMED_SHARE, 1 - _TRIMMED_SHARE], axis=0)
         is_kept = ((low <= inputs) & (inputs <= high)).all(axis=1)
         self.cloud = replace(self.cloud, points=self.cloud.points[is_kept])
@@ -138,9 +138,9 @@ class Trainer:
 
     def _calls(self) -> list[Call]:
         """Return the calls to fit: those within a trimmed cloud's range, if they are enough."""
-        calls, (low, high) = self._exact.calls, self._range
+        calls, (low, high) = self.exact.calls, self._range
         within = [call for call in calls if ((low <= call.inputs) & (call.inputs <= high)).all()]
-        return within if len(within) > 4 * len(self._exact.store.setup.varied) else calls
+        return within if len(within) > 4 * len(self.exact.store.setup.varied) else calls
 
     def _refit(self) -> Surrogate:
         surrogate = self._fit()
@@ -151,12 +151,12 @@ class Trainer:
         return surrogate
 
     def _fit(self) -> Surrogate:
-        exact = self._exact
+        exact = self.exact
         return Surrogate.fit(exact.store.setup, exact.inputs(self.cloud.points), self._calls())
 
     def _gaps(self, *, degree: int) -> Array:
         """Return the points that a polynomial lacks, each followed by its cheap variants."""
-        exact, cloud = self._exact, self.cloud.points
+        exact, cloud = self.exact, self.cloud.points
         inputs = exact.inputs(cloud)
         frame = Frame.around(exact.store.setup.varied, inputs)
         plan = Plan(frame, np.array([call.inputs for call in self._calls()]), degree=degree)
@@ -170,29 +170,29 @@ class Trainer:
 
     def _variants(self, point: Array) -> Array:
         """Return points that spread as the cloud does at the transfer functions of ``point``."""
-        cloud, slow = self.cloud.points, self._exact.moves_transfers
+        cloud, slow = self.cloud.points, self.exact.moves_transfers
         centred = cloud - cloud.mean(axis=0)
         scale = cloud[:, slow].std(axis=0)
         slopes = np.linalg.lstsq(centred[:, slow] / scale, centred)[0]
         others = cloud[:: ceil(len(cloud) / _VARIANTS)]
         moved = np.where(slow, point, others + (point - others)[:, slow] / scale @ slopes)
-        return moved[[self._exact.model.logprior(row) > -np.inf for row in moved]]
+        return moved[[self.exact.model.logprior(row) > -np.inf for row in moved]]
 
     def _probe(self) -> float:
         """Call CAMB at random points of the cloud, and return the scatter of the fit's chi^2."""
-        full_calls = self._exact.attempts - self._exact.on_same_transfers
+        full_calls = self.exact.attempts - self.exact.on_same_transfers
         count = max(_FEWEST_PROBES, int(_PROBES_PER_CALL * full_calls))
         count = min(count, len(self.cloud.points))
-        points = self._rng.choice(self.cloud.points, count, replace=False)
+        points = self.rng.choice(self.cloud.points, count, replace=False)
         exact = self._call(points, "new points")
         errors = exact.chi2 - self.posterior(points).chi2
         errors = errors[np.isfinite(errors)]
         return float(errors.std(ddof=1)) if len(errors) > count / 2 else np.inf
 
     def _call(self, points: Array, purpose: str) -> Evaluations:
-        if self._exact.attempts + len(points) > self._max_calls:
+        if self.exact.attempts + len(points) > self._max_calls:
             raise SurrogateError(
                 f"no surrogate was accurate enough within {self._max_calls} CAMB calls. Run the "
                 "same input with cobaya-run, or again with a larger max_calls: the calls are kept"
             )
-        return self._exact.evaluate(points, purpose)
+        return self.exact.evaluate(points, purpose)
