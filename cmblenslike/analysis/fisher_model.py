@@ -34,23 +34,32 @@ class FisherModel:
 
     def __init__(self, model: Any) -> None:
         self._model = model
-        likelihoods = model.likelihood.values()
+        likelihoods = model.likelihood.items()
         self.ours = with_gaussian_blocks(model)
-        self.bao = [each for each in likelihoods if is_gaussian_bao(each)]
+        self.datasets = [each.joint.dataset for each in self.ours]
+        self.bao = [each for _, each in likelihoods if is_gaussian_bao(each)]
+        self.untested = [n for n, each in likelihoods if each not in (*self.ours, *self.bao)]
+        """The likelihoods that have no part in `Prediction.data`."""
         self._is_other = [
             not (isinstance(each, CobayaLikelihood) or is_gaussian_bao(each))
-            for each in likelihoods
+            for _, each in likelihoods
         ]
         self.has_other_data = any(self._is_other)
         parameters, prior = model.parameterization, model.prior
         sampled = parameters.sampled_params_info()
         self.names: list[str] = list(sampled)
+        self.priors = dict(zip(sampled, prior.pdf, strict=True))
         self.derived = [n for n in parameters.derived_params() if not n.startswith("chi2_")]
         self.labels = {n: label_for(n, label) for n, label in parameters.labels().items()}
         described = zip(sampled.values(), prior.ref_pdf, prior.pdf, strict=True)
         pairs = np.reshape([_centre_and_step(*each) for each in described], (-1, 2))
         self.centre, self.steps = pairs.T
         self.bounds: Array = prior.bounds()
+
+    def covariances(self) -> list[Array]:
+        """Return the covariance of each likelihood's part of `Prediction.data`."""
+        of_bao = [np.linalg.inv(each.invcov) for each in self.bao]
+        return [*(dataset.covariance() for dataset in self.datasets), *of_bao]
 
     def evaluate(self, point: Array) -> Prediction:
         """Compute the theory at a point, where the posterior must not be zero."""

@@ -21,7 +21,7 @@ from cmblenslike.analysis.fisher_model import FisherModel, Prediction, fisher_mo
 from cmblenslike.base.errors import InputError
 from cmblenslike.base.progress import progress_bar
 from cmblenslike.dataset import DataSet
-from cmblenslike.likelihood.joint import LikelihoodOptions
+from cmblenslike.likelihood.cobaya_base import common_options
 from cmblenslike.theory.spectra import Array
 
 # The tau_NL block is independent of the others, so the cross terms do nothing to these.
@@ -110,33 +110,27 @@ def derivatives(info: Mapping[str, Any], *, progress: bool = False) -> Derivativ
         does not settle.
     """
     with fisher_model(info) as model:
-        cross_terms = [_cross_terms(info["likelihood"][each.get_name()]) for each in model.ours]
+        options = [common_options(info["likelihood"][each.get_name()] or {}) for each in model.ours]
         if progress:
             notes = dict.fromkeys(each.accuracy_note for each in model.ours)
             print(*notes, sep="\n", file=sys.stderr)
         stencil = _Stencil(model)
         slopes, gradients, curvature = stencil.differences(progress)
-    datasets = [each.joint.dataset for each in model.ours]
-    sizes = [dataset.size for dataset in datasets] + [len(each.invcov) for each in model.bao]
+    sizes = [dataset.size for dataset in model.datasets] + [len(each.invcov) for each in model.bao]
     parts = np.split(slopes, np.cumsum(sizes)[:-1], axis=1)
-    bao = [(each.invcov, j) for each, j in zip(model.bao, parts[len(datasets) :], strict=True)]
+    bao = [(each.invcov, j) for each, j in zip(model.bao, parts[len(model.ours) :], strict=True)]
     derived = zip(model.derived, gradients.T, strict=True)
     return Derivatives(
         centre={model.names[i]: float(model.centre[i]) for i in stencil.varied},
-        measurements=list(zip(datasets, parts, strict=False)),
+        measurements=list(zip(model.datasets, parts, strict=False)),
         other_information=curvature + sum(j @ precision @ j.T for precision, j in bao),
         conditional=[each.joint.dataset for each in model.ours if each.joint.options.conditional],
-        cross_terms=cross_terms,
+        cross_terms=[each.cross_covariance for each in options],
         bao=bao,
         derived={name: row for name, row in derived if row.any() and np.isfinite(row).all()},
         prediction=stencil.middle,
         labels=model.labels,
     )
-
-
-def _cross_terms(block: Any) -> list[str]:
-    given = {key: block[key] for key in block or () if key == "cross_covariance"}
-    return LikelihoodOptions.from_dict(given, name="options").cross_covariance
 
 
 class _Stencil:
@@ -152,9 +146,7 @@ class _Stencil:
         # Steps stay inside the prior. One at an edge points away from it.
         room = np.where(self._at_edge, np.maximum(below, above) / 2, np.minimum(below, above))
         self._steps = np.minimum(model.steps, 0.9 * room) * np.where(above < below, -1, 1)
-        covariances = [each.joint.dataset.covariance() for each in model.ours]
-        covariances += [np.linalg.inv(each.invcov) for each in model.bao]
-        self._errors = np.concatenate([np.sqrt(np.diag(each)) for each in covariances])
+        self._errors = np.concatenate([np.sqrt(np.diag(each)) for each in model.covariances()])
         self.middle = model.evaluate(model.centre)
 
     def _shift(self, index: int) -> Array:

@@ -43,7 +43,7 @@ def consistency(source: Mapping[str, Any] | DataSet, *, progress: bool = False) 
     with fisher_model(at_fiducial(source) if isinstance(source, DataSet) else source) as run:
         expansion = RunFit(run).best(progress=progress)
     notes = ["The cosmology is the data set's fiducial one."] if is_dataset else []
-    simulated = any(each.joint.dataset.simulated for each in run.ours)
+    simulated = any(dataset.simulated for dataset in run.datasets)
     return tested(expansion, simulated=simulated, notes=[*notes, *_notes(run, expansion)])
 
 
@@ -121,8 +121,7 @@ def _notes(run: FisherModel, expansion: Expansion) -> Iterator[str]:
             "a curved valley or past a wall of the prior. The tests allow for that, but "
             "differences of parameters are extrapolated. For the best fit, use `best-fit`."
         )
-    likelihoods = run.ours[0].provider.model.likelihood
-    if others := [name for name, each in likelihoods.items() if each not in (*run.ours, *run.bao)]:
-        yield f"In every fit, but not tested, since their data are not known: {', '.join(others)}."
+    if others := ", ".join(run.untested):
+        yield f"In every fit, but not tested, since their data are not known: {others}."
     if any(each.joint.tau_nl for each in run.ours):
         yield "The tau_nl block is not Gaussian, and is not tested."

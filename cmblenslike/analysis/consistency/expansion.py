@@ -60,53 +60,39 @@ class RunFit:
     """The data of a run, its Gaussian priors, and a quadratic for whatever else it holds."""
 
     def __init__(self, run: FisherModel) -> None:
-        self._run, self._cobaya = run, run.ours[0].provider.model
+        self._run = run
         if conditional := [str(each) for each in run.ours if each.joint.options.conditional]:
             raise InputError(
                 f"{conditional[0]} is conditional on a CMB likelihood whose bandpowers are not "
                 "known. To test ours, drop `conditional` and that likelihood"
             )
-        datasets = [each.joint.dataset for each in run.ours]
         self._values = np.concatenate(
-            [*(d.values for d in datasets), *(b.data["value"] for b in run.bao)]
+            [*(d.values for d in run.datasets), *(b.data["value"] for b in run.bao)]
         )
-        parts = [*(d.covariance() for d in datasets), *(np.linalg.inv(b.invcov) for b in run.bao)]
-        self._covariance = block_diag(*parts)
+        self._covariance = block_diag(*run.covariances())
         self._root = np.linalg.cholesky(self._covariance)
         self._low, self._high = np.reshape(run.bounds, (-1, 2)).T
         self._steps = np.minimum(run.steps, (self._high - self._low) / 4)
-        self._pdfs = dict(zip(run.names, self._cobaya.prior.pdf, strict=True))
+        self._unit = dict(zip(run.names, np.eye(len(run.names)), strict=True))
         loose = {name for each in run.ours for name in each.holdings.absolute_priors}
         self._loose = {
-            n for n, p in self._pdfs.items() if n in loose and np.isclose(p.std(), LOOSE_ERROR)
+            n for n, p in run.priors.items() if n in loose and np.isclose(p.std(), LOOSE_ERROR)
         }
-        self._priors = [
-            _Row(
-                f"{name} less its prior",
-                "other" if name in self._loose else "prior",
-                weights,
-                pdf.mean(),
-                pdf.std(),
-            )
-            for (name, pdf), weights in zip(self._pdfs.items(), np.eye(len(run.names)), strict=True)
-            if pdf.dist.name == "norm"
-        ]
+        self._priors = list(self._gaussian_priors())
 
     def best(self, *, progress: bool) -> Expansion:
         """Descend from the centre of each parameter's ``ref``."""
         point, here = self._run.centre, self._run.evaluate(self._run.centre)
-        for _ in progress_bar(range(_MOST_ROUNDS), "Best fit", unit="round", shown=progress):
+        for done in progress_bar(range(_MOST_ROUNDS + 1), "Best fit", unit="round", shown=progress):
             model = self._expanded_within_walls(point, here)
             step, gain = self._step(model, point)
-            if gain < _SETTLED or not (lower := self._lower(model, point, here)):
+            is_last = gain < _SETTLED or done == _MOST_ROUNDS
+            if is_last or not (lower := self._lower(model, point, here)):
                 break
             point, here = lower
             # The first steps were guesses, and the data can now size them.
             sizes = np.sqrt(np.sum(model.slopes * (model.precision @ model.slopes), axis=0))
             self._steps = self._steps / np.maximum(sizes * self._steps / _WIDEST_STEP, 1)
-        else:
-            model = self._expanded_within_walls(point, here)
-            step, gain = self._step(model, point)
         if gain > _MOST_GAIN:
             raise InputError(
                 f"the search for the best fit stopped with {gain:.2g} in chi^2 still to gain. "
@@ -151,7 +137,7 @@ class RunFit:
         slopes = solve_triangular(root, model.slopes[rows] * self._steps, lower=True)
         residuals = solve_triangular(root, model.residuals[rows], lower=True)
         # The prior's width holds back a parameter that nothing else constrains.
-        brake = np.diag(self._steps / [10 * pdf.std() for pdf in self._pdfs.values()] + damping)
+        brake = np.diag(self._steps / [10 * p.std() for p in self._run.priors.values()] + damping)
         limits = [(end - point) / self._steps for end in (self._low, self._high)]
         found = lsq_linear(np.r_[slopes, brake], np.r_[residuals, 0 * point], limits, "bvls")
         return found.x * self._steps, float(residuals @ residuals - 2 * found.cost)
@@ -196,21 +182,17 @@ class RunFit:
         ``middle`` is `Prediction.rest` at ``centre``, and ``rests`` has it a step up and down.
         """
 
-        def beyond_priors(rest: float, shift: Array) -> float:
-            pulls = (
-                (row.weights @ (centre + shift) - row.mean) / row.error for row in self._priors
-            )
-            return float(rest - sum(pull**2 for pull in pulls) / 2)
+        def of_priors(points: Array) -> Any:
+            pulls = ((points @ row.weights - row.mean) / row.error for row in self._priors)
+            return sum(pull**2 for pull in pulls) / 2
 
-        shifts, base = np.diag(self._steps), beyond_priors(middle, 0 * centre)
-        up, down = (
-            np.array([beyond_priors(r, sign * s) - base for r, s in zip(own, shifts, strict=True)])
-            for sign, own in zip((1, -1), rests.T, strict=True)
-        )
+        shifts, base = np.diag(self._steps), middle - of_priors(centre)
+        up = rests[:, 0] - of_priors(centre + shifts) - base
+        down = rests[:, 1] - of_priors(centre - shifts) - base
         acting, curvature = np.flatnonzero(abs(up) + abs(down) > 1e-7), np.diag(up + down)
         for i, j in combinations(acting, 2):
-            shift = shifts[i] + shifts[j]
-            both = beyond_priors(self._run.rest(centre + shift), shift) - base
+            corner = centre + shifts[i] + shifts[j]
+            both = self._run.rest(corner) - of_priors(corner) - base
             curvature[i, j] = curvature[j, i] = both - up[i] - up[j]
         if not np.isfinite(curvature).all():
             raise InputError("a prior ends within a step of the fit: give smaller proposals")
@@ -221,9 +203,15 @@ class RunFit:
             mean = weights @ centre - axis @ (up - down)[acting] / 2 / bend
             yield _Row("other likelihoods", "other", weights, mean, bend**-0.5)
 
+    def _gaussian_priors(self) -> Iterator[_Row]:
+        for name, pdf in self._run.priors.items():
+            if pdf.dist.name == "norm":
+                kind = "other" if name in self._loose else "prior"
+                yield _Row(f"{name} less its prior", kind, self._unit[name], pdf.mean(), pdf.std())
+
     def _expectations(self, here: Prediction) -> Iterator[_Row]:
         """Yield what a publisher's prior says of each calibration that the fit was left to fix."""
-        unit = dict(zip(self._run.names, np.eye(len(self._run.names)), strict=True))
+        unit = self._unit
         for holdings in (each.holdings for each in self._run.ours):
             stated, absolute = holdings.absolute_priors, holdings.absolute_calibration
             if absolute is None or absolute not in {**unit, **here.values}:
@@ -252,7 +240,7 @@ class RunFit:
 
     def _amplitudes(self, size: int, fixed: dict[str, float]) -> Amplitudes:
         """Return the derivatives by both lensing amplitudes, at each data set's fiducial model."""
-        datasets = [each.joint.dataset for each in self._run.ours]
+        datasets = self._run.datasets
         has_both = any(d.cmb_names for d in datasets) and any(d.lensing_names for d in datasets)
         if not has_both or not all(d.fiducial for d in datasets):
             return {}
