@@ -108,6 +108,18 @@ def test_fisher_saves_draws_and_gives_a_bias(command):
     assert "already exists" in command(*arguments)[0]
 
 
+def test_plot_writes_a_table_of_limits_and_refuses_the_other_figures_options(command, tmp_path):
+    command("examples")
+    command("fisher", "yaml/schmittfull2013.yaml", "--output", "f")
+    triangle = ("plot", "f", "-o", "f.png")
+    assert command(*triangle, "--table", "f.tex", "--marker", "A_phiphi=1.01")[0] == 0
+    assert "tabular" in (tmp_path / "f.tex").read_text()
+    assert "f.tex already exists" in command(*triangle, "--table", "f.tex")[0]
+    assert "give NAME=VALUE" in command(*triangle, "--marker", "A_phiphi")[0]
+    assert "--lmax does not apply" in command(*triangle, "--lmax", "100")[0]
+    assert "--param does not apply" in command("plot", "planck_like", "-o", "a.png", "--param=x")[0]
+
+
 def test_cobaya_starts_without_compiling_and_numba_stays_usable():
     pytest.importorskip("numba")
     program = (
@@ -217,5 +229,5 @@ cli.main()
 
 
 def test_running_out_of_memory_is_one_message(command, monkeypatch):
-    monkeypatch.setattr("cmblenslike.summary.summary_text", lambda dataset: np.empty(2**57))
+    monkeypatch.setattr("cmblenslike.summary.summary_text", lambda *_, **__: np.empty(2**57))
     assert "out of memory (Unable to allocate 1.00 EiB" in command("info", "schmittfull2013")[0]

@@ -50,19 +50,25 @@ def plot(
     force: Force = False,
 ) -> None:
     """Draw bandpowers over a model, or a triangle of chains with their limits."""
-    from cmblenslike.plots.command import PlotCommand
+    from cmblenslike.base.files import require_writable
+    from cmblenslike.plots import chains, command, dataset, figure, points
 
-    command = PlotCommand(
-        inputs=inputs,
-        labels=label,
-        panels=panel,
-        bin_width=bin_width,
-        lmax=lmax,
-        best_fit=best_fit,
-        packages_path=packages_path,
-        params=param,
-        markers=marker,
-        burn_in=burn_in,
-        table=table,
-    )
-    print(command.run(output, replace=force))
+    figure.require_picture_writable(output, replace=force)
+    if command.are_chains(inputs, best_fit=best_fit):
+        command.refuse({"--panel": panel, "--bin-width": bin_width, "--lmax": lmax}, "a triangle")
+        if table:
+            require_writable(table, replace=force)
+        marked = dict(map(command.read_marker, marker or ()))
+        limits = chains.plot_chains(
+            inputs, output, params=param, burn_in=burn_in, labels=label, markers=marked, table=table
+        )
+        print(f"{limits}\nWrote {table}" if table else limits)
+    else:
+        command.refuse({"--param": param, "--marker": marker, "--table": table}, "bandpowers")
+        if not command.draws_tests(inputs, panel or (), output):
+            data, model = command.bandpowers(inputs, packages_path, best_fit=best_fit)
+            width = points.BIN_WIDTH if bin_width is None else bin_width
+            dataset.plot_dataset(
+                data, output, model=model, panels=panel, labels=label, bin_width=width, lmax=lmax
+            )
+    print(f"Wrote {output}")

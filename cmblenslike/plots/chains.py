@@ -9,6 +9,7 @@ from getdist.plots import get_subplot_plotter
 from matplotlib import pyplot
 from matplotlib.figure import Figure
 
+from cmblenslike.base.files import write_text
 from cmblenslike.extensions import REFERENCE_VALUES
 from cmblenslike.plots.chain_files import StoredChain, quiet_getdist
 from cmblenslike.plots.figure import (
@@ -19,7 +20,7 @@ from cmblenslike.plots.figure import (
     journal_style,
     save_figure,
 )
-from cmblenslike.plots.limits import limits_text
+from cmblenslike.plots.limits import limits_latex, limits_text
 from cmblenslike.plots.posteriors import Posterior, chosen_parameters, load_posteriors
 from cmblenslike.plots.text import for_matplotlib
 
@@ -106,12 +107,14 @@ def _bring_into_view(panels: Any, index: int, value: float) -> None:
 
 
 def plot_chains(
-    roots: Sequence[Path],
+    roots: Sequence[Path | str],
     output: Path,
     *,
     params: Sequence[str] | None = None,
     burn_in: float = 0.3,
     labels: Sequence[str] | None = None,
+    markers: Mapping[str, float] | None = None,
+    table: Path | None = None,
 ) -> str:
     """Write the `triangle` of some chains, and return their `limits_text`.
 
@@ -121,14 +124,18 @@ def plot_chains(
         Those of `load_posteriors`.
     output
         The picture to write or replace. Its suffix, such as ``.png`` or ``.pdf``, sets the format.
-    params
-        The parameters to show. By default, all that any of the chains sampled.
+    params, markers
+        Those of `triangle`.
+    table
+        A file to write or replace with their `limits_latex`.
     """
     image_format(output)
     posteriors = load_posteriors(roots, labels=labels, burn_in=burn_in, needed=params or ())
-    table = limits_text(posteriors, params)
-    save_figure(triangle(posteriors, params), output, bbox_inches="tight")
-    return table
+    limits = limits_text(posteriors, params)
+    save_figure(triangle(posteriors, params, markers=markers), output, bbox_inches="tight")
+    if table:
+        write_text(table, limits_latex(posteriors, params))
+    return limits
 
 
 def load_chain(root: Path, *, burn_in: float = 0.3) -> MCSamples:

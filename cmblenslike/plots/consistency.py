@@ -10,13 +10,7 @@ from matplotlib.figure import Figure
 
 from cmblenslike.analysis.consistency.report import Consistency
 from cmblenslike.dataset.bandpowers import SPECTRA
-from cmblenslike.plots.figure import (
-    COLOURS,
-    PAGE_WIDTH,
-    journal_style,
-    logarithmic_multipoles,
-    save_figure,
-)
+from cmblenslike.plots.figure import COLOURS, logarithmic_multipoles, page_in
 
 _ROW_HEIGHT, _PANEL_HEIGHT = 0.13, 1.6  # In inches.
 _LEAST_PTE = 1e-4  # A lower one is drawn as an arrow at the edge.
@@ -35,12 +29,9 @@ def plot_consistency(result: Consistency, output: Path) -> Figure:
     pairs = result.differences
     rows = len(result.tests) + len({test.group for test in result.tests})
     height = max(_ROW_HEIGHT * rows + 1.1, _PANEL_HEIGHT * len(pairs))
-    with journal_style():
-        figure = Figure(figsize=(PAGE_WIDTH, height), layout="constrained")
-        kind = "simulated" if result.simulated else "measured"
-        figure.suptitle(
-            f"Consistency of {kind} data: chance of the worst {result.chance_of_worst:.2g}"
-        )
+    kind = "simulated" if result.simulated else "measured"
+    title = f"Consistency of {kind} data: chance of the worst {result.chance_of_worst:.2g}"
+    with page_in(output, height=height, title=title) as figure:
         grid = figure.add_gridspec(max(len(pairs), 1), 2 if pairs else 1)
         _draw_tests(figure.add_subplot(grid[:, 0]), result)
         for row, (pair, spectra) in enumerate(pairs.items()):
@@ -54,7 +45,6 @@ def plot_consistency(result: Consistency, output: Path) -> Figure:
             axes.set(xlabel="multipole", ylabel=r"difference / $\sigma$")
             axes.set_title(pair, parse_math=False)
             axes.legend(ncols=len(spectra), fontsize="small", handletextpad=0, columnspacing=0.5)
-        save_figure(figure, output)
     return figure
 
 

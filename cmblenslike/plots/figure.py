@@ -59,6 +59,16 @@ def figure_in(output: Path, *, size: tuple[float, float], title: str) -> Iterato
     save_figure(figure, output)
 
 
+@contextmanager
+def page_in(output: Path, *, height: float, title: str) -> Iterator[Figure]:
+    """Give a figure in `journal_style` that is a page wide, and write it to ``output``."""
+    with journal_style():
+        figure = Figure(figsize=(PAGE_WIDTH, height), layout="constrained")
+        figure.suptitle(title)
+        yield figure
+        save_figure(figure, output)
+
+
 def save_figure(figure: Figure, output: Path | str, **options: Any) -> None:
     """Write a figure atomically, with its fonts embedded as TrueType, which journals ask for.
 

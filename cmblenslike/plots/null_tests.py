@@ -13,13 +13,7 @@ from cmblenslike.dataset.bandpowers import TauNLSpectrum
 from cmblenslike.dataset.null_tests import FAILING_PROBABILITY, NullTests
 from cmblenslike.dataset.series import Series
 from cmblenslike.likelihood.hamimeche_lewis import TauNLLikelihood
-from cmblenslike.plots.figure import (
-    COLOURS,
-    PAGE_WIDTH,
-    journal_style,
-    logarithmic_multipoles,
-    save_figure,
-)
+from cmblenslike.plots.figure import COLOURS, logarithmic_multipoles, page_in
 from cmblenslike.tau_nl import credible_interval
 
 _PASSED, _FAILED, _BAND = COLOURS[0], COLOURS[1], "0.88"
@@ -41,10 +35,9 @@ def plot_null_tests(tests: NullTests, output: Path, *, simulated: bool) -> Figur
         Whether the data are, which the title says.
     """
     heights = [_ROW_HEIGHT * len(tests.tests) + 0.9, _DISTRIBUTION_HEIGHT]
-    with journal_style():
-        figure = Figure(figsize=(PAGE_WIDTH, sum(heights)), layout="constrained")
+    title = f"Null tests of {'simulated' if simulated else 'measured'} data"
+    with page_in(output, height=sum(heights), title=title) as figure:
         grid = figure.add_gridspec(2, height_ratios=[heights[0] - 0.8, heights[1] - 0.5])
-        figure.suptitle(f"Null tests of {'simulated' if simulated else 'measured'} data")
         rows = (
             grid[0].subgridspec(1, 3, width_ratios=[3, 2, 2]).subplots(sharey=True, squeeze=False)
         )
@@ -52,7 +45,6 @@ def plot_null_tests(tests: NullTests, output: Path, *, simulated: bool) -> Figur
         left, right = grid[1].subgridspec(1, 2).subplots(squeeze=False)[0]
         _draw_distribution(left, tests)
         _draw_worst(right, tests)
-        save_figure(figure, output)
     return figure
 
 
@@ -128,9 +120,8 @@ def plot_series(series: Series, output: Path, *, simulated: bool) -> Figure:
         raise InputError("the series has no reconstruction of the modulation")
     rows = ceil(len(names) / _SERIES_COLUMNS)
     columns = ceil(len(names) / rows)
-    with journal_style():
-        figure = Figure(figsize=(PAGE_WIDTH, 3.4 * rows), layout="constrained")
-        figure.suptitle(f"Modulation of {'simulated' if simulated else 'measured'} data")
+    title = f"Modulation of {'simulated' if simulated else 'measured'} data"
+    with page_in(output, height=3.4 * rows, title=title) as figure:
         grid = figure.subplots(2 * rows, columns, squeeze=False)
         for place, (upper, lower) in enumerate(zip(grid[::2].flat, grid[1::2].flat, strict=True)):
             if place >= len(names):
@@ -142,7 +133,6 @@ def plot_series(series: Series, output: Path, *, simulated: bool) -> Figure:
             if place % columns == 0:
                 upper.set_ylabel(r"$\tau_{\rm NL}(L)\ /\ L^{3/2}$")
                 lower.set_ylabel("posterior")
-        save_figure(figure, output)
     return figure
 
 
@@ -160,15 +150,14 @@ def _draw_spectrum(axes: Axes, spectrum: TauNLSpectrum) -> None:
 
 
 def _draw_posteriors(axes: Axes, spectra: list[TauNLSpectrum]) -> None:
-    likelihoods = [TauNLLikelihood(spectrum) for spectrum in spectra]
     try:
         low, limit = credible_interval(spectra[-1])
     except InputError:
         axes.text(0.5, 0.5, "no limit", ha="center", transform=axes.transAxes)
         return
     grid = np.linspace(0, 2 * limit, 200)
-    for spectrum, likelihood, colour in zip(spectra, likelihoods, COLOURS, strict=False):
-        chi_squared = likelihood.chi_squared_on(grid)
+    for spectrum, colour in zip(spectra, COLOURS, strict=False):
+        chi_squared = TauNLLikelihood(spectrum).chi_squared_on(grid)
         posterior = np.exp((chi_squared.min() - chi_squared) / 2)
         axes.plot(grid, posterior, color=colour, label=rf"$L \leq {spectrum.ells[-1]}$")
     axes.vlines([low, limit] if low else limit, 0, 1.05, COLOURS[len(spectra) - 1], "--")
