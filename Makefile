@@ -8,7 +8,7 @@ QUICK_TESTS := tests/formats/test_sacc_file.py tests/maps/test_fits.py tests/map
 	tests/plots/test_chains.py tests/sampling/test_theory.py tests/test_cli.py \
 	tests/test_released_formats.py
 
-.PHONY: demo test test-lowest lint docs
+.PHONY: demo test test-lowest lint docs reference
 
 demo: .venv/.installed
 	$(BIN)/cobaya-run yaml/quickstart.yaml --force
@@ -35,6 +35,12 @@ docs: .venv/.installed-for-docs
 	cp -R README.md CHANGELOG.md docs site/pages
 	cp chains/README.md site/pages/chains
 	$(BIN)/mkdocs build --strict
+
+reference: .venv/.installed
+	for builder in forecast build join; do \
+		$(BIN)/cmblenslike settings $$builder > docs/settings/$$builder.md; \
+	done
+	$(BIN)/typer cmblenslike.cli utils docs --name cmblenslike --title "The commands" > docs/commands.md
 
 .venv/.installed: pyproject.toml
 	$(PYTHON) -m venv .venv

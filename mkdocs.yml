@@ -42,17 +42,13 @@ plugins:
 
 nav:
   - Home: README.md
-  - Start here:
-      - The physics: docs/physics.md
-      - Tutorial: docs/tutorial.md
+  - Tutorials:
+      - From a map to a posterior: docs/tutorial.md
       - The real sky: docs/real_sky.md
-      - Beside other codes: docs/other_codes.md
-  - Data:
-      - Data sets: docs/datasets.md
+  - Making a data set:
       - Forecasts: docs/forecast.md
       - Delensing: docs/delensing.md
       - Building from maps: docs/build.md
-      - How a build works: docs/build_method.md
       - Maps from the ground: docs/ground.md
       - Several frequencies: docs/frequencies.md
       - Several reconstructions: docs/reconstructions.md
@@ -60,21 +56,29 @@ nav:
       - The reconstructed sky: docs/maps.md
       - Your own stages: docs/stages.md
       - Joining: docs/join.md
-      - Exporting: docs/export.md
-      - Text inputs: docs/tables.md
-  - Inference:
-      - The likelihoods: docs/likelihood.md
+  - Using one:
       - Planck, ACT and SPT-3G: docs/published.md
       - Sampling: docs/sampling.md
       - Comparing models: docs/models.md
-      - Analysis: docs/analysis.md
       - Do the experiments agree?: docs/consistency.md
+      - Fisher errors and amplitudes: docs/analysis.md
       - Figures and tables: docs/figures.md
+      - Exporting: docs/export.md
+  - Explanation:
+      - The physics: docs/physics.md
+      - How a build works: docs/build_method.md
+      - Beside other codes: docs/other_codes.md
+  - Reference:
+      - Commands: docs/commands.md
+      - Settings of a forecast: docs/settings/forecast.md
+      - Settings of a build: docs/settings/build.md
+      - Settings of a join: docs/settings/join.md
+      - The likelihoods: docs/likelihood.md
+      - Data sets: docs/datasets.md
+      - Covariance terms: docs/covariance_terms.md
+      - Text inputs: docs/tables.md
+      - Thresholds of the checks: docs/checks.md
       - Kept chains: chains/README.md
-  - Settings:
-      - Forecast: docs/settings/forecast.md
-      - Build: docs/settings/build.md
-      - Join: docs/settings/join.md
   - Python:
       - Examples: docs/python.md
       - Data sets: docs/api/datasets.md

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from manual import ROOT, run, snippets
 from ruamel.yaml import YAML
+from typer.main import get_command
 from typer.testing import CliRunner
 
 from cmblenslike import load
@@ -131,8 +132,18 @@ def test_real_sky(real_data, fiducial, monkeypatch):
 def test_the_reference_of_settings_is_what_the_command_prints(command):
     printed = CliRunner().invoke(app, ["settings", command]).stdout
     page = ROOT / f"docs/settings/{command}.md"
-    assert page.read_text() == printed, f"run `cmblenslike settings {command} > {page}`"
+    assert page.read_text() == printed, "run `make reference`"
     assert not re.findall(r"^- `\w+`(?: \(.*\))?: (?: Its keys .*)?$", printed, flags=re.MULTILINE)
+
+
+def test_the_reference_of_commands_has_every_option():
+    sections = (ROOT / "docs/commands.md").read_text().split("\n## `cmblenslike ")[1:]
+    described = {section.partition("`")[0]: section for section in sections}
+    commands = get_command(app).commands
+    assert described.keys() == commands.keys(), "run `make reference`"
+    for name, command in commands.items():
+        for option in command.params:
+            assert option.opts[0] in described[name], "run `make reference`"
 
 
 def test_one_key_is_described_with_those_under_it():
