@@ -17,7 +17,7 @@ from lensed_skies import mean_amplitude, response_shortfall
 from scipy import stats
 from small_builds import TRUE_TAU_NL
 
-from cmblenslike.build.reduce.amplitude_check import AmplitudeCheck
+from cmblenslike.build.reduce.covariance import AmplitudeCheck
 from cmblenslike.maps.band_limit import missing_power
 from cmblenslike.theory.spectra import binned
 

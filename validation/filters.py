@@ -112,7 +112,7 @@ def shifts(found, exact):
         reduction, dataset = result.reduction, result.dataset
         lensing, power = (
             reduction.lensing,
-            {n: r.records.mean_field_power for n, r in reduction.named.items()},
+            {n: r.mean_field_power for n, r in reduction.named.items()},
         )
         values = np.vstack([dataset.values, result.simulations["pp"]]) / errors
         covariance = (dataset.covariance() / np.outer(errors, errors)).ravel()

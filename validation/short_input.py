@@ -49,7 +49,7 @@ class WithData(Wrapped):
 
 def mean_field_shift(short, long, name):
     """Return the change in the mean field, over the noise of one sky, at the worst L."""
-    ours, theirs = (result.reduction.named[name].records for result in (short, long))
+    ours, theirs = (result.reduction.named[name] for result in (short, long))
     change = np.mean(np.subtract(ours.mean_field.halves, theirs.mean_field.halves), axis=0)[0, 0]
     noise = theirs.simulations["power"][:, 0].mean(axis=0)
     return np.sqrt(np.max(cross_spectrum(change, change)[2:60] / noise[2:60]))

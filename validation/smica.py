@@ -62,7 +62,7 @@ def beside_lenspyx(own):
     """Return the largest relative rms difference at any L of the data's gradient and curl."""
     from lenspyx.qest.qest import eval_qe
 
-    reconstruction, worker = own.reconstruction, own.records.worker
+    reconstruction, worker = own.reconstruction, own.worker
     ((filtered,),) = reconstruction.filtered(reconstruction.sims.data().observation)
     weights = from_matrices(reconstruction.estimators[0].weights)
     legs = {"t": filtered[0].astype(complex)}
@@ -83,9 +83,9 @@ def records_of(own, temperature, simulation=None):
     # A simulation is left out of the mean field as it was stored, and not as it is now.
     stored = estimate
     if simulation is not None:
-        stored = own.records.worker.store.read(own.records.worker.simulations[simulation])
+        stored = own.worker.store.read(own.worker.simulations[simulation])
         stored = stored["estimate"]
-    sides = own.records.mean_field.removed_from(stored, simulation)
+    sides = own.mean_field.removed_from(stored, simulation)
     power = own_spectra(*(side + estimate - stored for side in sides), {})["power"]
     return {"power": power[None], "filtered": reconstruction.n0_spectra(filtered)[None]}
 

@@ -3,7 +3,7 @@
 import resource
 import sys
 import time
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
@@ -17,7 +17,8 @@ from cmblenslike.build.keys import Key
 from cmblenslike.build.null_tests import null_tests, series
 from cmblenslike.build.parallel import Ranks
 from cmblenslike.build.reduce.analytic import AnalyticModel
-from cmblenslike.build.reduce.measurements import Powers, SkyRecords
+from cmblenslike.build.reduce.measurements import SkyRecords
+from cmblenslike.build.reduce.reconstructed import Reconstructed
 from cmblenslike.build.reduce.reduction import BuildResult, Reduction
 from cmblenslike.build.schedule import Schedule, analytic_cost, jobs_of, records_of
 from cmblenslike.build.screening.skies import screened
@@ -74,12 +75,13 @@ class Pipeline(Analysis):
             if ranks.size == 1:
                 model()  # It refuses bad bins. Other ranks would wait for it, so there it is later.
             spectra, named = self.workers(root)
-            self._fill(root, spectra, named, ranks, lambda: model().prepare(), progress=progress)
+            schedule = Schedule(_distinct(spectra, named), root, ranks, progress=progress)
+            self._fill(schedule, spectra, lambda: model().prepare())
             main = SkyRecords(spectra[0], ranks)
-            powers = {name: Powers(worker, ranks) for name, worker in named.items()}
+            records = {name: Reconstructed(worker, ranks) for name, worker in named.items()}
             if ranks.rank > 0:
                 return None
-            reduction = Reduction(model(), main, powers)
+            reduction = Reduction(model(), main, records)
             return reduction.result(partial(null_tests, reduction), series(reduction))
 
     def workers(self, root: Path) -> tuple[list[SpectraWorker], dict[str, ReconstructionWorker]]:
@@ -97,25 +99,15 @@ class Pipeline(Analysis):
         return spectra, {name: ReconstructionWorker(self, own, root) for name, own in named}
 
     def _fill(
-        self,
-        root: Path,
-        spectra: Sequence[SpectraWorker],
-        named: dict[str, ReconstructionWorker],
-        ranks: Ranks,
-        meanwhile: Callable[[], None],
-        *,
-        progress: bool,
+        self, schedule: Schedule, spectra: Sequence[Worker], meanwhile: Callable[[], None]
     ) -> None:
         """Carry out every task, while the first rank screens the user's skies."""
-        workers = _distinct([*spectra, *named.values()])
-        schedule, stages = Schedule(workers, root, ranks, progress=progress), jobs_of(workers)
+        workers, ranks, stages = schedule.workers, schedule.ranks, jobs_of(schedule.workers)
         screenings = screened(self) if ranks.rank == 0 else {}
         for sims in self.every_sims:
             sims.prepare(schedule.keep)
         require_fresh(workers if ranks.rank == 0 else [])
-        foreign = [
-            own for own in spectra if own.sims in self.observed and own.sims.sims_form != "ours"
-        ]
+        foreign = [w for w in spectra if w.sims in self.observed and w.sims.sims_form != "ours"]
 
         def judge(chosen: slice) -> None:
             for worker in foreign if ranks.rank == 0 else []:
@@ -124,11 +116,9 @@ class Pipeline(Analysis):
 
         first = max(_FIRST_SIMULATIONS, ranks.size - 1) if foreign else 0
         if first:
-            jobs, stages["simulations"] = (
-                stages["simulations"][:first],
-                stages["simulations"][first:],
-            )
-            schedule.carry_out({"data": stages.pop("data"), "first simulations": jobs})
+            jobs = stages["simulations"]
+            schedule.carry_out({"data": stages.pop("data"), "first simulations": jobs[:first]})
+            stages["simulations"] = jobs[first:]
             judge(slice(first))
         schedule.carry_out(stages, meanwhile, analytic_cost(self))
         judge(slice(first, None))
@@ -142,8 +132,7 @@ class Pipeline(Analysis):
         """
         root, trials = user_path(store), list[tuple[int, float, int]]()
         _checked_bins = AnalyticModel(self)  # Kept, since its matrices count towards the memory.
-        spectra, named = self.workers(root)
-        workers = _distinct([*spectra, *named.values()])
+        workers = _distinct(*self.workers(root))
         screened(self)
 
         def is_left(own: Store, task: Task) -> bool:
@@ -177,6 +166,8 @@ class Pipeline(Analysis):
         return Cost(skies, seconds, peak, disk)
 
 
-def _distinct(workers: Sequence[Worker]) -> list[Worker]:
+def _distinct(spectra: Sequence[Worker], named: Mapping[str, Worker]) -> list[Worker]:
     """Leave out a worker whose tasks another has, as two that differ only in their bins do."""
-    return list({(own.store, repr(own.stages)): own for own in workers}.values())
+    return list(
+        {(own.store, repr(own.stages)): own for own in (*spectra, *named.values())}.values()
+    )

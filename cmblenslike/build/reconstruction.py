@@ -10,6 +10,7 @@ from cmblenslike.base.errors import InputError
 from cmblenslike.build.filters import Filter
 from cmblenslike.build.keys import Key, fingerprint
 from cmblenslike.build.sims import Sims
+from cmblenslike.experiment.analytic import LensingModel
 from cmblenslike.maps.across_splits import mean_cross_spectra, paired_estimates
 from cmblenslike.maps.grids import Harmonics
 from cmblenslike.maps.harmonics import cmb_spectra, cross_spectrum, truncate
@@ -18,7 +19,8 @@ from cmblenslike.maps.quadratic import Legs, QuadraticEngine
 from cmblenslike.theory.binning import Bins
 from cmblenslike.theory.estimator import QuadraticEstimator
 from cmblenslike.theory.lensed import lensing_response
-from cmblenslike.theory.response import normalization
+from cmblenslike.theory.n1 import n1_bias
+from cmblenslike.theory.response import n0_filtered_gradient, normalization
 from cmblenslike.theory.sources import LENSING, MODULATION, Source
 from cmblenslike.theory.spectra import Array, Matrices, to_matrices
 
@@ -195,6 +197,27 @@ class Reconstruction:
         """What turns the unnormalized power into that of the source on a full sky, as (row, L)."""
         return np.asarray(self.normalization[0] * self.normalization[-1] / self.filter.moment(2))
 
+    @cached_property
+    def windows(self) -> Array:
+        """What takes its raw C_L to bandpowers, as (bin, L): the mean over each bin's modes."""
+        modes = self.bins.members * (2 * np.arange(self.bins.lmax + 1) + 1)
+        return np.asarray(modes / modes.sum(axis=1, keepdims=True))
+
+    @cached_property
+    def n0_slopes(self) -> Matrices:
+        """Schmittfull et al. Eq. 31 by the `n0_spectra`, as (row, bin, pair of maps, l, 3, 3)."""
+        estimator, rows = self.estimators[0], []
+        for curl in (False, True) if self.source.spin else (False,):
+            by_order = n0_filtered_gradient(estimator, self.windows, curl=curl)
+            orders = [by_order.keys() & {pair, pair[::-1]} for pair in estimator.n0_pairs]
+            sums = [np.sum([by_order[order] for order in both], axis=0) for both in orders]
+            rows.append(np.stack(sums, axis=1))
+        # The optimal filter's spectra also hold the modes that the estimator leaves out.
+        used = np.einsum("lii->li", estimator.filters[0]) > 0
+        slopes = np.array(rows) * (used[:, :, None] & used[:, None, :])
+        # A mask lowers the filtered power of a sky by the mean of the response's pattern.
+        return np.asarray(slopes / self.filter.moment(1))
+
 
 @dataclass(frozen=True, eq=False)
 class LensingReconstruction(Reconstruction):
@@ -231,6 +254,25 @@ class LensingReconstruction(Reconstruction):
     @property
     def pairs_skies(self) -> bool:
         return self.sims.has_sky and not self.has_analytic_n0
+
+    @cached_property
+    def model(self) -> LensingModel:
+        """The windows, linear corrections and covariance of its isotropic form."""
+        arguments = self.estimators[0], self.sims.model.fiducial, self.bins
+        return LensingModel.from_estimator(
+            *arguments, realization_dependent=self.follows_realization
+        )
+
+    @cached_property
+    def windows(self) -> Array:
+        """Those of its `model`."""
+        return self.model.windows
+
+    @cached_property
+    def n1(self) -> Array:
+        """The analytic N1, as (row, L)."""
+        arguments = self.estimators[0], self.sims.model.fiducial.lensed["pp"], self.bins.lmax
+        return np.array([n1_bias(*arguments, curl=curl) for curl in (False, True)])
 
 
 @dataclass(frozen=True, eq=False)

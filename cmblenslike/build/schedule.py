@@ -91,14 +91,14 @@ class Schedule:
     def __init__(
         self, workers: Sequence[Worker], root: Path, ranks: Ranks, *, progress: bool
     ) -> None:
-        self._workers, self._root, self._ranks = workers, root, ranks
+        self.workers, self._root, self.ranks = workers, root, ranks
         # With many ranks the first has no skies, but the last always has.
         self._progress = progress and ranks.rank == ranks.size - 1
         self._have_data: set[int] = set()
 
     def keep(self, key: Key, tasks: Sequence[Task], work: Callable[[Task], Record]) -> list[Record]:
         """Serve `Sims.prepare`."""
-        store, ranks = Store.for_key(self._root, key), self._ranks
+        store, ranks = Store.for_key(self._root, key), self.ranks
         mine = ranks.share(ranks.on_first(lambda: [task for task in tasks if task not in store]))
         for task in self._shown(mine, "preparing"):
             store.write(task, work(task))
@@ -109,7 +109,7 @@ class Schedule:
         return progress_bar(skies, stage, unit="sky", shown=self._progress and bool(skies))
 
     def _lacking(self, job: Job) -> Job:
-        return {n: task for n, task in job.items() if task not in self._workers[n].store}
+        return {n: task for n, task in job.items() if task not in self.workers[n].store}
 
     def carry_out(
         self,
@@ -121,7 +121,7 @@ class Schedule:
 
         If there are other ranks, the first calls ``meanwhile`` in place of ``head_start`` skies.
         """
-        ranks, workers = self._ranks, self._workers
+        ranks, workers = self.ranks, self.workers
         left = ranks.on_first(
             lambda: {n: list(filter(None, map(self._lacking, jobs))) for n, jobs in stages.items()}
         )
@@ -143,7 +143,7 @@ class Schedule:
 
     def _exchange(self, left: Sequence[Job], mine: Sequence[Job]) -> None:
         """Make the one sky that other ranks need of this one, and hand it on."""
-        ranks, workers = self._ranks, self._workers
+        ranks, workers = self.ranks, self.workers
         paired = {n for job in left for n, task in job.items() if task.kind == "simulation"}
         if not paired:
             return

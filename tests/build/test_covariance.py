@@ -10,8 +10,8 @@ from small_universe import small_universe
 import cmblenslike
 from cmblenslike.analysis.amplitudes import every_estimator
 from cmblenslike.build.assemble import assemble
-from cmblenslike.build.reduce.amplitude_check import AmplitudeCheck
-from cmblenslike.build.reduce.covariance import held_out_check, sky_coverage, with_covariance
+from cmblenslike.build.reduce.analytic import sky_coverage
+from cmblenslike.build.reduce.covariance import AmplitudeCheck, held_out_check, with_covariance
 from cmblenslike.build.reduce.sample_size import excess_scatter, simulations_needed
 from cmblenslike.build.reduce.shrinkage import shrunk_covariance
 from cmblenslike.build.settings import BuildSettings

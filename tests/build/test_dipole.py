@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from cmblenslike import load
-from cmblenslike.build.reduce.dipole import covariance_about_mean, modulation_dipole
+from cmblenslike.build.reduce.dipole import covariance_about_mean, dipole_of
 from cmblenslike.build.reduce.field import reconstructed_fields
 from cmblenslike.build.run import build
 from cmblenslike.build.settings import BuildSettings
@@ -46,20 +46,16 @@ def lopsided(tmp_path_factory):
 def change_of_dipole(own, monopole, vector, skies=8):
     """Return what a factor 1 + monopole + vector . n adds, on average, to fresh skies' dipole."""
     field = hp.map2alm(monopole + TO_EQUATORIAL(vector) @ hp.pix2vec(8, np.arange(768)), lmax=1)
-    store, task, reconstruction = (
-        own.records.worker.store,
-        own.records.worker.data,
-        own.reconstruction,
-    )
+    store, task, reconstruction = own.worker.store, own.worker.data, own.reconstruction
     record = store.read(task)
     estimate = record["estimate"].copy()
     for index in range(skies):
         sky = reconstruction.sims.held_out(index, Truth())
         both = map(reconstruction.filtered, (sky.observation, sky.modulation(field[None])))
         estimate += 2 * reconstruction.paired(*map(reconstruction.legs, both))[0] / skies
-    before = modulation_dipole(own).vector
+    before = dipole_of(own).vector
     store.write(task, record | {"estimate": estimate})
-    after = modulation_dipole(own).vector
+    after = dipole_of(own).vector
     store.write(task, record)
     return after - before
 

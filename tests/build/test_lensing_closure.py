@@ -18,7 +18,6 @@ from small_builds import (
 from cmblenslike.analysis.amplitudes import lensing_estimator
 from cmblenslike.build.checks import curl_test, describe_checks
 from cmblenslike.build.reduce.lensing import LensingBandpowers
-from cmblenslike.build.reduce.lensing_theory import LensingTheory
 from cmblenslike.build.report import plot_report
 from cmblenslike.experiment.marginalize import cmb_transfer
 
@@ -107,7 +106,7 @@ def test_the_curl_tests_probability_is_uniform_for_skies_with_more_lensing(store
 def test_n1_from_pairs_matches_the_analytic_one(store):
     reduction = full_sky(store, n1_pairs=24, covariance="analytic").reduction
     lensing, windows = reduction.lensing, reduction.lensing.model.windows
-    worker = reduction.named["lensing"].records.worker
+    worker = reduction.named["lensing"].worker
     pairs = [worker.store.read(task)["n1"] for task in worker.n1_pairs]
     ratios = (lensing.normalized(np.array(pairs))[:, 0] @ windows.T / (windows @ lensing.model.n1))[
         :, 3:
@@ -144,11 +143,10 @@ def test_no_covariance_counts_a_cross_term_twice(store):
 def test_the_monte_carlo_fraction_is_the_scatter_between_sets_of_simulations(store, n0, normalized):
     lensing = TEMPERATURE | {"n0": n0, "monte_carlo_normalization": normalized}
     result = run(store, 144, lensing=lensing)
-    records, values, fractions = result.reduction.named["lensing"].records, [], []
-    theory = LensingTheory(records.worker.reconstruction)
+    records, values, fractions = result.reduction.named["lensing"], [], []
     for start in range(1, 136, 9):
         few = LensingBandpowers(
-            theory, records.of(records.worker.simulations[start : start + 8]), []
+            records.reconstruction, records.of(records.worker.simulations[start : start + 8]), []
         )
         values.append(few.of_data(records.data)[0])
         fractions.append(np.diag(few.monte_carlo_fraction))
@@ -205,7 +203,7 @@ def test_the_optimal_filter_recovers_the_input(store):
         covariance="analytic",
         **settings,
     )
-    lensing, records = result.reduction.lensing, result.reduction.named["lensing"].records
+    lensing, records = result.reduction.lensing, result.reduction.named["lensing"]
     skies = records.of(records.worker.simulations)
     assert lensing.normalization == pytest.approx(1, abs=0.2)
     # The solver also returns multipoles below the estimator's range, which make no N0.

@@ -129,7 +129,7 @@ def test_the_mean_field_removes_the_doppler_effect(store):
     doppler = {"doppler": {"beta": 0.05, "boost_factor": 3}}
     result = quick(store, {"range": [1, 3]}, 24, simulations=doppler)
     modulation, spectrum = result.reduction.modulation, result.dataset.tau_nl
-    mean_field = modulation.normalized(result.reduction.named["tau_nl"].records.mean_field_power)
+    mean_field = modulation.normalized(result.reduction.named["tau_nl"].mean_field_power)
     assert mean_field[1] > 50 * modulation.mean_power[1]
     assert np.abs(significance(spectrum)).max() < 3.5
 
@@ -164,10 +164,10 @@ def test_temperature_across_polarization_has_no_n0_but_sees_the_signal(store):
 
 
 def test_eight_simulations_give_a_steady_n0_at_the_lowest_multipoles(masked):
-    records, plain, steadied = masked.reduction.named["tau_nl"].records, [], []
+    records, plain, steadied = masked.reduction.named["tau_nl"], [], []
     for start in range(0, SIMULATIONS, 8):
         simulations = records.of(records.worker.simulations[start : start + 8])
-        few = ModulationSpectrum(records.worker.reconstruction, simulations, records.modulated)
+        few = ModulationSpectrum(records.reconstruction, simulations, records.modulated)
         spectrum = few.block(records.data, "mixed")
         steadied.append((spectrum.noise + spectrum.lensing_bias) / spectrum.fiducial_noise)
         pairings = realization_dependent_n0(simulations) - monte_carlo_n0(simulations)

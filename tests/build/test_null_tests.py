@@ -30,7 +30,7 @@ def statistic(values, simulations):
 def test_p_values_are_uniform_with_few_simulations(bins):
     rng = np.random.default_rng(0)
     draws = rng.normal(size=(600, 11, bins)) @ rng.normal(size=(bins, bins)) + 5
-    found = [statistic(values, 10).test(0)[0] for values in draws]
+    found = [statistic(values, 10)(0)[0] for values in draws]
     assert stats.kstest([test.probability for test in found], "uniform").pvalue > 0.01
     # The chi^2 distribution, which ignores the noise of the covariance, would not do.
     assert stats.kstest([test.chi_squared for test in found], stats.chi2(3).cdf).pvalue < 1e-4
@@ -38,8 +38,8 @@ def test_p_values_are_uniform_with_few_simulations(bins):
 
 def test_a_simulation_gets_the_p_value_that_it_would_have_as_the_data():
     values = np.random.default_rng(1).normal(size=(14, 3))
-    as_data = statistic(values[1:], 12).test(0)[0].probability
-    assert statistic(values, 13).test(0)[1][0] == pytest.approx(as_data)
+    as_data = statistic(values[1:], 12)(0)[0].probability
+    assert statistic(values, 13)(0)[1][0] == pytest.approx(as_data)
 
 
 @pytest.mark.parametrize(("correlation", "expected"), [(0, 1 - 0.99**5), (1, 0.01)])
@@ -48,7 +48,7 @@ def test_the_chance_of_the_worst_allows_for_correlated_tests(correlation, expect
     rows = (1 - correlation) * rng.normal(size=(5, 4001)) + correlation * rng.normal(size=4001)
     rows[:, 0] = 0
     rows[0, 0] = stats.norm.isf(0.005)
-    tests, simulated = zip(*(statistic(row[:, None], 4000).test(0) for row in rows), strict=True)
+    tests, simulated = zip(*(statistic(row[:, None], 4000)(0) for row in rows), strict=True)
     found = NullTests(tests, np.transpose(simulated))
     assert found.chance_of_worst == pytest.approx(expected, abs=4 * (expected / 4000) ** 0.5)
 
@@ -119,7 +119,7 @@ def test_eb_measures_the_angle(result):
 def test_a_shift_of_three_errors_is_as_rare_as_three_sigma_with_few_simulations():
     bins, beyond = Bins.from_edges([2, 10]), 0
     for values in np.random.default_rng(0).normal(size=(4000, 9, 1)):
-        shift = Statistic("EB", bins, values, 8, ("angle", values[:, 0])).test(0)[0].shift
+        shift = Statistic("EB", bins, values, 8, ("angle", values[:, 0]))(0)[0].shift
         beyond += abs(shift.value) > 3 * shift.error
     # The plain scatter of 8 simulations would give 80.
     assert stats.poisson.ppf(0.001, 10.8) <= beyond <= stats.poisson.isf(0.001, 10.8)

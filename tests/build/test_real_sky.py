@@ -33,7 +33,7 @@ def test_the_real_sky_is_lensed_and_has_no_curl_or_tau_nl(result):
 
 def test_the_estimate_is_healpys_divergence_of_the_map_times_its_gradient(result):
     own = result.reduction.named["lensing"]
-    reconstruction, worker = own.reconstruction, own.records.worker
+    reconstruction, worker = own.reconstruction, own.worker
     ((filtered,),) = reconstruction.filtered(reconstruction.sims.data().observation)
     alm, ell = filtered[0].astype(complex), np.arange(1001.0)
     weights = reconstruction.sims.model.fiducial.gradient["tt"][:1001]

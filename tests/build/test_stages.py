@@ -66,7 +66,7 @@ def test_held_out_skies_give_their_rotation_power(page):
     pipeline = replace(with_stages(page, sims), held_out=[HeldOut(20, power)])
     own = pipeline.run(page["store"], progress=False).reduction.named["alpha"]
     # The last bin lacks the power that the mask would bring down from past L = 40.
-    ratios = own.other.of_skies(own.records.held_out[0])[:, :-1].mean(axis=1) / power
+    ratios = own.other.of_skies(own.held_out[0])[:, :-1].mean(axis=1) / power
     error = ratios.std(ddof=1) / np.sqrt(len(ratios))
     assert error < 0.04
     assert ratios.mean() == pytest.approx(1, abs=3 * error)

@@ -6,7 +6,7 @@ import numpy as np
 
 from cmblenslike.build.null_tests import kinds
 from cmblenslike.build.null_tests.measured import Measured
-from cmblenslike.build.null_tests.statistic import Statistic
+from cmblenslike.build.null_tests.statistic import Test
 from cmblenslike.build.reduce.reduction import Reduction
 from cmblenslike.dataset.null_tests import NullTests
 from cmblenslike.dataset.series import Series, SourceBandpowers
@@ -25,19 +25,16 @@ def null_tests(reduction: Reduction, group: int | None = None) -> list[NullTests
         return [None] * skies
     results: list[NullTests | None] = []
     for sky in range(skies):
-        tests, simulated = zip(*(statistic.test(sky) for statistic in statistics), strict=True)
+        tests, simulated = zip(*(statistic(sky) for statistic in statistics), strict=True)
         results.append(NullTests(tests, np.transpose(simulated)))
     return results
 
 
-def _statistics(
-    reduction: Reduction, group: int | None
-) -> Iterator[Statistic | kinds.Shape | None]:
+def _statistics(reduction: Reduction, group: int | None) -> Iterator[Test | None]:
     named = reduction.named
     measured = {name: Measured(own, group) for name, own in named.items()}
-    yield from (
-        kinds.curl(curl_name(name), measured[name]) for name in named if named[name].lensing
-    )
+    for name in (name for name, own in named.items() if own.lensing):
+        yield kinds.curl(curl_name(name), measured[name])
     for first, second in reduction.analysis.compared_pairs:
         pair = f"{first} less {second}", measured[first], measured[second]
         if named[first].lensing and named[second].lensing:

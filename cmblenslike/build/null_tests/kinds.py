@@ -1,18 +1,15 @@
 """The kinds of null test: a curl, a difference, the shape of a modulation, and parity."""
 
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import replace
 
 import numpy as np
 from scipy.ndimage import uniform_filter1d
 
 from cmblenslike.build.filters import Filter
 from cmblenslike.build.null_tests.measured import Measured
-from cmblenslike.build.null_tests.statistic import Statistic
+from cmblenslike.build.null_tests.statistic import Statistic, Test
 from cmblenslike.build.reduce.measurements import Stack
 from cmblenslike.build.reduce.source_power import PAIRED_N0_VARIANCE
-from cmblenslike.dataset.bandpowers import TauNLSpectrum
-from cmblenslike.dataset.null_tests import NullTest
 from cmblenslike.tau_nl import estimator_weights, shape_test
 from cmblenslike.theory.binning import Bins
 from cmblenslike.theory.sources import MODULATION
@@ -69,7 +66,7 @@ def modulation_difference(name: str, first: Measured, second: Measured) -> Stati
     times theirs, where m is the share of that variance which comes from the two masks' seeing
     different parts of one field. Each sky is judged by its own x.
     """
-    a, b, count = first.reconstructed.modulation, second.reconstructed.modulation, first.simulations
+    a, b, count = first.records.modulation, second.records.modulation, first.simulations
     assert a is not None and b is not None
     ells = np.intersect1d(a.ells, b.ells)
     ours = (first.power * a.calibration)[:, ells] / a.zeta[ells]
@@ -84,9 +81,7 @@ def modulation_difference(name: str, first: Measured, second: Measured) -> Stati
     # A power that is low by chance counts only half, since its few modes give it a long tail.
     power, values = np.maximum(total, (total + usual) / 2) / usual, difference @ windows.T
     scatter = values[-count:].var(axis=0)
-    unshared = _mask_difference(
-        first.reconstructed.reconstruction.filter, second.reconstructed.reconstruction.filter
-    )
+    unshared = _mask_difference(first.reconstruction.filter, second.reconstruction.filter)
     of_masks = windows**2 @ ((ours + theirs)[-count:].mean(axis=0) ** 2 / (4 * ells + 2)) * unshared
     growth = power * (1 + np.minimum(of_masks / scatter, 1) * np.maximum(power - 1, 0))
     errors = np.sqrt(growth @ scatter)
@@ -104,52 +99,32 @@ def _mask_difference(first: Filter, second: Filter) -> float:
     return float(geometry.mean(np.broadcast_to((a - b) ** 2, geometry.npix)))
 
 
-@dataclass(frozen=True, eq=False)
-class Shape:
-    """The `shape_test` of a modulation, which judges each sky by the likelihood's covariance."""
-
-    name: str
-    tested: list[TauNLSpectrum]
-    simulations: list[TauNLSpectrum]
-
-    def test(self, sky: int) -> tuple[NullTest, Array]:
-        """As for a `Statistic`."""
-        return self._of(self.tested[sky]), self._simulated
-
-    @cached_property
-    def _simulated(self) -> Array:
-        return np.array([self._of(spectrum).probability for spectrum in self.simulations])
-
-    def _of(self, spectrum: TauNLSpectrum) -> NullTest:
-        found = shape_test(spectrum, self.name)
-        assert found is not None
-        return found
-
-
-def shape(name: str, own: Measured, covariance: str) -> Shape | None:
-    """Return the test of whether any tau_NL gives a modulation's spectrum."""
-    modulation = own.reconstructed.modulation
+def shape(name: str, own: Measured, covariance: str) -> Test | None:
+    """Return the `shape_test` of a modulation, which judges each sky by the likelihood's errors."""
+    modulation = own.records.modulation
     assert modulation is not None
     if own.group is None:
         tested = [modulation.block(own.tested, covariance)]
     else:
         tested = modulation.blocks(own.tested, covariance)
-    if shape_test(tested[0]) is None:
+    tests = list(filter(None, (shape_test(spectrum, name) for spectrum in tested)))
+    if not tests:
         return None
     # A simulation is part of the means that it is judged by, so they add no error to it.
     simulations = [
         replace(spectrum, monte_carlo_variance=0 * spectrum.monte_carlo_variance)
-        for spectrum in modulation.blocks(own.reconstructed.simulations, covariance)
+        for spectrum in modulation.blocks(own.records.simulations, covariance)
     ]
-    return Shape(name, tested, simulations)
+    simulated = np.array([test.probability for test in map(shape_test, simulations) if test])
+    return lambda sky: (tests[sky], simulated)
 
 
 def source_power(name: str, own: Measured) -> Statistic:
     """Return the debiased power of a source that the simulations lack."""
-    power, bins = own.reconstructed.other, own.reconstructed.reconstruction.bins
+    power, bins = own.records.other, own.reconstruction.bins
     assert power is not None
     tested = power.of_data(own.tested)[None] if own.group is None else power.of_skies(own.tested)
-    values = np.concatenate([tested, power.of_skies(own.reconstructed.simulations)])
+    values = np.concatenate([tested, power.of_skies(own.records.simulations)])
     monte_carlo = PAIRED_N0_VARIANCE if own.group is None else 1
     return Statistic(name, bins, values, own.simulations, monte_carlo=monte_carlo)
 
@@ -159,8 +134,8 @@ def null_map(name: str, own: Measured) -> Statistic:
 
     No N0 of the sky's own is subtracted, so any excess of power in the difference counts.
     """
-    power, count, bins = own.power, own.simulations, own.reconstructed.reconstruction.bins
-    if own.reconstructed.reconstruction.source == MODULATION:
+    power, count, bins = own.power, own.simulations, own.reconstruction.bins
+    if own.reconstruction.source == MODULATION:
         bins = _octaves(bins.ell_min.min(), bins.lmax, _NULL_MAP_EDGES)
     # Over the simulations' rms at each L, the modes of a bin count about equally.
     rms = np.sqrt(np.mean(power[-count:] ** 2, axis=0))
@@ -177,9 +152,7 @@ def parity(spectrum: str, tested: Stack, simulations: Stack) -> Statistic | None
     If Q + iU is multiplied by exp(2i alpha), then EB = 2 alpha (EE - BB) and TB = 2 alpha TE.
     """
     count = len(simulations["pseudo"]["tt"])
-    rows = [
-        row for skies in (tested, simulations) for row in skies.get("parity", {}).get(spectrum, ())
-    ]
+    rows = [row for own in (tested, simulations) for row in own.get("parity", {}).get(spectrum, ())]
     if len(rows) < len(tested["pseudo"]["tt"]) + count:
         return None  # Not every sky's record has it.
     power, mean = np.array(rows), {n: s.mean(axis=0) for n, s in simulations["pseudo"].items()}
@@ -191,9 +164,8 @@ def parity(spectrum: str, tested: Stack, simulations: Stack) -> Statistic | None
     weights = np.zeros(lmax + 1)
     weights[2:] = slope[2:] / np.exp(uniform_filter1d(np.log(variance), _PARITY_SMOOTHING))
     angles = power @ weights / (slope @ weights)
-    return Statistic(
-        spectrum.upper(), bins, power @ (bins.members * weights).T, count, ("angle", angles)
-    )
+    values = power @ (bins.members * weights).T
+    return Statistic(spectrum.upper(), bins, values, count, ("angle", angles))
 
 
 def _octaves(lowest: int, highest: int, edges: tuple[int, ...]) -> Bins:

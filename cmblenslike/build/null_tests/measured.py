@@ -5,55 +5,42 @@ apart. Two reconstructions can share nearly all their scatter, and a small diffe
 would then be a large one in their difference.
 """
 
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from cmblenslike.build.reduce.lensing import LensingBandpowers
-from cmblenslike.build.reduce.measurements import Stack
 from cmblenslike.build.reduce.reconstructed import Reconstructed
 from cmblenslike.theory.spectra import Array, binned
 
 
-@dataclass(frozen=True, eq=False)
 class Measured:
     """The records of the data or, if there is a ``group``, of those held-out skies."""
 
-    reconstructed: Reconstructed
-    group: int | None
-
-    @property
-    def tested(self) -> Stack:
+    def __init__(self, records: Reconstructed, group: int | None) -> None:
+        self.records, self.reconstruction, self.group = records, records.reconstruction, group
+        self.tested = records.tested(group)
         """The records of the skies that are tested."""
-        return self.reconstructed.records.tested(self.group)
-
-    @property
-    def simulations(self) -> int:
+        self.simulations = len(records.simulations["power"])
         """The number of simulations."""
-        return len(self.reconstructed.simulations["power"])
 
     @property
     def power(self) -> Array:
         """The normalized power of the gradient or scalar, biases and all, as (sky, L)."""
-        rows = np.concatenate(
-            [skies["power"][:, 0] for skies in (self.tested, self.reconstructed.simulations)]
-        )
-        return np.asarray(rows * self.reconstructed.reconstruction.power_normalization[0])
+        rows = np.concatenate([self.tested["power"][:, 0], self.records.simulations["power"][:, 0]])
+        return np.asarray(rows * self.reconstruction.power_normalization[0])
 
     @property
     def lensing(self) -> LensingBandpowers:
         """The steps of its lensing bandpowers."""
-        assert self.reconstructed.lensing is not None
-        return self.reconstructed.lensing
+        assert self.records.lensing is not None
+        return self.records.lensing
 
     @cached_property
     def bandpowers(self) -> Array:
         """Those of lensing, as (sky, gradient or curl, bin)."""
-        tested = self.lensing.by_own_spectra(
-            self.tested, self.reconstructed.records.form(self.group)
-        )
-        return np.concatenate([tested, self.lensing.by_own_spectra(self.reconstructed.simulations)])
+        tested = self.lensing.by_own_spectra(self.tested, self.records.form(self.group))
+        return np.concatenate([tested, self.lensing.by_own_spectra(self.records.simulations)])
 
     @cached_property
     def amplitude_weights(self) -> Array:
@@ -77,13 +64,12 @@ class Measured:
     def own_amplitude(self) -> tuple[float, float]:
         """Return the data's amplitude with the N0 of the settings, and its error."""
         lensing, weights = self.lensing, self.amplitude_weights
-        simulated = lensing.of_skies(self.reconstructed.simulations)[:, 0]
+        simulated = lensing.of_skies(self.records.simulations)[:, 0]
         errors = simulated.std(axis=0, ddof=1) * weights / (1 + self._n1[0] @ weights)
         variance = self._amplitude(simulated).var(ddof=1)
         variance += errors @ lensing.monte_carlo_fraction @ errors
-        return float(self._amplitude(lensing.of_data(self.reconstructed.data)[0])), float(
-            np.sqrt(variance)
-        )
+        amplitude = self._amplitude(lensing.of_data(self.records.data)[0])
+        return float(amplitude), float(np.sqrt(variance))
 
     @cached_property
     def _n1(self) -> Array:

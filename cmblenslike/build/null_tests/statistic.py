@@ -1,6 +1,8 @@
 """Comparing numbers that should be zero with the same numbers of the simulations."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 from scipy import special
@@ -8,6 +10,9 @@ from scipy import special
 from cmblenslike.dataset.null_tests import NullTest, Shift
 from cmblenslike.theory.binning import Bins
 from cmblenslike.theory.spectra import Array
+
+Test: TypeAlias = Callable[[int], tuple[NullTest, Array]]
+"""Takes the number of a tested sky to its test, and to the p-value of each simulation."""
 
 _SIMULATIONS_A_BIN = 3  # With fewer, the noise of the covariance takes most of a test's power.
 
@@ -29,7 +34,7 @@ class Statistic:
     monte_carlo: float = 1
     """The variance that N simulations add to a tested sky, in units of one sky's over N."""
 
-    def test(self, sky: int) -> tuple[NullTest, Array]:
+    def __call__(self, sky: int) -> tuple[NullTest, Array]:
         """Return Hotelling's test of one tested sky, and the p-value of each simulation.
 
         For p bins and a covariance from N simulations, chi^2 (N - p) / (p (N - 1)) follows the F

@@ -28,12 +28,8 @@ class CMBBandpowers:
     """Decouples the mean cross-spectra of all splits, or the spectra of one map less its noise."""
 
     def __init__(self, sims: Sims, bins: Mapping[str, Bins]) -> None:
-        instrument, fiducial, self._sims, self._bins = (
-            sims.instrument,
-            sims.model.fiducial,
-            sims,
-            bins,
-        )
+        self._sims, self._bins = sims, bins
+        instrument, fiducial = sims.instrument, sims.model.fiducial
         reach = sky_reach(instrument, sims.model, instrument.apodized)
         self._instrument = instrument = replace(instrument, sky_lmax=reach).with_mean_filter()
         # Past the windows, real maps still have the CMB's power, which limits B's purity.

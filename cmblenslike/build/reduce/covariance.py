@@ -1,119 +1,64 @@
-"""The covariance of a build's Gaussian blocks: analytic, from simulations, or a mix."""
+"""The covariance of a build's Gaussian blocks: analytic, simulated or mixed, and its check."""
 
 from collections import defaultdict
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import stats
 
 from cmblenslike.analysis.amplitudes import every_estimator
-from cmblenslike.build.filters import Filter
-from cmblenslike.build.reduce.amplitude_check import AmplitudeCheck
-from cmblenslike.build.reduce.cmb import CMBBandpowers
-from cmblenslike.build.reduce.lensing import LensingBandpowers
-from cmblenslike.build.reduce.lensing_theory import LensingTheory
+from cmblenslike.base.errors import InputError
+from cmblenslike.build.reduce.sample_size import TOLERATED_ERROR
 from cmblenslike.build.reduce.shrinkage import (
     shrunk_amplitudes,
     shrunk_conditional,
     shrunk_covariance,
 )
 from cmblenslike.dataset import DataSet
-from cmblenslike.experiment.analytic import LensingModel
-from cmblenslike.maps.grids import Maps
-from cmblenslike.maps.instrument import Instrument
-from cmblenslike.maps.pseudo_covariance import edge_noise_covariance
-from cmblenslike.theory.cosmology import LENSING_MARGIN, Fiducial
-from cmblenslike.theory.covariance import SkyCoverage, lensing_induced_terms
-from cmblenslike.theory.response import n0_bias
 from cmblenslike.theory.spectra import Array
-from cmblenslike.theory.terms import Terms, merged, scaled, split_term
+from cmblenslike.theory.terms import split_term
 
 _MOST_ROUNDS = 10
 _FOLDS = 8
+_FALSE_ALARMS = 1e-4
 
 
-def sky_coverage(instrument: Instrument, lensing: Filter | None) -> SkyCoverage:
-    """Return the effective sky fractions of the apodized mask and of the ``lensing`` filter's."""
-    mask, pattern = instrument.apodized, lensing.response_pattern if lensing else None
-    cmb = instrument.mask_moment(2) ** 2 / instrument.mask_moment(4)
-    if lensing is None:
-        return SkyCoverage(cmb, cmb, cmb)
-    if mask is None or pattern is None:
-        return SkyCoverage(cmb, lensing.sky_fraction, cmb * lensing.sky_fraction)
-    together = float(instrument.geometry.mean((mask * pattern) ** 2))
-    scale = together / (instrument.mask_moment(2) * lensing.moment(2))
-    return SkyCoverage(cmb, lensing.sky_fraction, scale * cmb * lensing.sky_fraction)
+@dataclass(frozen=True)
+class AmplitudeCheck:
+    """Each amplitude's scatter over its quoted error, and the number of simulations behind it."""
 
+    ratios: dict[str, float]
+    simulations: int
 
-class AnalyticCovariance:
-    """The analytic terms. Making one does nearly all their work, and needs no simulation."""
+    @classmethod
+    def of(cls, dataset: DataSet, samples: Array) -> "AmplitudeCheck":
+        """Test ``dataset``'s covariance on ``samples``, which have a row for each simulation."""
+        estimators = every_estimator(dataset).items()
+        ratios = {name: float(np.std(fit(samples), ddof=1) / fit.error) for name, fit in estimators}
+        return cls(ratios, len(samples))
 
-    def __init__(
-        self,
-        fiducial: Fiducial,
-        cmb: CMBBandpowers | None,
-        theory: LensingTheory | None,
-        sky: SkyCoverage,
-    ) -> None:
-        self._theory, self._sky = theory, sky
-        # Lensing's terms need spectra well past the windows, whose far tails hardly change them.
-        end = fiducial.lmax - LENSING_MARGIN + 1
-        windows = {name: rows[:, :end] for name, rows in cmb.windows.items()} if cmb else {}
-        self._of_cmb: list[Terms] = []
-        if cmb:
-            self._of_cmb.append({"gaussian": cmb.gaussian_covariance()})
-            self._of_cmb.append(lensing_induced_terms(fiducial, windows, sky_fraction=sky.cmb))
-        self._cross = theory.model.cross_terms(windows, sky) if theory else {}
-        self._edges: tuple[Array, Array] | None = None
-        if theory and theory.reconstruction.filter.sees_taper:
-            model, instrument = theory.model, theory.reconstruction.sims.instrument
-            if (mask := instrument.apodized) is None:
-                return
-            between_multipoles = edge_noise_covariance(
-                instrument.geometry,
-                mask,
-                np.eye(len(model.n0)),
-                lmax=instrument.lmax,
-                threads=instrument.threads,
+    @property
+    def failures(self) -> list[str]:
+        """The amplitudes whose error is wrong, by too much and beyond doubt."""
+        chance = stats.chi2(self.simulations - 1, scale=1 / (self.simulations - 1))
+        lowest, highest = np.sqrt(chance.interval(1 - _FALSE_ALARMS))
+        lowest, highest = min(lowest, 1 - TOLERATED_ERROR), max(highest, 1 + TOLERATED_ERROR)
+        return [name for name, ratio in self.ratios.items() if not lowest <= ratio <= highest]
+
+    def require_passed(self, kind: str) -> None:
+        """Refuse a covariance of this ``kind`` if an amplitude fails."""
+        if failures := self.failures:
+            remedy = "Raise simulations.count" if kind == "mixed" else "Choose `mixed`"
+            raise InputError(
+                f"covariance: in the simulations, the amplitude of {failures[0]} scatters "
+                f"{self.ratios[failures[0]]:.2f} times its {kind} error. {remedy} and run again: "
+                "the finished simulations are kept"
             )
-            self._edges = _uneven_n0(model, instrument, mask), between_multipoles
 
-    def terms(self, lensing: LensingBandpowers | None, count: int) -> Terms:
-        """Return every term, with the N0 that the ``count`` simulations have."""
-        if lensing is None:
-            return merged(*self._of_cmb)
-        # The noise that counts is what mask and uneven depth really leave.
-        model = lensing.model
-        excess, split_excess = (
-            np.interp(np.arange(len(model.n0)), model.bins.centres, ratio)
-            for ratio in (lensing.noise_excess, lensing.split_excess)
-        )
-        noisier = model.own_terms(
-            self._sky.lensing, order="all", n0_scale=excess, split_scale=split_excess
-        )
-        own = noisier | self._cross
-        if self._theory and not self._theory.reconstruction.is_isotropic:
-            # Each side of the spectrum has the mean of half the simulations removed.
-            own |= scaled({"mean_field": own["gaussian"]}, 2 / count)
-        if self._edges:
-            # What uneven depth does not explain has leaked in at the edges, and has few modes.
-            uneven_n0, between_multipoles = self._edges
-            leaked = model.windows * np.maximum(excess * model.n0 - uneven_n0, 0)
-            own["edge_noise"] = {("pp", "pp"): leaked @ between_multipoles @ leaked.T}
-        return merged(*self._of_cmb, own)
-
-
-def _uneven_n0(model: LensingModel, instrument: Instrument, mask: Maps) -> Array:
-    """Return the mean N0 over a sky of uneven depth, with the first map's depth in T for all."""
-    depth, estimator = instrument.noises[0].relative_variance, model.estimator
-    if depth is None:
-        return model.n0
-    weights, variance = mask.ravel() ** 2 * instrument.geometry.areas(), np.atleast_2d(depth)[0]
-    mean, mean_square = (np.average(variance**power, weights=weights) for power in (1, 2))
-    scatter = np.sqrt(max(mean_square / mean**2 - 1, 0))
-    # N0 is quadratic in the noise's variance, so two values give its mean.
-    cases = [tuple(f * noise for noise in estimator.noises) for f in (1 - scatter, 1 + scatter)]
-    biases = [n0_bias(replace(estimator, noises=case), model.bins.lmax) for case in cases]
-    return np.asarray(np.mean(biases, axis=0))
+    def __str__(self) -> str:
+        ratios = ", ".join(f"{name} {ratio:.2f}" for name, ratio in self.ratios.items())
+        error = (2 * (self.simulations - 1)) ** -0.5
+        return f"Held-out scatter of each amplitude over its error (+- {error:.2f}): {ratios}"
 
 
 def with_covariance(kind: str, analytic: DataSet, samples: Array) -> DataSet:

@@ -25,15 +25,15 @@ _PATTERN_LMAX = 2  # Only these multipoles of a pattern mix monopoles and dipole
 
 def dipoles(named: Mapping[str, Reconstructed]) -> dict[str, ModulationDipole]:
     """Return that of each modulation and, if the motion is being measured, of each lensing."""
-    found = {name: modulation_dipole(own) for name, own in named.items() if own.modulation}
+    found = {name: dipole_of(own) for name, own in named.items() if own.modulation}
     for name, own in named.items():
         if own.lensing and measures_motion(own.reconstruction.sims):
-            found[name] = aberration(own)
+            found[name] = dipole_of(own)
     return found
 
 
-def modulation_dipole(own: Reconstructed) -> ModulationDipole:
-    """Return the dipole of the data in a reconstruction that has a `modulation`.
+def dipole_of(own: Reconstructed) -> ModulationDipole:
+    """Return the data's dipole d of a modulation or, of lensing, the v / c in phi = -v . n.
 
     A mask weights the four components of f = f_0 + d . n unequally, and mixes them. With g their
     reconstruction less its mean field, and R its 4 x 4 response,
@@ -43,10 +43,10 @@ def modulation_dipole(own: Reconstructed) -> ModulationDipole:
     Fitting f_0 too keeps an error in the maps' calibration from passing for a dipole on an uneven
     patch. The covariance is that of the unmodulated simulations.
     """
-    sims, worker = own.reconstruction.sims, own.records.worker
-    estimate = dipole_components(worker.store.read(worker.data)["estimate"][0])
+    sims, worker = own.reconstruction.sims, own.worker
+    estimate = dipole_components(worker.store.read(worker.data)["estimate"][0, :1])
     if "dipole" in own.simulations:
-        solver = dipole_solver(own)
+        solver = aberration_solver(own) if own.lensing else dipole_solver(own)
         samples = own.simulations["dipole"] @ solver.T
         vector = solver @ estimate - samples.mean(axis=0)
         covariance, freedom = covariance_about_mean(samples)
@@ -56,41 +56,8 @@ def modulation_dipole(own: Reconstructed) -> ModulationDipole:
         vector = amplitude * galactic_axes(sims.instrument.frame) @ estimate[1:]
         covariance = np.eye(3) * 3 * own.mean_power[1] / (4 * np.pi)
         freedom = 3 * len(worker.simulations)
-    return _beside_motion(own, vector, covariance, freedom)
-
-
-def aberration(own: Reconstructed) -> ModulationDipole:
-    """Return the velocity v, over c, from the dipole -v . n of the data's lensing potential."""
-    worker, solver = own.records.worker, aberration_solver(own)
-    samples = own.simulations["dipole"] @ solver.T
-    vector = solver @ dipole_components(worker.store.read(worker.data)["estimate"][0, :1])
-    return _beside_motion(own, vector - samples.mean(axis=0), *covariance_about_mean(samples))
-
-
-def aberration_solver(own: Reconstructed) -> Array:
-    """Return the 3 x 4 matrix that takes an unnormalized estimate's components to galactic v.
-
-    A dipole has no shear, so the estimate sees only its convergence, times the mask's pattern.
-    """
-    pattern, instrument = own.reconstruction.filter.response_pattern, own.records.instrument
-    response = np.eye(3)
-    if pattern is not None:
-        geometry, axes = instrument.geometry, [(0, 0), (90, 0), (0, 90)]
-        cosines = (geometry.grid.cosine_from(*axis) for axis in axes)
-        seen = (geometry.harmonics(cosine, pattern, lmax=1, threads=1) for cosine in cosines)
-        response = np.transpose([dipole_components(field)[1:] for field in seen])
-    inverse = -own.reconstruction.normalization[0, 0, 1] * np.linalg.inv(response)
-    return np.asarray(galactic_axes(instrument.frame) @ inverse @ np.eye(4)[1:])
-
-
-def _beside_motion(
-    own: Reconstructed, vector: Array, covariance: Array, freedom: int
-) -> ModulationDipole:
-    sims, apparent = (
-        own.reconstruction.sims,
-        apparent_aberration if own.lensing else apparent_dipole,
-    )
     motion = expected_motion(sims)
+    apparent = apparent_aberration if own.lensing else apparent_dipole
     return ModulationDipole(
         vector=vector,
         covariance=covariance,
@@ -103,11 +70,27 @@ def _beside_motion(
     )
 
 
+def aberration_solver(own: Reconstructed) -> Array:
+    """Return the 3 x 4 matrix that takes an unnormalized estimate's components to galactic v.
+
+    A dipole has no shear, so the estimate sees only its convergence, times the mask's pattern.
+    """
+    pattern, instrument = own.reconstruction.filter.response_pattern, own.instrument
+    response = np.eye(3)
+    if pattern is not None:
+        geometry, axes = instrument.geometry, [(0, 0), (90, 0), (0, 90)]
+        cosines = (geometry.grid.cosine_from(*axis) for axis in axes)
+        seen = (geometry.harmonics(cosine, pattern, lmax=1, threads=1) for cosine in cosines)
+        response = np.transpose([dipole_components(field)[1:] for field in seen])
+    inverse = -own.reconstruction.normalization[0, 0, 1] * np.linalg.inv(response)
+    return np.asarray(galactic_axes(instrument.frame) @ inverse @ np.eye(4)[1:])
+
+
 def dipole_solver(own: Reconstructed) -> Array:
     """Return the 3 x 4 matrix that takes an unnormalized estimate's components to galactic d."""
     amplitudes = own.reconstruction.normalization[0, 0, [0, 1, 1, 1]]
     inverse = np.linalg.inv(_response(own)) * amplitudes
-    return np.asarray(galactic_axes(own.records.instrument.frame) @ inverse[1:])
+    return np.asarray(galactic_axes(own.instrument.frame) @ inverse[1:])
 
 
 def covariance_about_mean(samples: Array) -> tuple[Array, int]:
@@ -129,7 +112,7 @@ def _response(own: Reconstructed) -> Array:
     assert modulation is not None
     amplitude = own.reconstruction.normalization[0, 0]
     last = min(_LAST_FITTED, len(amplitude) - 1 - _PATTERN_LMAX)
-    for record in own.records.modulated:
+    for record in own.modulated:
         seen = modulation.seen(record["field"])
         misfits.append(truncate(multiply(record["change"][0], amplitude) - seen, last)[0])
         templates.append(_times_patterns(seen, last))

@@ -6,10 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from cmblenslike.build.reconstruction import LensingReconstruction
 from cmblenslike.build.reduce.reconstructed import Reconstructed
 from cmblenslike.build.reduce.reduction import BuildResult
-from cmblenslike.build.store.records import Record
 from cmblenslike.maps.grids import Harmonics, Maps
 from cmblenslike.maps.harmonics import cross_spectrum, multiply, resized, truncate
 from cmblenslike.theory.sources import LENSING, MODULATION
@@ -42,7 +40,7 @@ class ReconstructedField:
     """
 
     def __init__(self, reconstructed: Reconstructed) -> None:
-        self._own, self._worker = reconstructed, reconstructed.records.worker
+        self._own, self._worker = reconstructed, reconstructed.worker
         self.reconstruction = reconstruction = reconstructed.reconstruction
         self.lmax = reconstruction.map_lmax or reconstruction.bins.lmax
         """Its ``map_lmax``, or else the last L of its bins or range."""
@@ -61,16 +59,12 @@ class ReconstructedField:
         It is the square of the apodized mask or, with the optimal filter, the mask before that.
         """
         pattern = self.reconstruction.filter.response_pattern
-        return (
-            np.ones(self.reconstruction.sims.instrument.geometry.npix)
-            if pattern is None
-            else pattern
-        )
+        return np.ones(self._own.instrument.geometry.npix) if pattern is None else pattern
 
     @cached_property
     def mean_field(self) -> Harmonics | None:
         """The normalized mean of the simulations' estimates, unless the sky is whole and even."""
-        halves = self._own.records.mean_field
+        halves = self._own.mean_field
         return self._normalized(halves.sums.sum(axis=0) / self.count) if halves else None
 
     @cached_property
@@ -81,7 +75,12 @@ class ReconstructedField:
 
     def simulation(self, index: int) -> SimulatedField:
         """Return one simulation, counted from zero. It is left out of its own mean field."""
-        record = self._with_harmonics(index)
+        record = self._worker.store.read(self._worker.simulations[index])
+        if "estimate" not in record:  # Only its spectra were kept.
+            sky = self.reconstruction.sims.sim(index)
+            record["estimate"] = self.reconstruction.estimates(sky.observation)
+            if sky.potential is not None:
+                record["potential"] = resized(sky.potential, self.lmax)
         estimate = self._normalized(record["estimate"])
         if self.mean_field is not None:
             estimate = (estimate - self.mean_field) * self.count / (self.count - 1)
@@ -92,7 +91,7 @@ class ReconstructedField:
 
     def modulated(self) -> Iterator[SimulatedField]:
         """Yield the first simulations again, each with a known modulation. Lensing has none."""
-        for index, record in enumerate(self._own.records.modulated):
+        for index, record in enumerate(self._own.modulated):
             plain = self.simulation(index).estimate
             estimate = plain + self._normalized(record["change"])
             yield SimulatedField(estimate, truncate(record["field"], self.lmax))
@@ -125,9 +124,8 @@ class ReconstructedField:
     @property
     def has_measured_response(self) -> bool:
         """Whether the simulations have corrected the analytic normalization."""
-        own = self.reconstruction
-        is_wanted = isinstance(own, LensingReconstruction) and own.monte_carlo_normalization
-        return bool(self._own.modulation or (self._own.lensing and is_wanted))
+        lensing, modulation = self._own.lensing, self._own.modulation
+        return bool(modulation or (lensing and lensing.reconstruction.monte_carlo_normalization))
 
     @cached_property
     def response(self) -> Array:
@@ -139,47 +137,37 @@ class ReconstructedField:
         if not self.has_measured_response:
             return np.ones(self.lmax + 1)
         if not self.is_lensing:
-            return 1 + self._modulation_departure().smoothed()
+            return 1 + self._modulation_departure()
         if "input" in self._own.simulations:
-            return 1 + self._lensing_departure().smoothed()
+            return 1 + self._lensing_departure()
         assert self._own.lensing is not None
         centres, factors = self._own.lensing.model.bins.centres, self._own.lensing.normalization
         return np.asarray(np.interp(np.arange(self.lmax + 1), centres, np.sqrt(factors)))
 
-    def _lensing_departure(self) -> "_Departure":
+    def _lensing_departure(self) -> Array:
         skies, end = self._own.simulations, self.lmax + 1
         mean, mean_square = map(self.reconstruction.filter.moment, (1, 2))
         inputs = skies["input"].mean(axis=0)[:end]
         crossed = self._amplitude * skies["with_input"].mean(axis=0)[:end] / mean - inputs
         residual = self._own.mean_power[:end] * mean_square / mean**2 - 2 * crossed - inputs
-        return _Departure(inputs, crossed, residual, self.count)
+        return _smoothed_ratio(inputs, crossed, residual, self.count)
 
-    def _modulation_departure(self) -> "_Departure":
+    def _modulation_departure(self) -> Array:
         """Take each sky's own masked input off first, since the mask mixes a steep spectrum."""
         assert self._own.modulation is not None
         mean, spectra = self.reconstruction.filter.moment(1), []
-        for record in self._own.records.modulated:
+        for record in self._own.modulated:
             whole = record["change"][0], self._own.modulation.seen(record["field"])
             change, seen, field = (truncate(x, self.lmax) for x in (*whole, record["field"]))
             rest = (multiply(change, self._amplitude) - seen) / mean
             pairs = (field, field), (rest, field), (rest, rest)
             spectra.append([cross_spectrum(*pair) for pair in pairs])
         inputs, crossed, residual = np.mean(spectra, axis=0)
-        return _Departure(inputs, crossed, residual, len(spectra))
+        return _smoothed_ratio(inputs, crossed, residual, len(spectra))
 
     def _normalized(self, estimate: Harmonics) -> Harmonics:
         factors = self._unit * self._amplitude / self.response
         return multiply(truncate(estimate[0, :1], self.lmax), factors)
-
-    def _with_harmonics(self, index: int) -> Record:
-        """Return a simulation's record, or reconstruct it again if only its spectra were kept."""
-        record = self._worker.store.read(self._worker.simulations[index])
-        if "estimate" not in record:
-            sky = self.reconstruction.sims.sim(index)
-            record["estimate"] = self.reconstruction.estimates(sky.observation)
-            if sky.potential is not None:
-                record["potential"] = resized(sky.potential, self.lmax)
-        return record
 
 
 def reconstructed_fields(result: BuildResult) -> dict[str, ReconstructedField]:
@@ -187,28 +175,20 @@ def reconstructed_fields(result: BuildResult) -> dict[str, ReconstructedField]:
     return {name: ReconstructedField(own) for name, own in result.reduction.named.items()}
 
 
-@dataclass(frozen=True, eq=False)
-class _Departure:
-    """Mean spectra of some skies' inputs, and of what their estimates hold beyond those."""
+def _smoothed_ratio(inputs: Array, crossed: Array, residual: Array, count: int) -> Array:
+    """Return crossed / inputs, as far as its errors allow: the mean of a Gaussian process.
 
-    inputs: Array
-    crossed: Array
-    residual: Array
-    count: int
-
-    def smoothed(self) -> Array:
-        """Return crossed / inputs, as far as its errors allow: the mean of a Gaussian process.
-
-        One L's ratio has the variance residual / (inputs (2L + 1) count). The prior is smooth in
-        ln L, so that noisy multipoles follow their neighbours, or else stay at zero.
-        """
-        ell = np.arange(len(self.inputs))
-        place = np.log(ell + 1)
-        nodes = np.linspace(0, place[-1], _NODES)
-        basis = np.array([np.interp(place, nodes, row) for row in np.eye(_NODES)])
-        prior = _EXPECTED_MISMATCH**2 * (1 + np.exp(-((nodes - nodes[:, None]) ** 2) / 2))
-        weights = (2 * ell + 1) * self.count / np.where(self.residual > 0, self.residual, np.inf)
-        information = (basis * weights * self.inputs) @ basis.T
-        pull = basis @ (weights * self.crossed)
-        values = prior @ np.linalg.solve(np.eye(_NODES) + information @ prior, pull)
-        return np.asarray(values @ basis)
+    These are mean spectra of ``count`` skies' inputs, and of what their estimates hold beyond them.
+    One L's ratio has the variance residual / (inputs (2L + 1) count). The prior is smooth in
+    ln L, so that noisy multipoles follow their neighbours, or else stay at zero.
+    """
+    ell = np.arange(len(inputs))
+    place = np.log(ell + 1)
+    nodes = np.linspace(0, place[-1], _NODES)
+    basis = np.array([np.interp(place, nodes, row) for row in np.eye(_NODES)])
+    prior = _EXPECTED_MISMATCH**2 * (1 + np.exp(-((nodes - nodes[:, None]) ** 2) / 2))
+    weights = (2 * ell + 1) * count / np.where(residual > 0, residual, np.inf)
+    information = (basis * weights * inputs) @ basis.T
+    pull = basis @ (weights * crossed)
+    values = prior @ np.linalg.solve(np.eye(_NODES) + information @ prior, pull)
+    return np.asarray(values @ basis)

@@ -2,12 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import get_args
 
 import numpy as np
 
 from cmblenslike.base.errors import InputError
-from cmblenslike.build.reduce.lensing_theory import LensingTheory
+from cmblenslike.build.reconstruction import LensingReconstruction
 from cmblenslike.build.reduce.measurements import Stack
 from cmblenslike.build.reduce.n0 import (
     PairedSimulations,
@@ -16,12 +15,13 @@ from cmblenslike.build.reduce.n0 import (
     realization_dependent_n0,
     semi_analytic_changes,
 )
-from cmblenslike.build.reduce.wiener_mean import WienerMean
+from cmblenslike.build.reduce.shrinkage import shrunk_mean
 from cmblenslike.build.sims import Form
 from cmblenslike.dataset.bandpowers import Bandpowers
 from cmblenslike.maps.band_limit import leaked_power
+from cmblenslike.maps.foregrounds import Sources
 from cmblenslike.theory.response import n0_bias, n0_derivatives
-from cmblenslike.theory.spectra import Array, binned
+from cmblenslike.theory.spectra import Array, Spectra, binned
 
 _EXPECTED_MISMATCH = 0.1  # Of the analytic normalization: overall, and again in each bin.
 
@@ -40,45 +40,31 @@ class LensingBandpowers:
     """
 
     def __init__(
-        self, theory: LensingTheory, simulations: Stack, n1_pairs: Sequence[Array]
+        self, reconstruction: LensingReconstruction, simulations: Stack, n1_pairs: Sequence[Array]
     ) -> None:
-        self.model = model = theory.model
-        self._theory, self._simulations = theory, simulations
-        self.reconstruction, sims = theory.reconstruction, theory.reconstruction.sims
-        self._analytic_n0 = theory.reconstruction.has_analytic_n0
-        self._simulations_are_ours = sims.sims_form == "ours"
-        self._end = model.bins.lmax + 1
-        self._scale, estimator = theory.scale, model.estimator
-        self.n1 = self.normalized(np.mean(n1_pairs, axis=0)) if n1_pairs else theory.n1
-        self._mismatch, self._unscaled_n1 = _EXPECTED_MISMATCH, np.zeros((2, len(model.bins)))
-        if filtering := sims.instrument.filtering:
-            self._mismatch += filtering.response_doubt(
-                next(iter(self.reconstruction.filter.ranges.values()))
-            )
+        self.reconstruction, self._simulations = reconstruction, simulations
+        self.model = model = reconstruction.model
+        sims, estimator, self._end = reconstruction.sims, model.estimator, model.bins.lmax + 1
+        self._scale = reconstruction.power_normalization[:, : self._end]
+        self.n1 = self.normalized(np.mean(n1_pairs, axis=0)) if n1_pairs else reconstruction.n1
+        self._unscaled_n1 = np.zeros((2, len(model.bins)))
+        if sims.instrument.filtering and not n1_pairs:
             # A filter lowers N1 as it does the signal, which a formula cannot know.
-            if not n1_pairs:
-                self._unscaled_n1 = self._binned(self.n1)
-        if self._analytic_n0:
+            self._unscaled_n1 = self._binned(self.n1)
+        if reconstruction.has_analytic_n0:
             self.n0 = np.array([model.n0, n0_bias(estimator, self._end - 1, curl=True)])
             self._mean_filtered = np.array([estimator.filtered(*p) for p in estimator.n0_pairs])
         else:
             self.n0 = self.normalized(monte_carlo_n0(simulations))
             self._mean_filtered = simulations["filtered"].mean(axis=0, dtype=float)
-        self.source_biases = theory.source_biases
+        self.source_biases = _source_biases(reconstruction)
         """The raw C_L^phiphi that each stated component of sources adds to the gradient."""
         self.source_bias = sum(self.source_biases.values(), np.zeros(self._end))
         self.split_noise, self._pair_mean_fields = self._from_splits()
         """The instrument's noise in a cross-only estimate, which its power and its N0 lack."""
-        self._missing_input = self._binned(sims.missing["pp"])
         self._offsets = self._missing_offsets(paired_n1=bool(n1_pairs))
-        # A Monte Carlo N0 lacks what the mask brings down in real maps alone.
-        is_lacking = sims.sims_form != "maps" and not theory.reconstruction.follows_realization
-        if is_lacking and (leaked := leaked_power(sims.instrument, sims.model)):
-            slopes = n0_derivatives(estimator, model.windows)
-            excess = sum(binned(leaked[name], rows) for name, rows in slopes.items())
-            # The N0 behind the mask, and the curl's, grow by the same fraction as the analytic one.
-            leak = excess / self._binned(model.n0) * self._binned(self.n0)
-            self._offsets["maps"] = self._offsets["maps"] - leak
+        self.normalization, self._gain = self._monte_carlo_normalization()
+        """The simulations' debiased power over their input, in each bin."""
 
     def _from_splits(self) -> tuple[Array, Array]:
         """Return the `split_noise`, and the power of how the pairs' mean fields differ.
@@ -90,7 +76,7 @@ class LensingBandpowers:
         if not self.model.estimator.is_cross_only:
             return np.zeros_like(self.n0), np.zeros_like(self.n0)
         noise = own = self._simulations["split_noise"].mean(axis=0)
-        if not self._analytic_n0:
+        if not self.reconstruction.has_analytic_n0:
             noise = 2 * self._simulations["sim_sim_split_noise"].mean(axis=0)
         return self.normalized(noise), self.normalized(noise - own)
 
@@ -100,24 +86,25 @@ class LensingBandpowers:
         A sky of ours lacks some power, and so does a bias that was measured on such skies. The
         sources' bias is taken off here too.
         """
+        sims, model = self.reconstruction.sims, self.model
 
-        sims = self.reconstruction.sims
+        def change(spectra: Spectra, slopes: Mapping[str, Array]) -> Array:
+            return np.asarray(sum(binned(spectra[name], rows) for name, rows in slopes.items()))
 
-        def change(rows: Mapping[str, Array]) -> Array:
-            return np.asarray(sum(binned(sims.missing[name], m) for name, m in rows.items()))
-
-        model, in_biases = self.model, np.zeros(len(self.model.bins))
-        in_sky = self._missing_input + change(model.corrections)
-        if self.reconstruction.n0 == "monte_carlo" and self._simulations_are_ours:
-            in_biases += change(n0_derivatives(model.estimator, model.windows))
-        in_biases += self._binned(self.source_bias)
+        in_sky, in_biases, leak = np.zeros((3, 2, len(model.bins)))
+        in_sky[0] = self._binned(sims.missing["pp"]) + change(sims.missing, model.corrections)
+        in_biases[0] = self._binned(self.source_bias)
+        if self.reconstruction.n0 == "monte_carlo" and sims.sims_form == "ours":
+            in_biases[0] += change(sims.missing, n0_derivatives(model.estimator, model.windows))
         if paired_n1:
-            in_biases += change({"pp": model.corrections["pp"]})
-        gradient_only = np.array([[1.0], [0.0]])
-        return {
-            form: gradient_only * (in_sky - in_biases if form == "ours" else -in_biases)
-            for form in get_args(Form)
-        }
+            in_biases[0] += binned(sims.missing["pp"], model.corrections["pp"])
+        # A Monte Carlo N0 lacks what the mask brings down in real maps alone.
+        is_lacking = sims.sims_form != "maps" and not self.reconstruction.follows_realization
+        if is_lacking and (leaked := leaked_power(sims.instrument, sims.model)):
+            excess = change(leaked, n0_derivatives(model.estimator, model.windows))
+            # The N0 behind the mask, and the curl's, grow by the same fraction as the analytic one.
+            leak = excess / self._binned(model.n0) * self._binned(self.n0)
+        return {"ours": in_sky - in_biases, "harmonics": -in_biases, "maps": -in_biases - leak}
 
     def _offset(self, form: Form | None = None) -> Array:
         return self._offsets[form or self.reconstruction.sims.sims_form]
@@ -199,45 +186,42 @@ class LensingBandpowers:
         return self._changes_of(self._simulations)
 
     def _changes_of(self, skies: Stack) -> Array:
-        return semi_analytic_changes(self._theory.n0_slopes, skies["filtered"], self._mean_filtered)
+        slopes = self.reconstruction.n0_slopes
+        return semi_analytic_changes(slopes, skies["filtered"], self._mean_filtered)
 
-    @property
-    def normalization(self) -> Array:
-        """The Monte Carlo normalization: the simulations' debiased power over their input.
+    def _monte_carlo_normalization(self) -> tuple[Array, Array]:
+        """Return the `normalization`, and the gain of `shrunk_mean` that it has.
 
-        That ratio is noisy where lensing is barely detected. So it starts from the squared
-        response to the input potential, which is precise but misses how the response varies over
-        the sky, and moves towards the ratio as far as the ratio's error allows.
+        The simulations' ratio is noisy where lensing is barely detected. So it starts from the
+        squared response to the input potential, which is precise but misses how the response varies
+        over the sky, and moves towards the ratio as far as the ratio's error allows.
         """
-        return self._normalization.mean
-
-    @cached_property
-    def _normalization(self) -> WienerMean:
-        simulations, bins = self._simulations, len(self.model.bins)
+        own, simulations, bins = self.reconstruction, self._simulations, len(self.model.bins)
         start, truth = np.ones(bins), self._binned(self.model.fiducial.lensed["pp"])
-        if not self.reconstruction.monte_carlo_normalization:
-            return WienerMean(start, np.zeros((bins, bins)))
+        if not own.monte_carlo_normalization:
+            return start, np.zeros((bins, bins))
+        mismatch = _EXPECTED_MISMATCH
+        if filtering := own.sims.instrument.filtering:
+            mismatch += filtering.response_doubt(next(iter(own.filter.ranges.values())))
         if "input" in simulations:
             truth = self._binned(simulations["input"].mean(axis=0))
-            if self._simulations_are_ours:
-                truth += self._missing_input
-            amplitude = self.reconstruction.normalization[0, 0]
-            crossed = self._binned(amplitude * simulations["with_input"]) / truth
+            if own.sims.sims_form == "ours":
+                truth += self._binned(own.sims.missing["pp"])
+            crossed = self._binned(own.normalization[0, 0] * simulations["with_input"]) / truth
             inputs = self._binned(simulations["input"]) / truth
-            responses = 1 + crossed / self.reconstruction.filter.moment(1) - inputs
-            start = WienerMean.of(responses, start, self._mismatch).mean ** 2
+            response, _ = shrunk_mean(1 + crossed / own.filter.moment(1) - inputs, start, mismatch)
+            start, mismatch = response**2, _EXPECTED_MISMATCH
         power = (self._debiased(simulations) + self._offset() + self._unscaled_n1)[:, 0]
         recovered = power / (truth + self._unscaled_n1[0])
-        doubt = _EXPECTED_MISMATCH if "input" in simulations else self._mismatch
         # The Monte Carlo N0 under the power scatters as much again.
-        result = WienerMean.of(recovered, start, doubt, inflation=2)
-        if (far := (result.mean < 0.2) | (result.mean > 5)).any():
+        mean, gain = shrunk_mean(recovered, start, mismatch, inflation=2)
+        if (far := (mean < 0.2) | (mean > 5)).any():
             raise InputError(
-                f"the simulations recover {result.mean[far][0]:.2g} of their lensing power in the "
+                f"the simulations recover {mean[far][0]:.2g} of their lensing power in the "
                 f"bin from L = {self.model.bins.ell_min[far][0]}. They are not lensed as the "
                 "fiducial model says, or too few to tell: check them, or widen the bins"
             )
-        return result
+        return mean, gain
 
     @property
     def noise_excess(self) -> Array:
@@ -272,7 +256,7 @@ class LensingBandpowers:
         with N0, and its further variance x (`cmblenslike.theory.cross_only`) enters as N0^2 does
         for G = 1.
         """
-        simulations, gain = self._simulations, self._normalization.gain
+        simulations, gain = self._simulations, self._gain
         power = self._binned(self.normalized(simulations["power"].mean(axis=0))[0])
         n0 = np.minimum(self._binned(self.n0[0]), power)
         signal, noise = power - n0, n0 + self._binned(self.split_noise[0])
@@ -290,6 +274,14 @@ class LensingBandpowers:
         if self.reconstruction.n0 == "realization_dependent":
             total += noise_through(2 * one) + noise_through(gain + one)
             total += np.diag(8 * further / variance)
-        elif not self._analytic_n0:
+        elif not self.reconstruction.has_analytic_n0:
             total += noise_through(gain - one)
         return np.asarray(total / len(simulations["power"]))
+
+
+def _source_biases(reconstruction: LensingReconstruction) -> dict[str, Array]:
+    model, components = reconstruction.model, reconstruction.sims.model.foregrounds.items()
+    sources = {name: own for name, own in components if isinstance(own, Sources)}
+    biases = {name: own.bias_of(model.estimator, model.bins.lmax) for name, own in sources.items()}
+    # Of sources that the estimator is hardened against, only rounding errors are left.
+    return {name: bias for name, bias in biases.items() if (bias > 1e-12 * model.n0).any()}

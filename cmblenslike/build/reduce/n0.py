@@ -4,10 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cmblenslike.build.reconstruction import Reconstruction
 from cmblenslike.build.reduce.measurements import Stack
 from cmblenslike.build.reduce.shrinkage import shrunk_regression
-from cmblenslike.theory.response import n0_filtered_gradient
 from cmblenslike.theory.spectra import Array, Matrices
 
 
@@ -31,21 +29,6 @@ def realization_dependent_n0(simulations: Stack) -> Array:
     """
     data_sim = simulations["data_sim"].mean(axis=0)
     return np.asarray(4 * data_sim - monte_carlo_n0(simulations))
-
-
-def n0_slopes(reconstruction: Reconstruction, windows: Array) -> Matrices:
-    """Return Schmittfull et al. Eq. 31 by the stored spectra: (row, bin, pair of maps, l, 3, 3)."""
-    estimator, rows = reconstruction.estimators[0], []
-    for curl in (False, True) if reconstruction.source.spin else (False,):
-        by_order = n0_filtered_gradient(estimator, windows, curl=curl)
-        orders = [by_order.keys() & {pair, pair[::-1]} for pair in estimator.n0_pairs]
-        sums = [np.sum([by_order[order] for order in both], axis=0) for both in orders]
-        rows.append(np.stack(sums, axis=1))
-    # The optimal filter's spectra also hold the modes that the estimator leaves out.
-    used = np.einsum("lii->li", estimator.filters[0]) > 0
-    slopes = np.array(rows) * (used[:, :, None] & used[:, None, :])
-    # A mask lowers the filtered power of a sky by the mean of the response's pattern.
-    return np.asarray(slopes / reconstruction.filter.moment(1))
 
 
 def semi_analytic_changes(slopes: Matrices, filtered: Matrices, mean: Matrices) -> Array:

@@ -7,12 +7,11 @@ import numpy as np
 
 from cmblenslike.base.errors import InputError
 from cmblenslike.base.precision import precision_matrix
-from cmblenslike.build.reduce import covariance
-from cmblenslike.build.reduce.amplitude_check import AmplitudeCheck
 from cmblenslike.build.reduce.analytic import AnalyticModel
+from cmblenslike.build.reduce.covariance import AmplitudeCheck, held_out_check, with_covariance
 from cmblenslike.build.reduce.dipole import dipoles
 from cmblenslike.build.reduce.foregrounds import with_foregrounds
-from cmblenslike.build.reduce.measurements import Powers, SkyRecords, Stack
+from cmblenslike.build.reduce.measurements import SkyRecords, Stack
 from cmblenslike.build.reduce.reconstructed import Reconstructed
 from cmblenslike.build.sims import Form
 from cmblenslike.dataset import DataSet
@@ -64,15 +63,14 @@ class Reduction:
     """The steps from a build's records to its data set."""
 
     def __init__(
-        self, model: AnalyticModel, main: SkyRecords, powers: Mapping[str, Powers]
+        self, model: AnalyticModel, main: SkyRecords, named: Mapping[str, Reconstructed]
     ) -> None:
         self._model, self._cmb, self.fiducial = model, model.cmb, model.analysis.fiducial
         self.analysis = analysis = model.analysis
         """The pipeline that was run."""
         self.main = main
         """The records of the CMB spectra, and their ``instrument``."""
-        theories = model.lensing_theories
-        self.named = {name: Reconstructed(own, theories.get(name)) for name, own in powers.items()}
+        self.named = named
         """What each reconstruction gives, by its name."""
         self.lensing = self.named[analysis.lensing].lensing if analysis.lensing else None
         """The steps of the lensing block, such as its ``n0``, ``n1`` and ``normalization``."""
@@ -89,8 +87,8 @@ class Reduction:
             rows = np.hstack([samples[name] for name in dataset.blocks])
             if kind != "simulations":
                 precision_matrix(analytic.covariance(), "the analytic covariance")
-            dataset = covariance.with_covariance(kind, analytic, rows)
-            check = covariance.held_out_check(kind, analytic, rows)
+            dataset = with_covariance(kind, analytic, rows)
+            check = held_out_check(kind, analytic, rows)
             check.require_passed(kind)
             dataset = self._with_monte_carlo_errors(dataset)
         groups = range(len(analysis.held_out))
@@ -118,8 +116,7 @@ class Reduction:
         if self._cmb:
             values = self._cmb.of_skies(skies(main), main.simulations, form)
         if self.lensing and analysis.lensing:
-            records = self.named[analysis.lensing].records
-            values["pp"] = self.lensing.of_skies(skies(records), form)[:, 0]
+            values["pp"] = self.lensing.of_skies(skies(self.named[analysis.lensing]), form)[:, 0]
         return values
 
     def _analytic_dataset(self) -> DataSet:
@@ -134,7 +131,7 @@ class Reduction:
         stages = {name: own.stages for name, own in analysis.reconstructions.items()}
         dataset = DataSet(
             blocks=blocks,
-            terms=self._model.covariance.terms(self.lensing, analysis.count),
+            terms=self._model.terms(self.lensing),
             fiducial=self.fiducial,
             simulated=analysis.sims.simulated,
             provenance=provenance("build", dict(settings), stages=stages),
@@ -160,7 +157,7 @@ class Reduction:
         values = self._values(lambda records: records.held_out[group], self.main.form(group))
         spectra: Sequence[TauNLSpectrum | None] = [None] * len(tests)
         if self.modulation and analysis.tau_nl:
-            skies = self.named[analysis.tau_nl].records.held_out[group]
+            skies = self.named[analysis.tau_nl].held_out[group]
             spectra = self.modulation.blocks(skies, analysis.covariance)
         rows = np.hstack([np.zeros((len(tests), 0)), *(values[name] for name in dataset.blocks)])
         return [

@@ -1,4 +1,4 @@
-"""Correcting a model covariance by simulations, as far as they can be believed.
+"""Shrinkage: correcting a model by simulations, as far as they can be believed.
 
 Each step measures a departure of the simulations from the model, and keeps the fraction
 1 - noise / departure^2 of it, where the noise is the squared departure that chance alone would give
@@ -81,6 +81,21 @@ def shrunk_regression(features: Array, target: Array) -> Array:
     fitted = features @ slopes
     noise = np.sum((target - fitted) ** 2) / (len(target) - rank - 1)
     return np.asarray(_believed(float(rank * noise), float(fitted @ fitted)) * slopes)
+
+
+def shrunk_mean(
+    samples: Array, start: Array, mismatch: float, *, inflation: float = 1
+) -> tuple[Array, Array]:
+    """Return the Wiener estimate of a mean that is expected within ``mismatch`` of ``start``.
+
+    Beside it is its gain: its derivative by the plain mean, with each bin in units of its own
+    scatter. ``inflation`` multiplies the variance of that plain mean.
+    """
+    errors = np.sqrt(inflation * samples.var(axis=0, ddof=1) / len(samples))
+    one, scaled = np.eye(len(start)), start / errors
+    prior = mismatch**2 * (one + 1) * np.outer(scaled, scaled)
+    gain = np.linalg.solve(prior + one, prior)
+    return start + errors * (gain @ ((samples.mean(axis=0) - start) / errors)), gain
 
 
 def _cautious(departures: Array, freedom: Array | int) -> Array:

@@ -6,7 +6,6 @@ from cmblenslike.build.reconstruction import Reconstruction
 from cmblenslike.build.reduce.measurements import Stack
 from cmblenslike.build.reduce.n0 import (
     monte_carlo_n0,
-    n0_slopes,
     realization_dependent_n0,
     semi_analytic_changes,
 )
@@ -28,17 +27,11 @@ class SourcePower:
     """
 
     def __init__(self, reconstruction: Reconstruction, simulations: Stack) -> None:
-        bins, self._simulations = reconstruction.bins, simulations
-        modes = bins.members * (2 * np.arange(bins.lmax + 1) + 1)
-        self.windows = modes / modes.sum(axis=1, keepdims=True)
-        self._scale = reconstruction.power_normalization
-        self._slopes = n0_slopes(reconstruction, self.windows)
-        self._mean = simulations["power"].mean(axis=0)
-        self.n0 = monte_carlo_n0(simulations)[0] * self._scale[0]
-        """The simulations' Gaussian bias, as raw C_L from L = 0."""
+        self._reconstruction, self._simulations = reconstruction, simulations
 
     def _bandpowers(self, power: Array) -> Array:
-        return binned(((power - self._mean) * self._scale)[..., 0, :], self.windows)
+        own, excess = self._reconstruction, power - self._simulations["power"].mean(axis=0)
+        return binned((excess * own.power_normalization)[..., 0, :], own.windows)
 
     def of_data(self, data: Stack) -> Array:
         """Return the data's bandpowers, with their realization-dependent N0."""
@@ -48,13 +41,12 @@ class SourcePower:
     def of_skies(self, skies: Stack) -> Array:
         """Return those of other skies as (sky, bin), each with its semi-analytic N0."""
         mean = self._simulations["filtered"].mean(axis=0, dtype=float)
-        changes = semi_analytic_changes(self._slopes, skies["filtered"], mean)
+        changes = semi_analytic_changes(self._reconstruction.n0_slopes, skies["filtered"], mean)
         return np.asarray(self._bandpowers(skies["power"]) - changes[:, 0].sum(axis=-1))
 
     @property
     def errors(self) -> Array:
         """Those of the data's bandpowers, if there is no signal."""
         simulated = self.of_skies(self._simulations)
-        return np.asarray(
-            simulated.std(axis=0, ddof=1) * (1 + PAIRED_N0_VARIANCE / len(simulated)) ** 0.5
-        )
+        inflation = 1 + PAIRED_N0_VARIANCE / len(simulated)
+        return np.asarray(simulated.std(axis=0, ddof=1) * inflation**0.5)

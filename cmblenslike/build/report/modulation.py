@@ -6,8 +6,8 @@ from matplotlib.axes import Axes
 from cmblenslike.base.errors import InputError
 from cmblenslike.build.checks import combined_posterior
 from cmblenslike.build.reconstruction import CALIBRATION_TAU_NL
-from cmblenslike.build.reduce.measurements import Powers
 from cmblenslike.build.reduce.modulation import ModulationSpectrum
+from cmblenslike.build.reduce.reconstructed import Reconstructed
 from cmblenslike.build.reduce.reduction import BuildResult
 from cmblenslike.build.report.panel import Panel, panel
 from cmblenslike.dataset.bandpowers import TauNLSpectrum
@@ -21,7 +21,7 @@ def modulation_panels(result: BuildResult) -> list[Panel]:
     reduction, spectrum = result.reduction, result.dataset.tau_nl
     if not (reduction.analysis.tau_nl and reduction.modulation and spectrum):
         return []
-    records = reduction.named[reduction.analysis.tau_nl].records
+    records = reduction.named[reduction.analysis.tau_nl]
     panels = [
         panel(_draw_biases, records, reduction.modulation),
         panel(_draw_recovery, reduction.modulation),
@@ -43,7 +43,7 @@ def _has_posterior(spectrum: TauNLSpectrum) -> bool:
     return True
 
 
-def _draw_biases(axes: Axes, records: Powers, modulation: ModulationSpectrum) -> None:
+def _draw_biases(axes: Axes, records: Reconstructed, modulation: ModulationSpectrum) -> None:
     """Marzouk et al. Fig. 2."""
     curves = {
         "N0 of the data": modulation.data_n0,

@@ -9,7 +9,7 @@ from matplotlib.figure import SubFigure
 from cmblenslike.analysis.goodness import fiducial_fits
 from cmblenslike.build.checks import curl_test
 from cmblenslike.build.reduce.lensing import LensingBandpowers
-from cmblenslike.build.reduce.measurements import Powers
+from cmblenslike.build.reduce.reconstructed import Reconstructed
 from cmblenslike.build.reduce.reduction import BuildResult
 from cmblenslike.build.report.panel import Panel, panel
 from cmblenslike.dataset import DataSet
@@ -48,7 +48,7 @@ def lensing_panels(result: BuildResult) -> list[Panel]:
     reduction = result.reduction
     if not (reduction.analysis.lensing and reduction.lensing):
         return []
-    records = reduction.named[reduction.analysis.lensing].records
+    records = reduction.named[reduction.analysis.lensing]
     return [
         partial(_draw_block, result.dataset.select(["pp"])),
         panel(_draw_biases, records, reduction.lensing),
@@ -56,7 +56,7 @@ def lensing_panels(result: BuildResult) -> list[Panel]:
     ]
 
 
-def _draw_biases(axes: Axes, records: Powers, lensing: LensingBandpowers) -> None:
+def _draw_biases(axes: Axes, records: Reconstructed, lensing: LensingBandpowers) -> None:
     model, lmax = lensing.model, lensing.model.bins.lmax
     curves = {
         "fiducial": model.fiducial.lensed["pp"][: lmax + 1],

@@ -24,17 +24,10 @@ from cmblenslike.build.settings.reconstructions import (
     BuildModulationSettings,
     ReconstructionSettings,
 )
-from cmblenslike.build.settings.simulations import (
-    HeldOutSettings,
-    SimulationSettings,
-    SkyTruth,
-)
+from cmblenslike.build.settings.simulations import HeldOutSettings, SimulationSettings, SkyTruth
 from cmblenslike.experiment import LENSES_REACH, Cosmology
 from cmblenslike.experiment.foreground_settings import Deprojection, ForegroundSettings
-from cmblenslike.experiment.settings import (
-    BinSettings,
-    CMBName,
-)
+from cmblenslike.experiment.settings import BinSettings, CMBName
 from cmblenslike.maps.frames import Frame
 from cmblenslike.maps.geometry import Geometry
 from cmblenslike.maps.geometry.healpix import Healpix

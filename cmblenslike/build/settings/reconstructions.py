@@ -11,9 +11,7 @@ from cmblenslike.base.settings import LowerCase, Multipole, as_list
 from cmblenslike.build.reconstruction import N0Kind
 from cmblenslike.build.settings.maps import MAIN_MAPS
 from cmblenslike.build.settings.names import SOURCES, Name
-from cmblenslike.build.settings.simulations import (
-    Count,
-)
+from cmblenslike.build.settings.simulations import Count
 from cmblenslike.experiment.settings import (
     BinSettings,
     EstimatorSettings,
