@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import healpy as hp
 import numpy as np
 import pytest
 from scipy import stats
@@ -80,6 +81,14 @@ def test_the_full_sky_needs_no_calibration(store):
     modulation = quick(store, {"range": [5, 40]}).reduction.modulation
     # Higher up, the small universe's strong modulation has an N1 of its own.
     assert modulation.calibration[1:7] == pytest.approx(1, abs=0.06)
+
+
+def test_multipoles_that_the_mask_ties_together_have_no_test_of_their_shape(tmp_path):
+    # The data's Monte Carlo error sets them apart, but a simulation has none.
+    hp.write_map(tmp_path / "north.fits", 1.0 * (np.arange(12 * 128**2) < 5 * 128**2))
+    mask = {"map": tmp_path / "north.fits", "apodization": 400}
+    dataset = quick(tmp_path, {"range": [9, 10]}, mask=mask).dataset
+    assert dataset.null_tests is None
 
 
 def test_wrong_uneven_noise_biases_one_map_but_not_two_splits(store):

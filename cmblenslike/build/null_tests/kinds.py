@@ -116,7 +116,8 @@ def shape(name: str, own: Measured, covariance: str) -> Test | None:
         for spectrum in modulation.blocks(own.records.simulations, covariance)
     ]
     simulated = np.array([test.probability for test in map(shape_test, simulations) if test])
-    return lambda sky: (tests[sky], simulated)
+    # Without that error its L are less independent, so it may have no test where the data do.
+    return (lambda sky: (tests[sky], simulated)) if simulated.size else None
 
 
 def source_power(name: str, own: Measured) -> Statistic:
