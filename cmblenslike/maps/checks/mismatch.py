@@ -110,9 +110,8 @@ def find_mismatch(
     comparison = Comparison(stated, measured, across)
     if not comparison.bands:
         return None
-    model = comparison.binned(
-        comparison.signal + comparison.noise if expected is None else expected
-    )
+    total = comparison.signal + comparison.noise if expected is None else expected
+    model = comparison.binned(total)
     residuals = comparison.binned(measured[across]) - model
     covariance = comparison.covariance / skies + _allowed(stated, comparison, across, allowance)
     precision = np.linalg.inv(covariance)
@@ -223,11 +222,10 @@ def _causes(
     efficiency = "the polarization's efficiency, angle or `polarization_convention`"
     sign = "the sign of both Q and U, which turns TE over"
     foregrounds = "foregrounds outside the mask"
-    components = [
-        (_foreground(stated, name, (0, 0)), f"less {text}", f"more {text}")
-        for name in stated.model.foregrounds
-        for text in [f"of `foregrounds.{name}` than stated"]
-    ]
+    components = []
+    for name in stated.model.foregrounds:
+        text = f"of `foregrounds.{name}` than stated"
+        components.append((_foreground(stated, name, (0, 0)), f"less {text}", f"more {text}"))
     quieter, noisier = (f"{amount} noise than {noise_of}" for amount in ("less", "more"))
     shared = np.mean(stated.noises, axis=0) * (not noise.any())
     return [
@@ -257,10 +255,9 @@ def find_missing_modes(stated: StatedSpectra, temperature: Harmonics, power: Arr
         return None
     level = (signal + noise) * smooth_ratio(power, signal + noise)
     # Harmonics are stored by m, so those of low m come first.
-    low = multipoles(instrument.lmax)[
-        : (_LOW_M + 1) * (instrument.lmax + 1) - sum(range(_LOW_M + 1))
-    ]
-    per_ell = np.bincount(low, np.abs(temperature[: len(low)]) ** 2) / (_LOW_M + 1)
+    count = sum(instrument.lmax + 1 - m for m in range(_LOW_M + 1))
+    low = multipoles(instrument.lmax)[:count]
+    per_ell = np.bincount(low, np.abs(temperature[:count]) ** 2) / (_LOW_M + 1)
     ratio = np.mean(per_ell[ells] / level[ells])
     if instrument.apodized is not None:
         # Modes of low m have the same power at each colatitude, whatever its area.

@@ -118,12 +118,12 @@ class PowerCheck:
             weights = self._octaves(name).any(axis=0) * np.arange(noises.shape[1], dtype=float)
             if not weights.any() or not noises[:, weights > 0].all():
                 continue
-            fields = [own[field] for own in splits]
-            found = quietest_combination(fields, noises * instrument.mask_moment(2), weights)
-            if found.ratio < _LEAST_INDEPENDENT_NOISE:
+            fields, masked = [own[field] for own in splits], noises * instrument.mask_moment(2)
+            ratio, sharing = quietest_combination(fields, masked, weights)
+            if ratio < _LEAST_INDEPENDENT_NOISE:
                 raise InputError(
-                    f"the splits {' and '.join(paths[split] for split in found.splits)} hold "
+                    f"the splits {' and '.join(paths[split] for split in sharing)} hold "
                     f"the same map, or the same noise: in {name.upper()} a combination of them has "
-                    f"{found.ratio:.1%} of the power that `noise` states. Give maps with "
+                    f"{ratio:.1%} of the power that `noise` states. Give maps with "
                     "independent noise, and leave out any copy or coadd"
                 )

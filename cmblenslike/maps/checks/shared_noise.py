@@ -8,7 +8,6 @@ share noise, as a coadd does with its splits.
 
 from collections.abc import Sequence
 from itertools import combinations_with_replacement
-from typing import NamedTuple
 
 import numpy as np
 
@@ -21,19 +20,13 @@ from cmblenslike.theory.spectra import Array
 _FILTERED_NOISE = 0.1  # The error of an isotropic model of what a filter leaves.
 
 
-class QuietestCombination(NamedTuple):
-    """The combination of splits that has the least power beside its stated noise."""
-
-    ratio: float
-    """That power over that noise."""
-    splits: list[int]
-    """Those that have a share in it."""
-
-
 def quietest_combination(
     splits: Sequence[Harmonics], noises: Array, weights: Array
-) -> QuietestCombination:
-    """Return that of one field, given each split's masked N_l and a weight for each l."""
+) -> tuple[float, list[int]]:
+    """Return the least power over its stated noise of any combination, and the splits in that one.
+
+    The arguments are of one field: each split's harmonics and masked N_l, and a weight for each l.
+    """
     ell = np.flatnonzero(weights)
     matrix = np.zeros((len(splits),) * 2)
     for a, b in combinations_with_replacement(range(len(splits)), 2):
@@ -41,9 +34,7 @@ def quietest_combination(
         matrix[a, b] = matrix[b, a] = np.average(scaled, weights=weights[ell])
     powers, combinations = np.linalg.eigh(matrix)
     shares = np.abs(combinations[:, 0])
-    return QuietestCombination(
-        max(float(powers[0]), 0), np.flatnonzero(shares > shares.max() / 10).tolist()
-    )
+    return max(float(powers[0]), 0), np.flatnonzero(shares > shares.max() / 10).tolist()
 
 
 def find_shared_noise(
@@ -64,16 +55,16 @@ def find_shared_noise(
         shares = (noise / (noise + stated.signals[across_all(count)][ell, field, field])) ** 2
         weights = np.zeros(noises.shape[1])
         weights[ell] = modes * shares
-        found = quietest_combination([own[field] for own in splits], noises, weights)
+        ratio, sharing = quietest_combination([own[field] for own in splits], noises, weights)
         # The least eigenvalue of a sample covariance is low by chance (Davidson and Szarek).
         samples = weights.sum() ** 2 / (modes @ shares**2)
         chance = (np.sqrt(count) + np.sqrt(-2 * np.log(CHANCE))) / np.sqrt(samples)
         least = max(1 - chance, 0) ** 2 * np.exp(-5 * error)
         # Less than one error of the measured power does no harm.
-        if found.ratio < least - np.sqrt(2 / weights.sum()):
-            numbers = ", ".join(str(split + 1) for split in found.splits)
+        if ratio < least - np.sqrt(2 / weights.sum()):
+            numbers = ", ".join(str(split + 1) for split in sharing)
             return (
-                f"in {name.upper()}, a combination of the splits {numbers} has {found.ratio:.2g} "
+                f"in {name.upper()}, a combination of the splits {numbers} has {ratio:.2g} "
                 f"times the noise that is stated. The likely cause is {SHARED_NOISE}; or else "
                 "less noise than `noise` states"
             )

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cmblenslike.maps.foregrounds import SkyModel
+from cmblenslike.maps.grids import Harmonics, Maps
 from cmblenslike.maps.harmonics import cross_spectrum
 from cmblenslike.maps.instrument import Instrument
 from cmblenslike.theory.spectra import Array, Matrices, Spectra, padded, to_matrices
@@ -96,13 +97,8 @@ class StatedSpectra:
     @cached_property
     def template_spectra(self) -> list[Array]:
         """The TT pseudo-spectrum of each pair of the filter's templates."""
-        instrument, lmax = self.instrument, self.instrument.lmax
-        harmonics = [
-            instrument.geometry.harmonics(
-                template, instrument.apodized, lmax=lmax, threads=instrument.threads
-            )
-            for template in instrument.templates
-        ]
+        mask, lmax = self.instrument.apodized, self.instrument.lmax
+        harmonics = [self._harmonics(own, mask, lmax) for own in self.instrument.templates]
         return [cross_spectrum(a, b) for n, a in enumerate(harmonics) for b in harmonics[n:]]
 
     def beamed(self, sky: Spectra, across: Across) -> Matrices:
@@ -113,20 +109,14 @@ class StatedSpectra:
         return np.asarray(to_matrices(sky, lmax) * (both + both.mT) / 2)
 
     def _moved(self, spectra: Matrices) -> Matrices:
-        return np.asarray(
-            np.abs(self.masked(spectra) - self._kept * spectra[: self.instrument.lmax + 1])
-        )
+        unmixed = self._kept * spectra[: self.instrument.lmax + 1]
+        return np.asarray(np.abs(self.masked(spectra) - unmixed))
 
     @cached_property
     def _mask_correlation(self) -> Array:
-        instrument = self.instrument
-        assert instrument.apodized is not None
-        mask = instrument.geometry.harmonics(
-            instrument.apodized.reshape(1, -1),
-            None,
-            lmax=self.instrument.lmax + _MASK_MARGIN,
-            threads=instrument.threads,
-        )
+        apodized, lmax = self.instrument.apodized, self.instrument.lmax + _MASK_MARGIN
+        assert apodized is not None
+        mask = self._harmonics(apodized.reshape(1, -1), None, lmax)
         return self._quadrature.to_angles(_SPINS[:1], cross_spectrum(mask, mask)[None])
 
     def masked(self, spectra: Matrices) -> Matrices:
@@ -140,3 +130,7 @@ class StatedSpectra:
         tt, te, plus, minus = self._quadrature.to_multipoles(_SPINS, functions, lmax)
         masked = {"tt": tt, "te": te, "ee": (plus + minus) / 2, "bb": (plus - minus) / 2}
         return to_matrices(masked, lmax)
+
+    def _harmonics(self, pixels: Maps, mask: Maps | None, lmax: int) -> Harmonics:
+        instrument = self.instrument
+        return instrument.geometry.harmonics(pixels, mask, lmax=lmax, threads=instrument.threads)

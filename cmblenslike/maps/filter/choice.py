@@ -39,10 +39,9 @@ def pixels_if_quicker(
     maps = noise.synthesize(multiply(unit, np.sqrt(convergence.power)))
 
     def trial(solve: Callable[[Rows, Convergence], tuple[Harmonics, int]], most: int) -> int | None:
+        rough = replace(convergence, tolerance=_TRIAL_TOLERANCE, max_iterations=most)
         try:
-            return solve(
-                maps, replace(convergence, tolerance=_TRIAL_TOLERANCE, max_iterations=most)
-            )[1]
+            return solve(maps, rough)[1]
         except ConvergenceError:
             return None
 

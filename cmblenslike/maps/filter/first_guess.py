@@ -38,13 +38,8 @@ class _Scale:
     def of(cls, lmax: int, seen: Harmonics, threads: int) -> "_Scale":
         grid = Grid.gauss_legendre(degree=2 * _mask_reach(lmax))
         smoothing = np.exp(-_STEEPNESS * np.linspace(0, 1, lmax + 1) ** 2)
-        sharp, smooth = (
-            grid.synthesize(part, spin=0, threads=threads)
-            for part in (
-                truncate(seen, _mask_reach(lmax)),
-                multiply(truncate(seen, lmax), smoothing),
-            )
-        )
+        parts = truncate(seen, _mask_reach(lmax)), multiply(truncate(seen, lmax), smoothing)
+        sharp, smooth = (grid.synthesize(part, spin=0, threads=threads) for part in parts)
         return cls(smoothing, grid, sharp, 1 / np.maximum(smooth, _LEAST_COVERAGE))
 
     def refined(self, fill: Harmonics, masked: Harmonics, spin: int, threads: int) -> Harmonics:
