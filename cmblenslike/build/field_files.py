@@ -1,8 +1,6 @@
 """One reconstruction as FITS files, whose headers state their conventions."""
 
-from collections.abc import Iterable
 from importlib.metadata import version
-from itertools import islice
 from pathlib import Path
 
 from cmblenslike.build.reconstruction import CALIBRATION_TAU_NL
@@ -61,7 +59,7 @@ def write_field(
     origin = {"SIMULATE": (sims.simulated, "Whether the sky is simulated")}
 
     def write_data(path: Path) -> None:
-        write_alm(path, field.data, _notes(name, field) + Notes(origin, _ESTIMATE))
+        write_alm(path, field.data, notes + Notes(origin, _ESTIMATE))
 
     if blind:
         (folder / SEALED_MAP).write_bytes(sealed_file(blind, DATA_MAP, write_data))
@@ -75,46 +73,33 @@ def write_field(
     write_mask(folder / "mask.fits", field.mask, *pixels, notes + Notes({}, [_MASK]))
     spectra = {"NOISE": field.noise, "FIDUCIAL": field.fiducial, "RESPONSE": field.response}
     write_spectra(folder / "noise_cl.fits", spectra, notes + Notes({}, [_SPECTRA]))
-    notes += Notes({"SIMULATE": (True, "Whether the sky is simulated")})
-    first, simulations = numbers.start, len(numbers)
-    plain = map(field.simulation, range(simulations))
-    _write_simulations(folder / "simulation", first, plain, notes)
-    notes += Notes({"TAU_NL": (CALIBRATION_TAU_NL, "That of the input modulation")})
-    modulated = islice(field.modulated(), simulations)
-    _write_simulations(folder / "modulated", first, modulated, notes)
+    plain = notes + Notes({"SIMULATE": (True, "Whether the sky is simulated")})
+    for index, number in enumerate(numbers):
+        _write_simulation(folder / f"simulation_{number:04d}", field.simulation(index), plain)
+    modulated = plain + Notes({"TAU_NL": (CALIBRATION_TAU_NL, "That of the input modulation")})
+    for number, sky in zip(numbers, field.modulated(), strict=False):
+        _write_simulation(folder / f"modulated_{number:04d}", sky, modulated)
 
 
-def _write_simulations(
-    stem: Path, first: int, skies: Iterable[SimulatedField], notes: Notes
-) -> None:
-    for number, sky in enumerate(skies, first):
-        write_alm(Path(f"{stem}_{number:04d}_alm.fits"), sky.estimate, notes + Notes({}, _ESTIMATE))
-        if sky.input is not None:
-            path = Path(f"{stem}_{number:04d}_input_alm.fits")
-            write_alm(path, sky.input, notes + Notes({}, [_INPUT]))
+def _write_simulation(stem: Path, sky: SimulatedField, notes: Notes) -> None:
+    write_alm(Path(f"{stem}_alm.fits"), sky.estimate, notes + Notes({}, _ESTIMATE))
+    if sky.input is not None:
+        write_alm(Path(f"{stem}_input_alm.fits"), sky.input, notes + Notes({}, [_INPUT]))
 
 
 def _notes(name: str, field: ReconstructedField) -> Notes:
     """Return what every file of one reconstruction says."""
     own, frame = field.reconstruction, field.reconstruction.sims.instrument.frame
     ranges = own.filter.ranges
-    fields = (
-        "polarization"
-        if "t" not in ranges
-        else "minimum_variance"
-        if "e" in ranges
-        else "temperature"
-    )
+    with_t = "minimum_variance" if "e" in ranges else "temperature"
+    quantity = "KAPPA" if field.is_lensing else own.source.name.upper()
     kind = type(own.filter).__name__
     cards: dict[str, tuple[str | float, str]] = {
         "CREATOR": (f"cmblenslike {version('cmblenslike')}", ""),
         "RECONSTR": (name, "Reconstruction"),
-        "FIELD": (
-            "KAPPA" if field.is_lensing else own.source.name.upper(),
-            "What is reconstructed",
-        ),
+        "FIELD": (quantity, "What is reconstructed"),
         "COORDSYS": (HEALPIX_LETTERS[frame], frame),
-        "ESTIMATR": (fields, "The CMB fields that it uses"),
+        "ESTIMATR": (with_t if "t" in ranges else "polarization", "The CMB fields that it uses"),
         "HARDENED": (own.hardened_against is not None, "Whether it is blind to sources"),
         "FILTER": (_FILTERS.get(kind, kind), "How the maps were weighted"),
         "NULL": (not own.sims.has_sky, "Whether the maps are a difference, with no sky"),

@@ -82,9 +82,8 @@ class Filter(ABC):
     @cached_property
     def ranges(self) -> dict[str, tuple[int, int]]:
         """The first and last multipole of each field in use, among ``t``, ``e`` and ``b``."""
-        used = zip(
-            FIELDS, map(np.flatnonzero, np.any(self.isotropic(), axis=(0, 2)).T), strict=True
-        )
+        is_used = np.any(self.isotropic(), axis=(0, 2)).T
+        used = zip(FIELDS, map(np.flatnonzero, is_used), strict=True)
         return {name: (int(ell[0]), int(ell[-1])) for name, ell in used if len(ell)}
 
     @property

@@ -11,7 +11,7 @@ import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property, partial
-from operator import attrgetter
+from itertools import chain, islice, product
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,7 +19,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cmblenslike.base.files import atomic_write, read_archive, short_digest
-from cmblenslike.build.assemble.maps import NamedMaps, Survey, as_text
+from cmblenslike.build.assemble.maps import NamedMaps, Survey, as_plain
 from cmblenslike.build.keys import fingerprint
 from cmblenslike.build.matching import Matched
 from cmblenslike.build.pipeline import Pipeline
@@ -32,7 +32,7 @@ from cmblenslike.build.sims.files import FileSims
 from cmblenslike.build.sims.splits import Difference, Splits
 from cmblenslike.build.store import FORMAT, Store, file_digest
 from cmblenslike.build.store.records import Record, Task, to_record
-from cmblenslike.build.work import Worker, spectra_of
+from cmblenslike.build.work import spectra_of
 from cmblenslike.experiment.foreground_settings import TracerSourceSettings
 from cmblenslike.formats.spectrum_table import SpectrumTable
 from cmblenslike.maps.grids import lmax_of
@@ -74,9 +74,8 @@ class _Folder:
     @property
     def input_lmax(self) -> int:
         """Where its skies' input ended."""
-        return int(
-            self.note["simulations"].get("input_lmax", self.note["reaches"][0] + LENSING_MARGIN)
-        )
+        usual = self.note["reaches"][0] + LENSING_MARGIN
+        return int(self.note["simulations"].get("input_lmax", usual))
 
     @property
     def is_pure(self) -> bool:
@@ -108,21 +107,22 @@ class _Folder:
         is_elsewhere = old.get("coordinates", settings.frame) != settings.frame
         return not is_elsewhere and _describes(found, partial(survey.description, maps))
 
-    def has_estimator(self, wanted: ReconstructionSettings, splits: int, tolerance: float) -> bool:
+    def has_estimator(self, wanted: ReconstructionSettings, sims: Sims, tolerance: float) -> bool:
         """Tell whether its records have that of ``wanted``, filtered at least as closely."""
-        if (old := self.note.get(wanted.key)) is None:
+        splits, old = len(sims.instrument.noises), self.note.get(wanted.key)
+        matched = len(sims.tasks) if isinstance(sims, Matched) else 0
+        if old is None or self.note["simulations"]["power_matching"] != matched:
             return False
         is_coadd = old.get("across_splits") is False or splits == 1
-        solver, reach = (
-            self.note["filter"],
-            self.note["reaches"][1 if wanted.key == "lensing" else 2],
-        )
+        solver = self.note["filter"]
+        reach = self.note["reaches"][1 if wanted.key == "lensing" else 2]
         # Version 0.2 went no higher than 0.01, whatever was asked.
         is_close = solver["kind"] != "optimal" or min(solver["tolerance"], 0.01) <= tolerance
 
         def stated(*, with_defaults: bool = False) -> Any:
-            values = wanted.model_dump(include=_OF_ESTIMATOR, exclude_defaults=not with_defaults)
-            return json.loads(as_text(values))
+            return as_plain(
+                wanted.model_dump(include=_OF_ESTIMATOR, exclude_defaults=not with_defaults)
+            )
 
         is_alike = _describes({key: old[key] for key in _OF_ESTIMATOR & old.keys()}, stated)
         is_paired_alike = is_coadd == (wanted.pairing(splits) == "coadd")
@@ -146,9 +146,8 @@ def _depends_on_frame(settings: BuildSettings, maps: ObservedMaps) -> bool:
     truths = filter(None, (settings.simulated_data, *settings.held_out))
     scanned = any(split.noise.contrast != 1 for split in maps.splits)
     scanned |= any(truth.noise_contrast for truth in truths)
-    return bool(
-        scanned or settings.simulations.doppler or (maps.mask and maps.mask.sky_fraction < 1)
-    )
+    is_cut = maps.mask and maps.mask.sky_fraction < 1
+    return bool(scanned or settings.simulations.doppler or is_cut)
 
 
 def _folders(root: Path) -> list[_Folder]:
@@ -163,19 +162,10 @@ def with_earlier_skies(survey: Survey, root: Path) -> BuildSettings:
     Skies of two kinds cannot be mixed. So where the settings are silent, the skies end where the
     stored ones do, and BB stays unpurified if it was. A warning gives those values.
     """
-    settings, wanted, least = (
-        survey.settings,
-        survey.settings.simulations,
-        survey.settings.least_sky_lmax,
-    )
-    begun = [
-        folder
-        for folder in _folders(root)
-        if any(
-            folder.shows(folder.sides[0][0], own, survey)
-            for own in settings.every_observed.values()
-        )
-    ]
+    settings = survey.settings
+    wanted, least = settings.simulations, settings.least_sky_lmax
+    every = settings.every_observed.values()
+    begun = [f for f in _folders(root) if any(f.shows(f.sides[0][0], own, survey) for own in every)]
     if not begun or settings.sky_lmax != least:
         return settings
     usual = wanted.input_lmax or survey.shortest_input(least)
@@ -206,7 +196,8 @@ class _Wanted(NamedTuple):
     tasks: Sequence[Task]
     sims: Sims
     convert: Callable[[Arrays], Record]
-    fits: Callable[[_Folder], bool]
+    folders: Sequence[_Folder]
+    """The old ones that have this kind of record, of whichever skies."""
 
 
 _Move = tuple[_Wanted, Task, _Folder, Path, bool]
@@ -249,77 +240,59 @@ class Migration:
     def moves(self) -> list[_Move]:
         """Each record that is lacking, its old file, and whether that was named by dates."""
         folders, moves = [own for own in _folders(self._root) if own.path.is_dir()], list[_Move]()
-        for wanted in self._wanted() if folders else ():
-            fitting = [f for f in folders if self._has_skies(f, wanted.sims) and wanted.fits(f)]
-            for task in (task for task in wanted.tasks if fitting and task not in wanted.store):
-                found = (
-                    (
-                        wanted,
-                        task,
-                        folder,
-                        path,
-                        by_date and bool(task.inputs) and task.kind != "held_out",
-                    )
-                    for folder in fitting
-                    for by_date in (False, True)
-                    for path in self._files(folder, wanted, task, by_date=by_date)
-                )
-                moves += filter(None, [next(found, None)])
+        for wanted in self._wanted(folders) if folders else ():
+            fitting = [own for own in wanted.folders if self._has_skies(own, wanted.sims)]
+            for task in wanted.tasks:
+                if fitting and task not in wanted.store:
+                    moves += islice(self._possible_moves(wanted, task, fitting), 1)
         return moves
 
-    def _wanted(self) -> Iterator[_Wanted]:
-        def tasks(worker: Worker) -> list[Task]:
-            return [task for stage in worker.stages.values() for task in stage]
-
+    def _wanted(self, folders: Sequence[_Folder]) -> Iterator[_Wanted]:
         spectra, named = self._pipeline.workers(self._root)
         for own in spectra:
             is_pure = own.sims.instrument.purifier is not None
-            convert = partial(_spectra, is_pure=is_pure)
-            fits: Callable[[_Folder], bool] = attrgetter("is_pure") if is_pure else bool
-            yield _Wanted(own.store, tasks(own), own.sims, convert, fits)
+            fitting = [f for f in folders if f.is_pure or not is_pure]
+            tasks, convert = list(chain(*own.stages.values())), partial(_spectra, is_pure=is_pure)
+            yield _Wanted(own.store, tasks, own.sims, convert, fitting)
         for name, worker in named.items():
             wanted, sims = self._settings.named[name], worker.sims
             tolerance = self._settings.observed(wanted.maps).filter.tolerance
-            matched = len(sims.tasks) if isinstance(sims, Matched) else 0
-            fits = partial(
-                _has_reconstruction, wanted, len(sims.instrument.noises), tolerance, matched
-            )
-            yield _Wanted(worker.store, tasks(worker), sims, partial(_estimates, wanted.key), fits)
+            fitting = [f for f in folders if f.has_estimator(wanted, sims, tolerance)]
+            tasks = list(chain(*worker.stages.values()))
+            yield _Wanted(worker.store, tasks, sims, partial(_estimates, wanted.key), fitting)
             if isinstance(sims, Matched):
                 store = Store.for_key(self._root, sims.records_key)
-                yield _Wanted(store, sims.tasks, sims, _matching, fits)
+                yield _Wanted(store, sims.tasks, sims, _matching, fitting)
 
     def _has_skies(self, folder: _Folder, sims: Sims) -> bool:
-        ours, settings, survey = _sides(sims), self._settings, self._maps.survey
-        ends = (
-            folder.input_lmax == settings.unlensed_lmax
-            and settings.sky_lmax == settings.least_sky_lmax
-        )
-        if not ends or [splits for _, splits in ours] != [splits for _, splits in folder.sides]:
+        ours, settings, observed = _sides(sims), self._settings, self._maps.observed
+        is_usual = settings.sky_lmax == settings.least_sky_lmax
+        if not is_usual or folder.input_lmax != settings.unlensed_lmax:
             return False
-        if any(own not in self._maps.observed for own, _ in ours):
-            return False  # No earlier version combined frequencies.
-        both = zip(ours, folder.sides, strict=True)
+        if [splits for _, splits in ours] != [splits for _, splits in folder.sides]:
+            return False
+        # No earlier version combined frequencies, so each side is one that is observed.
         return all(
-            folder.shows(note, self._maps.observed[own], survey) for (own, _), (note, _) in both
+            own in observed and folder.shows(note, observed[own], self._maps.survey)
+            for (own, _), (note, _) in zip(ours, folder.sides, strict=True)
         )
 
-    def _files(self, folder: _Folder, wanted: _Wanted, task: Task, *, by_date: bool) -> list[Path]:
-        """Return the old files that have all that ``task`` needs."""
+    def _possible_moves(
+        self, wanted: _Wanted, task: Task, folders: list[_Folder]
+    ) -> Iterator[_Move]:
+        """Yield one for each old file that has all that ``task`` needs."""
         kinds = ["simulation", "unpaired"] if task.kind == "unpaired" else [task.kind]
         kinds = ["power"] if wanted.convert is _matching else kinds
-        truth = ""
+        truth, reads_files = "", bool(task.inputs) and task.kind != "held_out"
         if task.kind == "held_out":
-            group = next(
-                own
-                for own, group in zip(self._settings.held_out, self._pipeline.held_out, strict=True)
-                if (fingerprint(group.truth),) == task.inputs
-            )
-            if group.tau_NL and folder.modulation_lmax != self._settings.modulation_lmax:
-                return []
-            truth = _truth_text(group)
-        names = (_old_name(folder, wanted.sims, kind, task.index, by_date, truth) for kind in kinds)
-        return [path for name in names for path in _found(folder, name, task.index)]
+            truths = [fingerprint(group.truth) for group in self._pipeline.held_out]
+            group = self._settings.held_out[truths.index(task.inputs[0])]
+            truth, lmax = _truth_text(group), self._settings.modulation_lmax
+            folders = [own for own in folders if own.modulation_lmax == lmax or not group.tau_NL]
+        for folder, by_date, kind in product(folders, (False, True), kinds):
+            name = _old_name(folder, wanted.sims, kind, task.index, by_date, truth)
+            for path in _found(folder, name, task.index):
+                yield wanted, task, folder, path, by_date and reads_files
 
     def _compare_sky(self, folder: _Folder, sims: Sims, which: Which) -> bool:
         """Tell whether a sky's files still give the spectra in its old record."""
@@ -332,23 +305,13 @@ class Migration:
         stored, sky = read_archive(paths[0], **FORMAT)[0], sims.observed[0].sky(which)
         found = sky.observation.spectra
         pairs: list[tuple[NDArray[Any], NDArray[Any]]] = [
-            (stored[f"pseudo/{name}"][2:], found[name][2:])
-            for name in ("tt", "ee")
-            if name in found
+            (stored[f"pseudo/{n}"][2:], found[n][2:]) for n in ("tt", "ee") if n in found
         ]
         if sky.potential is not None and "potential" in stored:
-            pairs.append(
-                (stored["potential"], truncate(sky.potential, lmax_of(stored["potential"])))
-            )
+            old = stored["potential"]
+            pairs.append((old, truncate(sky.potential, lmax_of(old))))
         is_same = all(np.median(np.abs(a - b) - 1e-4 * np.abs(a)) <= 0 for a, b in pairs)
         return is_same and np.allclose(pairs[0][0][:29], pairs[0][1][:29], rtol=1e-2)
-
-
-def _has_reconstruction(
-    wanted: ReconstructionSettings, splits: int, tolerance: float, matched: int, folder: _Folder
-) -> bool:
-    is_matched = folder.note["simulations"]["power_matching"] == matched
-    return is_matched and folder.has_estimator(wanted, splits, tolerance)
 
 
 def _sides(sims: Sims) -> list[tuple[Sims, list[int]]]:
@@ -394,10 +357,8 @@ def _truth_text(group: HeldOutSettings) -> str:
     later = ["noise_power", "noise_stripes", "foregrounds", "extra_beam", "polarization_angle"]
     keys = TracerSourceSettings.model_fields.keys()
     newer = {name: keys - own.model_fields_set for name, own in group.foregrounds.items()}
-    left_out: dict[str, Any] = dict.fromkeys(
-        {"count", *(set(later) - group.model_fields_set)}, True
-    )
-    text = group.model_dump_json(exclude={"foregrounds": newer} | left_out)
+    unset = dict.fromkeys(set(later) - group.model_fields_set, True)
+    text = group.model_dump_json(exclude={"foregrounds": newer, "count": True, **unset})
     values = (value for component in group.foregrounds.values() for _, value in component)
     return "\n".join([text, *(file_digest(v.file) for v in values if isinstance(v, SpectrumTable))])
 

@@ -67,9 +67,8 @@ def build(
         store = user_path(store)
         require_room(settings, store, processes=ranks.on_this_node)
         survey = Survey.of(settings, fiducial, ranks)
-        survey = dataclasses.replace(
-            survey, settings=ranks.on_first(partial(with_earlier_skies, survey, store))
-        )
+        settings = ranks.on_first(partial(with_earlier_skies, survey, store))
+        survey = dataclasses.replace(survey, settings=settings)
         maps = NamedMaps(survey, store, ranks, progress=progress)
         pipeline = pipeline_of(maps)
         ranks.on_first(Migration(maps, pipeline, store).carry_out)
@@ -107,7 +106,7 @@ def build_to_file(
     """
     ranks = Ranks.from_environment()
     with ranks.failing_together():
-        outputs = Outputs.at(user_path(output), replace=replace)
+        outputs = Outputs.at(output, replace=replace)
         products = map_outputs(maps, settings, simulations=map_simulations, replace=replace)
     result = build(settings, store, ranks=ranks)
     if result is None:
@@ -137,9 +136,8 @@ def estimate_cost(settings: BuildSettings, store: Path) -> Cost:
         As for `build`.
     """
     store, survey = user_path(store), Survey.of(settings, None, Ranks())
-    maps = NamedMaps(
-        dataclasses.replace(survey, settings=with_earlier_skies(survey, store)), None, Ranks()
-    )
+    settings = with_earlier_skies(survey, store)
+    maps = NamedMaps(dataclasses.replace(survey, settings=settings), None, Ranks())
     pipeline = pipeline_of(maps)
     moves = Migration(maps, pipeline, store).moves
     return pipeline.cost(store, also_done={wanted.store.path(task) for wanted, task, *_ in moves})

@@ -74,12 +74,11 @@ class Worker(ABC):
 
     def _task(self, kind: TaskKind, index: int) -> Task:
         own = self.sims.inputs(index)
+        paired = Task("simulation", index, own + self.sims.inputs(max(index - 1, 0)))
         if kind == "simulation":
-            return Task(kind, index, own + self.sims.inputs(max(index - 1, 0)))
+            return paired
         # A paired record holds all that an unpaired one does.
-        return Task(
-            kind, index, own, self._task("simulation", index) if kind == "unpaired" else None
-        )
+        return Task(kind, index, own, paired if kind == "unpaired" else None)
 
     def which(self, task: Task) -> Which:
         """Return the sky of a task."""
@@ -210,13 +209,11 @@ class ReconstructionWorker(Worker):
         legs = {which: self._legs.get(which) or self._legs_of(which) for which in skies}
         if task.kind == "n1":
             return self._n1_pair(*(own for _, own in legs.values()))
-        *partners, (inputs, own) = legs.values()
+        inputs, own = legs[skies[-1]]
+        partners = [legs[which][1] for which in skies[:-1]]
         if self.reconstruction.pairs_skies and task.kind != "held_out":
             self._legs = {which: legs[which] for which in (DATA, skies[-1])}
-        record = inputs | self._own_record(inputs, own, keep_estimate=task.kind == "data")
-        if "estimate" not in record:
-            record.pop("potential", None)
-        return record | self._paired_record(own, [other for _, other in partners])
+        return self._own_record(task, inputs, own) | self._paired_record(own, partners)
 
     def forget(self) -> None:
         super().forget()
@@ -226,14 +223,16 @@ class ReconstructionWorker(Worker):
         sky = self.ready.pop(which)
         return sky.record, self.reconstruction.legs(sky.filtered)
 
-    def _own_record(self, inputs: Record, legs: SkyLegs, *, keep_estimate: bool) -> Record:
+    def _own_record(self, task: Task, inputs: Record, legs: SkyLegs) -> Record:
         """Measure one sky by itself. Harmonics are kept for a mean field, and for the maps."""
         estimate, noise = self.reconstruction.paired(legs, legs)
-        record = Record() if noise is None else Record(split_noise=noise)
+        record = inputs | (Record() if noise is None else Record(split_noise=noise))
         if self.reconstruction.is_isotropic:
-            record |= own_spectra(estimate, estimate, inputs | record)
-        if keep_estimate or not self.reconstruction.is_isotropic:
+            record |= own_spectra(estimate, estimate, record)
+        if task.kind == "data" or not self.reconstruction.is_isotropic:
             record["estimate"] = estimate
+        else:
+            record.pop("potential", None)
         return record
 
     def _paired_record(self, legs: SkyLegs, partners: list[SkyLegs]) -> Record:

@@ -49,7 +49,7 @@ _DESCRIBED: dict[str, Any] = {
     **dict.fromkeys(["splits", "mask", "filter", "simulated_data"], True),
     "simulations": {"seed", "doppler"},
 }
-NOT_DESCRIBED: dict[str, Any] = {
+_NOT_DESCRIBED: dict[str, Any] = {
     "splits": {"__all__": {"simulations": {"files", "noise"}}},
     "mask": {"pure_b"},
     "filter": {"tolerance"},
@@ -80,12 +80,12 @@ class Survey:
         settings = settings.model_copy(update={"coordinates": frame})
         if fiducial is not None:
             spectra = b"".join(array.tobytes() for array in fiducial_arrays(fiducial).values())
-            return cls(
-                settings, fiducial, {"cosmology": hashlib.sha256(spectra).hexdigest()}, files
-            )
-        lmax = max(settings.lensed_lmax, settings.potential_lmax or 0, LENSES_REACH)
-        fiducial = fiducial_for(settings.cosmology, lmax)
-        return cls(settings, fiducial, {"camb": fiducial.origin.get("camb")}, files)
+            origin: Key = {"cosmology": hashlib.sha256(spectra).hexdigest()}
+        else:
+            lmax = max(settings.lensed_lmax, settings.potential_lmax or 0, LENSES_REACH)
+            fiducial = fiducial_for(settings.cosmology, lmax)
+            origin = {"camb": fiducial.origin.get("camb")}
+        return cls(settings, fiducial, origin, files)
 
     def description(self, maps: ObservedMaps, *, with_defaults: bool = False) -> dict[str, Any]:
         """Return what names the skies of some maps, but for where those end.
@@ -94,10 +94,10 @@ class Survey:
         """
         settings, phi = self.settings, self.settings.simulations.potential_files
         own = settings.model_copy(
-            update={k: getattr(maps, k) for k in ("splits", "mask", "filter")}
+            update={"splits": maps.splits, "mask": maps.mask, "filter": maps.filter}
         )
         stated = own.model_dump(
-            include=_DESCRIBED, exclude=NOT_DESCRIBED, exclude_defaults=not with_defaults
+            include=_DESCRIBED, exclude=_NOT_DESCRIBED, exclude_defaults=not with_defaults
         )
         implied = {
             "coordinates": settings.frame,
@@ -109,7 +109,7 @@ class Survey:
         }
         if settings.simulated_data and settings.simulated_data.tau_NL:
             implied["modulation_lmax"] = settings.modulation_lmax
-        return cast(dict[str, Any], json.loads(as_text(stated | implied | dict(self.origin))))
+        return as_plain(stated | implied | dict(self.origin))
 
     def shortest_input(self, sky_lmax: int) -> int:
         """Return the default ``input_lmax`` of skies that end at ``sky_lmax``."""
@@ -129,9 +129,9 @@ def _of_splits(files: SkyFiles, chosen: list[int]) -> SkyFiles:
     return replace(files, data=data, simulations=skies)
 
 
-def as_text(values: object) -> str:
-    """Return some settings as JSON, in which a file stands for its contents, wherever it lies."""
-    return json.dumps(values, default=lambda path: _digest(path, path.stat().st_ctime_ns))
+def as_plain(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Return settings as JSON holds them. A file stands for its contents, wherever it lies."""
+    return dict(json.loads(json.dumps(values, default=lambda p: _digest(p, p.stat().st_ctime_ns))))
 
 
 @cache
@@ -182,11 +182,9 @@ class NamedMaps:
 
     def _instrument(self, maps: ObservedMaps) -> Instrument:
         if (name := repr(maps)) not in self._instruments:
-            settings, last = (
-                self.survey.settings,
-                self.survey.settings.last_seen(self.model.fiducial),
-            )
-            self._instruments[name] = instrument_of(settings, maps, last, self._ranks.threads)
+            settings, threads = self.survey.settings, self._ranks.threads
+            last = settings.last_seen(self.model.fiducial)
+            self._instruments[name] = instrument_of(settings, maps, last, threads)
         return self._instruments[name]
 
     def once(self, sims: _Sims) -> _Sims:
@@ -206,12 +204,11 @@ class NamedMaps:
         if wanted is None:
             return self._combination(own, choice or MapsSettings(deproject=self.settings.deproject))
         choice = choice or (wanted if wanted.chooses_channels else None)
-        others = wanted.difference if isinstance(wanted.difference, tuple) else [wanted.like]
         try:
             sims, *subtracted = (
                 [self._combination(own, choice or wanted)]
                 if wanted.splits
-                else [self.sims(other, own.mask, own.filter, choice) for other in others]
+                else [self.sims(other, own.mask, own.filter, choice) for other in wanted.made_of]
             )
             if not sims.has_sky and (wanted.use_splits or wanted.difference == "splits"):
                 raise InputError("maps like a difference take only a mask and a filter")
@@ -248,8 +245,7 @@ class NamedMaps:
         instrument = with_filled_holes(instrument, settings, maps, self.model)
         is_main = description == self.survey.description(settings.observed(MAIN_MAPS)) | ends
         mask = instrument.apodized
-        if is_main and "bb" in settings.cmb and settings.mask and settings.mask.pure_b:
-            assert mask is not None
+        if is_main and settings.purifies_b and mask is not None:
             options = {"lmax": settings.lmax, "threads": instrument.threads}
             purifier = Purifier.from_mask(instrument.geometry, mask, **options)
             instrument = replace(instrument, purifier=purifier)
@@ -271,11 +267,8 @@ class NamedMaps:
         files: SkyFiles,
         description: Key,
     ) -> Sims:
-        settings, wanted, chosen = (
-            self.settings,
-            self.settings.simulations,
-            maps.channels[frequency],
-        )
+        settings, chosen = self.settings, maps.channels[frequency]
+        wanted = settings.simulations
         instrument, files = instrument.of_splits(chosen), _of_splits(files, chosen)
         simulated: dict[str, Any] = {"seed": wanted.seed, "input_lmax": settings.unlensed_lmax}
         simulated |= {"truth": self._truth, "frequency": frequency}

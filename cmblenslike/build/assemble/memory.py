@@ -46,7 +46,7 @@ def peak_memory(settings: BuildSettings) -> float:
     total += len(settings.maps) * (_MASK_PER_PIXEL + _MAP_PER_PIXEL * fields) * pixels
     if settings.stripes:
         total += _STRIPES_PER_PIXEL * (fields + 2) * pixels
-    if _may_purify(settings):
+    if settings.purifies_b:
         total += (_PURIFIER_PER_PIXEL + _COUNTERTERM_PER_PIXEL) * pixels
     if settings.filter.fill_holes:  # A second mask with its response, and a filled copy of a map.
         total += (_MASK_PER_PIXEL + _MAP_PER_PIXEL // 2 * fields) * pixels
@@ -94,10 +94,6 @@ def describe_cost(settings: BuildSettings, measure: Callable[[], object]) -> str
         f"Memory: about {size / 1e9:.1f} GB a process, estimated from the settings\n"
         f"Time, disk and input files: not examined, since {memory_limit()}"
     )
-
-
-def _may_purify(settings: BuildSettings) -> bool:
-    return "bb" in settings.cmb and settings.mask is not None and settings.mask.pure_b
 
 
 def _held_throughout(settings: BuildSettings) -> float:

@@ -69,10 +69,8 @@ def false_tau_nl(motion: Doppler, reconstruction: Reconstruction) -> tuple[float
     higher L.
     """
     lowest, highest = reconstruction.bins.ell_min.min(), reconstruction.bins.lmax
-    both, zeta = (
-        [reconstruction.estimators[i] for i in (0, -1)],
-        reconstruction.sims.model.fiducial.zeta,
-    )
+    both = [reconstruction.estimators[i] for i in (0, -1)]
+    zeta = reconstruction.sims.model.fiducial.zeta
     amplitudes = [apparent_dipole(motion, estimator) for estimator in both]
     noises = [n0_bias(estimator, highest) for estimator in both]
     power = np.prod(amplitudes) * _masked_dipole_power(motion, reconstruction, highest)

@@ -1,6 +1,6 @@
 """What the user's skies must pass: the data first, then the simulations as they come."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -43,6 +43,10 @@ class Screening:
     def __init__(self, uses: Uses, data: Sky) -> None:
         """Judge the ``data``."""
         self._uses, self._sims, self._instrument = uses, uses.sims, uses.sims.instrument
+        splits = len(self._instrument.noises)
+        self._across, self._subtracts_noise = across_all(splits), splits == 1 and bool(uses.cmb)
+        # How well the noise that the results rest on must be known.
+        self._noise_error = _SUBTRACTED_NOISE if self._subtracts_noise else _SIMULATED_NOISE
         uses.power_check(self._sims.names(DATA), data.observation)
         self._stated = StatedSpectra(self._instrument, self._sims.model, uses.multipoles())
         self._data = self._spectra(spectra_of(data, each_split=True))
@@ -51,66 +55,49 @@ class Screening:
         self._temperatures = [self._data[self._across][:, 0, 0]]
         temperature, power = data.observation.harmonics[0][0], self._data[0, 0][:, 0, 0]
         subject = f"the data ({self._files[0]}) do not fit the settings"
-        self._refuse(subject, find_missing_modes(self._stated, temperature, power))
-        self._judge("the data", DATA, self._data, self._real_sky, 1)
-        if len(self._instrument.noises) > 1:
-            error = self._stated_noise_error
-            self._refuse(
-                subject, find_shared_noise(self._stated, data.observation.harmonics, error)
-            )
+        _refuse(subject, find_missing_modes(self._stated, temperature, power))
+        self._judge("the data", DATA, self._data, 1)
+        if splits > 1:
+            harmonics, error = data.observation.harmonics, self._stated_noise_error
+            _refuse(subject, find_shared_noise(self._stated, harmonics, error))
 
     def add_simulations(self, records: Sequence[Record]) -> None:
         """Take in the records of the user's next simulations, and judge all so far."""
         if not records:
             return
         for spectra in map(self._spectra, records):
-            self._files.append(
-                self._sims.names(Which(Stream.SIMULATION, len(self._files) - 1))[0][0]
-            )
-            self._sums = {
-                across: self._sums.get(across, 0) + own for across, own in spectra.items()
-            }
+            which = Which(Stream.SIMULATION, len(self._files) - 1)
+            self._files.append(self._sims.names(which)[0][0])
+            for across, own in spectra.items():
+                self._sums[across] = self._sums.get(across, 0) + own
             self._temperatures.append(spectra[self._across][:, 0, 0].copy())
         count = len(self._temperatures) - 1
         first = min(used.start for used in self._uses.multipoles(2).values() if used)
         usable = np.array(self._temperatures)[:, first:][:, self._stated.is_unmixed[first:]]
         require_distinct_skies(self._files, usable, self._stated.sky_fraction)
         mean = {across: total / count for across, total in self._sums.items()}
-        self._judge(
-            f"the first {count} simulations", Which(Stream.SIMULATION), mean, SIMULATED_SKY, count
-        )
+        self._judge(f"the first {count} simulations", Which(Stream.SIMULATION), mean, count)
         if self._uses.is_matched:
             return
         # Whatever the settings state, the simulations' noise is what the results rest on.
-        error = _SUBTRACTED_NOISE if self._subtracts_noise else _SIMULATED_NOISE
         use = "is taken for their noise" if self._subtracts_noise else "sets their errors"
         for split, paths in enumerate(self._sims.names(DATA)):
             fault = find_mismatch(
                 self._stated,
                 self._data,
                 (split, split),
-                replace(self._real_sky, noise=error),
+                replace(self._real_sky, noise=self._noise_error),
                 skies=count / (count + 1),
                 expected=mean[split, split],
             )
             subject = f"the data ({paths[0]}) differ from the simulations"
-            self._refuse(f"{subject}, whose excess over the signal {use}", fault)
-
-    @property
-    def _across(self) -> Across:
-        return across_all(len(self._instrument.noises))
-
-    @property
-    def _subtracts_noise(self) -> bool:
-        return len(self._instrument.noises) == 1 and bool(self._uses.cmb)
+            _refuse(f"{subject}, whose excess over the signal {use}", fault)
 
     @property
     def _stated_noise_error(self) -> float:
         if self._uses.noise_is_free:
             return _ANY_NOISE
-        if self._sims.sims_form != "ours":
-            return _WEIGHTING_NOISE
-        return _SUBTRACTED_NOISE if self._subtracts_noise else _SIMULATED_NOISE
+        return self._noise_error if self._sims.sims_form == "ours" else _WEIGHTING_NOISE
 
     @cached_property
     def _real_sky(self) -> Allowance:
@@ -135,14 +122,9 @@ class Screening:
             spectra[split, split] = {name: rows[split] for name, rows in record["splits"].items()}
         return {across: to_matrices(own, self._instrument.lmax) for across, own in spectra.items()}
 
-    def _judge(
-        self,
-        name: str,
-        first: Which,
-        measured: Mapping[Across, Matrices],
-        allowance: Allowance,
-        skies: int,
-    ) -> None:
+    def _judge(self, name: str, first: Which, measured: dict[Across, Matrices], skies: int) -> None:
+        allowance = self._real_sky if first == DATA else SIMULATED_SKY
+
         def fault_of(across: Across, noise: float) -> str | None:
             allowed = replace(allowance, noise=noise)
             return find_mismatch(self._stated, measured, across, allowed, skies=skies)
@@ -152,13 +134,8 @@ class Screening:
             if fault and not fault_of(across, _ANY_NOISE):
                 fault += f". {IF_NOISE if self._uses.noise_is_harmless else _NOISE_MATTERS}"
             files = ", ".join(self._sims.names(first)[split][0] for split in dict.fromkeys(across))
-            self._refuse(
-                f"{name} ({files}{', ...' if skies > 1 else ''}) do not fit the settings", fault
-            )
-
-    def _refuse(self, subject: str, fault: str | None) -> None:
-        if fault:
-            raise InputError(f"{subject}: {fault}")
+            more = ", ..." if skies > 1 else ""
+            _refuse(f"{name} ({files}{more}) do not fit the settings", fault)
 
 
 class PatternCheck:
@@ -210,3 +187,8 @@ def screened(analysis: Analysis) -> dict[Sims, Screening]:
         for check in wanting:
             check.add(skies.pop(0))
     return screenings
+
+
+def _refuse(subject: str, fault: str | None) -> None:
+    if fault:
+        raise InputError(f"{subject}: {fault}")

@@ -51,15 +51,14 @@ class Uses:
             for field in name:
                 ends[field] += [int(bins.ell_min.min()), bins.lmax]
         for own in self.reconstructions.values():
-            for field, both in (item for each in own.filters for item in each.ranges.items()):
-                ends[field] += both
-        pairs = {name: [ends[field] for field in name] for name in CMB_SPECTRA}
-        return {
-            name: range(max(first, *map(min, own)), min(map(max, own)) + 1)
-            if all(own)
-            else range(0)
-            for name, own in pairs.items()
-        }
+            for field, limits in (item for each in own.filters for item in each.ranges.items()):
+                ends[field] += limits
+        used = dict.fromkeys(CMB_SPECTRA, range(0))
+        for name in CMB_SPECTRA:
+            both = [ends[field] for field in name]
+            if all(both):
+                used[name] = range(max(first, *map(min, both)), min(map(max, both)) + 1)
+        return used
 
     @property
     def harmless_sources(self) -> list[Source]:

@@ -114,24 +114,8 @@ class BuildSettings(Settings):
         return with_blocks_chosen(values) if isinstance(values, Mapping) else values
 
     @model_validator(mode="after")
-    def _check_blocks(self) -> Self:
-        if not (self.cmb or self.lensing or self.tau_nl):
-            raise ValueError("give at least one of cmb, lensing and tau_nl")
-        return self
-
-    @model_validator(mode="after")
     def _check_conflicts(self) -> Self:
         refuse_conflicts(self)
-        return self
-
-    @model_validator(mode="after")
-    def _check_faults(self) -> Self:
-        for truth in filter(None, (self.simulated_data, *self.held_out)):
-            for key, values in truth.faults.items():
-                if len(values) not in (1, len(self.splits) // len(self.observed().channels)):
-                    raise ValueError(f"{key}: give one, or one for each split")
-            if truth.polarization_angle and not self.polarized:
-                raise ValueError("polarization_angle: this build uses no polarization")
         return self
 
     @property
@@ -178,8 +162,7 @@ class BuildSettings(Settings):
         if name in within:
             raise ValueError(f"maps.{name}: it is made of itself")
         own = self.maps[name]
-        others = own.difference if isinstance(own.difference, tuple) else [own.like]
-        like, *_ = (self.observed(other, (*within, name)) for other in others)
+        like, *_ = (self.observed(other, (*within, name)) for other in own.made_of)
         owner = name if own.splits else like.noise_of
         return ObservedMaps(
             own.splits or like.splits, own.mask or like.mask, own.filter or like.filter, owner
@@ -206,6 +189,11 @@ class BuildSettings(Settings):
         """Whether anything needs Q and U."""
         fields = {field for own in self.named.values() for field in own.estimators}
         return bool(self.cmb.keys() - {"tt"} or fields - {"temperature"})
+
+    @property
+    def purifies_b(self) -> bool:
+        """Whether BB is measured behind a mask, and is to be purified."""
+        return "bb" in self.cmb and self.mask is not None and self.mask.pure_b
 
     @property
     def least_sky_lmax(self) -> int:

@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 
 def refuse_conflicts(settings: "BuildSettings") -> None:
     """Raise a ValueError for the first conflict. pydantic reports it as the settings' fault."""
+    if not (settings.cmb or settings.lensing or settings.tau_nl):
+        raise ValueError("give at least one of cmb, lensing and tau_nl")
     _check_names(settings)
     _check_multipoles(settings)
     _check_car(settings)
@@ -27,11 +29,10 @@ def refuse_conflicts(settings: "BuildSettings") -> None:
         except ValueError as error:
             raise ValueError(f"{'' if name == MAIN_MAPS else f'maps.{name}: '}{error}") from error
     for name, own in settings.named.items():
-        is_summed = (
-            settings.has_simulation_files and not settings.observed(own.maps).has_signal_files
-        )
-        if own.source == "modulation" and is_summed:
+        is_apart = settings.observed(own.maps).has_signal_files
+        if own.source == "modulation" and settings.has_simulation_files and not is_apart:
             raise ValueError(f"{name} modulates the signal alone: give simulations.noise apart")
+    _check_faults(settings)
 
 
 def _check_names(settings: "BuildSettings") -> None:
@@ -178,3 +179,13 @@ def _check_counts(settings: "BuildSettings") -> None:
     require_at_most("the number of bandpowers", settings.bandpower_count, MAX_BANDPOWERS)
     if settings.simulations.power_matching > settings.simulations.count:
         raise ValueError("power_matching cannot exceed simulations.count")
+
+
+def _check_faults(settings: "BuildSettings") -> None:
+    splits = len(settings.splits) // len(settings.observed().channels)
+    for truth in filter(None, (settings.simulated_data, *settings.held_out)):
+        for key, values in truth.faults.items():
+            if len(values) not in (1, splits):
+                raise ValueError(f"{key}: give one, or one for each split")
+        if truth.polarization_angle and not settings.polarized:
+            raise ValueError("polarization_angle: this build uses no polarization")

@@ -63,6 +63,11 @@ class MapsSettings(Settings):
         """Whether it says what is made of several frequencies."""
         return self.frequency is not None or self.deproject is not None
 
+    @property
+    def made_of(self) -> tuple[str, ...]:
+        """The names of the two maps of a difference, or else of those that it is ``like``."""
+        return self.difference if isinstance(self.difference, tuple) else (self.like,)
+
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.use_splits and len(set(self.use_splits)) < len(self.use_splits):

@@ -159,9 +159,8 @@ def _by_source(values: Any, info: ValidationInfo) -> Any:
     if source is None:
         raise ValueError(f"give its source ({', '.join(SOURCES)}), or the one that it is `like`")
     require_choice("source", str(source).lower(), SOURCES)
-    return get_args(ReconstructionSettings)[SOURCES.index(source.lower())].model_validate(
-        values, context=info.context
-    )
+    kind = get_args(ReconstructionSettings)[SOURCES.index(source.lower())]
+    return kind.model_validate(values, context=info.context)
 
 
 AnyReconstruction: TypeAlias = Annotated[ReconstructionSettings, BeforeValidator(_by_source)]

@@ -80,14 +80,8 @@ class Combined(Wrapped):
             return self._sum([change(field) for change in changes])
 
         observation = self._sum([own.observation for own in skies])
-        can_modulate = len(changes) == len(skies)
-        return Sky(
-            observation,
-            sky.potential,
-            modulation if can_modulate else None,
-            sky.inputs,
-            tuple(skies),
-        )
+        modulated = modulation if len(changes) == len(skies) else None
+        return Sky(observation, sky.potential, modulated, sky.inputs, tuple(skies))
 
     def _sum(self, channels: Sequence[Observation]) -> Observation:
         def total(kind: str, rows: slice = slice(None)) -> tuple[Harmonics, ...]:

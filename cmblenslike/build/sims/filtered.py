@@ -104,10 +104,8 @@ def _filtering(sims: Sims, simulations: int, signal_is_cmb: bool, ranks: Ranks) 
             _require_a_filter(sims, stated, name, band, level)
 
     def filtering_of(nodes: list[Array]) -> Filtering:
-        rows = [
-            b.between(n, instrument.beams[0].shape[-1] - 1)
-            for b, n in zip(bands, nodes, strict=True)
-        ]
+        ell = np.arange(instrument.beams[0].shape[-1])
+        rows = [np.interp(ell, band.centres, own) for band, own in zip(bands, nodes, strict=True)]
         return Filtering(np.array(rows + rows[1:]))
 
     nodes = [level.clip(_LEAST_KEPT, _MOST_KEPT) for level in levels]
@@ -143,10 +141,6 @@ class _Bands:
     def mean(self, power: Array) -> Array:
         """Return each band's ratio of ``power`` to the expected one."""
         return np.asarray(self._weights @ power)
-
-    def between(self, nodes: Array, lmax: int) -> Array:
-        """Interpolate values at the centres."""
-        return np.asarray(np.interp(np.arange(lmax + 1), self.centres, nodes))
 
 
 def _autos(spectra: Matrices, fields: int) -> Array:
