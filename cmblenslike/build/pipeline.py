@@ -168,6 +168,5 @@ class Pipeline(Analysis):
 
 def _distinct(spectra: Sequence[Worker], named: Mapping[str, Worker]) -> list[Worker]:
     """Leave out a worker whose tasks another has, as two that differ only in their bins do."""
-    return list(
-        {(own.store, repr(own.stages)): own for own in (*spectra, *named.values())}.values()
-    )
+    workers = *spectra, *named.values()
+    return list({(own.store, repr(own.stages)): own for own in workers}.values())

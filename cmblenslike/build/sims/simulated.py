@@ -201,8 +201,9 @@ class SimulatedSims(Sims):
     def _signal(self, cmb: Which, lenses: Which, truth: Truth | None) -> _Signal:
         """Return a lensed CMB, with its modulation and foregrounds if it has a ``truth``."""
         instrument, threads = self.instrument, self.instrument.threads
-        shared = self._any_frequency, self.seed, self.input_lmax, self._common_motion
-        ends = instrument.polarized, instrument.sky_lmax
+        model = self._any_frequency  # Known by its contents, since each `Sims` has a copy.
+        shared = model.fiducial, *model.foregrounds.items(), self.seed, self._common_motion
+        ends = instrument.polarized, self.input_lmax, instrument.sky_lmax
         if known := _SIGNALS.get(name := (*shared, *ends, cmb, lenses, truth)):
             return known
         lensed, potential, unlensed = self._lensed(cmb, lenses, (truth or AS_SIMULATED).A_phiphi)
@@ -212,7 +213,7 @@ class SimulatedSims(Sims):
         if truth and truth.tau_NL:
             factor = modulation_field(self, cmb, truth.tau_NL, truth.modulation_lmax)
             sky += lensed.modulation(factor, threads=threads)
-        components = {**self._any_frequency.foregrounds, **truth.foregrounds} if truth else {}
+        components = {**model.foregrounds, **truth.foregrounds} if truth else {}
         emitted = []
         for label, component in components.items():
             named = Draw.FOREGROUNDS + crc32(label.encode())
