@@ -29,28 +29,29 @@ RESOLUTION, SEED, DATA_SKY = 5, 2304, 10**6
 
 
 class Survey:
-    """Four splits of I, Q and U in CAR pixels of ``resolution`` arcmin.
+    """Four splits of I, Q and U in CAR pixels of ``resolution`` arcmin, between ``declinations``.
 
     ``unlensed`` has the raw C_l ``tt``, ``te``, ``ee``, ``pp``, ``tp`` and ``ep``. Lensing takes
     most of the time, so two patches on opposite sides are cut from each lensed sky.
     """
 
-    def __init__(self, unlensed, resolution=RESOLUTION):
+    def __init__(self, unlensed, resolution=RESOLUTION, declinations=DECLINATIONS):
         self.unlensed, self.step = unlensed, resolution * utils.arcmin
         whole = enmap.fullsky_geometry(res=self.step, variant="fejer1")
-        first, last = (round((90 + end) * 60 / resolution) for end in DECLINATIONS)
+        first, last = (round((90 + end) * 60 / resolution) for end in declinations)
         self.band = enmap.slice_geometry(*whole, np.s_[first - MARGIN : last + MARGIN, :])
         self.inside = np.s_[..., MARGIN:-MARGIN, : round(WIDTH * 60 / resolution)]
         self.shape, self.wcs = enmap.slice_geometry(*self.band, self.inside[1:])
         self.lmax = whole[0][0] - 1
         rng, (low, high) = np.random.default_rng(SEED), enmap.corners(self.shape, self.wcs)
-        sines = rng.uniform(np.sin(low[0]), np.sin(high[0]), HOLES)
-        self.holes = np.array([np.arcsin(sines), rng.uniform(*sorted([low[1], high[1]]), HOLES)])
+        holes = round(HOLES * np.ptp(declinations) / np.ptp(DECLINATIONS))
+        sines = rng.uniform(np.sin(low[0]), np.sin(high[0]), holes)
+        self.holes = np.array([np.arcsin(sines), rng.uniform(*sorted([low[1], high[1]]), holes)])
         self.inverse_variances = [self._inverse_variance(split) for split in range(SPLITS)]
         radii = np.linspace(0, 4 * utils.arcmin + self.step, 100)
         width = np.hypot(BEAM * utils.arcmin, self.step) * utils.fwhm
         profile = np.array([radii, np.exp(-0.5 * (radii / width) ** 2)])
-        peaks = np.full(HOLES, BRIGHT_SOURCE, np.float32)
+        peaks = np.full(holes, BRIGHT_SOURCE, np.float32)
         self.bright = pointsrcs.sim_objects(self.shape, self.wcs, self.holes, peaks, profile)
         ell = np.maximum(enmap.modlmap(self.shape, self.wcs)[:, : self.shape[1] // 2 + 1], PLATEAU)
         self.colour = np.sqrt(1 + (KNEE / ell) ** SLOPE).astype(np.float32)

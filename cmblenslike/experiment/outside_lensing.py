@@ -19,7 +19,9 @@ _CREDIBLE_NOISE = (1e-11, 1e-4)
 
 
 class _LensingTable(SpectrumTable):
-    unit: Unit = "uK^2"  # Phi has none.
+    """A table of a lensing spectrum, which needs no unit."""
+
+    unit: Unit = "uK^2"
 
 
 class LensingCurveSettings(Settings):

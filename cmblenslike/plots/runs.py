@@ -174,6 +174,8 @@ def _our_part(info: Mapping[str, Any], point: Mapping[str, float]) -> dict[str, 
         for name, block in (info.get("likelihood") or {}).items()
         if str(_as_given(block).get("class") or name).startswith("cmblenslike.")
     }
+    if not ours:
+        raise InputError("the run has no cmblenslike likelihood, so it has no bandpowers to draw")
     theory = {}
     for name, block in (info.get("theory") or {}).items():
         if name.endswith("CambSurrogate"):

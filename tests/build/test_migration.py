@@ -95,7 +95,11 @@ def test_it_is_migrated_once_and_the_old_folders_may_then_go(unpacked, case):
 
 @pytest.mark.parametrize(
     ("case", "line"),
-    [("1/masked_bb", "mask.pure_b: false"), ("1/unset_input_lmax", "input_lmax: 1016")],
+    [
+        ("1/masked_bb", "mask.pure_b: false"),
+        ("1/unset_input_lmax", "input_lmax: 1016"),
+        ("2/files", "simulations.sky_lmax"),
+    ],
 )
 def test_a_build_says_what_it_keeps_of_an_earlier_default(unpacked, case, line):
     with pytest.warns(EarlierStoreWarning, match=line):

@@ -10,7 +10,7 @@ from cmblenslike.base.yaml_text import yaml_text
 from cmblenslike.plots.dataset import plot_dataset
 from cmblenslike.plots.figure import save_figure
 from cmblenslike.plots.points import Model
-from cmblenslike.plots.runs import best_fit
+from cmblenslike.plots.runs import best_fit, run_datasets
 
 DEEP = cmblenslike.load("low_noise")
 
@@ -143,6 +143,13 @@ def test_the_best_fit_has_the_likelihoods_residuals_and_the_skys_spectra(tmp_pat
     np.savetxt(tmp_path / "run.1.txt", rows)
     with pytest.raises(InputError, match="its data or theory have changed"):
         best_fit(tmp_path / "run")
+
+
+def test_a_run_without_our_likelihood_is_refused(tmp_path):
+    run = tmp_path / "other.yaml"
+    run.write_text(yaml_text({"theory": {"camb": None}, "likelihood": {"bao.desi_dr2": None}}))
+    with pytest.raises(InputError, match="no cmblenslike likelihood"):
+        run_datasets(run)
 
 
 def test_an_input_is_drawn_at_its_own_minimum_and_at_no_other(tmp_path):
