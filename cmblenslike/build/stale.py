@@ -14,20 +14,22 @@ _TOLERANCE = 1e-3  # Far above another machine's rounding.
 
 def require_fresh(workers: Iterable[Worker]) -> None:
     """Redo the stored data and first simulation of the user's stages, and refuse other results."""
+    names: dict[Worker, list[str]] = {}
     for worker in workers:
         filters = worker.reconstruction.filters if isinstance(worker, ReconstructionWorker) else []
-        names = [name for stage in (worker.sims, *filters) for name in _users_classes(stage)]
-        for task in (worker.data, worker.simulations[0]) if names else ():
-            if task not in worker.store:
-                continue
-            give_skies({worker: task})
+        names[worker] = [name for own in (worker.sims, *filters) for name in _users_classes(own)]
+    for tasks in {w: w.data for w in names}, {w: w.simulations[0] for w in names}:
+        job = {w: task for w, task in tasks.items() if names[w] and task in w.store}
+        give_skies(job)
+        for worker, task in job.items():
             new, old = to_arrays(worker.finish(task)), to_arrays(worker.store.read(task))
             if not all(name in old and _agree(array, old[name]) for name, array in new.items()):
                 raise InputError(
                     f"the {task.kind} record in {worker.store.folder} is not what "
-                    f"{' and '.join(names)} now give. A stage must give the same results for one "
-                    "key: seed its random numbers, and change its key whenever you change it"
+                    f"{' and '.join(names[worker])} now give. A stage must give the same results "
+                    "for one key: seed its random numbers, and change its key when you change it"
                 )
+    for worker in names:
         worker.forget()
 
 

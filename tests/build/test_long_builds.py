@@ -185,7 +185,8 @@ def test_three_ranks_make_each_sky_once_and_fill_gaps(tmp_path):
     command = [TOOLS / "mpiexec", "-n", "3", sys.executable, "-c", THREE_RANKS]
     counts = subprocess.check_output(command, cwd=tmp_path, text=True, timeout=300).split()
     # Power matching looks at its skies once more. Each gap needs the sky before it.
-    assert list(map(int, counts)) == [3 + 1 + 8 + 2, 1 + 4 + 2]
+    # A build that resumes also makes two skies again, to check the stage that is not ours.
+    assert list(map(int, counts)) == [3 + 1 + 8 + 2, 1 + 4 + 2 + 2]
     alone = build(BuildSettings.from_dict(values), tmp_path / "alone", progress=False)
     for name in "fresh", "resumed":
         assert_same(load(tmp_path / f"{name}.npz"), alone.dataset)
