@@ -1,5 +1,6 @@
 """A build's covariance: its sky fractions, what it takes from simulations, and its own test."""
 
+import healpy
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -125,3 +126,22 @@ def test_too_few_for_a_sample_covariance_are_refused_before_any_runs(tmp_path, b
 def test_the_mask_counts_against_the_modes_of_a_bin(tmp_path):
     with pytest.raises(cmblenslike.InputError, match="from 2 to 4 has 14 modes"):
         run(tmp_path, 8, mask=MASK, cmb={"tt": {"edges": [2, 5, 50]}})
+
+
+@pytest.mark.parametrize("splits", [1, 4])
+def test_the_analytic_errors_of_lensing_hold_where_half_the_sky_is_nine_times_noisier(
+    splits, tmp_path
+):
+    north = healpy.pix2vec(32, np.arange(12 * 32**2))[2] > 0
+    variance = splits * np.where(north, 9e3, 1e3)
+    healpy.write_map(tmp_path / "variance.fits", variance, column_units="uK^2", dtype=float)
+    noisy = {"beam": 60, "noise": {"variance": str(tmp_path / "variance.fits")}}
+    lensing = {"estimator": "temperature", "cmb_range": [24, 64]}
+    lensing |= {"bins": {"range": [20, 79], "width": 10}, "monte_carlo_normalization": False}
+    options = {"nside": 32, "lmax": 64, "lensing": lensing, "covariance": "analytic"}
+    result = run(tmp_path / "store", 200, splits=[noisy] * splits, **options)
+    found, analytic = result.simulations["pp"].var(axis=0, ddof=1), result.analytic
+    even = analytic.with_terms(analytic.terms.keys() - {"uneven_noise"})
+    # The variances of six bins of 200 skies scatter by 4% together.
+    assert np.mean(found / np.diag(analytic.covariance())) == pytest.approx(1, abs=0.15)
+    assert np.mean(found / np.diag(even.covariance())) > 1.2

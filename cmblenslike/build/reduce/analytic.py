@@ -1,6 +1,5 @@
 """All of a reduction that needs no sky: windows, analytic biases and the analytic covariance."""
 
-from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -11,14 +10,12 @@ from cmblenslike.build.reconstruction import LensingReconstruction, ModulationRe
 from cmblenslike.build.reduce.cmb import CMBBandpowers
 from cmblenslike.build.reduce.lensing import LensingBandpowers
 from cmblenslike.build.reduce.sample_size import require_enough_simulations
-from cmblenslike.experiment.analytic import LensingModel
+from cmblenslike.build.reduce.uneven_noise import UnevenNoise
 from cmblenslike.experiment.modes import FEWEST_MODES, require_enough_modes
-from cmblenslike.maps.grids import Maps
 from cmblenslike.maps.instrument import Instrument
 from cmblenslike.maps.pseudo_covariance import edge_noise_covariance
 from cmblenslike.theory.cosmology import LENSING_MARGIN
 from cmblenslike.theory.covariance import SkyCoverage, lensing_induced_terms
-from cmblenslike.theory.response import n0_bias
 from cmblenslike.theory.spectra import Array
 from cmblenslike.theory.terms import Terms, merged, scaled
 
@@ -45,7 +42,7 @@ class AnalyticModel:
 
     def prepare(self) -> None:
         """Do now the work that would otherwise wait for the reduction."""
-        _ = self._fixed_terms, self._edges
+        _ = self._fixed_terms, self._uneven, self._edges
         for own in self.analysis.reconstructions.values():
             if isinstance(own, LensingReconstruction) and own.sims.has_sky:
                 _ = own.normalization, own.n1, own.n0_slopes, own.model.corrections
@@ -65,16 +62,23 @@ class AnalyticModel:
         return of_cmb, self._lensing.model.cross_terms(windows, self.sky)
 
     @cached_property
-    def _edges(self) -> tuple[Array, Array] | None:
-        """Behind a taper: the N0 of uneven depth, and the covariance over L of any beyond it."""
+    def _uneven(self) -> UnevenNoise | None:
+        """The optimal filter has none, since its response follows the depth."""
+        own = self._lensing
+        if own is None or not own.filter.sees_taper:
+            return None
+        return UnevenNoise.of(own.model, own.sims.instrument)
+
+    @cached_property
+    def _edges(self) -> Array | None:
+        """Behind a taper: the covariance over L of any N0 beyond that of the uneven depth."""
         own = self._lensing
         if own is None or not own.filter.sees_taper or own.sims.instrument.apodized is None:
             return None
         instrument, mask = own.sims.instrument, own.sims.instrument.apodized
         options = {"lmax": instrument.lmax, "threads": instrument.threads}
         each_multipole = np.eye(len(own.model.n0))
-        covariance = edge_noise_covariance(instrument.geometry, mask, each_multipole, **options)
-        return _uneven_n0(own.model, instrument, mask), covariance
+        return edge_noise_covariance(instrument.geometry, mask, each_multipole, **options)
 
     def terms(self, lensing: LensingBandpowers | None) -> Terms:
         """Return the covariance of the Gaussian blocks, with the N0 that the simulations have."""
@@ -94,11 +98,14 @@ class AnalyticModel:
         if not lensing.reconstruction.is_isotropic:
             # Each side of the spectrum has the mean of half the simulations removed.
             own |= scaled({"mean_field": own["gaussian"]}, 2 / self.analysis.count)
-        if self._edges:
+        if self._uneven and self._uneven.variance.any():
+            modes = (2 * np.arange(len(model.n0)) + 1) * self.sky.lensing
+            weighted = model.windows * 2 * self._uneven.variance / modes
+            own["uneven_noise"] = {("pp", "pp"): weighted @ model.windows.T}
+        if self._uneven and self._edges is not None:
             # What uneven depth does not explain has leaked in at the edges, and has few modes.
-            uneven_n0, between_multipoles = self._edges
-            leaked = model.windows * np.maximum(excess * model.n0 - uneven_n0, 0)
-            own["edge_noise"] = {("pp", "pp"): leaked @ between_multipoles @ leaked.T}
+            leaked = model.windows * np.maximum(excess * model.n0 - self._uneven.n0, 0)
+            own["edge_noise"] = {("pp", "pp"): leaked @ self._edges @ leaked.T}
         return merged(of_cmb, own)
 
 
@@ -113,17 +120,3 @@ def sky_coverage(instrument: Instrument, lensing: Filter | None) -> SkyCoverage:
     together = float(instrument.geometry.mean((mask * pattern) ** 2))
     scale = together / (instrument.mask_moment(2) * lensing.moment(2))
     return SkyCoverage(cmb, lensing.sky_fraction, scale * cmb * lensing.sky_fraction)
-
-
-def _uneven_n0(model: LensingModel, instrument: Instrument, mask: Maps) -> Array:
-    """Return the mean N0 over a sky of uneven depth, with the first map's depth in T for all."""
-    depth, estimator = instrument.noises[0].relative_variance, model.estimator
-    if depth is None:
-        return model.n0
-    weights, variance = mask.ravel() ** 2 * instrument.geometry.areas(), np.atleast_2d(depth)[0]
-    mean, mean_square = (np.average(variance**power, weights=weights) for power in (1, 2))
-    scatter = np.sqrt(max(mean_square / mean**2 - 1, 0))
-    # N0 is quadratic in the noise's variance, so two values give its mean.
-    cases = [tuple(f * noise for noise in estimator.noises) for f in (1 - scatter, 1 + scatter)]
-    biases = [n0_bias(replace(estimator, noises=case), model.bins.lmax) for case in cases]
-    return np.asarray(np.mean(biases, axis=0))
