@@ -23,7 +23,8 @@ OURS, FILES = {"data": {"file": "a"}}, {"data": {"file": "a"}, "simulations": {"
     ],
 )
 def test_a_mismatch_that_mattered_is_named(changes, is_off):
-    settings = {"mismatch_allowed": "noise", "cmb": {"ee": {}}, "covariance": "mixed"} | changes
+    settings = {"lmax": 2000, "mismatch_allowed": "noise", "cmb": {"ee": {}}, "covariance": "mixed"}
+    settings |= changes
     record = {"versions": {"cmblenslike": "0.2.0"}, "command": "build", "settings": settings}
     dataset = cmblenslike.load(Path(__file__).parent / "released/2/dataset.npz")
     faults = known_faults(replace(dataset, provenance=record))
