@@ -17,11 +17,9 @@ from cmblenslike.build.reduce.dipole import dipole_solver
 from cmblenslike.build.run import build
 from cmblenslike.build.settings import BuildSettings
 from cmblenslike.dataset.dipole import direction_of
-from cmblenslike.maps.frames import unit_vector
 from cmblenslike.theory.spectra import raw_per_scaled
 
-REFERENCE = {"smica": 0.072 * unit_vector(216, -22), "nilc": 0.071 * unit_vector(215, -23)}
-"""From another dense estimator, on the same maps and multipoles."""
+MAPS = "smica", "nilc"
 SIMULATIONS, PLANCK_CALIBRATION = 100, 1.00044
 MASK = "planck_maps_nside128/com_mask_cutoff_0.9_nside_128.fits"
 
@@ -67,7 +65,7 @@ def whole_maps(sims):
 
 
 def main(data, store):
-    results = {name: run(data, name, store) for name in REFERENCE}
+    results = {name: run(data, name, store) for name in MAPS}
     own = results["smica"].reduction.named["tau_nl"]  # Both builds have the same simulations.
     sims = own.reconstruction.sims
     model = sims.instrument.transfers[0][0], sims.model.fiducial.lensed["tt"]
@@ -79,18 +77,14 @@ def main(data, store):
         chi_squared = planck_chi_squared(data, result.dataset)
         print(f"{name}: TT has chi2 = {chi_squared:.1f} for {result.dataset.size} bins")
         dipole = result.dataset.dipoles["tau_nl"]
-        print(row("build", dipole.vector), f"p = {dipole.probability:.3f}")
+        print(row("build", dipole.vector), *dipole.describe(name), sep="\n")
         print("  errors:", np.sqrt(np.diag(dipole.covariance)).round(4))
-        others = {"dense": dense(hp.read_map(map_file(data, name))), "reference": REFERENCE[name]}
-        for title, vector in others.items():
-            chi_squared = (dipole.vector - vector) @ np.linalg.solve(
-                scatter, dipole.vector - vector
-            )
-            probability = stats.chi2.sf(chi_squared, 3)
-            print(
-                row(title, vector),
-                f"less the build: chi2 = {chi_squared:.1f}, p = {probability:.2f}",
-            )
+        vector = dense(hp.read_map(map_file(data, name)))
+        chi_squared = (dipole.vector - vector) @ np.linalg.solve(scatter, dipole.vector - vector)
+        probability = stats.chi2.sf(chi_squared, 3)
+        print(
+            row("dense", vector), f"less the build: chi2 = {chi_squared:.1f}, p = {probability:.2f}"
+        )
     print("Errors of the dense estimator:", dense_skies.std(axis=0, ddof=1).round(4))
 
 

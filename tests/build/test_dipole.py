@@ -17,6 +17,7 @@ from cmblenslike.build.run import build
 from cmblenslike.build.settings import BuildSettings
 from cmblenslike.build.sims.simulated import Truth
 from cmblenslike.maps.dipole import dipole_components, dipole_harmonics
+from cmblenslike.maps.frames import unit_vector
 from cmblenslike.summary import summary_text
 
 TAU_NL = {"estimator": "temperature", "cmb_range": [2, 48], "range": [1, 6], "modulated": 12}
@@ -136,7 +137,8 @@ def test_components_are_those_of_healpys_map(components):
 
 def test_smica_has_its_known_dipole_and_plancks_spectrum(real_data, tmp_path):
     dataset = real_sky.run(real_data, "smica", tmp_path, simulations=8, modulated=2).dataset
-    # An optimal estimator differs by 0.017 a component, and 8 skies leave 0.011 in the mean field.
-    apart = dataset.dipoles["tau_nl"].vector - real_sky.REFERENCE["smica"]
+    dense = 0.085 * unit_vector(216, -21)  # From validation/dense_dipole.py.
+    # That estimator differs by 0.017 a component, and 8 skies leave 0.011 in the mean field.
+    apart = dataset.dipoles["tau_nl"].vector - dense
     assert np.sum(apart**2) / (0.017**2 + 0.011**2) < stats.chi2.isf(0.02, 3)
     assert real_sky.planck_chi_squared(real_data, dataset) < stats.chi2.isf(0.05, dataset.size)
