@@ -172,9 +172,13 @@ def table(study):
     ]
 
 
+def tables():
+    return {f"foreign {study}": partial(table, study) for study in STUDIES}
+
+
 def main(study=None, store=None):
     if not study:
-        results.write_tables(PAGE, {f"foreign {name}": partial(table, name) for name in STUDIES})
+        results.write_tables(PAGE, tables())
     elif result := pipeline_of(study, store, ranks := Ranks.from_environment()).run(store, ranks):
         results.save(f"foreign_{study}", exact=measured(result))
 

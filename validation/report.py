@@ -6,6 +6,7 @@ import error_bars
 import filters
 import fisher_rises
 import foregrounds
+import foreign_skies
 import frequencies
 import masked
 import modulation
@@ -82,8 +83,10 @@ def main():
         **real_size.tables(),
     }
     write_tables(PAGE, tables)
-    ground = {"splits": splits.table, "pure b": pure_b.table, **foregrounds.tables()}
-    write_tables(PAGE.with_name("validation_ground.md"), ground | frequencies.tables())
+    ground = {"splits": splits.table, "pure b": pure_b.table}
+    for study in foregrounds, frequencies, foreign_skies:
+        ground |= study.tables()
+    write_tables(PAGE.with_name("validation_ground.md"), ground)
     print(f"Wrote {PAGE} and its figures")
 
 
