@@ -10,7 +10,7 @@ theory:
     speed: 3000
     extra_args: null
     renames: null
-    version: 2.0.5
+    version: 2.1.0
     input_params:
     - ombh2
     - omch2
@@ -43,11 +43,16 @@ likelihood:
     - D4
     ell_range: null
     cmb_marginalized: null
+    conditional: false
+    calibration: shared
+    parameter_names: null
     tau_nl_lensing_bias: true
+    tau_nl_debiased: true
+    max_theory_error: 0.5
+    stop_at_error: true
     type: CMB
     speed: 5000
-    stop_at_error: true
-    version: 0.1.0
+    version: 0.3.0+3b3ad3d2f08136e3
     input_params:
     - A_planck
     output_params: []
@@ -68,8 +73,8 @@ params:
       max: 0.1
     ref:
       dist: norm
-      loc: 0.02237988879907775
-      scale: 9.940297960009656e-05
+      loc: 0.022511545342522737
+      scale: 0.0001113297565341456
     proposal: 0.0001
     latex: \Omega_\mathrm{b} h^2
     renames:
@@ -80,8 +85,8 @@ params:
       max: 0.99
     ref:
       dist: norm
-      loc: 0.1184012233263733
-      scale: 0.0004720586424023956
+      loc: 0.11821743468923313
+      scale: 0.0005272710310935373
     proposal: 0.001
     latex: \Omega_\mathrm{c} h^2
     renames:
@@ -92,8 +97,8 @@ params:
       max: 10
     ref:
       dist: norm
-      loc: 1.0408162591981651
-      scale: 0.00027866214436889796
+      loc: 1.0410586985069212
+      scale: 0.00026011965056638294
     proposal: 0.0003
     latex: 100\theta_\mathrm{MC}
     drop: true
@@ -103,8 +108,8 @@ params:
       max: 0.8
     ref:
       dist: norm
-      loc: 0.049814697722145904
-      scale: 0.0007276789529530419
+      loc: 0.04945980208263525
+      scale: 0.0008034967662746162
     proposal: 0.005
     latex: \tau
   logA:
@@ -113,8 +118,8 @@ params:
       max: 3.91
     ref:
       dist: norm
-      loc: 3.029987038061167
-      scale: 0.00144255350768764
+      loc: 3.0293472177651157
+      scale: 0.0016021500397188928
     proposal: 0.005
     latex: \ln(10^{10} A_\mathrm{s})
     drop: true
@@ -124,8 +129,8 @@ params:
       max: 1.2
     ref:
       dist: norm
-      loc: 0.9684950230715075
-      scale: 0.002754163792882545
+      loc: 0.9694976508387095
+      scale: 0.002719333240402375
     proposal: 0.003
     latex: n_\mathrm{s}
   mnu:
@@ -136,8 +141,8 @@ params:
       max: 10
     ref:
       dist: norm
-      loc: 1.048940622536866
-      scale: 0.02602341999393842
+      loc: 1.0655889348775698
+      scale: 0.02602041025569846
     proposal: 0.03
     latex: A_\mathrm{L}
   As:
@@ -165,8 +170,8 @@ params:
       scale: 0.0025
     ref:
       dist: norm
-      loc: 1.00023454561908
-      scale: 0.0006999937239347871
+      loc: 1.0001001806698948
+      scale: 0.0007521985860149877
     proposal: 0.0005
     latex: y_\mathrm{cal}
     renames: calPlanck
@@ -179,80 +184,8 @@ sampler:
     supports_periodic_params: true
     burn_in: 0
     max_tries: 40d
-    covmat:
-    - - 2.4454746558742383e-08
-      - -1.4220059341761059e-07
-      - 2.2646714651009584e-08
-      - 2.1421423475395835e-08
-      - -1.498570818861009e-07
-      - 4.003075432191873e-07
-      - 2.782965142407457e-06
-      - 2.2819384108679393e-08
-    - - -1.4220059341761059e-07
-      - 2.0403739473556696e-06
-      - -1.966623564814675e-07
-      - 1.8872581429161384e-07
-      - 4.78669655424264e-06
-      - -5.212987564800204e-06
-      - -3.657195731503808e-05
-      - -2.3617314395028102e-07
-    - - 2.2646714651009584e-08
-      - -1.966623564814675e-07
-      - 1.039540973251503e-07
-      - 1.3134164429907476e-08
-      - -2.3074175062197858e-07
-      - 6.14132712188892e-07
-      - 3.1879147088679843e-06
-      - 6.686793387163175e-08
-    - - 2.1421423475395812e-08
-      - 1.8872581429161362e-07
-      - 1.3134164429907476e-08
-      - 8.099164061762817e-05
-      - 0.00016482989914612744
-      - 6.017434126580097e-07
-      - -0.00019903488102078075
-      - 1.6004283868580838e-06
-    - - -1.498570818861009e-07
-      - 4.78669655424264e-06
-      - -2.3074175062197858e-07
-      - 0.00016482989914612744
-      - 0.0003737982067599987
-      - -1.0915748505047114e-05
-      - -0.000509819264668151
-      - 1.5629151735279102e-05
-    - - 4.003075432191873e-07
-      - -5.212987564800204e-06
-      - 6.14132712188892e-07
-      - 6.017434126580101e-07
-      - -1.0915748505047114e-05
-      - 2.2136714637921244e-05
-      - 9.799393069998276e-05
-      - 8.236349401588284e-07
-    - - 2.782965142407457e-06
-      - -3.657195731503808e-05
-      - 3.1879147088679843e-06
-      - -0.00019903488102078075
-      - -0.000509819264668151
-      - 9.799393069998276e-05
-      - 0.0018530373625368693
-      - -1.1015023790177702e-05
-    - - 2.2819384108679393e-08
-      - -2.3617314395028102e-07
-      - 6.686793387163175e-08
-      - 1.6004283868580838e-06
-      - 1.5629151735279102e-05
-      - 8.236349401588284e-07
-      - -1.1015023790177702e-05
-      - 6.520146439537325e-06
-    covmat_params:
-    - ombh2
-    - omch2
-    - theta_MC_100
-    - tau
-    - logA
-    - ns
-    - Alens
-    - A_planck
+    covmat: null
+    covmat_params: null
     proposal_scale: 1.9
     output_every: 60s
     learn_every: 100d
@@ -270,17 +203,7 @@ sampler:
     oversample_power: 0.4
     oversample_thin: true
     drag: false
-    blocking:
-    - - 1
-      - - ombh2
-        - omch2
-        - theta_MC_100
-        - tau
-        - logA
-        - ns
-        - Alens
-    - - 1
-      - - A_planck
+    blocking: null
     callback_function: null
     callback_every: null
     seed: 1
@@ -288,7 +211,7 @@ sampler:
     oversample: null
     drag_limits: null
     fallback_covmat_scale: 4
-    version: 3.6.2
+    version: null
 output: planck_alens
 version: 3.6.2
 post:

@@ -10,7 +10,7 @@ theory:
     speed: 3000
     extra_args: null
     renames: null
-    version: 2.0.5
+    version: 2.1.0
     input_params:
     - ombh2
     - omch2
@@ -42,11 +42,16 @@ likelihood:
     - D4
     ell_range: null
     cmb_marginalized: null
+    conditional: false
+    calibration: shared
+    parameter_names: null
     tau_nl_lensing_bias: true
+    tau_nl_debiased: true
+    max_theory_error: 0.5
+    stop_at_error: true
     type: CMB
     speed: 5000
-    stop_at_error: true
-    version: 0.1.0
+    version: 0.3.0+3b3ad3d2f08136e3
     input_params:
     - A_planck
     output_params: []
@@ -67,8 +72,8 @@ params:
       max: 0.1
     ref:
       dist: norm
-      loc: 0.022310057891058378
-      scale: 0.00010864949079734867
+      loc: 0.02238254771524189
+      scale: 0.00010982730144425541
     proposal: 0.0001
     latex: \Omega_\mathrm{b} h^2
     renames:
@@ -79,8 +84,8 @@ params:
       max: 0.99
     ref:
       dist: norm
-      loc: 0.12082378202901278
-      scale: 0.0005094961169460631
+      loc: 0.11979535894550786
+      scale: 0.0004967673642990437
     proposal: 0.001
     latex: \Omega_\mathrm{c} h^2
     renames:
@@ -91,8 +96,8 @@ params:
       max: 10
     ref:
       dist: norm
-      loc: 1.0407656713533797
-      scale: 0.00026889990989043607
+      loc: 1.0409053734956728
+      scale: 0.00027901651940291606
     proposal: 0.0003
     latex: 100\theta_\mathrm{MC}
     drop: true
@@ -102,8 +107,8 @@ params:
       max: 0.8
     ref:
       dist: norm
-      loc: 0.04853003848244922
-      scale: 0.000754853077613382
+      loc: 0.05365148339831413
+      scale: 0.0007767113538607395
     proposal: 0.005
     latex: \tau
   logA:
@@ -112,8 +117,8 @@ params:
       max: 3.91
     ref:
       dist: norm
-      loc: 3.0400196943960576
-      scale: 0.0015026059707211616
+      loc: 3.0424187792909643
+      scale: 0.0015668053262156449
     proposal: 0.005
     latex: \ln(10^{10} A_\mathrm{s})
     drop: true
@@ -123,8 +128,8 @@ params:
       max: 1.2
     ref:
       dist: norm
-      loc: 0.963265605369871
-      scale: 0.0029679309389337525
+      loc: 0.9653991475621092
+      scale: 0.002802156424365229
     proposal: 0.003
     latex: n_\mathrm{s}
   mnu:
@@ -154,8 +159,8 @@ params:
       scale: 0.0025
     ref:
       dist: norm
-      loc: 1.0025645305088287
-      scale: 0.0007014321670218086
+      loc: 1.0005786723639332
+      scale: 0.0007450729008241088
     proposal: 0.0005
     latex: y_\mathrm{cal}
     renames: calPlanck
@@ -168,64 +173,8 @@ sampler:
     supports_periodic_params: true
     burn_in: 0
     max_tries: 40d
-    covmat:
-    - - 2.3551630206195288e-08
-      - -1.1081527580891498e-07
-      - 1.5809795179047434e-08
-      - 3.9472722735397474e-07
-      - 6.265855923238247e-07
-      - 2.0982115623803444e-07
-      - -2.3169338955889194e-09
-    - - -1.1081527580891498e-07
-      - 1.3060304233851355e-06
-      - -8.856508353179711e-08
-      - -3.7878223153267808e-06
-      - -5.245010199292877e-06
-      - -2.5613434946188003e-06
-      - -1.5217993366379886e-07
-    - - 1.5809795179047434e-08
-      - -8.856508353179711e-08
-      - 8.513631838627649e-08
-      - 4.283722329197873e-07
-      - 8.052177317891998e-07
-      - 2.5840264301223056e-07
-      - 3.0780104801297345e-08
-    - - 3.9472722735397474e-07
-      - -3.7878223153267804e-06
-      - 4.283722329197872e-07
-      - 6.088953346630138e-05
-      - 0.00010862859403738938
-      - 9.145517179748715e-06
-      - -2.2582337488717285e-06
-    - - 6.265855923238247e-07
-      - -5.245010199292877e-06
-      - 8.052177317891998e-07
-      - 0.00010862859403738938
-      - 0.000224433198828512
-      - 1.211482526412155e-05
-      - 8.12814297183812e-06
-    - - 2.0982115623803444e-07
-      - -2.5613434946188003e-06
-      - 2.5840264301223056e-07
-      - 9.145517179748715e-06
-      - 1.211482526412155e-05
-      - 1.448293288147902e-05
-      - 6.032597976429335e-08
-    - - -2.3169338955889194e-09
-      - -1.5217993366379886e-07
-      - 3.0780104801297345e-08
-      - -2.2582337488717285e-06
-      - 8.12814297183812e-06
-      - 6.032597976429335e-08
-      - 6.292412980590902e-06
-    covmat_params:
-    - ombh2
-    - omch2
-    - theta_MC_100
-    - tau
-    - logA
-    - ns
-    - A_planck
+    covmat: null
+    covmat_params: null
     proposal_scale: 1.9
     output_every: 60s
     learn_every: 100d
@@ -243,16 +192,7 @@ sampler:
     oversample_power: 0.4
     oversample_thin: true
     drag: false
-    blocking:
-    - - 1
-      - - ombh2
-        - omch2
-        - theta_MC_100
-        - tau
-        - logA
-        - ns
-    - - 1
-      - - A_planck
+    blocking: null
     callback_function: null
     callback_every: null
     seed: 1
@@ -260,7 +200,7 @@ sampler:
     oversample: null
     drag_limits: null
     fallback_covmat_scale: 4
-    version: 3.6.2
+    version: null
 output: planck_lcdm
 version: 3.6.2
 post:

@@ -13,7 +13,7 @@ theory:
     speed: 3000
     extra_args: null
     renames: null
-    version: 2.0.5
+    version: 2.1.0
     input_params:
     - ombh2
     - omch2
@@ -36,11 +36,16 @@ likelihood:
     - D4
     ell_range: null
     cmb_marginalized: true
+    conditional: false
+    calibration: shared
+    parameter_names: null
     tau_nl_lensing_bias: true
+    tau_nl_debiased: true
+    max_theory_error: 0.5
+    stop_at_error: true
     type: CMB
     speed: 5000
-    stop_at_error: true
-    version: 0.1.0
+    version: 0.3.0+d78a038ff7eb8db7
     input_params: []
     output_params: []
 params:
@@ -51,8 +56,8 @@ params:
       scale: 0.0005
     ref:
       dist: norm
-      loc: 0.021937210889273737
-      scale: 0.0004952159913838122
+      loc: 0.02220360656224602
+      scale: 0.0004825229249624986
     proposal: 0.0004
     latex: \Omega_\mathrm{b} h^2
     renames:
@@ -63,8 +68,8 @@ params:
       max: 0.99
     ref:
       dist: norm
-      loc: 0.12253924756511868
-      scale: 0.0024880992125871832
+      loc: 0.12376522542881037
+      scale: 0.0024060337882579
     proposal: 0.005
     latex: \Omega_\mathrm{c} h^2
     renames:
@@ -75,8 +80,8 @@ params:
       max: 10
     ref:
       dist: norm
-      loc: 1.1216299541696804
-      scale: 0.011951601726653546
+      loc: 1.133531212091058
+      scale: 0.011269466639607918
     proposal: 0.01
     latex: 100\theta_\mathrm{MC}
     drop: true
@@ -88,8 +93,8 @@ params:
       max: 3.91
     ref:
       dist: norm
-      loc: 3.1803701013417256
-      scale: 0.029012782099740633
+      loc: 3.2018999928280127
+      scale: 0.027731524570265082
     proposal: 0.03
     latex: \ln(10^{10} A_\mathrm{s})
     drop: true
@@ -100,8 +105,8 @@ params:
       scale: 0.02
     ref:
       dist: norm
-      loc: 0.9618653935581667
-      scale: 0.01626585687405633
+      loc: 0.960988767327999
+      scale: 0.01614472243550775
     proposal: 0.015
     latex: n_\mathrm{s}
   mnu:
@@ -135,38 +140,8 @@ sampler:
     supports_periodic_params: true
     burn_in: 0
     max_tries: 40d
-    covmat:
-    - - 2.661035960675225e-07
-      - 5.470209257463511e-07
-      - -1.0065563661921985e-06
-      - -5.453958269100354e-06
-      - -8.755451616768712e-07
-    - - 5.470209257463511e-07
-      - 0.00012013235280877262
-      - 0.00021311114922585765
-      - -0.0009373767737316527
-      - -9.970728104547533e-05
-    - - -1.0065563661921985e-06
-      - 0.00021311114922585765
-      - 0.0014388362882432689
-      - 0.0007476424880382989
-      - -0.00012333749609345473
-    - - -5.453958269100354e-06
-      - -0.0009373767737316527
-      - 0.0007476424880382989
-      - 0.013934701694677917
-      - 0.0011949299979947306
-    - - -8.755451616768712e-07
-      - -9.970728104547533e-05
-      - -0.00012333749609345473
-      - 0.0011949299979947306
-      - 0.00043184545557178243
-    covmat_params:
-    - ombh2
-    - omch2
-    - theta_MC_100
-    - logA
-    - ns
+    covmat: null
+    covmat_params: null
     proposal_scale: 1.9
     output_every: 60s
     learn_every: 100d
@@ -184,13 +159,7 @@ sampler:
     oversample_power: 0.4
     oversample_thin: true
     drag: false
-    blocking:
-    - - 1
-      - - ombh2
-        - omch2
-        - theta_MC_100
-        - logA
-        - ns
+    blocking: null
     callback_function: null
     callback_every: null
     seed: 1
@@ -198,7 +167,7 @@ sampler:
     oversample: null
     drag_limits: null
     fallback_covmat_scale: 4
-    version: 3.6.2
+    version: null
 output: planck_lensing
 version: 3.6.2
 post:

@@ -13,7 +13,7 @@ theory:
     speed: 3000
     extra_args: null
     renames: null
-    version: 2.0.5
+    version: 2.1.0
     input_params:
     - ombh2
     - omch2
@@ -36,11 +36,16 @@ likelihood:
     - D4
     ell_range: null
     cmb_marginalized: true
+    conditional: false
+    calibration: shared
+    parameter_names: null
     tau_nl_lensing_bias: true
+    tau_nl_debiased: true
+    max_theory_error: 0.5
+    stop_at_error: true
     type: CMB
     speed: 5000
-    stop_at_error: true
-    version: 0.1.0
+    version: 0.3.0+e4023a61ba6f426a
     input_params: []
     output_params: []
 params:
@@ -51,8 +56,8 @@ params:
       scale: 0.0005
     ref:
       dist: norm
-      loc: 0.022226235824587836
-      scale: 0.0004845929901899108
+      loc: 0.0222040843870104
+      scale: 0.0004979582462827887
     proposal: 0.0004
     latex: \Omega_\mathrm{b} h^2
     renames:
@@ -63,8 +68,8 @@ params:
       max: 0.99
     ref:
       dist: norm
-      loc: 0.11314065381165599
-      scale: 0.002485549995265105
+      loc: 0.11633520046011682
+      scale: 0.0027450375490359422
     proposal: 0.005
     latex: \Omega_\mathrm{c} h^2
     renames:
@@ -75,8 +80,8 @@ params:
       max: 10
     ref:
       dist: norm
-      loc: 1.0633360312233142
-      scale: 0.012388835169045782
+      loc: 1.12014711759143
+      scale: 0.013031633432889938
     proposal: 0.01
     latex: 100\theta_\mathrm{MC}
     drop: true
@@ -88,8 +93,8 @@ params:
       max: 3.91
     ref:
       dist: norm
-      loc: 3.1766561821887147
-      scale: 0.030814270472780302
+      loc: 3.261081771003675
+      scale: 0.031409438949127566
     proposal: 0.03
     latex: \ln(10^{10} A_\mathrm{s})
     drop: true
@@ -100,8 +105,8 @@ params:
       scale: 0.02
     ref:
       dist: norm
-      loc: 0.9520544228363589
-      scale: 0.016284203635171975
+      loc: 0.9606023952147508
+      scale: 0.016952609812187946
     proposal: 0.015
     latex: n_\mathrm{s}
   mnu:
@@ -135,38 +140,8 @@ sampler:
     supports_periodic_params: true
     burn_in: 0
     max_tries: 40d
-    covmat:
-    - - 2.3611816187443226e-07
-      - 1.2984914999842055e-07
-      - 2.885744372922788e-07
-      - 6.697565505874789e-08
-      - -9.528793075043263e-08
-    - - 1.298491499984206e-07
-      - 0.00013071034843721926
-      - 0.0002435684067649416
-      - -0.001063508101999596
-      - -6.3192431112453e-05
-    - - 2.885744372922788e-07
-      - 0.0002435684067649416
-      - 0.00151114674624172
-      - 0.0004993651487568299
-      - -6.728461792962028e-05
-    - - 6.697565505874789e-08
-      - -0.001063508101999596
-      - 0.0004993651487568299
-      - 0.015806249008203422
-      - 0.0010060133377707068
-    - - -9.528793075043263e-08
-      - -6.3192431112453e-05
-      - -6.728461792962026e-05
-      - 0.0010060133377707068
-      - 0.00040336105221255614
-    covmat_params:
-    - ombh2
-    - omch2
-    - theta_MC_100
-    - logA
-    - ns
+    covmat: null
+    covmat_params: null
     proposal_scale: 1.9
     output_every: 60s
     learn_every: 100d
@@ -184,13 +159,7 @@ sampler:
     oversample_power: 0.4
     oversample_thin: true
     drag: false
-    blocking:
-    - - 1
-      - - ombh2
-        - omch2
-        - theta_MC_100
-        - logA
-        - ns
+    blocking: null
     callback_function: null
     callback_every: null
     seed: 1
@@ -198,7 +167,7 @@ sampler:
     oversample: null
     drag_limits: null
     fallback_covmat_scale: 4
-    version: 3.6.2
+    version: null
 output: planck_lensing_2018
 version: 3.6.2
 post:

@@ -10,7 +10,7 @@ theory:
     speed: 3000
     extra_args: null
     renames: null
-    version: 2.0.5
+    version: 2.1.0
     input_params:
     - ombh2
     - omch2
@@ -42,11 +42,16 @@ likelihood:
     - D4
     ell_range: null
     cmb_marginalized: null
+    conditional: false
+    calibration: shared
+    parameter_names: null
     tau_nl_lensing_bias: true
+    tau_nl_debiased: true
+    max_theory_error: 0.5
+    stop_at_error: true
     type: CMB
     speed: 5000
-    stop_at_error: true
-    version: 0.1.0
+    version: 0.3.0+306ce3bcd1cbfd10
     input_params:
     - A_planck
     output_params: []
@@ -88,8 +93,8 @@ params:
       max: 0.1
     ref:
       dist: norm
-      loc: 0.022407254809169788
-      scale: 9.747269116474541e-05
+      loc: 0.022500976442445655
+      scale: 0.00011695975970941069
     proposal: 0.0001
     latex: \Omega_\mathrm{b} h^2
     renames:
@@ -100,8 +105,8 @@ params:
       max: 0.99
     ref:
       dist: norm
-      loc: 0.11800384720531829
-      scale: 0.000417723698528725
+      loc: 0.11824379680958656
+      scale: 0.00041608723875102415
     proposal: 0.001
     latex: \Omega_\mathrm{c} h^2
     renames:
@@ -112,8 +117,8 @@ params:
       max: 10
     ref:
       dist: norm
-      loc: 1.0410722981446494
-      scale: 0.00026281132386102166
+      loc: 1.0411335519721825
+      scale: 0.00025485493328853624
     proposal: 0.0003
     latex: 100\theta_\mathrm{MC}
     drop: true
@@ -123,8 +128,8 @@ params:
       max: 0.8
     ref:
       dist: norm
-      loc: 0.056768794864896256
-      scale: 0.000768436574405327
+      loc: 0.05594624679549954
+      scale: 0.0007898063876674997
     proposal: 0.005
     latex: \tau
   logA:
@@ -133,8 +138,8 @@ params:
       max: 3.91
     ref:
       dist: norm
-      loc: 3.048153623580268
-      scale: 0.0015392739042802905
+      loc: 3.0435083366142845
+      scale: 0.0015992451674353297
     proposal: 0.005
     latex: \ln(10^{10} A_\mathrm{s})
     drop: true
@@ -144,8 +149,8 @@ params:
       max: 1.2
     ref:
       dist: norm
-      loc: 0.9668303259912575
-      scale: 0.002553204314207939
+      loc: 0.9693610455259447
+      scale: 0.0026651052729162955
     proposal: 0.003
     latex: n_\mathrm{s}
   mnu:
@@ -154,8 +159,8 @@ params:
       max: 5
     ref:
       dist: norm
-      loc: 0.006554527382199341
-      scale: 0.021359747229980415
+      loc: 0.0
+      scale: 0.02375217166131391
     proposal: 0.02
     latex: \sum m_\nu
   As:
@@ -183,8 +188,8 @@ params:
       scale: 0.0025
     ref:
       dist: norm
-      loc: 1.0019235833013374
-      scale: 0.0007193357648342407
+      loc: 1.0006247240378354
+      scale: 0.0007653798208668627
     proposal: 0.0005
     latex: y_\mathrm{cal}
     renames: calPlanck
@@ -200,80 +205,8 @@ sampler:
     supports_periodic_params: true
     burn_in: 0
     max_tries: 40d
-    covmat:
-    - - 1.1971269602396144e-08
-      - -8.051327565005528e-09
-      - 6.292399536363193e-09
-      - 1.0206493456553328e-07
-      - 2.0175706341112831e-07
-      - 1.8295484657132338e-08
-      - 5.32432352786603e-07
-      - -2.4845231266442974e-08
-    - - -8.051327565005528e-09
-      - 4.676739778851925e-07
-      - 1.0604688364647101e-08
-      - -1.9280293173669795e-06
-      - -3.009021926730884e-06
-      - -8.674844514502391e-07
-      - -7.576751756979711e-06
-      - -1.9708394998619646e-07
-    - - 6.292399536363193e-09
-      - 1.0604688364647101e-08
-      - 7.629334425018596e-08
-      - 1.0331944067157621e-07
-      - 3.628675810055509e-07
-      - 7.813124187192942e-08
-      - 4.154122734234718e-07
-      - 2.3374314497804776e-08
-    - - 1.0206493456553328e-07
-      - -1.9280293173669795e-06
-      - 1.0331944067157621e-07
-      - 5.346990584212962e-05
-      - 9.751895965213088e-05
-      - 4.423768596848232e-06
-      - 5.984736603357149e-05
-      - -1.988695814385124e-06
-    - - 2.0175706341112831e-07
-      - -3.009021926730884e-06
-      - 3.628675810055509e-07
-      - 9.751895965213088e-05
-      - 0.00020721641530939923
-      - 6.627091644751939e-06
-      - 9.973051412088535e-05
-      - 8.717226177543899e-06
-    - - 1.8295484657132338e-08
-      - -8.674844514502391e-07
-      - 7.813124187192942e-08
-      - 4.423768596848232e-06
-      - 6.627091644751939e-06
-      - 9.012054477754926e-06
-      - 1.740857932643936e-05
-      - 6.917569514141533e-07
-    - - 5.324323527866031e-07
-      - -7.576751756979711e-06
-      - 4.1541227342347166e-07
-      - 5.984736603357149e-05
-      - 9.973051412088535e-05
-      - 1.740857932643936e-05
-      - 0.0006105404955749906
-      - -3.293163568141106e-07
-    - - -2.4845231266442974e-08
-      - -1.9708394998619646e-07
-      - 2.3374314497804776e-08
-      - -1.988695814385124e-06
-      - 8.717226177543899e-06
-      - 6.917569514141533e-07
-      - -3.293163568141106e-07
-      - 6.533520064277167e-06
-    covmat_params:
-    - ombh2
-    - omch2
-    - theta_MC_100
-    - tau
-    - logA
-    - ns
-    - mnu
-    - A_planck
+    covmat: null
+    covmat_params: null
     proposal_scale: 1.9
     output_every: 60s
     learn_every: 100d
@@ -291,17 +224,7 @@ sampler:
     oversample_power: 0.4
     oversample_thin: true
     drag: false
-    blocking:
-    - - 1
-      - - ombh2
-        - omch2
-        - theta_MC_100
-        - tau
-        - logA
-        - ns
-        - mnu
-    - - 1
-      - - A_planck
+    blocking: null
     callback_function: null
     callback_every: null
     seed: 1
@@ -309,7 +232,7 @@ sampler:
     oversample: null
     drag_limits: null
     fallback_covmat_scale: 4
-    version: 3.6.2
+    version: null
 output: planck_mnu_desi
 version: 3.6.2
 post:
