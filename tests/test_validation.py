@@ -3,6 +3,7 @@
 import error_bars
 import fisher_rises
 import foregrounds
+import foreign_skies
 import frequencies
 import masked
 import numpy as np
@@ -175,3 +176,16 @@ def test_clusters_bias_the_plain_estimator_by_over_one_sigma_and_the_hardened_by
     )
     assert plain - 3 * doubt > 1
     assert abs(left) + 3 * left_doubt < 0.2
+
+
+@pytest.mark.parametrize("study", foreign_skies.STUDIES)
+def test_every_block_closes_on_the_skies_that_other_codes_made(study):
+    found = results.load(f"foreign_{study}")
+    assert len(found["responses"]) >= 100
+    assert_measured(*foreign_skies.response_ratio(found), resolution=0.02)
+    for name in foreign_skies.blocks_of(found):
+        own = foreign_skies.closure(found, name)
+        assert_measured(*own["bias"], truth=0, resolution=0.35)
+        assert_measured(*own["scatter"])
+        assert_measured(*own["variance"])
+        assert stats.chi2.sf(*own["mean"]) > 1e-3

@@ -121,6 +121,10 @@ def measured(result):
     return found
 
 
+def blocks_of(found):
+    return [name for name in BLOCKS if f"{name}/signal" in found]
+
+
 def closure(found, name):
     """Return the figures of one block, each with its Monte Carlo error."""
     residuals, covariance, signal = (found[f"{name}/{part}"] for part in PARTS)
@@ -157,7 +161,7 @@ def table(study):
         "| The amplitude's scatter over sigma | The bins' variance over the stated one |",
         "|---|---|---|---|---|---|",
     ]
-    for name in (name for name in BLOCKS if f"{name}/signal" in found):
+    for name in blocks_of(found):
         own = closure(found, name)
         error = f"{own['error']:.0f}" if name == "tau_nl" else f"{own['error']:.2%}"
         cells = ["{:+.2f} +- {:.2f}".format(*own["bias"]), "{:.1f} for {}".format(*own["mean"])]
